@@ -1,0 +1,1 @@
+//! Holds commitments on a stock Slurm.

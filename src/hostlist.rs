@@ -1,0 +1,1 @@
+//! Slurm's host lists, such as `gpu[1-4,08]`.

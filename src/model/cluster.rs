@@ -1,0 +1,72 @@
+//! Everything that is known about a cluster at one moment.
+
+use super::{Association, Job, JobId, Node, NodeSet, Partition, Qos, Reservation, Settings};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Cluster {
+    pub settings: Settings,
+    /// In the order of the conf. A `NodeId` is an index into this.
+    pub nodes: Vec<Node>,
+    pub partitions: Vec<Partition>,
+    pub topology: Topology,
+    /// Empty when there is no QOS table, which rules out preemption by QOS.
+    pub qos: Vec<Qos>,
+    pub associations: Vec<Association>,
+    pub reservations: Vec<Reservation>,
+    pub licences: Vec<Licence>,
+    /// In any order, a hetjob once. Finished jobs may be listed.
+    pub jobs: Vec<Job>,
+    /// No job list was read, so an absent job is not known to be gone.
+    pub jobs_unknown: bool,
+    /// Some room is used by jobs that cannot be seen.
+    pub partial_view: bool,
+    /// What the readers had to assume, one sentence each.
+    pub notes: Vec<String>,
+}
+
+impl Cluster {
+    pub fn partition(&self, name: &str) -> Option<&Partition> {
+        self.partitions.iter().find(|partition| partition.name == name)
+    }
+
+    pub fn qos(&self, name: &str) -> Option<&Qos> {
+        self.qos.iter().find(|qos| qos.name == name)
+    }
+
+    pub fn job(&self, id: JobId) -> Option<&Job> {
+        self.jobs.iter().find(|job| job.id == id)
+    }
+
+    pub fn node_names<'a>(&'a self, nodes: &'a NodeSet) -> impl Iterator<Item = &'a str> {
+        nodes.iter().map(|node| self.nodes[node as usize].name.as_str())
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Licence {
+    pub name: String,
+    pub total: u64,
+    /// In use by something other than the visible jobs.
+    pub used_elsewhere: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Topology {
+    #[default]
+    Flat,
+    Tree(Vec<Switch>),
+    Blocks {
+        /// The base blocks, in the order of topology.conf.
+        blocks: Vec<NodeSet>,
+        /// `BlockSizes`, in nodes, ascending. Empty when not given.
+        sizes: Vec<u32>,
+    },
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Switch {
+    /// 0 for a leaf.
+    pub level: u32,
+    /// Every node below it.
+    pub nodes: NodeSet,
+}

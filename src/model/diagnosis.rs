@@ -1,0 +1,34 @@
+//! What the planner saw when it came to one job.
+
+use super::{Condition, NodeSet, Obstacle, Time};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Diagnosis {
+    /// One for each component. Empty when the job never reached the node search.
+    pub components: Vec<ComponentDiagnosis>,
+    /// The component whose nodes come free last.
+    pub held_up_by: Option<usize>,
+    /// What must go from its planned nodes first, the last to go first.
+    pub waits: Vec<Wait>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ComponentDiagnosis {
+    pub partition: String,
+    pub partition_nodes: u32,
+    /// The fewest nodes that would do.
+    pub wanted: u32,
+    /// Nodes that could take it now, for its whole time limit.
+    pub free_now: u32,
+    /// The other nodes of the partition, by what rules them out.
+    pub ruled_out: Vec<(Condition, u32)>,
+    /// When it could start if it were alone; `None` is not within the window.
+    pub earliest_alone: Option<Time>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Wait {
+    pub obstacle: Obstacle,
+    pub until: Time,
+    pub nodes: NodeSet,
+}

@@ -1,0 +1,230 @@
+//! Jobs. An ordinary job is a hetjob of one component.
+
+use std::fmt;
+use std::ops::RangeInclusive;
+use std::str::FromStr;
+
+use super::{Request, Seconds, Share, Time};
+
+/// A job as users name it: `101`, a hetjob's leader, or the array task `55_3`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct JobId {
+    /// For an array task, the array's id.
+    pub number: u32,
+    pub task: Option<u32>,
+}
+
+impl From<u32> for JobId {
+    fn from(number: u32) -> Self {
+        Self { number, task: None }
+    }
+}
+
+impl fmt::Display for JobId {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.task {
+            Some(task) => write!(out, "{}_{task}", self.number),
+            None => write!(out, "{}", self.number),
+        }
+    }
+}
+
+/// Reads `101`, `55_3`, and `101+1` as the hetjob 101.
+impl FromStr for JobId {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let digits = |part: &str| {
+            part.parse::<u32>().map_err(|_| format!("{text:?} is not a job id such as 101, 101+1 or 55_3"))
+        };
+        if let Some((array, task)) = text.split_once('_') {
+            return Ok(Self { number: digits(array)?, task: Some(digits(task)?) });
+        }
+        let (leader, offset) = text.split_once('+').unwrap_or((text, "0"));
+        digits(offset)?;
+        digits(leader).map(Self::from)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Job {
+    /// For the record that holds an array's pending tasks, the array's id with no task.
+    pub id: JobId,
+    pub name: String,
+    pub user: String,
+    pub submit_time: Time,
+    /// The tasks of an array that still share this record.
+    pub pending_tasks: Option<TaskSet>,
+    /// An array's `%N`.
+    pub throttle: Option<u32>,
+    /// By offset; never empty.
+    pub components: Vec<Component>,
+}
+
+impl Job {
+    pub fn leader(&self) -> &Component {
+        &self.components[0]
+    }
+
+    pub fn is_hetjob(&self) -> bool {
+        self.components.len() > 1
+    }
+
+    pub fn all_are(&self, state: JobState) -> bool {
+        self.components.iter().all(|component| component.state == state)
+    }
+
+    /// The present run, or the one that is cleaning up.
+    pub fn run_id(&self) -> Option<RunId> {
+        self.components.iter().find_map(|component| {
+            let start = component.run.as_ref()?.start;
+            Some(RunId { job: self.id, restarts: component.restarts, start })
+        })
+    }
+}
+
+/// One run of a job. A job id survives a requeue; this does not.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct RunId {
+    pub job: JobId,
+    pub restarts: u32,
+    pub start: Time,
+}
+
+/// One of Slurm's job records.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Component {
+    /// The record's own numeric `JobId`.
+    pub number: u32,
+    pub state: JobState,
+    pub account: String,
+    pub qos: String,
+    /// The partitions it may use; once it runs, the one it got.
+    pub partitions: Vec<String>,
+    pub priority: u32,
+    pub request: Request,
+    /// `None` takes the partition's default, else its maximum, else no limit.
+    pub time_limit: Option<Seconds>,
+    pub time_min: Option<Seconds>,
+    pub deadline: Option<Time>,
+    /// `EligibleTime`: it starts no sooner, and has waited since then.
+    pub eligible_time: Option<Time>,
+    /// The conditions that are still open.
+    pub dependency: Dependency,
+    pub reservation: Option<String>,
+    /// What keeps a pending job from starting, where only Slurm can know.
+    pub bar: Option<Bar>,
+    /// Slurm's own `Reason`, which may be stale. For display only.
+    pub reason: String,
+    pub restarts: u32,
+    /// A batch job with `Requeue=1`.
+    pub requeueable: bool,
+    pub batch: bool,
+    /// `--kill-on-invalid-dep=yes`.
+    pub dies_with_dependency: bool,
+    pub comment: String,
+    pub admin_comment: String,
+    /// Present while it holds resources: running, suspended or completing.
+    pub run: Option<Run>,
+    /// What it asks for that is not modelled, by name. With any, nobody is evicted for it.
+    pub unmodelled: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum JobState {
+    #[default]
+    Pending,
+    /// Also configuring, signalling or stopped.
+    Running,
+    Suspended,
+    /// Cleaning up, whether it ended or was requeued.
+    Completing,
+    /// Ended with exit code 0.
+    Completed,
+    /// Ended in any other way.
+    Failed,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Run {
+    pub start: Time,
+    /// `EndTime`; `NEVER` without a limit.
+    pub end: Time,
+    /// Set once Slurm has begun to preempt it.
+    pub preempt_time: Option<Time>,
+    /// For a completing job, only the nodes that are still cleaning up.
+    pub allocation: Vec<Share>,
+}
+
+/// Each holds Slurm's word for the cause.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Bar {
+    /// Priority 0, or another cause that lasts until someone acts.
+    Held(String),
+    /// A QOS or association limit. The planner overrules this when it knows the limits itself.
+    Limit(String),
+    /// Anything else that ends at a time that nobody knows.
+    Unknown(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Dependency {
+    /// `?` rather than `,`: one condition is enough.
+    pub any: bool,
+    pub conditions: Vec<DependsOn>,
+}
+
+/// A `JobId` with no task stands for a whole array too.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DependsOn {
+    /// `after:JOB+MINUTES`.
+    Start(JobId, Seconds),
+    /// `afterany`.
+    End(JobId),
+    /// `afterok`, `aftercorr`, `afterburstbuffer`.
+    Success(JobId),
+    /// `afternotok`.
+    Failure(JobId),
+    Singleton,
+    /// Slurm has marked it `(failed)`.
+    Impossible(JobId),
+}
+
+/// Array task ids, as ascending runs that each have a step.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct TaskSet(pub Vec<(RangeInclusive<u32>, u32)>);
+
+impl TaskSet {
+    pub fn iter(&self) -> impl Iterator<Item = u32> + '_ {
+        self.0.iter().flat_map(|(range, step)| range.clone().step_by((*step).max(1) as usize))
+    }
+
+    pub fn contains(&self, task: u32) -> bool {
+        let holds = |(range, step): &(RangeInclusive<u32>, u32)| {
+            range.contains(&task) && (task - range.start()).is_multiple_of((*step).max(1))
+        };
+        self.0.iter().any(holds)
+    }
+
+    /// The tasks from `first` on, which must be one of them.
+    pub fn starting_at(&self, first: u32) -> Self {
+        let later = self.0.iter().filter(|(range, _)| *range.end() >= first);
+        Self(later.map(|(range, step)| (first.max(*range.start())..=*range.end(), *step)).collect())
+    }
+}
+
+/// Prints as Slurm does: `3,5-8,10-20:2`.
+impl fmt::Display for TaskSet {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (index, (range, step)) in self.0.iter().enumerate() {
+            write!(out, "{}{}", if index > 0 { "," } else { "" }, range.start())?;
+            if range.end() > range.start() {
+                write!(out, "-{}", range.end())?;
+                if *step > 1 {
+                    write!(out, ":{step}")?;
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,165 @@
+//! What one cycle hands to the next. It names nodes, because their indexes change between snapshots.
+
+use super::{JobId, PreemptAction, Resources, RunId, Seconds, Time};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Ledger {
+    /// The moment of the last cycle. An older snapshot changes nothing.
+    pub as_of: Time,
+    /// An operator has stopped new commitments.
+    pub paused: bool,
+    /// Oldest first.
+    pub commitments: Vec<Commitment>,
+    /// Kept while a commitment lists them or their run lasts, and for the hourly caps.
+    pub evictions: Vec<Eviction>,
+    pub rests: Vec<Rest>,
+    pub stuck_nodes: Vec<StuckNode>,
+    /// The fences of the last hour, for the hourly cap: when, and how many nodes.
+    pub recent_fences: Vec<(Time, u64)>,
+}
+
+impl Ledger {
+    pub fn commitment(&self, job: JobId) -> Option<&Commitment> {
+        self.commitments.iter().find(|commitment| commitment.job == job)
+    }
+
+    pub fn eviction(&self, run: RunId) -> Option<&Eviction> {
+        self.evictions.iter().find(|eviction| eviction.run == run)
+    }
+}
+
+/// A sticky plan: where a job will start, and who must go first.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Commitment {
+    pub job: JobId,
+    pub user: String,
+    pub made_at: Time,
+    /// After the longest grace and `KillWait`.
+    pub expected_start: Time,
+    pub deadline: Time,
+    /// The time limit that it was planned with.
+    pub duration: Seconds,
+    pub components: Vec<Pin>,
+    /// Each has an `Eviction` in the ledger. Those that are gone stay listed.
+    pub victims: Vec<RunId>,
+    /// The victims are proved the least harmful.
+    pub proved: bool,
+    pub repairs: u32,
+    /// Since when its nodes have been clear.
+    pub clear_since: Option<Time>,
+}
+
+impl Commitment {
+    pub fn nodes(&self) -> impl Iterator<Item = &str> {
+        self.components.iter().flat_map(Pin::nodes)
+    }
+}
+
+/// Where one component will run.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Pin {
+    /// The component's own numeric job id.
+    pub number: u32,
+    pub partition: String,
+    /// Node names, and what it takes on each of them.
+    pub shares: Vec<(Vec<String>, Resources)>,
+}
+
+impl Pin {
+    pub fn nodes(&self) -> impl Iterator<Item = &str> {
+        self.shares.iter().flat_map(|(nodes, _)| nodes).map(String::as_str)
+    }
+}
+
+/// The ending of one run. Once signalled it is finished, whatever becomes of its commitment.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Eviction {
+    pub run: RunId,
+    /// Each component's own numeric job id.
+    pub records: Vec<u32>,
+    /// The victim's owner.
+    pub user: String,
+    pub nodes: Vec<String>,
+    /// In all, over its nodes and components.
+    pub cpus: u64,
+    pub gpus: u64,
+    /// The job it makes room for; `None` for an operator's eviction.
+    pub for_job: Option<JobId>,
+    /// That job's owner, or the operator.
+    pub asked_by: String,
+    pub message: String,
+    /// `Requeue` only if the job can be requeued; else `Cancel`.
+    pub action: PreemptAction,
+    pub grace: Seconds,
+    pub decided_at: Time,
+    /// Set by whoever signals, or by the planner when it sees that the run is ending.
+    pub signalled_at: Option<Time>,
+    /// Slurm had begun to preempt it, and will finish by itself.
+    pub adopted: bool,
+    pub stage: Stage,
+}
+
+/// How far a victim had got when the planner last saw it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    #[default]
+    Chosen,
+    InGrace,
+    Completing,
+    Gone,
+}
+
+/// Who asked for an eviction and why, as the victim is told.
+pub fn who_and_why(user: Option<&str>, reason: Option<&str>) -> String {
+    let given = |text: &&str| !text.is_empty();
+    match (user.filter(given), reason.filter(given)) {
+        (Some(user), Some(reason)) => format!("Preempted by {user} - {reason}"),
+        (Some(user), None) => format!("Preempted by {user}"),
+        (None, Some(reason)) => reason.to_owned(),
+        (None, None) => "Preempted".to_owned(),
+    }
+}
+
+/// A job that may not commit for now, because an earlier commitment was released.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Rest {
+    pub job: JobId,
+    /// Releases that followed a signal.
+    pub releases: u32,
+    /// `None` waits for an operator's `resume`.
+    pub until: Option<Time>,
+}
+
+/// A node that did not clear in time. It is unusable while this run stays on it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct StuckNode {
+    pub node: String,
+    /// `None` when the node is completing with no job to show for it.
+    pub run: Option<RunId>,
+}
+
+/// Something that a cycle did to the ledger.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Change {
+    Committed(JobId),
+    /// With the names of the nodes that were lost.
+    Repaired(JobId, Vec<String>),
+    /// Every component is seen running, so the commitment is over.
+    Started(Commitment),
+    Released(Commitment, ReleaseCause),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ReleaseCause {
+    JobGone,
+    /// Held, or barred in another way.
+    JobHeld,
+    RequestChanged,
+    /// With the names of the nodes that never cleared.
+    TimedOut(Vec<String>),
+    /// With the names of the nodes that were lost.
+    BeyondRepair(Vec<String>),
+    Operator,
+    /// The enforcer could not see it through, for this reason.
+    NotEnforced(String),
+}

@@ -1,0 +1,99 @@
+//! Nodes and the resources on them.
+
+use roaring::RoaringBitmap;
+
+/// An index into `Cluster::nodes`.
+pub type NodeId = u32;
+pub type NodeSet = RoaringBitmap;
+
+/// A number of generic resources, such as `gpu:a100:4`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Gres {
+    pub name: String,
+    /// Slurm's type. In a request, `None` matches any.
+    pub kind: Option<String>,
+    pub count: u64,
+}
+
+/// An amount on one node.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Resources {
+    pub cpus: u32,
+    pub memory_mb: u64,
+    pub gres: Vec<Gres>,
+}
+
+impl Resources {
+    pub fn gpus(&self) -> u64 {
+        let gpus = self.gres.iter().filter(|gres| gres.name == "gpu");
+        gpus.fold(0, |sum, gres| sum.saturating_add(gres.count))
+    }
+}
+
+/// The same amount on each of some nodes. An allocation is a list of shares on different nodes.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Share {
+    pub nodes: NodeSet,
+    pub each: Resources,
+}
+
+/// Every node of an allocation.
+pub fn nodes_of(allocation: &[Share]) -> NodeSet {
+    allocation.iter().fold(NodeSet::new(), |all, share| all | &share.nodes)
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Node {
+    pub name: String,
+    /// What jobs may use: specialised cores and memory are already taken off.
+    pub capacity: Resources,
+    /// How many of those CPUs make one core: 1 where Slurm counts cores as CPUs.
+    pub cpus_per_core: u32,
+    pub sockets: u32,
+    /// GRES marked `no_consume`: a job may require them but never uses them up.
+    pub unconsumed_gres: Vec<Gres>,
+    pub tmp_disk_mb: u64,
+    pub features: Vec<String>,
+    pub weight: u32,
+    pub state: NodeState,
+    /// Allocated room that no visible job explains. It counts as busy for good.
+    pub unexplained: Resources,
+}
+
+impl Default for Node {
+    fn default() -> Self {
+        Self {
+            name: String::new(),
+            capacity: Resources { cpus: 1, memory_mb: 1, gres: Vec::new() },
+            cpus_per_core: 1,
+            sockets: 1,
+            unconsumed_gres: Vec::new(),
+            tmp_disk_mb: 0,
+            features: Vec::new(),
+            weight: 1,
+            state: NodeState::default(),
+            unexplained: Resources::default(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct NodeState {
+    /// Why the node takes no new work, if it takes none.
+    pub outage: Option<Outage>,
+    /// A job is cleaning up, so nothing starts here this instant.
+    pub completing: bool,
+    /// It must boot first, so it is chosen last.
+    pub powered_down: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outage {
+    Down,
+    Drained,
+    NotResponding,
+    /// Rebooting or powering down.
+    InTransition,
+    /// `FUTURE`, or in the conf but unknown to the controller.
+    Absent,
+}

@@ -1,0 +1,36 @@
+//! Which jobs may commit, and within which caps. The default lets every job, without caps.
+
+use std::collections::BTreeSet;
+
+use super::JobId;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Policy {
+    pub scope: Scope,
+    pub per_plan: Caps,
+    /// Over one owner's open commitments.
+    pub per_owner: Caps,
+    pub per_hour: Caps,
+    /// Running jobs that must not become victims.
+    pub protected: BTreeSet<JobId>,
+    /// Jobs that commit even when they fit now, because Slurm leaves them waiting.
+    pub stalled: BTreeSet<JobId>,
+}
+
+/// A job outside the scope is planned where it could preempt, but names no victim.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Scope {
+    #[default]
+    EveryJob,
+    Hetjobs,
+    /// Hetjobs whose components all lie in these partitions.
+    HetjobsIn(Vec<String>),
+}
+
+/// `None` is no cap.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Caps {
+    pub evicted_jobs: Option<u64>,
+    pub evicted_gpus: Option<u64>,
+    pub fenced_nodes: Option<u64>,
+}

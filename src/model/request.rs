@@ -1,0 +1,109 @@
+//! What one component of a job asks for, in `sbatch`'s terms.
+
+use super::{Gres, NodeSet, Seconds};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Request {
+    pub min_nodes: u32,
+    /// `None` when no `-N` was given: as many nodes as the tasks need. `-N 3` is 3 and `Some(3)`.
+    pub max_nodes: Option<u32>,
+    pub use_min_nodes: bool,
+    /// `None` is one task a node, or `tasks_per_node` of them.
+    pub tasks: Option<u32>,
+    pub tasks_per_node: Option<u32>,
+    /// `None` is 1, unless CPUs follow from GPUs.
+    pub cpus_per_task: Option<u32>,
+    pub min_cpus_per_node: u32,
+    /// `--threads-per-core`, or 1 for `--hint=nomultithread`.
+    pub threads_per_core: Option<u32>,
+    /// `None` takes the partition's or the cluster's default.
+    pub memory: Option<Memory>,
+    pub tmp_disk_mb: u64,
+    pub gres_per_node: Vec<Gres>,
+    pub gres_per_task: Vec<Gres>,
+    pub gres_per_job: Vec<Gres>,
+    /// `--gpus-per-socket`, which counts `sockets_per_node` times on each node.
+    pub gres_per_socket: Vec<Gres>,
+    pub sockets_per_node: Option<u32>,
+    pub cpus_per_gpu: Option<u32>,
+    pub sharing: Sharing,
+    pub required_nodes: NodeSet,
+    pub excluded_nodes: NodeSet,
+    pub constraint: Option<Constraint>,
+    pub prefer: Option<Constraint>,
+    pub contiguous: bool,
+    pub switches: Option<SwitchLimit>,
+    pub licences: Vec<(String, u64)>,
+}
+
+impl Default for Request {
+    fn default() -> Self {
+        Self {
+            min_nodes: 1,
+            max_nodes: None,
+            use_min_nodes: false,
+            tasks: None,
+            tasks_per_node: None,
+            cpus_per_task: None,
+            min_cpus_per_node: 1,
+            threads_per_core: None,
+            memory: None,
+            tmp_disk_mb: 0,
+            gres_per_node: Vec::new(),
+            gres_per_task: Vec::new(),
+            gres_per_job: Vec::new(),
+            gres_per_socket: Vec::new(),
+            sockets_per_node: None,
+            cpus_per_gpu: None,
+            sharing: Sharing::Ordinary,
+            required_nodes: NodeSet::new(),
+            excluded_nodes: NodeSet::new(),
+            constraint: None,
+            prefer: None,
+            contiguous: false,
+            switches: None,
+            licences: Vec::new(),
+        }
+    }
+}
+
+/// In MiB.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Memory {
+    /// 0 is all of the node's memory.
+    PerNode(u64),
+    PerCpu(u64),
+    PerGpu(u64),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Sharing {
+    #[default]
+    Ordinary,
+    /// `--exclusive`.
+    WholeNodes,
+    /// `--exclusive=user`.
+    SameUser,
+    /// `--oversubscribe`.
+    Oversubscribe,
+}
+
+/// A `--constraint`. Slurm's left-to-right order is already resolved into nesting.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Constraint {
+    Feature(String),
+    All(Vec<Constraint>),
+    /// Each node has one of these.
+    Any(Vec<Constraint>),
+    /// `[a|b]`: all nodes have the same one of these.
+    Same(Vec<Constraint>),
+    /// `a*2`: at least so many of the nodes have it.
+    AtLeast(u32, Box<Constraint>),
+}
+
+/// `--switches=COUNT@WAIT`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SwitchLimit {
+    pub count: u32,
+    pub wait: Seconds,
+}

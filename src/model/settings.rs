@@ -1,0 +1,178 @@
+//! The cluster-wide settings that bear on planning. The defaults are those of a current Slurm.
+
+use super::{Memory, Seconds};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    pub cluster_name: Option<String>,
+    pub backfill: Backfill,
+    pub preemption: Preemption,
+    /// `select/linear`: every job takes whole nodes.
+    pub whole_nodes: bool,
+    pub consumable: Consumable,
+    /// `CR_LLN`.
+    pub least_loaded: bool,
+    /// `CR_ONE_TASK_PER_CORE`.
+    pub one_task_per_core: bool,
+    /// `TopologyParam=TopoOptional`.
+    pub topology_optional: bool,
+    pub defaults: JobDefaults,
+    pub kill_wait: Seconds,
+    /// `NEVER` is unlimited.
+    pub over_time_limit: Seconds,
+    /// How long a requeued job stays ineligible.
+    pub requeue_delay: Seconds,
+    /// `PrivateData=jobs`.
+    pub private_jobs: bool,
+    /// `AccountingStorageEnforce` includes limits.
+    pub enforces_limits: bool,
+    /// Settings that bear on planning but are not modelled, by name. With any, nobody is evicted.
+    pub unmodelled: Vec<String>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            cluster_name: None,
+            backfill: Backfill::default(),
+            preemption: Preemption::default(),
+            whole_nodes: false,
+            consumable: Consumable { unit: CpuUnit::Core, memory: true },
+            least_loaded: false,
+            one_task_per_core: false,
+            topology_optional: false,
+            defaults: JobDefaults::default(),
+            kill_wait: 30,
+            over_time_limit: 0,
+            requeue_delay: 121,
+            private_jobs: false,
+            enforces_limits: false,
+            unmodelled: Vec::new(),
+        }
+    }
+}
+
+/// `SchedulerParameters`. Each `max_job_*` cap of `None` is no cap.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Backfill {
+    /// False under `sched/builtin` or `bf_interval=-1`, where Slurm starts no hetjob.
+    pub enabled: bool,
+    pub interval: Seconds,
+    pub max_time: Seconds,
+    pub window: Seconds,
+    pub resolution: Seconds,
+    pub max_job_test: u32,
+    pub max_job_start: Option<u32>,
+    pub max_job_part: Option<u32>,
+    pub max_job_user: Option<u32>,
+    pub max_job_user_part: Option<u32>,
+    pub max_job_assoc: Option<u32>,
+    pub max_job_array_resv: u32,
+    /// With 1 this is EASY backfill, and with `None` conservative.
+    pub job_part_count_reserve: Option<u32>,
+    pub min_age_reserve: Seconds,
+    pub min_prio_reserve: u32,
+    pub hetjob_prio: Option<HetjobPriority>,
+    pub busy_nodes: bool,
+    pub time_min_as_soft_limit: bool,
+    pub max_switch_wait: Seconds,
+    /// 0 turns stickiness off.
+    pub sticky_timeout: Seconds,
+    pub sticky_retry_delay: Seconds,
+}
+
+impl Default for Backfill {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            interval: 30,
+            max_time: 30,
+            window: 86_400,
+            resolution: 60,
+            max_job_test: 500,
+            max_job_start: None,
+            max_job_part: None,
+            max_job_user: None,
+            max_job_user_part: None,
+            max_job_assoc: None,
+            max_job_array_resv: 20,
+            job_part_count_reserve: None,
+            min_age_reserve: 0,
+            min_prio_reserve: 0,
+            hetjob_prio: None,
+            busy_nodes: false,
+            time_min_as_soft_limit: false,
+            max_switch_wait: 300,
+            sticky_timeout: 1800,
+            sticky_retry_delay: 300,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HetjobPriority {
+    Min,
+    Average,
+    Max,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Preemption {
+    pub rule: PreemptRule,
+    pub mode: PreemptMode,
+    pub exempt_time: Seconds,
+    pub youngest_first: bool,
+    pub min_exempt_priority: Option<u32>,
+    pub send_user_signal: bool,
+}
+
+/// `PreemptType`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum PreemptRule {
+    #[default]
+    None,
+    Qos,
+    PartitionTier,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct PreemptMode {
+    pub action: PreemptAction,
+    pub gang: bool,
+    pub within: bool,
+    pub priority: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum PreemptAction {
+    #[default]
+    Off,
+    Cancel,
+    Requeue,
+    Suspend,
+}
+
+/// `SelectTypeParameters`: what a job uses up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Consumable {
+    pub unit: CpuUnit,
+    pub memory: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CpuUnit {
+    Cpu,
+    Core,
+    Socket,
+}
+
+/// What a job gets when it does not say. In a partition, `None` leaves it to the cluster.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct JobDefaults {
+    /// `DefMemPerCPU` or `DefMemPerNode`.
+    pub memory: Option<Memory>,
+    /// `MaxMemPerCPU` or `MaxMemPerNode`.
+    pub max_memory: Option<Memory>,
+    pub memory_per_gpu: Option<u64>,
+    pub cpus_per_gpu: Option<u32>,
+}

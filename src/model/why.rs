@@ -1,0 +1,176 @@
+//! Why a job has its state, as data. The wording comes later.
+
+use super::{Bar, Gres, JobId, Seconds, Stop, Time};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Why {
+    FitsNow,
+    /// Its committed nodes are clear.
+    NodesClear,
+    /// It waits for so many victims to be gone.
+    Victims {
+        left: usize,
+    },
+    /// It has a later start.
+    Waits {
+        obstacle: Obstacle,
+        /// It is expected to preempt when its time comes.
+        will_preempt: bool,
+        /// It could preempt now, but for this.
+        restraint: Option<Restraint>,
+    },
+    Barred(Bar),
+    /// Some of its components run already; Slurm will roll them back or start the rest.
+    PartlyRunning,
+    /// A dependency that cannot be given a time; `None` for `singleton`.
+    Dependency {
+        on: Option<JobId>,
+        impossible: bool,
+    },
+    /// This component can never start as things stand.
+    Unfit {
+        component: usize,
+        cause: Unfit,
+    },
+    /// Each component fits, but not all at once on different nodes.
+    ComponentsClash {
+        proved: bool,
+    },
+    /// No start lets it end by its `--deadline`.
+    MissesDeadline(Time),
+    /// No start lies within `bf_window`.
+    BeyondWindow,
+    /// It cannot start now, and this option gives it no later slot.
+    NoSlot(&'static str),
+    /// This option kept it from being tested.
+    Untested(&'static str),
+    OutOfBudget(Stop),
+}
+
+/// What a job waits for.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Obstacle {
+    Running(JobId),
+    /// A job that is planned before it.
+    Planned(JobId),
+    /// The fence of this job's commitment.
+    Fence(JobId),
+    /// Nodes that are cleaning up.
+    Cleanup,
+    /// Others' reservation, which is in the way.
+    Reservation(String),
+    /// Its own reservation, which has not begun.
+    OwnReservation(String),
+    BeginTime,
+    Dependency(JobId),
+    Licence(String),
+    ArrayThrottle(u32),
+    Limit(Limit),
+    /// Nothing but the next cycle: the nodes are free once others are evicted.
+    Preemption,
+}
+
+/// One limit of a QOS or an association.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Limit {
+    /// Such as `QOS normal` or `account lab`.
+    pub owner: String,
+    /// Slurm's name, such as `MaxTRESPerUser`.
+    pub name: &'static str,
+    /// A TRES name, `jobs` or `minutes`.
+    pub unit: String,
+    pub allowed: u64,
+    pub wanted: u64,
+}
+
+/// Why a job that could preempt now does not.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Restraint {
+    /// Time limits free the room no later than grace would.
+    EndsSoonAnyway,
+    /// The retry delay; `None` waits for `resume`.
+    Resting(Option<Time>),
+    Paused,
+    OutOfScope,
+    /// The snapshot is older than the ledger.
+    StaleSnapshot,
+    /// Grace and `KillWait` together exceed the sticky timeout.
+    GraceTooLong {
+        needed: Seconds,
+        timeout: Seconds,
+    },
+    /// Something is not modelled or cannot be seen.
+    InDoubt(String),
+    /// A cap of the policy: what it counts, and over what.
+    Cap {
+        what: &'static str,
+        over: &'static str,
+        allowed: u64,
+        wanted: u64,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Unfit {
+    UnknownPartition(String),
+    PartitionDown(String),
+    /// The partition does not admit its account or its QOS.
+    NotAdmitted {
+        partition: String,
+        what: &'static str,
+    },
+    /// Outside a bound of the partition, such as `MaxTime` (in minutes) or `MaxNodes`.
+    PartitionBound {
+        partition: String,
+        bound: &'static str,
+        allowed: u64,
+        wanted: u64,
+    },
+    NeedsReservation,
+    /// Its reservation is unknown, over, or never begins.
+    Reservation(String),
+    Licence {
+        name: String,
+        wanted: u64,
+        total: u64,
+    },
+    Limit(Limit),
+    /// Too few nodes would do even if they were empty.
+    TooFewNodes {
+        partition: String,
+        wanted: u32,
+        usable: u32,
+        ruled_out: Vec<(Condition, u32)>,
+    },
+    /// Enough nodes would do, but no set of them meets this rule.
+    NoLayout {
+        partition: String,
+        rule: &'static str,
+    },
+}
+
+/// A reason why a node cannot serve a request. A node counts under the first that applies.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Condition {
+    Excluded,
+    OutsideReservation,
+    Features,
+    /// It has none of this name and type.
+    NoSuchGres(Gres),
+    TooFewGres(Gres),
+    TooFewCpus(u32),
+    TooLittleMemory(u64),
+    TooLittleDisk(u64),
+    /// Down, drained or not responding.
+    OutOfService,
+    /// It never cleared after an eviction.
+    Stuck,
+    /// Used by jobs that cannot be seen.
+    HiddenJobs,
+    // The rest hold for now only, and appear only in a diagnosis.
+    Busy,
+    Reserved,
+    Fenced,
+    /// Free now, but promised to an earlier job before this one would end.
+    Promised,
+}

@@ -1,0 +1,1 @@
+//! Renders tables, JSON and pictures. Decides nothing.

@@ -1,0 +1,1 @@
+//! Replays a workload against a virtual cluster.
