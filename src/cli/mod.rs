@@ -1,17 +1,70 @@
 //! One file for each subcommand. The only code that prints or exits.
+//!
+//! A subcommand is a module with a clap `Arguments` and `run(Arguments, &mut Output) -> Outcome`.
+
+mod completions;
+mod options;
+mod output;
 
 use std::ffi::OsString;
+use std::io::Write;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{Parser, Subcommand};
+use tracing::Level;
 
-/// Plan a Slurm queue, with sticky preemption for heterogeneous jobs.
+use output::{Failure, Outcome, Output};
+
+/// Plan a Slurm queue, with sticky preemption for heterogeneous jobs
 #[derive(Parser)]
-#[command(version)]
-struct Cli {}
+#[command(name = "hetplan", version, after_help = "The manual is hetplan(1).")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+
+    /// Log to standard error; repeat for more detail
+    #[arg(short, long, global = true, action = clap::ArgAction::Count, display_order = 100)]
+    verbose: u8,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Write a completion script for a shell
+    Completions(completions::Arguments),
+}
+
+impl Command {
+    fn run(self, out: &mut Output) -> Outcome {
+        match self {
+            Self::Completions(arguments) => completions::run(arguments, out),
+        }
+    }
+}
 
 /// Runs the `hetplan` command with these arguments, the program's name first.
+///
+/// The status is 0 when done, 1 for bad input or a failed operation, and 2 for wrong usage.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
-    Cli::parse_from(arguments);
-    ExitCode::SUCCESS
+    let cli = match Cli::try_parse_from(arguments) {
+        Ok(cli) => cli,
+        Err(usage) => return Failure::Usage(usage).report(),
+    };
+    start_logging(cli.verbose);
+    let mut out = Output::stdout();
+    let outcome = cli.command.run(&mut out);
+    let flushed = out.flush().map_err(Failure::Output);
+    outcome.and(flushed).map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}
+
+/// Warnings are always logged; each `-v` adds a level.
+fn start_logging(verbose: u8) {
+    let level = match verbose {
+        0 => Level::WARN,
+        1 => Level::INFO,
+        2 => Level::DEBUG,
+        _ => Level::TRACE,
+    };
+    let logger = tracing_subscriber::fmt().with_max_level(level).with_target(false);
+    // This fails only when a program that embeds hetplan has a subscriber, which then serves.
+    let _ = logger.log_internal_errors(false).with_writer(std::io::stderr).try_init();
 }

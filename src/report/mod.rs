@@ -1,1 +1,4 @@
 //! Renders tables, JSON and pictures. Decides nothing.
+
+pub mod problem;
+pub mod text;

@@ -1,0 +1,133 @@
+//! What every renderer needs: users' text kept as text, colour, and a plain table.
+
+use std::borrow::Cow;
+use std::fmt::{self, Display};
+use std::io::{self, Write};
+
+use anstyle::{AnsiColor, Style};
+use unicode_width::UnicodeWidthStr;
+
+pub const PLAIN: Style = Style::new();
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const GOOD: Style = AnsiColor::Green.on_default();
+pub const NOTICE: Style = AnsiColor::Yellow.on_default();
+pub const BAD: Style = AnsiColor::Red.on_default();
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Colour {
+    On,
+    Off,
+}
+
+impl Colour {
+    pub fn paint(self, style: Style, text: impl Display) -> impl Display {
+        Painted(if self == Self::On { style } else { PLAIN }, text)
+    }
+}
+
+struct Painted<T>(Style, T);
+
+impl<T: Display> Display for Painted<T> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{0}{1}{0:#}", self.0, self.1)
+    }
+}
+
+/// Text that stays on its line and cannot steer a terminal: control characters and the marks that
+/// reorder text are spelt out, as `\n` or `\u{1b}`.
+pub fn safe(text: &str) -> Cow<'_, str> {
+    let steers = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(steers) {
+        return Cow::Borrowed(text);
+    }
+    let mut spelt = String::with_capacity(text.len() + 8);
+    for c in text.chars() {
+        if steers(c) { spelt.extend(c.escape_default()) } else { spelt.push(c) }
+    }
+    Cow::Owned(spelt)
+}
+
+/// Text for an HTML or SVG element, or a quoted attribute.
+pub fn html(text: &str) -> String {
+    let escaped = safe(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    escaped.replace('"', "&quot;").replace('\'', "&#39;")
+}
+
+/// `1 node`, `2 nodes`.
+pub fn count<N: Display + PartialEq + From<u8>>(number: N, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == N::from(1) { "" } else { "s" })
+}
+
+/// Columns under a header, as `squeue` has them. Every cell is made safe.
+pub struct Table {
+    right_aligned: Vec<bool>,
+    rows: Vec<(Style, Vec<String>)>,
+}
+
+impl Table {
+    /// A cell that is wider pushes the rest of its own row aside, and no other.
+    const WIDEST_COLUMN: usize = 32;
+
+    /// A title that begins with `>` has its column aligned to the right.
+    pub fn new(titles: &[&str]) -> Self {
+        let header = titles.iter().map(|title| title.trim_start_matches('>').to_owned()).collect();
+        let right_aligned = titles.iter().map(|title| title.starts_with('>')).collect();
+        Self { right_aligned, rows: vec![(BOLD, header)] }
+    }
+
+    pub fn row(&mut self, style: Style, cells: impl IntoIterator<Item = impl Into<String>>) {
+        let made_safe = |cell: String| if let Cow::Owned(spelt) = safe(&cell) { spelt } else { cell };
+        self.rows.push((style, cells.into_iter().map(|cell| made_safe(cell.into())).collect()));
+    }
+
+    pub fn write(&self, out: &mut impl Write, colour: Colour) -> io::Result<()> {
+        let widths: Vec<usize> = (0..self.right_aligned.len()).map(|column| self.width_of(column)).collect();
+        let mut line = String::new();
+        for (style, cells) in &self.rows {
+            line.clear();
+            for ((cell, width), &right) in cells.iter().zip(&widths).zip(&self.right_aligned) {
+                let gap = width.saturating_sub(width_of(cell));
+                let before = if right { gap } else { 0 };
+                line.extend(std::iter::repeat_n(' ', before));
+                line.push_str(cell);
+                line.extend(std::iter::repeat_n(' ', gap - before + 2));
+            }
+            writeln!(out, "{}", colour.paint(*style, line.trim_end()))?;
+        }
+        Ok(())
+    }
+
+    fn width_of(&self, column: usize) -> usize {
+        let widths = self.rows.iter().filter_map(|(_, cells)| cells.get(column)).map(|cell| width_of(cell));
+        widths.filter(|&width| width <= Self::WIDEST_COLUMN).max().unwrap_or(0)
+    }
+}
+
+fn width_of(cell: &str) -> usize {
+    if cell.is_ascii() { cell.len() } else { cell.width() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn users_text_stays_text() {
+        assert_eq!(safe("a\x1b[2J\nb\u{202e}é"), r"a\u{1b}[2J\nb\u{202e}é");
+        assert_eq!(html("<a b='c'>\"&"), "&lt;a b=&#39;c&#39;&gt;&quot;&amp;");
+    }
+
+    #[test]
+    fn a_table_lines_up_by_display_width() {
+        let mut table = Table::new(&[">JOBID", "NAME", "NODES"]);
+        table.row(GOOD, ["7", "計算機", "n1"]);
+        table.row(PLAIN, ["101", "a\tb", ""]);
+        let mut out = Vec::new();
+        table.write(&mut out, Colour::Off).unwrap();
+        assert_eq!(
+            String::from_utf8(out).unwrap(),
+            "JOBID  NAME    NODES\n    7  計算機  n1\n  101  a\\tb\n"
+        );
+    }
+}

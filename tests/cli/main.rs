@@ -1,0 +1,4 @@
+//! Tests that run the `hetplan` binary as a user does. They are one binary to save link time.
+
+mod conventions;
+mod support;
