@@ -1,0 +1,181 @@
+//! Runs one Slurm command, with a time-out, a clean environment and no shell.
+
+use std::ffi::OsStr;
+use std::io::{self, Read};
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{self, Receiver};
+use std::time::{Duration, Instant};
+use std::{env, fmt, thread};
+
+use wait_timeout::ChildExt;
+
+use crate::problem::Problem;
+
+/// What a client needs to find its programs and its controller. `SQUEUE_*` and the like would
+/// filter or reshape the answers.
+const INHERITED: [&str; 8] =
+    ["PATH", "HOME", "USER", "LOGNAME", "LD_LIBRARY_PATH", "SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT"];
+/// Times are UTC both ways and say so, and array task lists come whole.
+const FIXED: [(&str, &str); 4] =
+    [("TZ", "UTC0"), ("SLURM_TIME_FORMAT", "%Y-%m-%dT%H:%M:%SZ"), ("SLURM_BITSTR_LEN", "0"), ("LC_ALL", "C")];
+/// The most that is read from one command or file, in bytes.
+pub const MAX_REPLY: u64 = 4 << 30;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Client {
+    pub timeout: Duration,
+}
+
+impl Default for Client {
+    fn default() -> Self {
+        Self { timeout: Duration::from_secs(60) }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CommandError {
+    /// The program and its arguments, for display.
+    pub command: String,
+    pub failure: Failure,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Failure {
+    NotInstalled,
+    /// It may have taken effect all the same.
+    TimedOut(Duration),
+    /// It exited with an error, and said this.
+    Refused(String),
+    /// It could not be started, or its answer could not be read.
+    Broken(String),
+}
+
+impl Client {
+    /// Returns the standard output of a command that succeeded. A time in `arguments` is read as
+    /// UTC, so format it with `Zone::Utc`.
+    pub fn run(&self, program: &str, arguments: &[impl AsRef<OsStr>]) -> Result<Vec<u8>, CommandError> {
+        let words = arguments.iter().map(|argument| argument.as_ref().to_string_lossy());
+        let command = words.fold(program.to_string(), |line, word| line + " " + &word);
+        let began = Instant::now();
+        let outcome = spawn(program, arguments).and_then(|mut child| {
+            let outcome = self.finish(&mut child, began);
+            // Both do nothing to a child that has been waited for.
+            let _ = child.kill().and_then(|()| child.wait());
+            outcome
+        });
+        tracing::debug!(?command, took = ?began.elapsed(), succeeded = outcome.is_ok(), "ran");
+        outcome.map_err(|failure| CommandError { command, failure })
+    }
+
+    fn finish(&self, child: &mut Child, began: Instant) -> Result<Vec<u8>, Failure> {
+        let left = || self.timeout.saturating_sub(began.elapsed());
+        let late = || Failure::TimedOut(self.timeout);
+        let pipes = [drain(child.stdout.take()), drain(child.stderr.take())];
+        let [output, errors] = pipes.map(|pipe| pipe.recv_timeout(left()).map_err(|_| late()));
+        let (output, errors) = (output??, errors??);
+        let status = child.wait_timeout(left())?.ok_or_else(late)?;
+        if status.success() {
+            return Ok(output);
+        }
+        // scontrol writes some of its refusals to standard output.
+        let said = if errors.trim_ascii().is_empty() { output } else { errors };
+        let said = String::from_utf8_lossy(&said[..said.len().min(1000)]);
+        let lines: Vec<_> = said.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+        Err(Failure::Refused(if lines.is_empty() { status.to_string() } else { lines.join("; ") }))
+    }
+}
+
+fn spawn(program: &str, arguments: &[impl AsRef<OsStr>]) -> Result<Child, Failure> {
+    let inherited = INHERITED.iter().filter_map(|name| Some((name, env::var_os(name)?)));
+    let mut command = Command::new(program);
+    command.args(arguments).env_clear().envs(inherited).envs(FIXED);
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command.spawn().map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => Failure::NotInstalled,
+        _ => error.into(),
+    })
+}
+
+/// Reads on a thread of its own, which a grandchild that keeps the pipe open cannot make us wait for.
+fn drain(pipe: Option<impl Read + Send + 'static>) -> Receiver<io::Result<Vec<u8>>> {
+    let (sender, receiver) = mpsc::channel();
+    thread::spawn(move || sender.send(pipe.map_or(Ok(Vec::new()), |pipe| read_bounded(pipe, 0, MAX_REPLY))));
+    receiver
+}
+
+/// Reads to the end, or fails at `limit` bytes. `expected` only sizes the buffer.
+pub fn read_bounded(source: impl Read, expected: u64, limit: u64) -> io::Result<Vec<u8>> {
+    let too_long = || io::Error::other(format!("it is longer than the limit of {} MiB", limit >> 20));
+    if expected > limit {
+        return Err(too_long());
+    }
+    let mut bytes = Vec::with_capacity(expected as usize + 1);
+    source.take(limit + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit { Err(too_long()) } else { Ok(bytes) }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Self::Broken(error.to_string())
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotInstalled => out.write_str("the command is not on PATH"),
+            Self::TimedOut(after) => write!(out, "no answer within {} s", after.as_secs_f32()),
+            Self::Refused(words) | Self::Broken(words) => out.write_str(words),
+        }
+    }
+}
+
+impl fmt::Display for CommandError {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}: {}", self.command, self.failure)
+    }
+}
+
+impl From<CommandError> for Problem {
+    fn from(error: CommandError) -> Self {
+        Self::error(error.failure.to_string()).in_file(error.command)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn failure(client: Client, program: &str, arguments: &[&str]) -> Failure {
+        client.run(program, arguments).unwrap_err().failure
+    }
+
+    #[test]
+    fn arguments_reach_the_command_untouched() {
+        let output = Client::default().run("printf", &["%s", "$HOME; `id` *"]).unwrap();
+        assert_eq!(output, b"$HOME; `id` *");
+    }
+
+    #[test]
+    fn the_environment_is_clean() {
+        let output = String::from_utf8(Client::default().run("env", &["--"]).unwrap()).unwrap();
+        let expected = |name: &str| INHERITED.contains(&name) || FIXED.iter().any(|fixed| fixed.0 == name);
+        assert!(output.lines().all(|line| expected(line.split('=').next().unwrap())), "{output}");
+        assert!(output.contains("TZ=UTC0"));
+    }
+
+    #[test]
+    fn each_failure_is_told_apart() {
+        let client = Client::default();
+        assert_eq!(failure(client, "hetplan-no-such-command", &[]), Failure::NotInstalled);
+        let refusal = failure(client, "sh", &["-c", "echo Access denied >&2; exit 1"]);
+        assert_eq!(refusal, Failure::Refused("Access denied".into()));
+        let timeout = Duration::from_millis(50);
+        assert_eq!(failure(Client { timeout }, "sleep", &["30"]), Failure::TimedOut(timeout));
+    }
+
+    #[test]
+    fn an_endless_reply_is_refused() {
+        assert!(read_bounded(io::repeat(b'x'), 0, 1 << 20).unwrap_err().to_string().contains("1 MiB"));
+    }
+}

@@ -1,0 +1,37 @@
+//! Writes replies as a snapshot folder.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::Path;
+
+use super::Reply;
+use crate::model::Time;
+use crate::problem::{Problem, Result};
+use crate::slurm::Zone;
+
+/// Writes `replies` and their moment to `folder`, which must be new or empty. The folder appears
+/// whole or not at all, and only its owner may read it, since it shows every user's jobs.
+pub fn save(folder: &Path, replies: &[Reply], now: Time, zone: Zone) -> Result<()> {
+    let moment = format!("Now={}Z TimeZone={}\n", Zone::Utc.format(now), zone.name(now));
+    let moment = Reply { name: "now".into(), bytes: moment.into_bytes() };
+    write_folder(folder, replies.iter().chain([&moment])).map_err(|error| match error.kind() {
+        io::ErrorKind::DirectoryNotEmpty => {
+            Problem::error("the folder is not empty").in_file(folder.display()).cure("name a new folder")
+        }
+        _ => Problem::io("write", folder, &error),
+    })
+}
+
+fn write_folder<'a>(folder: &Path, replies: impl Iterator<Item = &'a Reply>) -> io::Result<()> {
+    let folder = folder.canonicalize().or_else(|_| std::path::absolute(folder))?;
+    let parent = folder.parent().ok_or(io::ErrorKind::DirectoryNotEmpty)?;
+    fs::create_dir_all(parent)?;
+    let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+    let draft = tempfile::Builder::new().prefix(".snapshot").permissions(private).tempdir_in(parent)?;
+    for reply in replies {
+        let mut file = fs::File::create_new(draft.path().join(&reply.name))?;
+        file.write_all(&reply.bytes)?;
+        file.sync_all()?;
+    }
+    fs::rename(draft.path(), &folder)
+}
