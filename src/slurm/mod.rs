@@ -3,6 +3,7 @@
 pub mod client;
 mod load;
 pub mod snapshot;
+pub mod units;
 mod zone;
 
 pub use load::{Loaded, Source, load, load_replies};

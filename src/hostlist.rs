@@ -1,1 +1,0 @@
-//! Slurm's host lists, such as `gpu[1-4,08]`.

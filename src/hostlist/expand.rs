@@ -1,0 +1,180 @@
+//! From a host list to its names.
+
+use std::fmt;
+use std::ops::Range;
+
+use nom::bytes::complete::take_till;
+use nom::character::complete::{char, digit1};
+use nom::combinator::{all_consuming, map_opt, opt};
+use nom::sequence::{delimited, preceded};
+use nom::{IResult, Offset, Parser};
+
+use super::{MAX_DIGITS, MAX_HOSTS, MAX_NAME};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HostlistError {
+    /// The bytes of the list to point at.
+    pub span: Range<usize>,
+    cause: Cause,
+    /// The start of the text at `span`.
+    shown: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Cause {
+    Unclosed,
+    Unopened,
+    BadRange,
+    Backwards,
+    TooMany,
+    LongName,
+}
+
+impl HostlistError {
+    fn new(list: &str, part: &str, cause: Cause) -> Self {
+        let start = list.offset(part);
+        Self { span: start..start + part.len(), cause, shown: part.chars().take(60).collect() }
+    }
+}
+
+impl fmt::Display for HostlistError {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let shown = &self.shown;
+        match self.cause {
+            Cause::Unclosed => write!(out, "the bracket at {shown:?} in a host list is never closed"),
+            Cause::Unopened => write!(out, "the bracket at {shown:?} in a host list was never opened"),
+            Cause::BadRange => write!(out, "{shown:?} in a host list is not a number or a range such as 1-4"),
+            Cause::Backwards => write!(out, "the range {shown:?} in a host list runs backwards"),
+            Cause::TooMany => write!(out, "with {shown:?} a host list has more than {MAX_HOSTS} names"),
+            Cause::LongName => write!(out, "the host name {shown:?} is longer than {MAX_NAME} bytes"),
+        }
+    }
+}
+
+impl std::error::Error for HostlistError {}
+
+pub fn expand(list: &str) -> Result<Vec<String>, HostlistError> {
+    let mut names = Vec::new();
+    for_each(list, |name| names.push(name.to_owned()))?;
+    Ok(names)
+}
+
+/// Visits each name in order, repeats included. A list that is refused visits none.
+pub fn for_each(list: &str, mut visit: impl FnMut(&str)) -> Result<(), HostlistError> {
+    let mut hosts = 0_u64;
+    for item in items(list) {
+        hosts = hosts.saturating_add(measure(list, item)?);
+        if hosts > MAX_HOSTS {
+            return Err(HostlistError::new(list, item, Cause::TooMany));
+        }
+    }
+    let mut name = String::new();
+    items(list).for_each(|item| spell(item, &mut name, &mut visit));
+    Ok(())
+}
+
+/// The stretches between the separators that lie outside brackets.
+fn items(list: &str) -> impl Iterator<Item = &str> {
+    let mut inside = false;
+    let separates = move |next: char| {
+        inside = (inside || next == '[') && next != ']';
+        !inside && (next == ',' || next.is_ascii_whitespace())
+    };
+    list.split(separates).filter(|item| !item.is_empty())
+}
+
+fn is_bracket(next: char) -> bool {
+    next == '[' || next == ']'
+}
+
+/// Plain text, and the inside of the bracket after it if there is a whole one.
+fn piece(item: &str) -> (&str, Option<&str>, &str) {
+    let bracket = delimited(char('['), take_till(is_bracket), char(']'));
+    let parsed: IResult<_, _, ()> = (take_till(is_bracket), opt(bracket)).parse(item);
+    parsed.map_or((item, None, ""), |(rest, (text, inside))| (text, inside, rest))
+}
+
+struct Numbers {
+    low: u64,
+    high: u64,
+    /// Slurm pads to the length of the low end as it was written.
+    width: usize,
+}
+
+fn numbers(text: &str) -> Option<Numbers> {
+    let number = || {
+        map_opt(digit1::<_, ()>, |digits: &str| {
+            Some((digits.parse::<u64>().ok()?, digits.len())).filter(|_| digits.len() <= MAX_DIGITS)
+        })
+    };
+    let mut range = all_consuming((number(), opt(preceded(char('-'), number()))));
+    let (_, ((low, width), high)) = range.parse(text.trim_ascii_start()).ok()?;
+    Some(Numbers { low, high: high.map_or(low, |(high, _)| high), width })
+}
+
+/// Checks one item, and counts its names without making them.
+fn measure(list: &str, item: &str) -> Result<u64, HostlistError> {
+    let refuse = |part, cause| HostlistError::new(list, part, cause);
+    let (mut rest, mut hosts, mut length) = (item, 1_u64, 0);
+    while !rest.is_empty() {
+        let (text, inside, after) = piece(rest);
+        rest = after;
+        let (mut choices, mut widest) = (u64::from(inside.is_none()), 0);
+        for range in inside.iter().flat_map(|inside| inside.split(',')) {
+            let Numbers { low, high, width } =
+                numbers(range).ok_or_else(|| refuse(range, Cause::BadRange))?;
+            let steps = high.checked_sub(low).ok_or_else(|| refuse(range, Cause::Backwards))?;
+            choices = choices.saturating_add(steps + 1);
+            widest = widest.max(width).max(high.max(1).ilog10() as usize + 1);
+        }
+        if inside.is_none() && !rest.is_empty() {
+            return Err(refuse(rest, if rest.starts_with('[') { Cause::Unclosed } else { Cause::Unopened }));
+        }
+        hosts = hosts.saturating_mul(choices);
+        length += text.len() + widest;
+        if length > MAX_NAME {
+            return Err(refuse(item, Cause::LongName));
+        }
+    }
+    Ok(hosts)
+}
+
+/// Visits `name` followed by each spelling of a checked `item`. `MAX_NAME` bounds the recursion.
+fn spell(item: &str, name: &mut String, visit: &mut impl FnMut(&str)) {
+    let (text, inside, rest) = piece(item);
+    if inside.is_none() && name.is_empty() {
+        return visit(text);
+    }
+    let start = name.len();
+    name.push_str(text);
+    let stem = name.len();
+    match inside {
+        None => visit(name),
+        Some(inside) => {
+            for Numbers { low, high, width } in inside.split(',').filter_map(numbers) {
+                for number in low..=high {
+                    push_padded(name, number, width);
+                    if rest.is_empty() {
+                        visit(name)
+                    } else {
+                        spell(rest, name, visit)
+                    }
+                    name.truncate(stem);
+                }
+            }
+        }
+    }
+    name.truncate(start);
+}
+
+/// Several times as fast as `write!`, which would be most of the cost of a name.
+fn push_padded(name: &mut String, mut number: u64, width: usize) {
+    let mut digits = [b'0'; MAX_DIGITS];
+    let mut first = MAX_DIGITS;
+    while number > 0 {
+        first -= 1;
+        digits[first] += (number % 10) as u8;
+        number /= 10;
+    }
+    name.extend(digits[first.min(MAX_DIGITS - width)..].iter().map(|&digit| char::from(digit)));
+}

@@ -1,0 +1,70 @@
+//! From names to a host list.
+
+use super::MAX_DIGITS;
+
+/// Slurm refuses a longer range.
+const MAX_RANGE: u64 = 65_536;
+
+/// Folds neighbours that differ only in their final number, as `scontrol show hostlist` does.
+/// The list expands to the same names in the same order, in every release of Slurm.
+pub fn fold<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    let mut list = String::new();
+    let mut names = names.into_iter().map(Name::split).peekable();
+    while let Some(first) = names.next() {
+        if !list.is_empty() {
+            list.push(',');
+        }
+        list.push_str(first.stem);
+        if !names.peek().is_some_and(|next| first.is_kin(next)) {
+            list.push_str(first.digits);
+            continue;
+        }
+        list.push('[');
+        let (mut low, mut high) = (first, first);
+        while let Some(next) = names.next_if(|next| first.is_kin(next)) {
+            if next.number != high.number + 1 || !low.can_reach(&next) {
+                push_range(&mut list, &low, &high, ',');
+                low = next;
+            }
+            high = next;
+        }
+        push_range(&mut list, &low, &high, ']');
+    }
+    list
+}
+
+fn push_range(list: &mut String, low: &Name, high: &Name, end: char) {
+    list.push_str(low.digits);
+    if high.number > low.number {
+        list.push('-');
+        list.push_str(high.digits);
+    }
+    list.push(end);
+}
+
+#[derive(Clone, Copy)]
+struct Name<'a> {
+    stem: &'a str,
+    /// Empty when the name does not end in a number.
+    digits: &'a str,
+    number: u64,
+}
+
+impl<'a> Name<'a> {
+    fn split(name: &'a str) -> Self {
+        let length = name.bytes().rev().take(MAX_DIGITS).take_while(u8::is_ascii_digit).count();
+        let (stem, digits) = name.split_at(name.len() - length);
+        Self { stem, digits, number: digits.bytes().fold(0, |sum, digit| sum * 10 + u64::from(digit - b'0')) }
+    }
+
+    fn is_kin(&self, other: &Self) -> bool {
+        !self.digits.is_empty() && !other.digits.is_empty() && self.stem == other.stem
+    }
+
+    /// Whether a range that starts here would spell `later` with the zeros that it has.
+    fn can_reach(&self, later: &Self) -> bool {
+        let (width, length) = (self.digits.len(), later.digits.len());
+        let same_padding = length == width || (length > width && !later.digits.starts_with('0'));
+        same_padding && later.number - self.number < MAX_RANGE
+    }
+}

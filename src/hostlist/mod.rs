@@ -1,0 +1,16 @@
+//! Slurm's host lists, such as `gpu[1-4,08]`.
+
+mod expand;
+mod fold;
+#[cfg(test)]
+mod tests;
+
+pub use expand::{HostlistError, expand, for_each};
+pub use fold::fold;
+
+/// The most names that one list may stand for.
+pub const MAX_HOSTS: u64 = 1_000_000;
+/// The most bytes in one name.
+pub const MAX_NAME: usize = 255;
+/// The most digits in a number, so that it fits a `u64`.
+const MAX_DIGITS: usize = 18;

@@ -1,0 +1,94 @@
+//! Lists of generic resources.
+
+use super::{count, is_absent, quoted};
+use crate::model::Gres;
+
+/// The most items in one list.
+const MAX_ITEMS: usize = 1000;
+
+/// Reads a node's `gpu:a100:4(S:0-1)`, an allocation's `gpu:2(IDX:0,3)` or `gpu(IDX:0-1)`, and a
+/// request's `gres/gpu:2`, `gres:gpu:2` or `gres/gpu=2`. Repeats add up and zeros are left out,
+/// as are the `cpu=` and `license/` items of `TresPerTask`.
+pub fn gres_list(text: &str) -> Result<Vec<Gres>, String> {
+    let (mut all, unconsumed) = node_gres(text)?;
+    all.extend(unconsumed);
+    Ok(all)
+}
+
+/// As `gres_list`, with those marked `no_consume` in a second list.
+pub fn node_gres(text: &str) -> Result<(Vec<Gres>, Vec<Gres>), String> {
+    let (mut consumed, mut unconsumed) = (Vec::<Gres>::new(), Vec::new());
+    let mut inside = false;
+    let items = text.split(|next| {
+        inside = (inside || next == '(') && next != ')';
+        next == ',' && !inside
+    });
+    for (index, text) in items.map(str::trim).filter(|item| !is_absent(item)).enumerate() {
+        if index == MAX_ITEMS {
+            return Err(format!("a GRES list has more than {MAX_ITEMS} items"));
+        }
+        if ["cpu=", "cpu:", "license/", "license:"].iter().any(|other| text.starts_with(other)) {
+            continue;
+        }
+        let (gres, no_consume) = item(text)
+            .ok_or_else(|| format!("{} is not a GRES such as gpu:2 or gpu:a100:2", quoted(text)))?;
+        let list = if no_consume { &mut unconsumed } else { &mut consumed };
+        match list.iter_mut().find(|other| other.name == gres.name && other.kind == gres.kind) {
+            Some(same) => same.count += gres.count,
+            None if gres.count > 0 => list.push(gres),
+            None => {}
+        }
+    }
+    Ok((consumed, unconsumed))
+}
+
+fn item(text: &str) -> Option<(Gres, bool)> {
+    let text = ["gres/", "gres:"].iter().find_map(|class| text.strip_prefix(class)).unwrap_or(text);
+    let (text, remark) = match text.strip_suffix(')') {
+        Some(open) => open.rsplit_once('(')?,
+        None => (text, ""),
+    };
+    let (text, mut amount) = match text.split_once('=') {
+        Some((text, amount)) => (text, Some(count(amount).ok()?)),
+        None => (text, None),
+    };
+    let mut fields = text.split(':').peekable();
+    let name = fields.next().filter(|name| is_name(name))?;
+    let (mut kind, mut no_consume) = (None, false);
+    while let Some(field) = fields.next() {
+        // Only the last field can be the count: a type may be called 1080.
+        let is_last = amount.is_none() && fields.peek().is_none();
+        match is_last.then(|| count(field).ok()).flatten() {
+            Some(number) => amount = Some(number),
+            None if field.eq_ignore_ascii_case("no_consume") => no_consume = true,
+            None if is_absent(field) => {}
+            None if kind.is_none() && is_name(field) && !is_signed_or_huge(field) => kind = Some(field),
+            None if kind.is_none() && !is_last && is_name(field) => kind = Some(field),
+            None => return None,
+        }
+    }
+    let count = amount.or_else(|| devices(remark)).unwrap_or(1);
+    Some((Gres { name: name.to_owned(), kind: kind.map(str::to_owned), count }, no_consume))
+}
+
+fn is_name(text: &str) -> bool {
+    !text.is_empty() && !text.contains(|next: char| next.is_whitespace() || "()".contains(next))
+}
+
+/// A number that `count` refused is a bad count, not a type.
+fn is_signed_or_huge(field: &str) -> bool {
+    field.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// The count that older releases give only as `IDX:0,2-3` or `CNT:3`.
+fn devices(remark: &str) -> Option<u64> {
+    match remark.split_once(':')? {
+        ("CNT", amount) => count(amount).ok(),
+        ("IDX", indices) if is_absent(indices) => Some(0),
+        ("IDX", indices) => indices.split(',').try_fold(0, |sum, range| {
+            let (low, high) = range.split_once('-').unwrap_or((range, range));
+            Some(sum + u64::from(high.parse::<u16>().ok()?.checked_sub(low.parse().ok()?)?) + 1)
+        }),
+        _ => None,
+    }
+}
