@@ -1,0 +1,165 @@
+use std::fs;
+
+use super::*;
+use crate::model::*;
+
+fn full_ledger() -> Ledger {
+    let run = RunId { job: JobId { number: 55, task: Some(3) }, restarts: 2, start: 900 };
+    let gres = vec![Gres { name: "gpu".into(), kind: Some("a100".into()), count: 4 }];
+    let shares = vec![(vec!["gpu1".into(), "gpu2".into()], Resources { cpus: 8, memory_mb: 8000, gres })];
+    Ledger {
+        as_of: 1010,
+        paused: true,
+        commitments: vec![Commitment {
+            job: 101.into(),
+            user: "user1".into(),
+            made_at: 1000,
+            expected_start: 1090,
+            deadline: 2800,
+            duration: 3600,
+            components: vec![Pin { number: 101, partition: "gpu".into(), shares }],
+            victims: vec![run],
+            proved: true,
+            repairs: 1,
+            clear_since: Some(1009),
+        }],
+        evictions: vec![Eviction {
+            run,
+            records: vec![58],
+            user: "user2".into(),
+            nodes: vec!["gpu1".into()],
+            cpus: 8,
+            gpus: 4,
+            for_job: Some(101.into()),
+            asked_by: "user1".into(),
+            message: "Preempted by user1 - job 101".into(),
+            action: PreemptAction::Requeue,
+            grace: 60,
+            decided_at: 1000,
+            signalled_at: Some(1002),
+            adopted: true,
+            stage: Stage::InGrace,
+        }],
+        rests: vec![Rest { job: 90.into(), releases: 2, until: Some(1600) }],
+        stuck_nodes: vec![StuckNode { node: "cpu4".into(), run: Some(run) }],
+        recent_fences: vec![(1000, 2)],
+    }
+}
+
+fn store_with(ledger: Ledger) -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    Store::update(folder.path(), Some("lab"), |_| ((), ledger)).unwrap();
+    folder
+}
+
+fn refusal_of(folder: &Path) -> String {
+    let before = fs::read(folder.join(STATE_FILE)).unwrap();
+    let problem = Store::update(folder, Some("lab"), |_| ((), Ledger::default())).unwrap_err();
+    assert_eq!(fs::read(folder.join(STATE_FILE)).unwrap(), before);
+    assert!(problem.cure.is_some());
+    problem.to_string()
+}
+
+#[test]
+fn a_ledger_comes_back_whole() {
+    let folder = store_with(full_ledger());
+    assert_eq!(Store::read(folder.path(), Some("lab")).unwrap(), full_ledger());
+}
+
+#[test]
+fn reading_an_absent_store_creates_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let absent = folder.path().join("state");
+    assert_eq!(Store::read(&absent, None).unwrap(), Ledger::default());
+    assert!(!absent.exists());
+}
+
+#[test]
+fn another_cluster_is_refused() {
+    let folder = store_with(full_ledger());
+    let problem = Store::read(folder.path(), Some("other")).unwrap_err();
+    assert!(problem.cause.contains(r#"belongs to the cluster "lab", not to "other""#), "{problem}");
+    assert!(Store::read(folder.path(), Some("LAB")).is_ok() && Store::read(folder.path(), None).is_ok());
+}
+
+#[test]
+fn plan_only_reads_the_store_of_run() {
+    let folder = store_with(full_ledger());
+    Store::at(folder.path(), None).change(|state| state.owner = Owner::Run).unwrap();
+    let seen = Store::update(folder.path(), None, |ledger| (ledger.clone(), Ledger::default())).unwrap();
+    assert_eq!((seen, Store::read(folder.path(), None).unwrap()), (full_ledger(), full_ledger()));
+}
+
+#[test]
+fn damaged_and_newer_files_are_refused_and_kept() {
+    let folder = store_with(full_ledger());
+    let path = folder.path().join(STATE_FILE);
+    let sound = fs::read_to_string(&path).unwrap();
+    for (content, cause) in [
+        (String::new(), "damaged"),
+        ("[]".to_owned(), "no format number"),
+        ("[".repeat(100_000), "damaged"),
+        (sound.replace("2800", "2900"), "checksum"),
+        (sound.replace(r#""format":1"#, r#""format":2"#), "format 2, newer"),
+    ] {
+        fs::write(&path, content).unwrap();
+        let refusal = refusal_of(folder.path());
+        assert!(refusal.contains(cause) && refusal.contains(STATE_FILE), "{refusal}");
+    }
+}
+
+#[test]
+fn no_cut_or_flipped_bit_opens_as_another_state() {
+    let state = Stored { ledger: full_ledger(), ..Stored::default() };
+    let sound = file::encode(&state).unwrap();
+    for at in 0..sound.len() {
+        let mut flipped = sound.clone();
+        flipped[at] ^= 1 << (at % 8);
+        for bytes in [&sound[..at], &flipped] {
+            assert!(file::decode(bytes).ok().is_none_or(|opened| opened == state), "at byte {at}");
+        }
+    }
+}
+
+#[test]
+fn layout_and_line_ends_do_not_matter() {
+    let state = Stored { ledger: full_ledger(), ..Stored::default() };
+    let document: serde_json::Value = serde_json::from_slice(&file::encode(&state).unwrap()).unwrap();
+    let edited = format!("\u{feff}{document:#}\n\n").replace('\n', "\r\n");
+    assert_eq!(file::decode(edited.as_bytes()).unwrap(), state);
+}
+
+#[test]
+fn a_failed_write_leaves_the_old_state() {
+    let folder = store_with(full_ledger());
+    fs::create_dir(folder.path().join("state.json.new")).unwrap();
+    let problem = Store::update(folder.path(), None, |_| ((), Ledger::default())).unwrap_err();
+    assert!(problem.cause.contains("cannot write"), "{problem}");
+    assert_eq!(Store::read(folder.path(), None).unwrap(), full_ledger());
+}
+
+#[test]
+fn the_draft_of_a_killed_writer_does_no_harm() {
+    let folder = store_with(full_ledger());
+    fs::write(folder.path().join("state.json.new"), "{\"format\":1,\"cr").unwrap();
+    assert_eq!(Store::read(folder.path(), None).unwrap(), full_ledger());
+    Store::update(folder.path(), None, |_| ((), Ledger::default())).unwrap();
+    assert_eq!(Store::read(folder.path(), None).unwrap(), Ledger::default());
+}
+
+#[test]
+fn concurrent_updates_are_all_kept_and_readers_see_each_whole() {
+    let folder = store_with(Ledger::default());
+    let count_up = |ledger: &Ledger| ((), Ledger { as_of: ledger.as_of + 1, ..full_ledger() });
+    std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| {
+                for _ in 0..10 {
+                    Store::update(folder.path(), None, count_up).unwrap();
+                    assert_eq!(Store::read(folder.path(), None).unwrap().evictions.len(), 1);
+                }
+            });
+        }
+    });
+    assert_eq!(Store::read(folder.path(), None).unwrap().as_of, 40);
+}
