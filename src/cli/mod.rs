@@ -5,6 +5,8 @@
 mod completions;
 mod options;
 mod output;
+mod plan;
+mod planning;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -29,6 +31,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Show when and where every pending job will start, and who is evicted for it
+    Plan(plan::Arguments),
     /// Write a completion script for a shell
     Completions(completions::Arguments),
 }
@@ -36,6 +40,7 @@ enum Command {
 impl Command {
     fn run(self, out: &mut Output) -> Outcome {
         match self {
+            Self::Plan(arguments) => plan::run(arguments, out),
             Self::Completions(arguments) => completions::run(arguments, out),
         }
     }

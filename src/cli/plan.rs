@@ -1,0 +1,92 @@
+//! `hetplan plan`.
+
+use std::time::Instant;
+
+use super::options::{FormatOption, SourceOptions, StateOption};
+use super::output::{Outcome, Output};
+use super::planning::{discard, ledger_of_run, timer};
+use crate::model::{Cluster, JobId, Ledger, Plan, Policy};
+use crate::planner;
+use crate::problem::{Problem, Result};
+use crate::report::plan::{Filter, PlanView};
+use crate::slurm::Loaded;
+use crate::store::Store;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    source: SourceOptions,
+
+    #[command(flatten)]
+    state: StateOption,
+
+    #[command(flatten)]
+    format: FormatOption,
+
+    #[command(flatten)]
+    filter: FilterOptions,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Filters (the whole queue is planned all the same)")]
+struct FilterOptions {
+    /// Show only these users' jobs
+    #[arg(short, long = "user", value_name = "LIST", value_delimiter = ',')]
+    users: Vec<String>,
+
+    /// Show only the jobs in these partitions
+    #[arg(short, long = "partition", value_name = "LIST", value_delimiter = ',')]
+    partitions: Vec<String>,
+
+    /// Show only these jobs
+    #[arg(short, long = "job", alias = "jobs", value_name = "LIST", value_delimiter = ',')]
+    jobs: Vec<JobId>,
+}
+
+pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
+    let loaded = arguments.source.load()?;
+    let filter = arguments.filter.checked_against(&loaded.cluster)?;
+    let plan = match &arguments.state.folder {
+        Some(folder) => {
+            let cluster_name = loaded.cluster.settings.cluster_name.as_deref();
+            Store::update(folder, cluster_name, |ledger| cycle(&loaded, ledger))?
+        }
+        None => cycle(&loaded, &ledger_of_run(&loaded, &arguments.source)).0,
+    };
+    let clock = |time| loaded.zone.format(time);
+    let view = PlanView::new(&loaded.cluster, &plan, &clock).filtered(&filter);
+    if arguments.format.json {
+        out.json(&view.json())?;
+    } else {
+        view.write_table(out, out.colour)?;
+    }
+    discard((loaded, plan));
+    Ok(())
+}
+
+/// One cycle, within `bf_max_time` and `bf_max_job_test`.
+pub fn cycle(loaded: &Loaded, ledger: &Ledger) -> (Plan, Ledger) {
+    let (began, backfill) = (Instant::now(), &loaded.cluster.settings.backfill);
+    let mut budget = planner::budget(backfill, timer(backfill.max_time));
+    let (plan, ledger) = planner::cycle(&loaded.cluster, &Policy::default(), ledger, loaded.now, &mut budget);
+    let (entries, commitments) = (plan.entries.len(), ledger.commitments.len());
+    tracing::info!(entries, commitments, took = ?began.elapsed(), "planned the queue");
+    (plan, ledger)
+}
+
+impl FilterOptions {
+    /// A misspelt partition would look like an empty queue.
+    fn checked_against(self, cluster: &Cluster) -> Result<Filter> {
+        let Self { users, partitions, jobs } = self;
+        let components = cluster.jobs.iter().flat_map(|job| &job.components);
+        let is_known = |name: &String| {
+            cluster.partition(name).is_some() || components.clone().any(|part| part.partitions.contains(name))
+        };
+        if let Some(unknown) = partitions.iter().find(|name| !is_known(name)) {
+            let names: Vec<&str> = cluster.partitions.iter().map(|known| known.name.as_str()).collect();
+            let problem = Problem::error(format!("there is no partition {unknown:?}"));
+            return Err(problem.cure(format!("the partitions are {}", names.join(", "))));
+        }
+        Ok(Filter { users, partitions, jobs })
+    }
+}

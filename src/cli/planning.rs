@@ -1,0 +1,89 @@
+//! The steps that `plan` and `explain` share: load the cluster, find the ledger, watch the clock.
+
+use std::time::{Duration, Instant};
+
+use super::options::SourceOptions;
+use super::output::tell;
+use crate::model::{Ledger, Seconds};
+use crate::problem::{Level, Problem, Result};
+use crate::slurm::{self, Loaded, Source};
+use crate::store::{self, Owner, Store};
+
+impl SourceOptions {
+    pub fn source(&self) -> Source {
+        let (conf, snapshots, now) = (self.conf.file.clone(), self.snapshots.clone(), self.now.clone());
+        Source { conf, snapshots, now, overrides: Vec::new() }
+    }
+
+    /// Reads the cluster, and tells what was odd about the input.
+    pub fn load(&self) -> Result<Loaded> {
+        let began = Instant::now();
+        let loaded = slurm::load(&self.source())?;
+        tell(&loaded.warnings);
+        let (nodes, jobs) = (loaded.cluster.nodes.len(), loaded.cluster.jobs.len());
+        tracing::info!(nodes, jobs, took = ?began.elapsed(), "read the cluster");
+        Ok(loaded)
+    }
+}
+
+/// The commitments of `hetplan run`, if it serves this cluster. Nobody named its store, so one that
+/// cannot be read is only worth a warning.
+pub fn ledger_of_run(loaded: &Loaded, source: &SourceOptions) -> Ledger {
+    let folder = store::default_folder(None);
+    let state = match Store::at(&folder, None).state() {
+        Ok(state) => state,
+        Err(problem) => {
+            let cause = format!("planning without the commitments of `hetplan run`: {}", problem.cause);
+            tell([&Problem { level: Level::Warning, cause, ..problem }]);
+            return Ledger::default();
+        }
+    };
+    let same_cluster = match (&state.cluster, &loaded.cluster.settings.cluster_name) {
+        (Some(stored), Some(seen)) => stored.eq_ignore_ascii_case(seen),
+        // A snapshot without a name may come from anywhere.
+        _ => source.snapshots.is_empty(),
+    };
+    if state.owner != Owner::Run || !same_cluster {
+        return Ledger::default();
+    }
+    tracing::info!(folder = %folder.display(), "read the store of `hetplan run`");
+    state.ledger
+}
+
+/// Says whether `limit` has passed since it was made. Searches poll it in their inner loops, so while
+/// polls come fast it reads the clock for only some of them.
+pub fn timer(limit: Seconds) -> impl FnMut() -> bool {
+    const SKIPPED_POLLS: u32 = 15;
+    const FAST: Duration = Duration::from_micros(200);
+    let (began, limit) = (Instant::now(), Duration::from_secs(limit.max(0).unsigned_abs()));
+    let (mut skips, mut last_seen) = (0, Duration::ZERO);
+    move || {
+        if skips > 0 {
+            skips -= 1;
+            return false;
+        }
+        let seen = began.elapsed();
+        if seen < limit && seen - last_seen < FAST {
+            skips = SKIPPED_POLLS;
+        }
+        last_seen = seen;
+        seen >= limit
+    }
+}
+
+/// Frees something big on another thread, so that the process can end without waiting for that.
+pub fn discard(big: impl Send + 'static) {
+    // If no thread can be had, it is freed here.
+    let _ = std::thread::Builder::new().spawn(move || drop(big));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::timer;
+
+    #[test]
+    fn a_timer_that_has_run_out_stays_so() {
+        let (mut over, mut ample) = (timer(0), timer(3600));
+        assert!((0..100).all(|_| over() && !ample()));
+    }
+}

@@ -1,0 +1,93 @@
+//! The words that a plan's table, JSON and page share.
+
+use rustc_hash::FxHashSet;
+
+use super::PlanView;
+use crate::hostlist;
+use crate::model::{Change, Entry, JobId, State, Stop};
+use crate::report::text::count;
+
+const STATES: [State; 5] = [State::Start, State::Preempting, State::Planned, State::Blocked, State::Deferred];
+
+pub fn state_name(state: State) -> &'static str {
+    match state {
+        State::Start => "start",
+        State::Preempting => "preempting",
+        State::Planned => "planned",
+        State::Blocked => "blocked",
+        State::Deferred => "deferred",
+    }
+}
+
+/// The option of `SchedulerParameters` that ended the cycle.
+pub fn limit_name(stop: Stop) -> &'static str {
+    match stop {
+        Stop::MaxTime => "bf_max_time",
+        Stop::MaxJobTest => "bf_max_job_test",
+        Stop::MaxJobStart => "bf_max_job_start",
+    }
+}
+
+/// A hetjob is one job, and so is each task of an array.
+fn jobs_in<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> usize {
+    entries.into_iter().map(|entry| entry.tasks.as_ref().map_or(1, |tasks| tasks.iter().count())).sum()
+}
+
+impl PlanView<'_> {
+    /// One line that counts the jobs shown, and names the limit if one ended the cycle.
+    pub fn summary(&self) -> String {
+        let (shown, all) = (jobs_in(self.entries.iter().copied()), jobs_in(&self.plan.entries));
+        let part = if shown < all { format!("{shown} of ") } else { String::new() };
+        let mut line = format!("{part}{} at {}", count(all, "pending job"), (self.clock)(self.plan.now));
+        let tallies: Vec<String> = STATES.iter().filter_map(|&state| self.tally(state)).collect();
+        if !tallies.is_empty() {
+            line += &format!(": {}", tallies.join(", "));
+        }
+        if let Some(stop) = self.plan.stopped_by {
+            line += &format!("; {}={} ended the cycle", limit_name(stop), self.value_of(stop));
+        }
+        line + "."
+    }
+
+    fn tally(&self, state: State) -> Option<String> {
+        let entries = || self.entries.iter().copied().filter(move |entry| entry.state == state);
+        let jobs = jobs_in(entries());
+        (jobs > 0).then(|| match state {
+            State::Start => format!("{jobs} to start now"),
+            State::Preempting => {
+                let victims = entries().flat_map(|entry| self.victims(entry)).map(|victim| victim.run);
+                format!("{jobs} preempting ({})", count(victims.collect::<FxHashSet<_>>().len(), "victim"))
+            }
+            _ => format!("{jobs} {}", state_name(state)),
+        })
+    }
+
+    fn value_of(&self, stop: Stop) -> i64 {
+        let backfill = &self.cluster.settings.backfill;
+        match stop {
+            Stop::MaxTime => backfill.max_time,
+            Stop::MaxJobTest => backfill.max_job_test.into(),
+            Stop::MaxJobStart => backfill.max_job_start.unwrap_or(0).into(),
+        }
+    }
+
+    /// What this cycle did to earlier commitments: the job, a word for the event, and a sentence.
+    pub fn changes(&self) -> impl Iterator<Item = (JobId, &'static str, String)> {
+        self.plan.changes.iter().filter_map(|change| match change {
+            Change::Committed(_) => None,
+            Change::Repaired(job, lost) => {
+                let lost = hostlist::fold(lost.iter().map(String::as_str));
+                Some((*job, "repaired", format!("Job {job}'s commitment is repaired: it lost {lost}.")))
+            }
+            Change::Started(ended) => Some((
+                ended.job,
+                "started",
+                format!("Job {} has started, which ends its commitment.", ended.job),
+            )),
+            Change::Released(ended, cause) => {
+                let cause = format!("{cause:?}");
+                Some((ended.job, "released", format!("Job {}'s commitment is released: {cause}.", ended.job)))
+            }
+        })
+    }
+}

@@ -1,0 +1,121 @@
+//! A plan as text: commitments and their victims, the queue as `squeue --start` has it, a summary.
+
+use std::io::{self, Write};
+
+use anstyle::Style;
+
+use super::PlanView;
+use super::summary::state_name;
+use crate::hostlist;
+use crate::model::{Entry, NodeSet, Slot, State, nodes_of};
+use crate::report::eviction::{action_name, stage_name};
+use crate::report::text::{self, Colour, Table, safe};
+
+/// Longer job names are cut, as `squeue` cuts them. JSON has them whole.
+const LONGEST_NAME: usize = 16;
+
+impl<'a> PlanView<'a> {
+    pub fn write_table(&self, out: &mut impl Write, colour: Colour) -> io::Result<()> {
+        for (_, _, sentence) in self.changes() {
+            writeln!(out, "{}\n", colour.paint(text::NOTICE, safe(&sentence)))?;
+        }
+        for entry in &self.entries {
+            if let Some(slot) = entry.slot.as_ref().filter(|slot| !slot.victims.is_empty()) {
+                writeln!(out, "{}", colour.paint(text::BOLD, safe(&self.headline(entry, slot))))?;
+                self.victim_table(entry).write(out, colour)?;
+                writeln!(out)?;
+            }
+        }
+        if !self.entries.is_empty() {
+            self.queue_table().write(out, colour)?;
+            writeln!(out)?;
+        }
+        for note in self.notes() {
+            writeln!(out, "{} {}", colour.paint(text::NOTICE, "note:"), safe(note))?;
+        }
+        writeln!(out, "{}", self.summary())
+    }
+
+    fn headline(&self, entry: &Entry, slot: &Slot) -> String {
+        let nodes = slot.placements.iter().fold(NodeSet::new(), |all, at| all | nodes_of(&at.allocation));
+        let (id, nodes, start) = (entry.label(), self.hostlist(&nodes), (self.clock)(slot.start));
+        let deadline = slot.deadline.map(|deadline| format!(" (deadline {})", (self.clock)(deadline)));
+        format!("Job {id} takes {nodes} at {start}{}, and evicts:", deadline.unwrap_or_default())
+    }
+
+    fn victim_table(&self, entry: &'a Entry) -> Table {
+        let titles = [">VICTIM", "USER", ">CPUS", ">GPUS", "NODELIST", "ACTION", "STAGE", "MESSAGE"];
+        let mut table = Table::new(&titles);
+        for victim in self.victims(entry) {
+            let cells = [
+                victim.run.job.to_string(),
+                victim.user.clone(),
+                victim.cpus.to_string(),
+                victim.gpus.to_string(),
+                hostlist::fold(victim.nodes.iter().map(String::as_str)),
+                action_name(victim.action).into(),
+                stage_name(victim.stage).into(),
+                victim.message.clone(),
+            ];
+            table.row(text::BAD, cells);
+        }
+        table
+    }
+
+    fn queue_table(&self) -> Table {
+        let titles =
+            [">JOBID", "PARTITION", "NAME", "USER", "STATE", "START_TIME", ">NODES", "SCHEDNODES", "REASON"];
+        let mut table = Table::new(&titles);
+        for entry in &self.entries {
+            for offset in 0..self.cluster.jobs[entry.job].components.len() {
+                table.row(style_of(entry.state), self.queue_row(entry, offset));
+            }
+        }
+        table
+    }
+
+    /// A hetjob has a row for each component, and its reason on the first.
+    fn queue_row(&self, entry: &Entry, offset: usize) -> [String; 9] {
+        let job = &self.cluster.jobs[entry.job];
+        let component = &job.components[offset];
+        let (partition, node_count, nodes) =
+            match entry.slot.as_ref().and_then(|slot| slot.placements.get(offset)) {
+                Some(placement) => {
+                    let nodes = nodes_of(&placement.allocation);
+                    (
+                        self.cluster.partitions[placement.partition].name.clone(),
+                        nodes.len(),
+                        self.hostlist(&nodes),
+                    )
+                }
+                None => (component.partitions.join(","), component.request.min_nodes.into(), "-".into()),
+            };
+        [
+            if job.is_hetjob() { format!("{}+{offset}", entry.id) } else { entry.label() },
+            partition,
+            shortened(&job.name),
+            job.user.clone(),
+            state_name(entry.state).into(),
+            entry.start().map_or_else(|| "N/A".into(), self.clock),
+            node_count.to_string(),
+            nodes,
+            if offset == 0 { self.reason(entry) } else { String::new() },
+        ]
+    }
+}
+
+fn shortened(name: &str) -> String {
+    match name.chars().nth(LONGEST_NAME) {
+        Some(_) => name.chars().take(LONGEST_NAME - 1).chain(['+']).collect(),
+        None => name.to_owned(),
+    }
+}
+
+fn style_of(state: State) -> Style {
+    match state {
+        State::Start => text::GOOD,
+        State::Preempting => text::NOTICE,
+        State::Planned => text::PLAIN,
+        State::Blocked | State::Deferred => text::DIM,
+    }
+}
