@@ -1,0 +1,7 @@
+//! Tests against a real Slurm, each in a lab of its own (see `slurm-lab` for what that needs).
+//! They mostly wait, so run many at once:
+//!
+//!     cargo test --test lab -- --ignored --test-threads 8
+
+mod harness;
+mod harness_tests;
