@@ -1,9 +1,10 @@
 //! `hetplan plan`.
 
+use std::path::PathBuf;
 use std::time::Instant;
 
 use super::options::{FormatOption, SourceOptions, StateOption};
-use super::output::{Outcome, Output};
+use super::output::{Outcome, Output, save};
 use super::planning::{discard, ledger_of_run, timer};
 use crate::model::{Cluster, JobId, Ledger, Plan, Policy};
 use crate::planner;
@@ -22,6 +23,10 @@ pub struct Arguments {
 
     #[command(flatten)]
     format: FormatOption,
+
+    /// Also write the plan as a picture, in one self-contained page
+    #[arg(long, value_name = "FILE.html")]
+    report: Option<PathBuf>,
 
     #[command(flatten)]
     filter: FilterOptions,
@@ -55,6 +60,9 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
     };
     let clock = |time| loaded.zone.format(time);
     let view = PlanView::new(&loaded.cluster, &plan, &clock).filtered(&filter);
+    if let Some(path) = &arguments.report {
+        save(path, view.page(loaded.zone.utc_offset(loaded.now)))?;
+    }
     if arguments.format.json {
         out.json(&view.json())?;
     } else {

@@ -1,6 +1,6 @@
 //! Renders tables, JSON and pictures. Decides nothing.
 
-pub mod eviction;
+pub mod names;
 pub mod plan;
 pub mod problem;
 pub mod text;

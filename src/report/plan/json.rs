@@ -3,9 +3,9 @@
 use serde::{Serialize, Serializer};
 
 use super::PlanView;
-use super::summary::{limit_name, state_name};
+use super::summary::limit_name;
 use crate::model::{Entry, Eviction, Placement, Share, Time, nodes_of};
-use crate::report::eviction::{action_name, stage_name};
+use crate::report::names::{action_name, stage_name, state_name};
 
 #[derive(Serialize)]
 struct Document<'a> {
@@ -33,7 +33,7 @@ impl Serialize for Jobs<'_> {
 }
 
 #[derive(Serialize)]
-pub struct Job<'a> {
+pub struct JobJson<'a> {
     id: String,
     name: &'a str,
     user: &'a str,
@@ -87,10 +87,10 @@ impl<'a> PlanView<'a> {
         }
     }
 
-    fn job_json(&self, entry: &'a Entry) -> Job<'a> {
+    pub fn job_json(&self, entry: &'a Entry) -> JobJson<'a> {
         let (job, slot) = (&self.cluster.jobs[entry.job], entry.slot.as_ref());
         let placements = slot.iter().flat_map(|slot| &slot.placements);
-        Job {
+        JobJson {
             id: entry.label(),
             name: &job.name,
             user: &job.user,

@@ -2,15 +2,18 @@
 
 mod filter;
 mod json;
+mod page;
 mod summary;
 mod table;
 
 use rustc_hash::FxHashMap;
 
 pub use filter::Filter;
+pub use json::JobJson;
 
 use crate::hostlist;
-use crate::model::{Cluster, Entry, Eviction, NodeSet, Plan, RunId, Time};
+use crate::model::{Cluster, Entry, Eviction, NodeSet, Plan, RunId, Share, Time};
+use crate::report::text::count;
 
 /// A plan, with all that it takes to put it into words.
 pub struct PlanView<'a> {
@@ -45,6 +48,22 @@ impl<'a> PlanView<'a> {
 
     pub fn hostlist(&self, nodes: &NodeSet) -> String {
         hostlist::fold(self.cluster.node_names(nodes))
+    }
+
+    /// `gpu[1-2]: 8 CPUs, 8000 MiB, 4 GPUs each`.
+    pub fn allocation(&self, allocation: &[Share]) -> String {
+        let described = |Share { nodes, each }: &Share| {
+            let mut amounts = vec![count(each.cpus, "CPU")];
+            amounts.extend((each.memory_mb > 0).then(|| format!("{} MiB", each.memory_mb)));
+            amounts.extend((each.gpus() > 0).then(|| count(each.gpus(), "GPU")));
+            format!(
+                "{}: {}{}",
+                self.hostlist(nodes),
+                amounts.join(", "),
+                if nodes.len() > 1 { " each" } else { "" }
+            )
+        };
+        allocation.iter().map(described).collect::<Vec<_>>().join("; ")
     }
 
     /// The readers' assumptions, then the planner's.

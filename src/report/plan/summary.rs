@@ -5,19 +5,10 @@ use rustc_hash::FxHashSet;
 use super::PlanView;
 use crate::hostlist;
 use crate::model::{Change, Entry, JobId, State, Stop};
+use crate::report::names::state_name;
 use crate::report::text::count;
 
 const STATES: [State; 5] = [State::Start, State::Preempting, State::Planned, State::Blocked, State::Deferred];
-
-pub fn state_name(state: State) -> &'static str {
-    match state {
-        State::Start => "start",
-        State::Preempting => "preempting",
-        State::Planned => "planned",
-        State::Blocked => "blocked",
-        State::Deferred => "deferred",
-    }
-}
 
 /// The option of `SchedulerParameters` that ended the cycle.
 pub fn limit_name(stop: Stop) -> &'static str {

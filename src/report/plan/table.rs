@@ -5,10 +5,9 @@ use std::io::{self, Write};
 use anstyle::Style;
 
 use super::PlanView;
-use super::summary::state_name;
 use crate::hostlist;
 use crate::model::{Entry, NodeSet, Slot, State, nodes_of};
-use crate::report::eviction::{action_name, stage_name};
+use crate::report::names::{action_name, stage_name, state_name};
 use crate::report::text::{self, Colour, Table, safe};
 
 /// Longer job names are cut, as `squeue` cuts them. JSON has them whole.

@@ -1,0 +1,170 @@
+//! What the page's script draws. layout.js declares the same types.
+
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use crate::model::{self, Entry, Eviction, NodeId, NodeSet, RunId, Seconds, State, Time};
+use crate::report::names::{job_state_name, state_name};
+use crate::report::plan::PlanView;
+use crate::report::text::safe;
+
+#[derive(Serialize)]
+pub struct Data<'a> {
+    now: Time,
+    utc_offset: Seconds,
+    nodes: Vec<Node<'a>>,
+    groups: Vec<Group<'a>>,
+    reservations: Vec<Reservation>,
+    jobs: Vec<Job>,
+}
+
+#[derive(Serialize)]
+struct Node<'a> {
+    name: &'a str,
+    cpus: u32,
+    in_service: bool,
+}
+
+#[derive(Serialize)]
+struct Group<'a> {
+    name: &'a str,
+    nodes: Vec<NodeId>,
+}
+
+#[derive(Serialize)]
+struct Reservation {
+    about: String,
+    start: Time,
+    end: Time,
+    nodes: Vec<NodeId>,
+}
+
+#[derive(Default, Serialize)]
+struct Job {
+    id: String,
+    name: String,
+    user: String,
+    kind: &'static str,
+    start: Time,
+    end: Time,
+    fenced: bool,
+    components: Vec<Vec<Share>>,
+    related: Vec<String>,
+    lines: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Share {
+    nodes: Vec<NodeId>,
+    cpus: u32,
+}
+
+impl Job {
+    fn named(id: String, job: &model::Job) -> Self {
+        Self { id, name: safe(&job.name).into(), user: safe(&job.user).into(), ..Self::default() }
+    }
+}
+
+fn shares(allocation: &[model::Share]) -> Vec<Share> {
+    allocation
+        .iter()
+        .map(|share| Share { nodes: share.nodes.iter().collect(), cpus: share.each.cpus })
+        .collect()
+}
+
+impl<'a> PlanView<'a> {
+    pub(super) fn page_data(&self, utc_offset: Seconds) -> Data<'a> {
+        let nodes = self.cluster.nodes.iter().map(|node| Node {
+            name: &node.name,
+            cpus: node.capacity.cpus,
+            in_service: node.state.outage.is_none(),
+        });
+        let preemptors = self.preemptors();
+        let pending = self.entries.iter().map(|entry| self.pending_job(entry));
+        let running = self.cluster.jobs.iter().filter_map(|job| self.running_job(job, &preemptors));
+        Data {
+            now: self.plan.now,
+            utc_offset,
+            nodes: nodes.collect(),
+            groups: self.groups(),
+            reservations: self.cluster.reservations.iter().map(|one| self.reservation(one)).collect(),
+            jobs: pending.chain(running).collect(),
+        }
+    }
+
+    /// Each node is drawn once, under the smallest partition that has it.
+    fn groups(&self) -> Vec<Group<'a>> {
+        let mut partitions: Vec<_> = self.cluster.partitions.iter().enumerate().collect();
+        partitions.sort_by_key(|(_, partition)| partition.nodes.len());
+        let mut left: NodeSet = (0..self.cluster.nodes.len() as NodeId).collect();
+        let mut groups = Vec::new();
+        for (index, partition) in partitions {
+            groups.push((
+                index,
+                Group { name: &partition.name, nodes: (&partition.nodes & &left).iter().collect() },
+            ));
+            left -= &partition.nodes;
+        }
+        groups.push((usize::MAX, Group { name: "no partition", nodes: left.iter().collect() }));
+        groups.sort_by_key(|&(index, _)| index);
+        groups.into_iter().map(|(_, group)| group).filter(|group| !group.nodes.is_empty()).collect()
+    }
+
+    fn reservation(&self, reservation: &model::Reservation) -> Reservation {
+        let model::Reservation { name, start, end, nodes, .. } = reservation;
+        let (from, to) = ((self.clock)(*start), (self.clock)(*end));
+        let about = format!("Reservation {} holds {} from {from} to {to}.", safe(name), self.hostlist(nodes));
+        Reservation { about, start: *start, end: *end, nodes: nodes.iter().collect() }
+    }
+
+    fn pending_job(&self, entry: &'a Entry) -> Job {
+        let mut job = Job::named(entry.label(), &self.cluster.jobs[entry.job]);
+        job.kind = state_name(entry.state);
+        job.lines.push(self.reason(entry));
+        let Some(slot) = &entry.slot else { return job };
+        (job.start, job.end) = (slot.start, slot.start + slot.duration);
+        job.fenced = entry.state == State::Preempting || slot.deadline.is_some();
+        job.components = slot.placements.iter().map(|placement| shares(&placement.allocation)).collect();
+        job.lines.push(format!("Planned from {} to {}.", (self.clock)(job.start), (self.clock)(job.end)));
+        job.lines.extend(slot.placements.iter().map(|placement| self.allocation(&placement.allocation)));
+        job.related = self.victims(entry).map(|victim| victim.run.job.to_string()).collect();
+        if !job.related.is_empty() {
+            job.lines.push(format!("Victims: {}.", job.related.join(", ")));
+        }
+        job
+    }
+
+    /// For each victim, its eviction and the first entry that relies on it.
+    fn preemptors(&self) -> FxHashMap<RunId, (&'a Eviction, &'a Entry)> {
+        let entries = self.plan.entries.iter().rev();
+        entries
+            .flat_map(|entry| self.victims(entry).map(move |victim| (victim.run, (victim, entry))))
+            .collect()
+    }
+
+    fn running_job(
+        &self,
+        source: &model::Job,
+        preemptors: &FxHashMap<RunId, (&Eviction, &Entry)>,
+    ) -> Option<Job> {
+        let run_id = source.run_id()?;
+        let runs = || source.components.iter().filter_map(|part| part.run.as_ref());
+        let mut job = Job::named(source.id.to_string(), source);
+        (job.start, job.end) = (run_id.start, runs().map(|run| run.end).max()?.max(self.plan.now));
+        job.components = runs().map(|run| shares(&run.allocation)).collect();
+        job.kind = job_state_name(source.leader().state);
+        job.lines.push(format!(
+            "Started {}; its time is up {}.",
+            (self.clock)(job.start),
+            (self.clock)(job.end)
+        ));
+        job.lines.extend(runs().map(|run| self.allocation(&run.allocation)));
+        if let Some((eviction, preemptor)) = preemptors.get(&run_id) {
+            job.kind = "victim";
+            job.end = job.end.min(preemptor.start().unwrap_or(job.end));
+            job.related.push(preemptor.label());
+            job.lines.insert(0, safe(&eviction.message).into());
+        }
+        Some(job)
+    }
+}

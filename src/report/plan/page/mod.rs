@@ -1,0 +1,30 @@
+//! `plan --report`: one page that needs nothing else. Its script draws the data that `data` lays out.
+
+mod data;
+
+use super::PlanView;
+use crate::model::Seconds;
+use crate::report::text::html;
+
+impl PlanView<'_> {
+    /// `utc_offset` is that of the cluster's zone, for the time axis.
+    pub fn page(&self, utc_offset: Seconds) -> String {
+        let title = match &self.cluster.settings.cluster_name {
+            Some(name) => format!("Plan for {name}"),
+            None => "Plan".into(),
+        };
+        let changes = self.changes().map(|(_, _, sentence)| sentence);
+        let notes = changes.chain(self.notes().map(String::from));
+        let data = serde_json::to_string(&self.page_data(utc_offset)).expect("the data has no map");
+        format!(
+            include_str!("page.html"),
+            title = html(&title),
+            summary = html(&self.summary()),
+            notes = notes.map(|note| format!("<li>{}</li>", html(&note))).collect::<String>(),
+            // Without a `<`, nothing in the data can end its element.
+            data = data.replace('<', r"\u003c"),
+            style = include_str!("page.css"),
+            script = concat!(include_str!("layout.js"), include_str!("chart.js"), include_str!("page.js")),
+        )
+    }
+}
