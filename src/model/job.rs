@@ -111,6 +111,8 @@ pub struct Component {
     pub eligible_time: Option<Time>,
     /// The conditions that are still open.
     pub dependency: Dependency,
+    /// The same as Slurm prints them, which the enforcer needs to write them back.
+    pub dependency_text: String,
     pub reservation: Option<String>,
     /// What keeps a pending job from starting, where only Slurm can know.
     pub bar: Option<Bar>,
@@ -126,6 +128,8 @@ pub struct Component {
     pub admin_comment: String,
     /// Present while it holds resources: running, suspended or completing.
     pub run: Option<Run>,
+    /// `EndTime` of a job that is `COMPLETED` or `FAILED`: it exited, and nobody ended it.
+    pub exited_at: Option<Time>,
     /// What it asks for that is not modelled, by name. With any, nobody is evicted for it.
     pub unmodelled: Vec<String>,
 }
