@@ -61,16 +61,18 @@ pub fn expand(list: &str) -> Result<Vec<String>, HostlistError> {
 
 /// Visits each name in order, repeats included. A list that is refused visits none.
 pub fn for_each(list: &str, mut visit: impl FnMut(&str)) -> Result<(), HostlistError> {
-    let mut hosts = 0_u64;
-    for item in items(list) {
-        hosts = hosts.saturating_add(measure(list, item)?);
-        if hosts > MAX_HOSTS {
-            return Err(HostlistError::new(list, item, Cause::TooMany));
-        }
-    }
+    count(list)?;
     let mut name = String::new();
     items(list).for_each(|item| spell(item, &mut name, &mut visit));
     Ok(())
+}
+
+/// Checks a list and counts its names, without making them.
+pub fn count(list: &str) -> Result<u64, HostlistError> {
+    items(list).try_fold(0_u64, |hosts, item| match hosts.saturating_add(measure(list, item)?) {
+        hosts @ ..=MAX_HOSTS => Ok(hosts),
+        _ => Err(HostlistError::new(list, item, Cause::TooMany)),
+    })
 }
 
 /// The stretches between the separators that lie outside brackets.
@@ -112,7 +114,6 @@ fn numbers(text: &str) -> Option<Numbers> {
     Some(Numbers { low, high: high.map_or(low, |(high, _)| high), width })
 }
 
-/// Checks one item, and counts its names without making them.
 fn measure(list: &str, item: &str) -> Result<u64, HostlistError> {
     let refuse = |part, cause| HostlistError::new(list, part, cause);
     let (mut rest, mut hosts, mut length) = (item, 1_u64, 0);

@@ -5,7 +5,7 @@ mod fold;
 #[cfg(test)]
 mod tests;
 
-pub use expand::{HostlistError, expand, for_each};
+pub use expand::{HostlistError, count, expand, for_each};
 pub use fold::fold;
 
 /// The most names that one list may stand for.

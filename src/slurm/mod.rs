@@ -1,8 +1,10 @@
 //! Slurm's side: the conf grammar, the snapshot readers and the command client.
 
 pub mod client;
+pub mod conf;
 mod load;
 pub mod snapshot;
+mod spelling;
 pub mod units;
 mod zone;
 

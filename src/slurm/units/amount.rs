@@ -5,7 +5,7 @@ use nom::character::complete::{alpha0, char, digit1, u64 as whole};
 use nom::combinator::{all_consuming, opt};
 use nom::sequence::preceded;
 
-use super::{is_absent, quoted};
+use super::{MAX_ITEMS, is_absent, quoted};
 use crate::model::Tres;
 
 /// Far above any real amount, and low enough that a few thousand of them add up safely.
@@ -79,4 +79,24 @@ pub fn tres(text: &str) -> Result<Tres, String> {
         amounts.insert(name, amount);
     }
     Ok(amounts)
+}
+
+/// Reads `solver:4,viewer`, and the older `solver*4`. Repeats add up.
+pub fn licence_list(text: &str) -> Result<Vec<(String, u64)>, String> {
+    let mut licences: Vec<(String, u64)> = Vec::new();
+    for (index, item) in text.split([',', ';']).map(str::trim).filter(|item| !is_absent(item)).enumerate() {
+        if index == MAX_ITEMS {
+            return Err(format!("a list of licences has more than {MAX_ITEMS} items"));
+        }
+        let (name, amount) = item.split_once([':', '*', '=']).unwrap_or((item, "1"));
+        let Some(amount) = count(amount).ok().filter(|_| !name.is_empty() && !name.contains(['|', ' ']))
+        else {
+            return Err(format!("{} is not a licence such as solver or solver:4", quoted(item)));
+        };
+        match licences.iter_mut().find(|(listed, _)| listed == name) {
+            Some((_, total)) => *total += amount,
+            None => licences.push((name.to_owned(), amount)),
+        }
+    }
+    Ok(licences)
 }

@@ -1,10 +1,7 @@
 //! Lists of generic resources.
 
-use super::{count, is_absent, quoted};
+use super::{MAX_ITEMS, count, is_absent, quoted};
 use crate::model::Gres;
-
-/// The most items in one list.
-const MAX_ITEMS: usize = 1000;
 
 /// Reads a node's `gpu:a100:4(S:0-1)`, an allocation's `gpu:2(IDX:0,3)` or `gpu(IDX:0-1)`, and a
 /// request's `gres/gpu:2`, `gres:gpu:2` or `gres/gpu=2`. Repeats add up and zeros are left out,

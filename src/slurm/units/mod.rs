@@ -10,7 +10,7 @@ mod tasks;
 mod tests;
 mod time;
 
-pub use amount::{count, megabytes, tres};
+pub use amount::{count, licence_list, megabytes, tres};
 pub use constraint::constraint;
 pub use gres::{gres_list, node_gres};
 pub use tasks::task_set;
@@ -18,8 +18,11 @@ pub use time::{duration, format_duration};
 
 use crate::model::{PreemptAction, PreemptMode};
 
+/// The most items in a list of GRES or licences.
+const MAX_ITEMS: usize = 1000;
+
 /// Whether this is one of the ways in which Slurm prints "nothing".
-fn is_absent(text: &str) -> bool {
+pub fn is_absent(text: &str) -> bool {
     text.is_empty() || ["(null)", "N/A", "none"].iter().any(|word| text.eq_ignore_ascii_case(word))
 }
 

@@ -1,0 +1,99 @@
+//! Settings that are valid one by one, but that do not work well together.
+
+use super::Conf;
+use super::backfill::STICKY_TIMEOUT;
+use super::settings::plugin;
+use crate::model::{PreemptAction, PreemptRule};
+use crate::problem::{Level, Problem};
+use crate::slurm::units::{format_duration, quoted};
+
+pub fn advice(conf: &Conf) -> impl Iterator<Item = Problem> {
+    let checks = [backfill_off, short_window, short_timeout, preemption_half_on, unmodelled, strays];
+    checks.into_iter().filter_map(|check| check(conf))
+}
+
+/// A warning at an option, or at the list that lacks it, or about the file.
+fn at_option(conf: &Conf, option: &str, cause: String) -> Problem {
+    match conf.scheduler_options().find(option) {
+        Some(found) => found.warning(cause),
+        None => conf.problem_at("SchedulerParameters", Level::Warning, cause),
+    }
+}
+
+fn backfill_off(conf: &Conf) -> Option<Problem> {
+    let cause = "backfill is turned off, so Slurm starts no hetjob".to_owned();
+    let problem = match plugin(&conf.keys, "SchedulerType").filter(|name| name != "backfill") {
+        Some(_) => conf.problem_at("SchedulerType", Level::Warning, cause).cure("write sched/backfill"),
+        None => {
+            at_option(conf, "bf_interval", cause).cure("give bf_interval a number of seconds, such as 30")
+        }
+    };
+    (!conf.settings.backfill.enabled).then_some(problem)
+}
+
+fn short_window(conf: &Conf) -> Option<Problem> {
+    const LONGEST_WINDOW: i64 = 43_200;
+    let window = conf.settings.backfill.window;
+    let open = conf.layout.partitions.iter().filter(|partition| partition.starts_jobs);
+    let (longest, name) = open.filter_map(|partition| Some((partition.max_time?, &partition.name))).max()?;
+    let minutes = (longest / 60).min(LONGEST_WINDOW);
+    let cause = format!(
+        "bf_window ({}) is shorter than the MaxTime of partition {} ({}), so a large job may get no slot and starve",
+        format_duration(window),
+        quoted(name),
+        format_duration(longest),
+    );
+    (window < minutes * 60)
+        .then(|| at_option(conf, "bf_window", cause).cure(format!("write bf_window={minutes}")))
+}
+
+fn short_timeout(conf: &Conf) -> Option<Problem> {
+    let (settings, timeout) = (&conf.settings, conf.settings.backfill.sticky_timeout);
+    if timeout == 0 {
+        let cause = format!("{STICKY_TIMEOUT}=0 turns stickiness off, and `hetplan run` refuses to start");
+        return Some(Problem { level: Level::Note, ..at_option(conf, STICKY_TIMEOUT, cause) });
+    }
+    let (grace, unseen) = match settings.preemption.rule {
+        PreemptRule::None => return None,
+        PreemptRule::Qos => (0, ", plus the longest GraceTime of a QOS"),
+        PreemptRule::PartitionTier => {
+            (conf.layout.partitions.iter().map(|partition| partition.grace_time).max().unwrap_or(0), "")
+        }
+    };
+    let (kill_wait, cycle) = (settings.kill_wait, settings.backfill.interval);
+    let needed = grace + kill_wait + cycle;
+    let cause = format!(
+        "{STICKY_TIMEOUT} ({timeout} s) is below GraceTime ({grace} s), KillWait ({kill_wait} s) and a \
+         backfill cycle ({cycle} s) together, so a plan can run out before its victims are gone"
+    );
+    let cure = format!("raise it to at least {needed}{unseen}, plus the time of the epilog");
+    (timeout < needed).then(|| at_option(conf, STICKY_TIMEOUT, cause).cure(cure))
+}
+
+fn preemption_half_on(conf: &Conf) -> Option<Problem> {
+    let preemption = &conf.settings.preemption;
+    let has_mode = preemption.mode.action != PreemptAction::Off;
+    let (key, cause, cure) = match (plugin(&conf.keys, "PreemptType").is_some(), has_mode) {
+        (true, false) => ("PreemptType", "PreemptMode is OFF", "set PreemptMode to REQUEUE or CANCEL"),
+        (false, true) => {
+            ("PreemptMode", "there is no PreemptType", "set it to preempt/qos or preempt/partition_prio")
+        }
+        _ => return None,
+    };
+    Some(conf.problem_at(key, Level::Warning, format!("{key} has no effect while {cause}")).cure(cure))
+}
+
+fn unmodelled(conf: &Conf) -> Option<Problem> {
+    let of_partitions = conf.layout.partitions.iter().flat_map(|partition| {
+        partition.unmodelled.iter().map(|name| format!("{name} of partition {}", partition.name))
+    });
+    let names: Vec<_> = conf.settings.unmodelled.iter().cloned().chain(of_partitions).collect();
+    let cause =
+        format!("hetplan evicts nobody where these apply, as it does not model them: {}", names.join(", "));
+    (!names.is_empty()).then(|| conf.in_file(Problem::warning(cause)))
+}
+
+fn strays(conf: &Conf) -> Option<Problem> {
+    let problem = conf.wiring.strays(&conf.layout.nodes)?;
+    Some(conf.problem_at("TopologyPlugin", problem.level, problem.cause))
+}

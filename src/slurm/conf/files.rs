@@ -1,0 +1,135 @@
+//! A conf file and the files that it includes, as one stream of lines.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use super::findings::Findings;
+use super::limits::{MAX_BYTES, MAX_FILES, MAX_INCLUDE_DEPTH};
+use super::line::{Line, Pair, lines};
+use crate::problem::{Level, Problem, Result};
+
+/// Takes the pairs of one line. Its error is recorded, and reading goes on.
+pub type Sink<'a> = &'a mut dyn FnMut(Vec<Pair>, &mut Findings) -> Result<()>;
+
+pub struct Files {
+    /// The main file's folder, against which every relative include is resolved.
+    folder: PathBuf,
+    /// What `%c` stands for.
+    cluster_name: Option<String>,
+    /// The files that are being read, outermost first.
+    open: Vec<PathBuf>,
+    opened: usize,
+    bytes: u64,
+}
+
+impl Files {
+    pub fn beside(conf: &Path) -> Self {
+        let folder = conf.parent().unwrap_or(Path::new("")).to_owned();
+        Self { folder, cluster_name: None, open: Vec::new(), opened: 0, bytes: 0 }
+    }
+
+    /// Fails only when `path` itself cannot be read; all else goes to `findings`.
+    pub fn read(&mut self, path: &Path, findings: &mut Findings, sink: Sink) -> Result<()> {
+        let text = self.text_of(path).map_err(|error| Problem::io("read", path, &error))?;
+        self.read_text(path, &text, findings, sink);
+        Ok(())
+    }
+
+    fn text_of(&mut self, path: &Path) -> io::Result<String> {
+        let mut bytes = Vec::new();
+        File::open(path)?.take(MAX_BYTES.saturating_sub(self.bytes) + 1).read_to_end(&mut bytes)?;
+        self.bytes += bytes.len() as u64;
+        if self.bytes > MAX_BYTES {
+            return Err(io::Error::other(format!("the conf is larger than {} MiB", MAX_BYTES >> 20)));
+        }
+        if bytes.contains(&0) {
+            return Err(io::Error::other("it is binary or UTF-16, and Slurm reads only plain text"));
+        }
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    fn read_text(&mut self, path: &Path, text: &str, findings: &mut Findings, sink: Sink) {
+        self.open.push(identity(path));
+        self.opened += 1;
+        for line in lines(path.display().to_string().into(), text) {
+            let outcome = line.and_then(|line| match line.include() {
+                Some(name) => self.include(&line, name?, findings, sink),
+                None => sink(self.pairs_of(&line)?, findings),
+            });
+            findings.keep(outcome);
+            if findings.is_hopeless() {
+                break;
+            }
+        }
+        self.open.pop();
+    }
+
+    fn pairs_of(&mut self, line: &std::sync::Arc<Line>) -> Result<Vec<Pair>> {
+        let pairs = line.pairs()?;
+        let first = &pairs[0];
+        if first.is("Include") {
+            let problem = first.problem(Level::Error, first.key(), "Include is not a key, so it takes no =");
+            return Err(problem.cure(format!("write `Include {}`", first.value())));
+        }
+        if first.is("ClusterName") {
+            self.cluster_name = Some(first.value().to_lowercase());
+        }
+        Ok(pairs)
+    }
+
+    fn include(&mut self, line: &Line, name: &str, findings: &mut Findings, sink: Sink) -> Result<()> {
+        let error = |cause: String| line.problem(Level::Error, name, cause);
+        let wanted = self.folder.join(self.spelt_out(name).map_err(|cause| error(cause.into()))?);
+        let path = match self.copy_of(&wanted) {
+            Some(copy) => {
+                let cause = format!("there is no such file, so {} is read in its place", copy.display());
+                findings.report(line.problem(Level::Warning, name, cause));
+                copy
+            }
+            None => wanted,
+        };
+        if self.open.contains(&identity(&path)) {
+            return Err(error(format!("{} includes itself", path.display())).cure("remove this line"));
+        }
+        if self.open.len() > MAX_INCLUDE_DEPTH {
+            return Err(error(format!("includes nest deeper than {MAX_INCLUDE_DEPTH} levels")));
+        }
+        if self.opened >= MAX_FILES {
+            return Err(error(format!("the conf is made of more than {MAX_FILES} files")));
+        }
+        let text =
+            self.text_of(&path).map_err(|why| error(format!("cannot read {}: {why}", path.display())))?;
+        self.read_text(&path, &text, findings, sink);
+        Ok(())
+    }
+
+    fn spelt_out(&self, name: &str) -> std::result::Result<String, &'static str> {
+        match &self.cluster_name {
+            _ if name.len() > 4096 => Err("the path is longer than any file system allows"),
+            _ if name.contains('*') => {
+                Err("Slurm expands no wildcard here, so each file needs its own Include")
+            }
+            Some(cluster) if cluster.len() <= 4096 => Ok(name.replace("%c", cluster)),
+            _ if name.contains("%c") => {
+                Err("%c stands for the ClusterName, which must be set above this line")
+            }
+            _ => Ok(name.to_owned()),
+        }
+    }
+
+    /// A conf that was copied off its cluster still names the old paths. This finds the file in the
+    /// conf's folder that has the longest tail of a missing path.
+    fn copy_of(&self, wanted: &Path) -> Option<PathBuf> {
+        if !matches!(wanted.try_exists(), Ok(false)) {
+            return None;
+        }
+        let parts: Vec<_> = wanted.iter().collect();
+        let tails = (1..parts.len()).map(|skipped| parts[skipped..].iter().collect::<PathBuf>());
+        tails.map(|tail| self.folder.join(tail)).find(|copy| copy.is_file())
+    }
+}
+
+fn identity(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.to_owned())
+}

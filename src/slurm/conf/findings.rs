@@ -1,0 +1,83 @@
+//! What reading a conf turns up, sorted by who needs to hear it.
+
+use super::line::Pair;
+use crate::problem::{Level, Problem, Result};
+use crate::slurm::spelling::closest;
+use crate::slurm::units::quoted;
+
+/// After so many errors, reading stops.
+const MAX_ERRORS: usize = 20;
+/// Further warnings are left out.
+const MAX_WARNINGS: usize = 500;
+
+#[derive(Clone, Debug, Default)]
+pub struct Findings {
+    /// Errors, and warnings that a value is not taken as it was written. Every command shows these.
+    pub reported: Vec<Problem>,
+    /// What only `check` shows.
+    pub advice: Vec<Problem>,
+    errors: usize,
+}
+
+impl Findings {
+    pub fn report(&mut self, problem: Problem) {
+        if problem.level != Level::Error {
+            return add_warning(&mut self.reported, problem);
+        }
+        if !self.is_hopeless() {
+            self.errors += 1;
+            self.reported.push(problem);
+        }
+    }
+
+    pub fn advise(&mut self, problem: Problem) {
+        add_warning(&mut self.advice, problem);
+    }
+
+    /// The value, or `None` with the error recorded.
+    pub fn keep<T>(&mut self, result: Result<T>) -> Option<T> {
+        result.map_err(|problem| self.report(problem)).ok()
+    }
+
+    pub fn has_errors(&self) -> bool {
+        self.errors > 0
+    }
+
+    pub fn is_hopeless(&self) -> bool {
+        self.errors >= MAX_ERRORS
+    }
+
+    /// Warns of a `name`, a slice of `pair`, that is in neither list. It bears on the plan only
+    /// when it looks like a slip for one of `honoured`.
+    pub fn unknown(&mut self, pair: &Pair, name: &str, what: &str, honoured: &[&str], others: &[&str]) {
+        if self.advice.len().max(self.reported.len()) > MAX_WARNINGS {
+            return;
+        }
+        let problem =
+            pair.problem(Level::Warning, name, format!("{} is not {what}, and is ignored", quoted(name)));
+        match closest(name, honoured.iter().chain(others).copied()) {
+            Some(meant) if honoured.contains(&meant) => self.report(problem.cure(did_you_mean(meant))),
+            Some(meant) => self.advise(problem.cure(did_you_mean(meant))),
+            None => self.advise(problem),
+        }
+    }
+
+    pub fn repeated(&mut self, earlier: &Pair, later: &Pair) {
+        let place = earlier.place();
+        let (file, line) = (place.file, place.line.unwrap_or_default());
+        let cause = format!("{} is set again, so its value at {file}:{line} is dropped", later.key());
+        self.advise(later.problem(Level::Warning, later.key(), cause).cure("keep one; lists do not merge"));
+    }
+}
+
+pub fn did_you_mean(name: &str) -> String {
+    format!("did you mean {name}?")
+}
+
+fn add_warning(list: &mut Vec<Problem>, problem: Problem) {
+    match list.len() {
+        ..MAX_WARNINGS => list.push(problem),
+        MAX_WARNINGS => list.push(Problem::new(Level::Note, "further warnings are left out")),
+        _ => {}
+    }
+}

@@ -1,0 +1,199 @@
+//! The names that Slurm knows, in any release from 22.05 on, and which of them bear on a plan.
+
+pub struct Keys {
+    /// Each of these is in hetplan.conf(5).
+    pub honoured: &'static [&'static str],
+    /// Accepted, with no effect.
+    pub others: &'static [&'static str],
+}
+
+impl Keys {
+    pub fn honours(&self, name: &str) -> bool {
+        self.honoured.iter().any(|key| key.eq_ignore_ascii_case(name))
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.honours(name) || self.others.iter().any(|key| key.eq_ignore_ascii_case(name))
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &'static str> {
+        self.honoured.iter().chain(self.others).copied()
+    }
+}
+
+/// The keys that start a line of slurm.conf.
+#[rustfmt::skip]
+pub const CLUSTER: Keys = Keys {
+    honoured: &[
+        "AccountingStorageEnforce", "AuthInfo", "ClusterName", "DefCPUPerGPU", "DefMemPerCPU", "DefMemPerGPU",
+        "DefMemPerNode", "DownNodes", "KillWait", "Licenses", "MaxMemPerCPU", "MaxMemPerNode",
+        "MCSParameters", "MCSPlugin", "NodeFeaturesPlugins", "NodeName", "NodeSet", "OverTimeLimit",
+        "PartitionName", "PreemptExemptTime", "PreemptMode", "PreemptParameters", "PreemptType",
+        "PrivateData", "SchedulerParameters", "SchedulerType", "SelectType", "SelectTypeParameters",
+        "SlurmctldParameters", "TopologyParam", "TopologyPlugin",
+    ],
+    others: &[
+        "AccountingStorageBackupHost", "AccountingStorageExternalHost", "AccountingStorageHost",
+        "AccountingStorageLoc", "AccountingStorageParameters", "AccountingStoragePass",
+        "AccountingStoragePort", "AccountingStorageTRES", "AccountingStorageType", "AccountingStorageUser",
+        "AccountingStoreFlags", "AccountingStoreJobComment", "AcctGatherEnergyType",
+        "AcctGatherFilesystemType", "AcctGatherInfinibandType", "AcctGatherInterconnectType",
+        "AcctGatherNodeFreq", "AcctGatherProfileType", "AllowSpecResourcesUsage", "AuthAltParameters",
+        "AuthAltTypes", "AuthType", "BackupAddr", "BackupController", "BatchStartTimeout", "BcastExclude",
+        "BcastParameters", "BurstBufferParameters", "BurstBufferType", "CacheGroups", "CertgenParameters",
+        "CertgenType", "CertmgrParameters", "CertmgrType", "CheckpointType", "ChosLoc", "CliFilterParameters",
+        "CliFilterPlugins", "CommunicationParameters", "CompleteWait", "ControlAddr", "ControlMachine",
+        "CoreSpecPlugin", "CpuFreqDef", "CpuFreqGovernors", "CredType", "CryptoType", "DataParserParameters",
+        "DebugFlags", "DefaultStorageHost", "DefaultStorageLoc", "DefaultStoragePass", "DefaultStoragePort",
+        "DefaultStorageType", "DefaultStorageUser", "DefRuntimePlugin", "DependencyParameters",
+        "DisableRootJobs", "EioTimeout", "EnforcePartLimits", "Epilog", "EpilogMsgTime", "EpilogSlurmctld",
+        "EpilogTimeout", "ExtSensorsFreq", "ExtSensorsType", "FairShareDampeningFactor", "FastSchedule",
+        "FederationParameters", "FirstJobId", "FrontendName", "GetEnvTimeout", "GpuFreqDef", "GresTypes",
+        "GroupUpdateForce", "GroupUpdateTime", "HashPlugin", "HealthCheckInterval", "HealthCheckNodeState",
+        "HealthCheckProgram", "HealthCheckTimeout", "HttpParserType", "InactiveLimit",
+        "InteractiveStepOptions", "JobAcctGatherFrequency", "JobAcctGatherParams", "JobAcctGatherType",
+        "JobCheckpointDir", "JobCompHost", "JobCompLoc", "JobCompParams", "JobCompPass", "JobCompPassScript",
+        "JobCompPort", "JobCompType", "JobCompUser", "JobContainerType", "JobCredentialPrivateKey",
+        "JobCredentialPublicCertificate", "JobFileAppend", "JobRequeue", "JobSubmitPlugins", "KeepAliveTime",
+        "KillOnBadExit", "LaunchParameters", "LaunchType", "Layouts", "LicenseParameters", "LogTimeFormat",
+        "MailDomain", "MailProg", "MaxArraySize", "MaxBatchRequeue", "MaxDBDMsgs", "MaxJobCount", "MaxJobId",
+        "MaxNodeCount", "MaxStepCount", "MaxTasksPerNode", "MemLimitEnforce", "MessageTimeout",
+        "MetricsAuthUsers", "MetricsParameters", "MetricsType", "MinJobAge", "MpiDefault", "MpiParams",
+        "MsgAggregationParams", "NamespaceType", "PluginDir", "PlugStackConfig", "PowerAction",
+        "PowerParameters", "PowerPlugin", "PrEpParameters", "PrEpPlugins", "PriorityCalcPeriod",
+        "PriorityDecayHalfLife", "PriorityFavorSmall", "PriorityFlags", "PriorityMaxAge",
+        "PriorityParameters", "PrioritySiteFactorParameters", "PrioritySiteFactorPlugin", "PriorityType",
+        "PriorityUsageResetPeriod", "PriorityWeightAge", "PriorityWeightAssoc", "PriorityWeightFairshare",
+        "PriorityWeightJobSize", "PriorityWeightPartition", "PriorityWeightQOS", "PriorityWeightTRES",
+        "ProctrackType", "Prolog", "PrologEpilogTimeout", "PrologFlags", "PrologSlurmctld", "PrologTimeout",
+        "PropagatePrioProcess", "PropagateResourceLimits", "PropagateResourceLimitsExcept", "RebootProgram",
+        "ReconfigFlags", "RequeueExit", "RequeueExitHold", "ResumeFailProgram", "ResumeProgram", "ResumeRate",
+        "ResumeTimeout", "ResvEpilog", "ResvOverRun", "ResvProlog", "ReturnToService", "RoutePlugin",
+        "SallocDefaultCommand", "SbcastParameters", "SchedulerAuth", "SchedulerPort", "SchedulerRootFilter",
+        "SchedulerTimeSlice", "ScronParameters", "SerializerParameters", "SerializerPlugins", "SlurmctldAddr",
+        "SlurmctldDebug", "SlurmctldHost", "SlurmctldHttpAuthParameters", "SlurmctldLogFile",
+        "SlurmctldPidFile", "SlurmctldPlugstack", "SlurmctldPort", "SlurmctldPrimaryOffProg",
+        "SlurmctldPrimaryOnProg", "SlurmctldSyslogDebug", "SlurmctldTimeout", "SlurmdDebug",
+        "SlurmdHttpAuthParameters", "SlurmdLogFile", "SlurmdParameters", "SlurmdPidFile", "SlurmdPlugstack",
+        "SlurmdPort", "SlurmdSpoolDir", "SlurmdSyslogDebug", "SlurmdTimeout", "SlurmdUser",
+        "SlurmrestdHttpAuthParameters", "SlurmrestdParameters", "SlurmSchedLogFile", "SlurmSchedLogLevel",
+        "SlurmstepdParameters", "SlurmUser", "SrunEpilog", "SrunPortRange", "SrunProlog", "StateSaveLocation",
+        "SuspendExcNodes", "SuspendExcParts", "SuspendExcStates", "SuspendProgram", "SuspendRate",
+        "SuspendTime", "SuspendTimeout", "SwitchParameters", "SwitchType", "TaskEpilog", "TaskPlugin",
+        "TaskPluginParam", "TaskProlog", "TCPTimeout", "TLSParameters", "TLSType", "TmpFS", "TrackWCKey",
+        "TreeWidth", "UnkillableStepProgram", "UnkillableStepTimeout", "UrlParserType", "UsePAM",
+        "VSizeFactor", "WaitTime", "X11Parameters",
+    ],
+};
+
+#[rustfmt::skip]
+pub const NODE: Keys = Keys {
+    honoured: &[
+        "NodeName", "Boards", "CoreSpecCount", "CoresPerSocket", "CPUs", "CpuSpecList", "Feature", "Features",
+        "Gres", "MemSpecLimit", "Procs", "RealMemory", "RestrictedCoresPerGPU", "Sockets", "SocketsPerBoard",
+        "State", "ThreadsPerCore", "TmpDisk", "Weight",
+    ],
+    others: &[
+        "BcastAddr", "CpuBind", "GresConf", "NodeAddr", "NodeHostname", "Parameters", "Port", "Reason",
+        "SuspendTime", "Topology", "TRESWeights",
+    ],
+};
+
+#[rustfmt::skip]
+pub const NODE_SET: Keys = Keys {
+    honoured: &[
+        "NodeSet", "Feature", "Nodes",
+    ],
+    others: &[],
+};
+
+#[rustfmt::skip]
+pub const DOWN_NODES: Keys = Keys {
+    honoured: &[
+        "DownNodes", "State",
+    ],
+    others: &[
+        "Reason",
+    ],
+};
+
+#[rustfmt::skip]
+pub const PARTITION: Keys = Keys {
+    honoured: &[
+        "PartitionName", "AllowAccounts", "AllowQos", "Default", "DefaultTime", "DefCPUPerGPU",
+        "DefMemPerCPU", "DefMemPerGPU", "DefMemPerNode", "DenyAccounts", "DenyQos", "Exclusive",
+        "ExclusiveTopo", "ExclusiveUser", "GraceTime", "LLN", "MaxCPUsPerNode", "MaxCPUsPerSocket",
+        "MaxMemPerCPU", "MaxMemPerNode", "MaxNodes", "MaxTime", "MinNodes", "Nodes", "OverSubscribe",
+        "OverTimeLimit", "PreemptMode", "Priority", "PriorityTier", "QOS", "ReqResv", "SelectTypeParameters",
+        "Shared", "State", "Topology",
+    ],
+    others: &[
+        "AllocNodes", "AllowGroups", "Alternate", "CpuBind", "DisableRootJobs", "Hidden", "PowerDownOnIdle",
+        "PriorityJobFactor", "ResumeTimeout", "RootOnly", "SuspendTime", "SuspendTimeout",
+        "TRESBillingWeights",
+    ],
+};
+
+/// The keys of topology.conf.
+#[rustfmt::skip]
+pub const TOPOLOGY: Keys = Keys {
+    honoured: &[
+        "SwitchName", "Switches", "Nodes", "BlockName", "BlockSizes",
+    ],
+    others: &[
+        "LinkSpeed",
+    ],
+};
+
+/// The options in `SchedulerParameters`.
+#[rustfmt::skip]
+pub const SCHEDULER: Keys = Keys {
+    honoured: &[
+        "assoc_limit_stop", "bf_busy_nodes", "bf_hetjob_immediate", "bf_hetjob_prio",
+        "bf_hetjob_sticky_preempt_timeout", "bf_hetjob_sticky_retry_delay", "bf_interval",
+        "bf_job_part_count_reserve", "bf_max_job_array_resv", "bf_max_job_assoc", "bf_max_job_part",
+        "bf_max_job_start", "bf_max_job_test", "bf_max_job_user", "bf_max_job_user_part", "bf_max_time",
+        "bf_min_age_reserve", "bf_min_prio_reserve", "bf_resolution", "bf_topopt_enable", "bf_window",
+        "max_switch_wait", "pack_serial_at_end", "preempt_youngest_first", "requeue_delay",
+        "time_min_as_soft_limit",
+    ],
+    others: &[
+        "allow_zero_lic", "batch_sched_delay", "bb_array_stage_cnt", "bf_allow_magnetic_slot", "bf_continue",
+        "bf_licenses", "bf_node_space_size", "bf_one_resv_per_job", "bf_running_job_reserve",
+        "bf_topopt_iterations", "bf_window_linear", "bf_yield_interval", "bf_yield_rpc_cnt", "bf_yield_sleep",
+        "build_queue_timeout", "correspond_after_task_cnt", "default_queue_depth", "defer", "defer_batch",
+        "delay_boot", "disable_hetjob_steps", "disable_job_shrink", "enable_hetjob_steps",
+        "enable_job_state_cache", "enable_user_top", "extra_constraints", "ignore_constraint_validation",
+        "Ignore_NUMA", "ignore_prefer_validation", "kill_invalid_depend", "max_array_tasks",
+        "max_depend_depth", "max_rpc_cnt", "max_rpc_count", "max_sched_time", "max_script_size",
+        "max_submit_line_size", "no_backup_scheduling", "no_env_cache", "nohold_on_prolog_fail",
+        "partition_job_depth", "permit_job_expansion", "preempt_reorder_count", "preempt_strict_order",
+        "reduce_completing_frag", "requeue_on_resume_failure", "requeue_setup_env_fail", "salloc_wait_nodes",
+        "sbatch_wait_nodes", "sched_interval", "sched_max_job_start", "sched_min_interval",
+        "spec_cores_first", "step_retry_count", "step_retry_time", "whole_hetjob", "whole_pack",
+    ],
+};
+
+/// The options in `PreemptParameters`.
+#[rustfmt::skip]
+pub const PREEMPT: Keys = Keys {
+    honoured: &[
+        "min_exempt_priority", "reclaim_licenses", "send_user_signal", "youngest_first",
+    ],
+    others: &[
+        "reorder_count", "strict_order", "suspend_grace_time",
+    ],
+};
+
+/// The words in `SelectTypeParameters`.
+#[rustfmt::skip]
+pub const SELECT: Keys = Keys {
+    honoured: &[
+        "CR_Core", "CR_Core_Memory", "CR_CPU", "CR_CPU_Memory", "CR_LLN", "CR_Memory", "CR_ONE_TASK_PER_CORE",
+        "CR_Socket", "CR_Socket_Memory", "ENFORCE_BINDING_GRES", "ONE_TASK_PER_SHARING_GRES",
+    ],
+    others: &[
+        "CR_CORE_DEFAULT_DIST_BLOCK", "CR_NO_DIST_TOPO_BLOCK", "CR_Pack_Nodes", "LL_SHARED_GRES",
+        "MULTIPLE_SHARING_GRES_PJ", "OTHER_CONS_RES", "OTHER_CONS_TRES",
+    ],
+};

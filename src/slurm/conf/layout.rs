@@ -1,0 +1,227 @@
+//! The lines that describe nodes and partitions, and the names that tie them together.
+
+use rustc_hash::FxHashMap;
+
+use super::findings::{Findings, did_you_mean};
+use super::limits::{MAX_GROUPS, MAX_NODE_BYTES, MAX_NODES, Names, each_host};
+use super::line::Pair;
+use super::record::Record;
+use super::{keys, node, partition};
+use crate::hostlist;
+use crate::model::{Node, NodeId, NodeSet, Partition};
+use crate::problem::{Level, Problem, Result};
+use crate::slurm::spelling::closest;
+use crate::slurm::units::quoted;
+
+#[derive(Clone, Debug, Default)]
+pub struct Layout {
+    pub nodes: Vec<Node>,
+    pub partitions: Vec<Partition>,
+    /// Some node has `RestrictedCoresPerGPU`.
+    pub restricts_cores: bool,
+}
+
+/// Nodes are made at once. The lines that name nodes wait, since they may come first.
+#[derive(Default)]
+pub struct LayoutReader {
+    layout: Layout,
+    ids: FxHashMap<String, NodeId>,
+    by_feature: FxHashMap<String, NodeSet>,
+    node_defaults: Record,
+    partition_defaults: Record,
+    node_sets: Vec<Record>,
+    down_nodes: Vec<Record>,
+    partitions: Vec<Record>,
+    names: Names,
+    bytes: usize,
+}
+
+type NamedSets<'a> = FxHashMap<&'a str, NodeSet>;
+
+impl LayoutReader {
+    pub fn takes(first: &Pair) -> bool {
+        ["NodeName", "PartitionName", "NodeSet", "DownNodes", "FrontendName"].iter().any(|key| first.is(key))
+    }
+
+    pub fn add(&mut self, pairs: Vec<Pair>, findings: &mut Findings) -> Result<()> {
+        let first = pairs[0].clone();
+        let is_default = first.value().eq_ignore_ascii_case("DEFAULT");
+        let (list, record) = match first.key().to_ascii_lowercase().as_str() {
+            "nodename" => {
+                let mut record = Record::of_line(pairs, &keys::NODE, "a key of a node", findings)?;
+                record.inherit(&self.node_defaults);
+                if !is_default {
+                    return self.add_nodes(&first, &record, findings);
+                }
+                self.node_defaults = record;
+                return Ok(());
+            }
+            "partitionname" => {
+                let mut record = Record::of_line(pairs, &keys::PARTITION, "a key of a partition", findings)?;
+                record.inherit(&self.partition_defaults);
+                if is_default {
+                    partition::NOT_INHERITED.iter().for_each(|key| record.remove(key));
+                    self.partition_defaults = record;
+                    return Ok(());
+                }
+                (&mut self.partitions, record)
+            }
+            "nodeset" => {
+                (&mut self.node_sets, Record::of_line(pairs, &keys::NODE_SET, "a key of NodeSet", findings)?)
+            }
+            "downnodes" => (
+                &mut self.down_nodes,
+                Record::of_line(pairs, &keys::DOWN_NODES, "a key of DownNodes", findings)?,
+            ),
+            _ => return Ok(()),
+        };
+        if list.len() == MAX_GROUPS {
+            return Err(first.error(format!("there are more than {MAX_GROUPS} such lines")));
+        }
+        list.push(record);
+        Ok(())
+    }
+
+    fn add_nodes(&mut self, names: &Pair, record: &Record, findings: &mut Findings) -> Result<()> {
+        if names.value().eq_ignore_ascii_case("ALL") {
+            return Err(names.error("ALL stands for every node, so no node may have that name"));
+        }
+        let (first, count) = (self.layout.nodes.len(), self.names.admit(names)? as usize);
+        if first + count > MAX_NODES {
+            return Err(names.error(format!("the conf has more than {MAX_NODES} nodes")));
+        }
+        let template = node::node(record, findings)?;
+        self.weigh(names, record, count)?;
+        self.layout.restricts_cores |= record.number("RestrictedCoresPerGPU")?.is_some_and(|cores| cores > 0);
+        let mut repeated = None;
+        each_host(names, |name| {
+            if self.ids.contains_key(name) {
+                repeated.get_or_insert_with(|| quoted(name));
+            } else {
+                self.ids.insert(name.to_owned(), self.layout.nodes.len() as NodeId);
+                self.layout.nodes.push(Node { name: name.to_owned(), ..template.clone() });
+            }
+        })?;
+        for feature in template.features {
+            let added = first as NodeId..self.layout.nodes.len() as NodeId;
+            self.by_feature.entry(feature).or_default().insert_range(added);
+        }
+        repeated.map_or(Ok(()), |name| Err(names.error(format!("the node {name} is defined twice"))))
+    }
+
+    /// Refuses a line whose nodes would take too much memory, before they are made.
+    fn weigh(&mut self, names: &Pair, record: &Record, count: usize) -> Result<()> {
+        const EACH_ITEM: usize = 64;
+        let lists = ["Features", "Feature", "Gres", "CpuSpecList"].iter().filter_map(|key| record.get(key));
+        let items: usize = lists.map(|list| list.value().len() + list.items().count() * EACH_ITEM).sum();
+        let name = names.value().len().min(hostlist::MAX_NAME);
+        // The index of features costs as much as a few more nodes.
+        self.bytes = self.bytes.saturating_add((count + 3).saturating_mul(items) + count * 2 * name);
+        match self.bytes <= MAX_NODE_BYTES {
+            true => Ok(()),
+            false => Err(names.error(format!(
+                "the nodes' names, features and GRES need more than {} MiB",
+                MAX_NODE_BYTES >> 20
+            ))),
+        }
+    }
+
+    pub fn finish(mut self, findings: &mut Findings) -> Layout {
+        // After an error, names would be missing only because their lines were refused.
+        let strict = !findings.has_errors();
+        let node_sets = std::mem::take(&mut self.node_sets);
+        let mut sets = NamedSets::default();
+        for record in &node_sets {
+            let nodes = findings.keep(self.node_set(record, strict)).unwrap_or_default();
+            *sets.entry(record.pairs()[0].value()).or_default() |= nodes;
+        }
+        for record in std::mem::take(&mut self.down_nodes) {
+            let outcome = self.take_down(&record, strict);
+            findings.keep(outcome);
+        }
+        for record in std::mem::take(&mut self.partitions) {
+            let outcome = self.add_partition(&record, &sets, strict, findings);
+            findings.keep(outcome);
+        }
+        self.layout
+    }
+
+    fn node_set(&mut self, record: &Record, strict: bool) -> Result<NodeSet> {
+        let mut nodes = self.resolve(record.get("Nodes"), &NamedSets::default(), strict)?;
+        if let Some(feature) = record.get("Feature") {
+            nodes |= self.by_feature.get(feature.value()).cloned().unwrap_or_default();
+            self.names.spend_on_set(nodes.len(), feature)?;
+        }
+        Ok(nodes)
+    }
+
+    fn take_down(&mut self, record: &Record, strict: bool) -> Result<()> {
+        let state = record.get("State").map_or_else(|| Pair::given("", "State", "DOWN"), Pair::clone);
+        let state = state.read(node::state)?;
+        for id in self.resolve(record.get("DownNodes"), &NamedSets::default(), strict)? {
+            self.layout.nodes[id as usize].state = state;
+        }
+        Ok(())
+    }
+
+    fn add_partition(
+        &mut self,
+        record: &Record,
+        sets: &NamedSets,
+        strict: bool,
+        findings: &mut Findings,
+    ) -> Result<()> {
+        let name = &record.pairs()[0];
+        if self.layout.partitions.iter().any(|earlier| earlier.name == name.value()) {
+            return Err(name.error(format!("the partition {} is defined twice", quoted(name.value()))));
+        }
+        // Lists that come from a DEFAULT line are copied for each partition.
+        self.names.spend(record.pairs().iter().map(|pair| pair.value().len() as u64).sum(), name)?;
+        let nodes = findings.keep(self.resolve(record.get("Nodes"), sets, strict)).unwrap_or_default();
+        let partition = partition::build(name.value(), nodes, record, findings)?;
+        let mut earlier = self.layout.partitions.iter_mut().filter(|_| partition.is_default);
+        if let Some(earlier) = earlier.find(|earlier| earlier.is_default) {
+            earlier.is_default = false;
+            let cause = format!("this partition replaces {} as the default", quoted(&earlier.name));
+            findings.advise(name.problem(Level::Warning, name.value(), cause).cure("keep one Default=YES"));
+        }
+        self.layout.partitions.push(partition);
+        Ok(())
+    }
+
+    /// The nodes of a list of hosts and node sets, or of `ALL`.
+    fn resolve(&mut self, list: Option<&Pair>, sets: &NamedSets, strict: bool) -> Result<NodeSet> {
+        let mut nodes = NodeSet::new();
+        let Some(list) = list else { return Ok(nodes) };
+        if list.value().eq_ignore_ascii_case("ALL") {
+            self.names.spend_on_set(self.layout.nodes.len() as u64, list)?;
+            nodes.insert_range(0..self.layout.nodes.len() as NodeId);
+            return Ok(nodes);
+        }
+        self.names.admit(list)?;
+        let (mut named, mut unknown) = (Vec::new(), Vec::new());
+        each_host(list, |name| match (self.ids.get(name), sets.get(name)) {
+            (Some(&id), _) => _ = nodes.insert(id),
+            (None, Some(set)) => named.push(set),
+            (None, None) if unknown.len() < 1000 => unknown.push(name.to_owned()),
+            (None, None) => {}
+        })?;
+        for set in named {
+            self.names.spend_on_set(set.len(), list)?;
+            nodes |= set;
+        }
+        if strict && !unknown.is_empty() { Err(self.undefined(list, &unknown, sets)) } else { Ok(nodes) }
+    }
+
+    fn undefined(&self, list: &Pair, unknown: &[String], sets: &NamedSets) -> Problem {
+        let names = hostlist::fold(unknown.iter().map(String::as_str));
+        let error = list.error(format!("no NodeName or NodeSet line defines {}", quoted(&names)));
+        let known = self.layout.nodes.iter().take(1000).map(|node| node.name.as_str());
+        // One more number in a range is no slip of the hand.
+        let is_numbered = unknown[0].ends_with(|last: char| last.is_ascii_digit());
+        match closest(&unknown[0], known.chain(sets.keys().copied())).filter(|_| !is_numbered) {
+            Some(meant) => error.cure(did_you_mean(meant)),
+            None => error.cure("define them, or take them off this list"),
+        }
+    }
+}

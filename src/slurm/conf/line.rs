@@ -1,0 +1,203 @@
+//! From text to lines of `Key=value` pairs, each of which remembers where it stood.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use nom::branch::alt;
+use nom::bytes::complete::{take_till, take_till1, take_while, take_while1};
+use nom::character::complete::{char, one_of, satisfy};
+use nom::combinator::{not, opt};
+use nom::sequence::{delimited, preceded};
+use nom::{IResult, Offset, Parser};
+
+use super::limits::{MAX_LINE, MAX_PAIRS};
+use crate::problem::{Level, Place, Problem, Result};
+use crate::slurm::units::quoted;
+
+/// A logical line: comments cut, continuations joined, escapes dropped.
+#[derive(Debug, Default)]
+pub struct Line {
+    pub text: String,
+    file: Arc<str>,
+    /// The number of its first physical line.
+    first: usize,
+    /// Where each physical line starts in `text`. Empty for text that is from no file.
+    starts: Vec<usize>,
+}
+
+/// The lines of a file that hold anything.
+pub fn lines(file: Arc<str>, text: &str) -> impl Iterator<Item = Result<Arc<Line>>> {
+    let mut physical = text.strip_prefix('\u{feff}').unwrap_or(text).lines().zip(1..);
+    let logical = std::iter::from_fn(move || {
+        let (mut text, first) = physical.next()?;
+        let mut line = Line { file: file.clone(), first, ..Line::default() };
+        while text.len() + line.text.len() + line.starts.len() <= MAX_LINE {
+            match line.append(text).then(|| physical.next()).flatten() {
+                Some((next, _)) => text = next,
+                None => return Some(Ok(line)),
+            }
+        }
+        let cause = format!("the line is longer than {MAX_LINE} bytes");
+        Some(Err(Problem::error(cause).in_file(&file).at_line(first)))
+    });
+    logical
+        .filter(|line| !line.as_ref().is_ok_and(|line| line.text.trim().is_empty()))
+        .map(|line| line.map(Arc::new))
+}
+
+impl Line {
+    /// Adds a physical line, and says whether the next one continues it.
+    fn append(&mut self, physical: &str) -> bool {
+        self.starts.push(self.text.len());
+        let mut rest = physical.chars();
+        loop {
+            match rest.next() {
+                None | Some('#') => return false,
+                Some('\\') => {
+                    let after = rest.as_str();
+                    if !after.starts_with('#')
+                        && matches!(after.trim_start().chars().next(), None | Some('#'))
+                    {
+                        return true;
+                    }
+                    self.text.extend(rest.next());
+                }
+                Some(plain) => self.text.push(plain),
+            }
+        }
+    }
+
+    /// Where `part`, a slice of `text`, stands.
+    fn span(&self, part: &str) -> Range<usize> {
+        let start = self.text.as_str().offset(part);
+        start..start + part.len()
+    }
+
+    fn place(&self, part: &str) -> Place {
+        let (file, span) = (self.file.to_string(), self.span(part));
+        let Some(index) = self.starts.partition_point(|&start| start <= span.start).checked_sub(1) else {
+            return Place { file, ..Place::default() };
+        };
+        let (start, end) =
+            (self.starts[index], self.starts.get(index + 1).map_or(self.text.len(), |&end| end));
+        // Nobody reads a longer line, and a thousand findings must not each hold a copy.
+        let excerpt = (end - start <= 4096)
+            .then(|| (self.text[start..end].to_owned(), span.start - start..span.end.min(end) - start));
+        Place { file, line: Some(self.first + index), excerpt }
+    }
+
+    /// A problem that points at `part`, a slice of `text`.
+    pub fn problem(&self, level: Level, part: &str, cause: impl Into<String>) -> Problem {
+        let place = (!self.file.is_empty()).then(|| Box::new(self.place(part)));
+        Problem { place, ..Problem::new(level, cause) }
+    }
+
+    /// The path of an `Include` line.
+    pub fn include(&self) -> Option<Result<&str>> {
+        let mut words = self.text.split_ascii_whitespace();
+        let word = words.next().filter(|word| word.eq_ignore_ascii_case("include"))?;
+        let refuse = |part, cause: &str| Some(Err(self.problem(Level::Error, part, cause)));
+        match (words.next(), words.next()) {
+            (Some(path), _) if path.starts_with('=') => None,
+            _ if self.span(word).start > 0 => {
+                refuse(word, "Include must stand at the very start of its line")
+            }
+            (None, _) => refuse(word, "Include names no file"),
+            (Some(_), Some(more)) => refuse(more, "Include takes one path, without blanks or quotes"),
+            (Some(path), None) => Some(Ok(path)),
+        }
+    }
+
+    /// Its pairs, of which there is at least one.
+    pub fn pairs(self: &Arc<Self>) -> Result<Vec<Pair>> {
+        let mut pairs = Vec::new();
+        let mut rest = self.text.trim();
+        while !rest.is_empty() {
+            let (after, (key, value)) = pair(rest).map_err(|_| self.not_a_pair(rest))?;
+            if pairs.len() == MAX_PAIRS {
+                return Err(self.problem(
+                    Level::Error,
+                    key,
+                    format!("the line has more than {MAX_PAIRS} keys"),
+                ));
+            }
+            pairs.push(Pair { line: self.clone(), key: self.span(key), value: self.span(value) });
+            rest = after.trim_start();
+        }
+        Ok(pairs)
+    }
+
+    fn not_a_pair(&self, rest: &str) -> Problem {
+        let word = rest.split_whitespace().next().unwrap_or(rest);
+        let error = |cause| self.problem(Level::Error, word, cause);
+        match rest.strip_suffix('=').map(str::trim_end).filter(|key| key.chars().all(is_in_key)) {
+            Some(key) => error(format!("{} has no value", quoted(key))).cure("give one, or remove the key"),
+            None => error(format!("{} is not of the form Key=value", quoted(word)))
+                .cure("a value with blanks needs double quotes, and a comment starts with #"),
+        }
+    }
+}
+
+fn is_in_key(next: char) -> bool {
+    next.is_ascii_alphanumeric() || next == '_' || next == '.'
+}
+
+fn pair(text: &str) -> IResult<&str, (&str, &str), ()> {
+    let blanks = || take_while(char::is_whitespace);
+    let equals = (blanks(), opt(one_of("+-*/")), char('='), blanks());
+    let end = (char('"'), not(satisfy(|next| !next.is_whitespace())));
+    let value =
+        alt((delimited(char('"'), take_till(|next| next == '"'), end), take_till1(char::is_whitespace)));
+    (take_while1(is_in_key), preceded(equals, value)).parse(text)
+}
+
+#[derive(Clone, Debug)]
+pub struct Pair {
+    line: Arc<Line>,
+    key: Range<usize>,
+    value: Range<usize>,
+}
+
+impl Pair {
+    /// A pair that stands in no conf file. `origin` names the command or the flag, or is empty.
+    pub fn given(origin: &str, key: &str, value: &str) -> Self {
+        let line = Line { text: format!("{key}={value}"), file: origin.into(), ..Line::default() };
+        Self { key: 0..key.len(), value: key.len() + 1..line.text.len(), line: Arc::new(line) }
+    }
+
+    pub fn key(&self) -> &str {
+        &self.line.text[self.key.clone()]
+    }
+
+    pub fn value(&self) -> &str {
+        &self.line.text[self.value.clone()]
+    }
+
+    pub fn is(&self, key: &str) -> bool {
+        self.key().eq_ignore_ascii_case(key)
+    }
+
+    /// The items of a comma list, each a slice of the value.
+    pub fn items(&self) -> impl Iterator<Item = &str> {
+        self.value().split(',').map(str::trim).filter(|item| !item.is_empty())
+    }
+
+    /// Where its value stands.
+    pub fn place(&self) -> Place {
+        self.line.place(self.value())
+    }
+
+    /// A problem that points at `part`, a slice of the key or of the value.
+    pub fn problem(&self, level: Level, part: &str, cause: impl Into<String>) -> Problem {
+        self.line.problem(level, part, cause)
+    }
+
+    /// An error about the value.
+    pub fn error(&self, cause: impl std::fmt::Display) -> Problem {
+        self.problem(Level::Error, self.value(), format!("{}: {cause}", self.key()))
+    }
+
+    pub fn read<T>(&self, parse: impl FnOnce(&str) -> std::result::Result<T, String>) -> Result<T> {
+        parse(self.value()).map_err(|cause| self.error(cause))
+    }
+}

@@ -1,0 +1,189 @@
+//! The lists of options in `SchedulerParameters` and `PreemptParameters`.
+//!
+//! Slurm never splits such a list. It looks for each name anywhere in the text, takes the first
+//! place, and reads the digits that follow. So does this, and warns where that would surprise.
+
+use std::ops::RangeInclusive;
+
+use super::findings::Findings;
+use super::keys::Keys;
+use super::line::Pair;
+use super::record::boolean;
+use crate::problem::{Level, Problem};
+use crate::slurm::units::quoted;
+
+/// One list, with what overrides it.
+pub struct Options<'a> {
+    /// The strongest first. Each is a whole list, or one option that was given as a key.
+    layers: Vec<&'a Pair>,
+    list: &'static str,
+}
+
+/// An option as it was written.
+pub struct Found<'a> {
+    pair: &'a Pair,
+    pub value: &'a str,
+}
+
+impl Found<'_> {
+    pub fn warning(&self, cause: impl Into<String>) -> Problem {
+        self.pair.problem(Level::Warning, self.value, cause)
+    }
+}
+
+impl<'a> Options<'a> {
+    /// `pairs` come the strongest first; those that belong to another list are left out.
+    pub fn new(list: &'static str, keys: &Keys, pairs: impl Iterator<Item = &'a Pair>) -> Self {
+        Self { layers: pairs.filter(|pair| pair.is(list) || keys.has(pair.key())).collect(), list }
+    }
+
+    /// What follows the first `text` in a list, up to the next comma.
+    fn after(&self, pair: &'a Pair, text: &str) -> Option<&'a str> {
+        let list = pair.is(self.list).then(|| pair.value())?;
+        let start = list.to_ascii_lowercase().find(text)? + text.len();
+        list[start..].split(',').next()
+    }
+
+    pub fn find(&self, name: &str) -> Option<Found<'a>> {
+        self.layers.iter().find_map(|&pair| {
+            let value = if pair.is(name) { pair.value() } else { self.after(pair, &format!("{name}="))? };
+            Some(Found { pair, value })
+        })
+    }
+
+    /// A flag that was given as a key of its own can be turned off; one in a list cannot.
+    pub fn flag(&self, name: &str) -> bool {
+        let state = |pair: &&'a Pair| match pair.is(name) {
+            true => Some(boolean(pair.value()).unwrap_or(true)),
+            false => self.after(pair, name).map(|_| true),
+        };
+        self.layers.iter().find_map(state).unwrap_or(false)
+    }
+
+    /// `None` when it is absent or out of range, which leaves the default.
+    pub fn number(&self, name: &str, range: RangeInclusive<i64>, findings: &mut Findings) -> Option<i64> {
+        let found = self.find(name)?;
+        let text = found.value.trim();
+        let digits = text.strip_prefix(['-', '+']).unwrap_or(text);
+        let tail = digits.trim_start_matches(|next: char| next.is_ascii_digit());
+        let too_long = if digits.len() > tail.len() { i64::MAX } else { 0 };
+        let number = text[..text.len() - tail.len()].parse().unwrap_or(too_long);
+        let unit = unit_of(name);
+        let cure = format!("write a plain number{unit} from {} to {}", range.start(), range.end());
+        if !range.contains(&number) {
+            let cause = format!("{name} cannot be {}, so its default is used", quoted(text));
+            findings.report(found.warning(cause).cure(cure));
+            return None;
+        }
+        if !tail.is_empty() || digits.is_empty() {
+            let cause = format!("{name} is {}, which Slurm reads as {number}", quoted(text));
+            findings.report(found.warning(cause).cure(cure));
+        }
+        Some(number)
+    }
+
+    /// One of hetplan's own lengths of time, for which half a reading is worse than the default.
+    pub fn seconds(&self, name: &str, default: i64, findings: &mut Findings) -> i64 {
+        let Some(found) = self.find(name) else { return default };
+        found.value.trim().parse::<u32>().map(i64::from).unwrap_or_else(|_| {
+            let cause =
+                format!("{name} cannot be {}, so its default of {default} s is used", quoted(found.value));
+            findings.report(found.warning(cause).cure("write a plain number of seconds, 0 or more"));
+            default
+        })
+    }
+
+    /// Warns of the items that do not mean what they seem to.
+    pub fn proofread(&self, keys: &Keys, findings: &mut Findings) {
+        for &pair in &self.layers {
+            if !pair.is(self.list) {
+                if is_flag(pair.key()) && boolean(pair.value()).is_err() {
+                    let cause = format!("{} is a flag, and is taken to be on", pair.key());
+                    findings
+                        .report(pair.problem(Level::Warning, pair.value(), cause).cure("write YES or NO"));
+                }
+                continue;
+            }
+            let mut seen: Vec<&str> = Vec::new();
+            for item in pair.items() {
+                let name = item.split_once('=').map_or(item, |(name, _)| name);
+                if seen.iter().any(|earlier| earlier.eq_ignore_ascii_case(name)) {
+                    let cause = format!("{name} is given twice, and Slurm takes the first");
+                    findings.advise(pair.problem(Level::Warning, item, cause).cure("keep one"));
+                } else if keys.has(name) {
+                    seen.push(name);
+                    proofread_known(pair, item, name, keys, findings);
+                } else {
+                    self.proofread_unknown(pair, name, keys, findings);
+                }
+            }
+        }
+    }
+
+    fn proofread_unknown(&self, pair: &Pair, name: &str, keys: &Keys, findings: &mut Findings) {
+        let lower = name.to_ascii_lowercase();
+        let warning = |cause: String| pair.problem(Level::Warning, name, cause);
+        if lower == "max_job_bf" {
+            let problem =
+                warning("max_job_bf is ignored, and a current Slurm refuses to start with it".into());
+            findings.report(problem.cure("write bf_max_job_test"));
+        } else if let Some(flag) = keys.all().find(|key| is_flag(key) && lower.contains(key)) {
+            let problem = warning(format!("{} turns {flag} on, because it holds that name", quoted(name)));
+            flag_surprise(problem.cure("to turn a flag off, leave it out"), keys.honours(flag), findings);
+        } else {
+            findings.unknown(pair, name, &format!("an option of {}", self.list), keys.honoured, keys.others);
+        }
+    }
+}
+
+fn proofread_known(pair: &Pair, item: &str, name: &str, keys: &Keys, findings: &mut Findings) {
+    let warning = |cause: String| pair.problem(Level::Warning, item, cause);
+    match item.split_once('=') {
+        Some((_, value)) if is_flag(name) && boolean(value) != Ok(true) => {
+            let problem = warning(format!("{name} is on whenever it is named, whatever its value"));
+            flag_surprise(problem.cure("to turn a flag off, leave it out"), keys.honours(name), findings);
+        }
+        None if keys.honours(name) && !is_flag(name) => {
+            let problem = warning(format!("{name} has no value, and is ignored"));
+            findings.report(problem.cure(format!("write {name}=VALUE")));
+        }
+        _ => {}
+    }
+}
+
+fn flag_surprise(problem: Problem, bears_on_plan: bool, findings: &mut Findings) {
+    if bears_on_plan { findings.report(problem) } else { findings.advise(problem) }
+}
+
+/// The options of backfill and preemption that take no value.
+pub fn is_flag(name: &str) -> bool {
+    const FLAGS: [&str; 17] = [
+        "assoc_limit_stop",
+        "bf_allow_magnetic_slot",
+        "bf_busy_nodes",
+        "bf_continue",
+        "bf_hetjob_immediate",
+        "bf_licenses",
+        "bf_one_resv_per_job",
+        "bf_running_job_reserve",
+        "bf_topopt_enable",
+        "pack_serial_at_end",
+        "preempt_strict_order",
+        "preempt_youngest_first",
+        "reclaim_licenses",
+        "send_user_signal",
+        "strict_order",
+        "time_min_as_soft_limit",
+        "youngest_first",
+    ];
+    FLAGS.iter().any(|flag| flag.eq_ignore_ascii_case(name))
+}
+
+fn unit_of(name: &str) -> &'static str {
+    match name {
+        "bf_window" => " of minutes",
+        "bf_interval" | "bf_max_time" | "bf_resolution" | "bf_min_age_reserve" => " of seconds",
+        "max_switch_wait" | "requeue_delay" => " of seconds",
+        _ => "",
+    }
+}

@@ -1,0 +1,117 @@
+//! From the pairs of a partition, in a conf or in `scontrol`'s output, to a `Partition`.
+
+use super::findings::Findings;
+use super::gaps::those_present;
+use super::keys;
+use super::record::{Parsed, Record};
+use super::settings::consumable;
+use crate::model::{Access, NodeSet, OverSubscribe, Partition, Seconds};
+use crate::problem::Result;
+use crate::slurm::units::{self, quoted};
+
+/// The keys that a line does not take from `PartitionName=DEFAULT`.
+pub const NOT_INHERITED: [&str; 3] = ["ExclusiveUser", "ExclusiveTopo", "SelectTypeParameters"];
+
+/// Builds a partition from the pairs of `scontrol show partition`. Keys that do not bear on planning
+/// are passed over, as is `Nodes`. An error names the key, and has no place.
+pub fn partition<'a>(
+    name: &str,
+    nodes: NodeSet,
+    pairs: impl IntoIterator<Item = (&'a str, &'a str)>,
+) -> Result<Partition> {
+    build(name, nodes, &Record::shown("", pairs, &keys::PARTITION), &mut Findings::default())
+}
+
+pub fn build(name: &str, nodes: NodeSet, record: &Record, findings: &mut Findings) -> Result<Partition> {
+    let max_time = record.read("MaxTime", time_limit)?.flatten();
+    let default_time = record.read("DefaultTime", time_limit)?.flatten();
+    let exclusive = record.read("Exclusive", exclusive)?.unwrap_or(Exclusive::No);
+    let sharing =
+        record.either("OverSubscribe", "Shared").map(|pair| pair.read(oversubscribe)).transpose()?;
+    let unmodelled = those_present([
+        (record.number("MaxCPUsPerSocket")?.is_some(), "MaxCPUsPerSocket"),
+        (record.flag("ExclusiveTopo")? || exclusive == Exclusive::Topology, "ExclusiveTopo"),
+        (record.value("Topology").is_some_and(|name| !matches!(name, "" | "default")), "Topology"),
+    ]);
+    Ok(Partition {
+        name: name.to_owned(),
+        nodes,
+        starts_jobs: record.read("State", starts_jobs)?.unwrap_or(true),
+        is_default: record.flag("Default")?,
+        priority_tier: record.number("Priority")?.or(record.number("PriorityTier")?).unwrap_or(1),
+        max_time,
+        // Slurm drops a default that is above the maximum.
+        default_time: default_time.filter(|&time| max_time.is_none_or(|max| time <= max)),
+        min_nodes: record.number("MinNodes")?.unwrap_or(0),
+        max_nodes: record.number("MaxNodes")?,
+        max_cpus_per_node: record.number("MaxCPUsPerNode")?,
+        oversubscribe: match exclusive {
+            Exclusive::Node | Exclusive::Topology => OverSubscribe::Exclusive,
+            Exclusive::No | Exclusive::User => sharing.unwrap_or(OverSubscribe::No),
+        },
+        exclusive_user: record.flag("ExclusiveUser")? || exclusive == Exclusive::User,
+        least_loaded: record.flag("LLN")?,
+        needs_reservation: record.flag("ReqResv")?,
+        preempt_mode: record.read("PreemptMode", units::preempt_mode)?,
+        over_time_limit: record.over_time_limit()?,
+        consumable: record.get("SelectTypeParameters").and_then(|pair| consumable(pair, findings)),
+        defaults: record.job_defaults()?,
+        grace_time: record.number("GraceTime")?.map_or(0, Seconds::from),
+        qos: record.value("QOS").filter(|name| !name.is_empty()).map(str::to_lowercase),
+        accounts: access(record, "AllowAccounts", "DenyAccounts"),
+        allowed_qos: access(record, "AllowQos", "DenyQos"),
+        unmodelled: unmodelled.collect(),
+    })
+}
+
+/// Slurm keeps a limit in minutes, rounded up.
+fn time_limit(text: &str) -> Parsed<Option<Seconds>> {
+    Ok(units::duration(text)?.map(|seconds| (seconds + 59) / 60 * 60))
+}
+
+fn starts_jobs(text: &str) -> Parsed<bool> {
+    match text.to_ascii_uppercase().as_str() {
+        "UP" | "DRAIN" => Ok(true),
+        "DOWN" | "INACTIVE" => Ok(false),
+        _ => Err(format!("{} is not one of UP, DOWN, DRAIN and INACTIVE", quoted(text))),
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Exclusive {
+    No,
+    Node,
+    User,
+    Topology,
+}
+
+fn exclusive(text: &str) -> Parsed<Exclusive> {
+    match text.to_ascii_uppercase().as_str() {
+        "NO" => Ok(Exclusive::No),
+        "NODE" => Ok(Exclusive::Node),
+        "USER" => Ok(Exclusive::User),
+        "TOPO" => Ok(Exclusive::Topology),
+        _ => Err(format!("{} is not one of NO, NODE, USER and TOPO", quoted(text))),
+    }
+}
+
+fn oversubscribe(text: &str) -> Parsed<OverSubscribe> {
+    let (word, jobs) = text.split_once(':').unwrap_or((text, "4"));
+    match (word.to_ascii_uppercase().as_str(), jobs.parse::<u16>().map(u32::from)) {
+        ("NO", _) | ("YES", Ok(1)) => Ok(OverSubscribe::No),
+        ("EXCLUSIVE", _) => Ok(OverSubscribe::Exclusive),
+        ("YES", Ok(jobs @ 2..)) => Ok(OverSubscribe::Yes(jobs)),
+        ("FORCE", Ok(jobs @ 1..)) => Ok(OverSubscribe::Force(jobs)),
+        _ => Err(format!("{} is not one of NO, EXCLUSIVE, YES[:JOBS] and FORCE[:JOBS]", quoted(text))),
+    }
+}
+
+/// An Allow list other than `ALL` makes the Deny list inert.
+fn access(record: &Record, allow: &str, deny: &str) -> Access {
+    let names = |key| {
+        let pair = record.get(key).filter(|pair| !pair.value().is_empty())?;
+        Some(pair.items().map(str::to_lowercase).collect::<Vec<_>>())
+    };
+    let allowed = names(allow).filter(|names| names != &["all"]);
+    allowed.map(Access::Only).or(names(deny).map(Access::AllBut)).unwrap_or_default()
+}

@@ -1,0 +1,110 @@
+//! From the cluster's keys to `Settings`.
+
+use super::backfill::{ANY, backfill};
+use super::findings::Findings;
+use super::line::Pair;
+use super::record::Record;
+use super::{Conf, keys};
+use crate::model::{Consumable, CpuUnit, PreemptRule, Preemption, Seconds, Settings};
+use crate::problem::Result;
+use crate::slurm::units;
+
+/// From this release on, `SelectType` defaults to `cons_tres` rather than `linear`.
+const CONS_TRES_BY_DEFAULT: (u32, u32) = (23, 11);
+
+pub fn settings(conf: &Conf, findings: &mut Findings) -> Result<Settings> {
+    let (keys, default) = (&conf.keys, Settings::default());
+    let (scheduler, preempt) = (conf.scheduler_options(), conf.preempt_options());
+    scheduler.proofread(&keys::SCHEDULER, findings);
+    preempt.proofread(&keys::PREEMPT, findings);
+    let mut backfill = backfill(&scheduler, findings);
+    backfill.enabled &= plugin(keys, "SchedulerType").is_none_or(|name| name == "backfill");
+    let whole_nodes = takes_whole_nodes(conf);
+    let by_default = Consumable { memory: !whole_nodes, ..default.consumable };
+    let parameters = keys.get("SelectTypeParameters");
+    let requeue_delay = scheduler.number("requeue_delay", 0..=ANY, findings).or(credential_life(keys));
+    Ok(Settings {
+        cluster_name: keys.value("ClusterName").map(str::to_lowercase),
+        backfill,
+        preemption: preemption(conf, findings)?,
+        whole_nodes,
+        consumable: parameters.and_then(|pair| consumable(pair, findings)).unwrap_or(by_default),
+        least_loaded: keys.lists("SelectTypeParameters", "CR_LLN"),
+        one_task_per_core: keys.lists("SelectTypeParameters", "CR_ONE_TASK_PER_CORE"),
+        topology_optional: keys.lists("TopologyParam", "TopoOptional"),
+        defaults: keys.job_defaults()?,
+        kill_wait: keys.number("KillWait")?.map_or(default.kill_wait, Seconds::from),
+        over_time_limit: keys.over_time_limit()?.unwrap_or(0),
+        requeue_delay: requeue_delay.map_or(default.requeue_delay, |delay| delay + 1),
+        private_jobs: ["job", "jobs", "all"].iter().any(|word| keys.lists("PrivateData", word)),
+        enforces_limits: ["limits", "safe", "all", "2"]
+            .iter()
+            .any(|word| keys.lists("AccountingStorageEnforce", word)),
+        unmodelled: Vec::new(),
+    })
+}
+
+/// A plugin's own name, such as `qos` for `preempt/qos`. `None` when the key names none.
+pub fn plugin(keys: &Record, key: &str) -> Option<String> {
+    let name = keys.value(key)?.rsplit('/').next()?;
+    (!units::is_absent(name)).then(|| name.to_ascii_lowercase())
+}
+
+fn takes_whole_nodes(conf: &Conf) -> bool {
+    match plugin(&conf.keys, "SelectType").as_deref() {
+        None => conf.release.is_some_and(|release| release < CONS_TRES_BY_DEFAULT),
+        Some("cons_tres" | "cons_res") => false,
+        // Cray's plugin hands the choice to another.
+        Some(_) => !["OTHER_CONS_RES", "OTHER_CONS_TRES"]
+            .iter()
+            .any(|word| conf.keys.lists("SelectTypeParameters", word)),
+    }
+}
+
+/// `None` when the list names no resource.
+pub fn consumable(pair: &Pair, findings: &mut Findings) -> Option<Consumable> {
+    let mut chosen = None;
+    for word in pair.items() {
+        let lower = word.to_ascii_lowercase();
+        let (stem, memory) = lower.strip_suffix("_memory").map_or((&*lower, false), |stem| (stem, true));
+        match stem {
+            "cr_cpu" => chosen = Some(Consumable { unit: CpuUnit::Cpu, memory }),
+            "cr_socket" => chosen = Some(Consumable { unit: CpuUnit::Socket, memory }),
+            "cr_core" | "cr" => chosen = Some(Consumable { unit: CpuUnit::Core, memory }),
+            _ if keys::SELECT.has(word) => {}
+            _ => {
+                let what = "a word of SelectTypeParameters";
+                findings.unknown(pair, word, what, keys::SELECT.honoured, keys::SELECT.others);
+            }
+        }
+    }
+    chosen
+}
+
+fn preemption(conf: &Conf, findings: &mut Findings) -> Result<Preemption> {
+    let (keys, options) = (&conf.keys, conf.preempt_options());
+    let rule = match plugin(keys, "PreemptType").as_deref() {
+        Some("qos") => PreemptRule::Qos,
+        Some("partition_prio") => PreemptRule::PartitionTier,
+        _ => PreemptRule::None,
+    };
+    let min_exempt_priority = options.number("min_exempt_priority", 0..=u32::MAX.into(), findings);
+    Ok(Preemption {
+        rule,
+        mode: keys.read("PreemptMode", units::preempt_mode)?.unwrap_or_default(),
+        // Slurm takes -1 to mean that there is none.
+        exempt_time: keys.read("PreemptExemptTime", units::duration)?.flatten().unwrap_or(0),
+        youngest_first: options.flag("youngest_first")
+            || conf.scheduler_options().flag("preempt_youngest_first"),
+        min_exempt_priority: min_exempt_priority.map(|priority| priority as u32),
+        send_user_signal: options.flag("send_user_signal")
+            || keys.lists("SlurmctldParameters", "preempt_send_user_signal"),
+    })
+}
+
+/// `cred_expire`, for which a requeued job waits.
+fn credential_life(keys: &Record) -> Option<Seconds> {
+    let (_, after) = keys.value("AuthInfo")?.split_once("cred_expire=")?;
+    let digits = after.split(|next: char| !next.is_ascii_digit()).next()?;
+    digits.parse::<u32>().ok().filter(|&seconds| seconds >= 5).map(Seconds::from)
+}

@@ -1,0 +1,52 @@
+mod corpus;
+mod grammar;
+mod layout;
+mod settings;
+
+use std::fs;
+
+use super::*;
+
+/// Reads the first of these files, in a folder that holds them all.
+fn inspect(files: &[(&str, &str)]) -> Conf {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, text) in files {
+        let path = folder.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
+    Conf::inspect(&folder.path().join(files[0].0))
+}
+
+/// A conf that must be taken just as it is written.
+fn clean(text: &str) -> Conf {
+    let conf = inspect(&[("slurm.conf", text)]);
+    assert_eq!(conf.findings(), [], "{text}");
+    conf
+}
+
+/// `FILE:LINE: [what it points at] cause; cure`.
+fn told(problem: &Problem) -> String {
+    let place = problem.place.as_ref().unwrap();
+    let file = place.file.rsplit('/').next().unwrap();
+    let part = place.excerpt.as_ref().map_or("", |(text, span)| &text[span.clone()]);
+    let bare = Problem { place: None, ..problem.clone() };
+    format!("{file}:{}: [{part}] {bare}", place.line.unwrap_or(0))
+}
+
+#[track_caller]
+fn assert_one(problems: &[Problem], level: Level, start: &str, words: &str) {
+    let [problem] = problems else { panic!("not exactly one problem: {problems:#?}") };
+    let text = told(problem);
+    assert!(problem.level == level && text.starts_with(start) && text.contains(words), "{text}");
+}
+
+#[track_caller]
+fn assert_refused(text: &str, start: &str, words: &str) {
+    assert_one(
+        inspect(&[("slurm.conf", text)]).findings(),
+        Level::Error,
+        &format!("slurm.conf:{start}"),
+        words,
+    );
+}

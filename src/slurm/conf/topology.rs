@@ -1,0 +1,197 @@
+//! topology.conf, for the tree and block plugins.
+
+use std::path::Path;
+
+use rustc_hash::FxHashMap;
+
+use super::files::Files;
+use super::findings::Findings;
+use super::keys;
+use super::limits::{MAX_NODES, MAX_SWITCHES, Names, each_host};
+use super::line::Pair;
+use super::record::{Parsed, Record, number};
+use crate::hostlist;
+use crate::model::{Node, NodeId, NodeSet, Switch, Topology};
+use crate::problem::{Level, Problem, Result};
+use crate::slurm::units::quoted;
+
+/// A topology by the names of its nodes, which a snapshot may know better than the conf does.
+#[derive(Clone, Debug, Default)]
+pub enum Wiring {
+    #[default]
+    Flat,
+    /// Each switch comes after those below it.
+    Tree(Vec<Unit>),
+    Blocks(Vec<Unit>, Vec<u32>),
+    /// The plugin is set, but its file is not at hand.
+    TreeUnknown,
+    BlocksUnknown,
+    /// topology.yaml, which takes the place of topology.conf.
+    Yaml,
+}
+
+/// A switch or a block.
+#[derive(Clone, Debug)]
+pub struct Unit {
+    nodes: Option<Pair>,
+    /// The places of its switches in the list.
+    below: Vec<usize>,
+}
+
+impl Wiring {
+    pub fn read(conf: Option<&Path>, plugin: Option<&str>, findings: &mut Findings) -> Result<Self> {
+        let beside = |name| conf.map(|conf| conf.with_file_name(name)).filter(|path| path.exists());
+        match (plugin, beside("topology.conf")) {
+            _ if beside("topology.yaml").is_some() => Ok(Self::Yaml),
+            (Some("tree"), Some(path)) => tree(&records(&path, findings)?),
+            (Some("block"), Some(path)) => blocks(&records(&path, findings)?),
+            (Some("tree"), None) => Ok(Self::TreeUnknown),
+            (Some("block"), None) => Ok(Self::BlocksUnknown),
+            _ => Ok(Self::Flat),
+        }
+    }
+
+    /// Names that are not among `nodes` are passed over, as Slurm does.
+    pub fn over(&self, nodes: &[Node]) -> Topology {
+        let (Self::Tree(units) | Self::Blocks(units, _)) = self else { return Topology::Flat };
+        let ids: FxHashMap<&str, NodeId> = nodes.iter().map(|node| node.name.as_str()).zip(0..).collect();
+        let mut switches: Vec<Switch> = Vec::new();
+        for unit in units {
+            let mut switch = Switch::default();
+            // The list was checked when it was read.
+            let _ =
+                unit.nodes.as_ref().map(|list| each_host(list, |name| switch.nodes.extend(ids.get(name))));
+            for lower in unit.below.iter().map(|&place| &switches[place]) {
+                switch.level = switch.level.max(lower.level + 1);
+                switch.nodes |= &lower.nodes;
+            }
+            switches.push(switch);
+        }
+        match self {
+            Self::Blocks(_, sizes) => {
+                let blocks = switches.into_iter().map(|block| block.nodes).collect();
+                Topology::Blocks { blocks, sizes: sizes.clone() }
+            }
+            _ => Topology::Tree(switches),
+        }
+    }
+
+    /// Advice on the nodes that are under no switch, or in no block.
+    pub fn strays(&self, nodes: &[Node]) -> Option<Problem> {
+        let wired = match self.over(nodes) {
+            Topology::Flat => return None,
+            Topology::Tree(switches) => switches.into_iter().fold(NodeSet::new(), |all, one| all | one.nodes),
+            Topology::Blocks { blocks, .. } => blocks.into_iter().fold(NodeSet::new(), |all, one| all | one),
+        };
+        let strays = nodes.iter().zip(0..).filter(|(_, id)| !wired.contains(*id));
+        let strays = hostlist::fold(strays.map(|(node, _)| node.name.as_str()));
+        let cause =
+            format!("topology.conf does not list {}, so no job spans them and others", quoted(&strays));
+        (!strays.is_empty()).then(|| Problem::new(Level::Note, cause))
+    }
+}
+
+fn records(path: &Path, findings: &mut Findings) -> Result<Vec<Record>> {
+    let mut records = Vec::new();
+    Files::beside(path).read(path, findings, &mut |pairs, findings| {
+        if records.len() == MAX_SWITCHES {
+            return Err(pairs[0].error(format!("there are more than {MAX_SWITCHES} switches or blocks")));
+        }
+        records.push(Record::of_line(pairs, &keys::TOPOLOGY, "a key of topology.conf", findings)?);
+        Ok(())
+    })?;
+    Ok(records)
+}
+
+/// The records that have this key, each with that pair.
+fn named<'a>(records: &'a [Record], key: &'a str) -> impl Iterator<Item = (&'a Pair, &'a Record)> {
+    records.iter().filter_map(move |record| Some((record.get(key)?, record)))
+}
+
+fn blocks(records: &[Record]) -> Result<Wiring> {
+    let mut names = Names::default();
+    let mut blocks = Vec::new();
+    for (_, record) in named(records, "BlockName") {
+        record.get("Nodes").map(|list| names.admit(list)).transpose()?;
+        blocks.push(Unit { nodes: record.get("Nodes").cloned(), below: Vec::new() });
+    }
+    let sizes = named(records, "BlockSizes").last().map(|(pair, _)| pair.read(block_sizes)).transpose()?;
+    Ok(if blocks.is_empty() {
+        Wiring::BlocksUnknown
+    } else {
+        Wiring::Blocks(blocks, sizes.unwrap_or_default())
+    })
+}
+
+fn block_sizes(text: &str) -> Parsed<Vec<u32>> {
+    let size = |item| number(item)?.filter(|&size| size > 0).ok_or(format!("{} is no size", quoted(item)));
+    let mut sizes = text.split(',').map(size).collect::<Parsed<Vec<_>>>()?;
+    sizes.sort_unstable();
+    sizes.dedup();
+    Ok(sizes)
+}
+
+fn tree(records: &[Record]) -> Result<Wiring> {
+    let switches: Vec<_> = named(records, "SwitchName").collect();
+    let mut names = Names::default();
+    let below = children(&switches, &mut names)?;
+    let order =
+        bottom_up(&below).map_err(|looped| switches[looped].0.error("it lies above a loop of switches"))?;
+    let (mut places, mut sizes) = (vec![0; switches.len()], vec![0; switches.len()]);
+    let mut units = Vec::new();
+    for index in order {
+        let (name, record) = switches[index];
+        let own = record.get("Nodes").map_or(Ok(0), |list| names.admit(list))?;
+        let inherited: u64 = below[index].iter().map(|&child| sizes[child]).sum();
+        names.spend_on_set(inherited, name)?;
+        (places[index], sizes[index]) = (units.len(), (own + inherited).min(MAX_NODES as u64));
+        let below = below[index].iter().map(|&child| places[child]).collect();
+        units.push(Unit { nodes: record.get("Nodes").cloned(), below });
+    }
+    Ok(if units.is_empty() { Wiring::TreeUnknown } else { Wiring::Tree(units) })
+}
+
+/// For each switch, the indices of those that it lists.
+fn children(switches: &[(&Pair, &Record)], names: &mut Names) -> Result<Vec<Vec<usize>>> {
+    let mut indices = FxHashMap::default();
+    for (index, (name, _)) in switches.iter().enumerate() {
+        if indices.insert(name.value(), index).is_some() {
+            return Err(name.error(format!("the switch {} is defined twice", quoted(name.value()))));
+        }
+    }
+    let children_of = |(name, record): &(&Pair, &Record)| {
+        let Some(list) = record.get("Switches") else { return Ok(Vec::new()) };
+        if record.get("Nodes").is_some() {
+            return Err(name
+                .error("a switch has either Nodes or Switches")
+                .cure("give the nodes a leaf switch"));
+        }
+        names.admit(list)?;
+        let (mut children, mut unknown) = (Vec::new(), None);
+        each_host(list, |child| match indices.get(child) {
+            Some(&index) => children.push(index),
+            None => _ = unknown.get_or_insert_with(|| quoted(child)),
+        })?;
+        unknown.map_or(Ok(children), |child| Err(list.error(format!("no SwitchName line defines {child}"))))
+    };
+    switches.iter().map(children_of).collect()
+}
+
+/// An order in which each switch follows its children, or a switch for which there is none.
+fn bottom_up(children: &[Vec<usize>]) -> std::result::Result<Vec<usize>, usize> {
+    let mut parents = vec![Vec::new(); children.len()];
+    for (parent, below) in children.iter().enumerate() {
+        below.iter().for_each(|&child| parents[child].push(parent));
+    }
+    let mut waiting: Vec<usize> = children.iter().map(Vec::len).collect();
+    let mut order: Vec<usize> = (0..children.len()).filter(|&index| waiting[index] == 0).collect();
+    let mut next = 0;
+    while let Some(&child) = order.get(next) {
+        for &parent in &parents[child] {
+            waiting[parent] -= 1;
+            order.extend((waiting[parent] == 0).then_some(parent));
+        }
+        next += 1;
+    }
+    waiting.iter().position(|&left| left > 0).map_or(Ok(order), Err)
+}
