@@ -2,6 +2,7 @@
 //!
 //! A subcommand is a module with a clap `Arguments` and `run(Arguments, &mut Output) -> Outcome`.
 
+mod check;
 mod completions;
 mod options;
 mod output;
@@ -33,6 +34,8 @@ struct Cli {
 enum Command {
     /// Show when and where every pending job will start, and who is evicted for it
     Plan(plan::Arguments),
+    /// Find mistakes in slurm.conf, and settings that work against hetjobs
+    Check(check::Arguments),
     /// Write a completion script for a shell
     Completions(completions::Arguments),
 }
@@ -41,6 +44,7 @@ impl Command {
     fn run(self, out: &mut Output) -> Outcome {
         match self {
             Self::Plan(arguments) => plan::run(arguments, out),
+            Self::Check(arguments) => check::run(arguments, out),
             Self::Completions(arguments) => completions::run(arguments, out),
         }
     }

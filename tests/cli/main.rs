@@ -1,4 +1,5 @@
 //! Tests that run the `hetplan` binary as a user does. They are one binary to save link time.
 
+mod check;
 mod conventions;
 mod support;

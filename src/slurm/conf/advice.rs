@@ -3,13 +3,14 @@
 use super::Conf;
 use super::backfill::STICKY_TIMEOUT;
 use super::settings::plugin;
-use crate::model::{PreemptAction, PreemptRule};
+use crate::model::{PreemptAction, PreemptRule, Qos};
 use crate::problem::{Level, Problem};
 use crate::slurm::units::{format_duration, quoted};
 
-pub fn advice(conf: &Conf) -> impl Iterator<Item = Problem> {
-    let checks = [backfill_off, short_window, short_timeout, preemption_half_on, unmodelled, strays];
-    checks.into_iter().filter_map(|check| check(conf))
+pub fn advice(conf: &Conf, qos: &[Qos]) -> impl Iterator<Item = Problem> {
+    let of_backfill = [backfill_off(conf), short_window(conf), short_timeout(conf, qos)];
+    let others = [preemption_half_on(conf), idle_grace(conf), unmodelled(conf), strays(conf)];
+    of_backfill.into_iter().chain(others).flatten()
 }
 
 /// A warning at an option, or at the list that lacks it, or about the file.
@@ -47,19 +48,19 @@ fn short_window(conf: &Conf) -> Option<Problem> {
         .then(|| at_option(conf, "bf_window", cause).cure(format!("write bf_window={minutes}")))
 }
 
-fn short_timeout(conf: &Conf) -> Option<Problem> {
+fn short_timeout(conf: &Conf, qos: &[Qos]) -> Option<Problem> {
     let (settings, timeout) = (&conf.settings, conf.settings.backfill.sticky_timeout);
     if timeout == 0 {
         let cause = format!("{STICKY_TIMEOUT}=0 turns stickiness off, and `hetplan run` refuses to start");
         return Some(Problem { level: Level::Note, ..at_option(conf, STICKY_TIMEOUT, cause) });
     }
-    let (grace, unseen) = match settings.preemption.rule {
-        PreemptRule::None => return None,
-        PreemptRule::Qos => (0, ", plus the longest GraceTime of a QOS"),
-        PreemptRule::PartitionTier => {
-            (conf.layout.partitions.iter().map(|partition| partition.grace_time).max().unwrap_or(0), "")
-        }
+    let by_qos = settings.preemption.rule == PreemptRule::Qos;
+    let grace = match by_qos {
+        true => qos.iter().map(|qos| qos.grace_time).max(),
+        false => conf.layout.partitions.iter().map(|partition| partition.grace_time).max(),
     };
+    let unseen = if by_qos && grace.is_none() { ", plus the longest GraceTime of a QOS" } else { "" };
+    let grace = grace.unwrap_or(0);
     let (kill_wait, cycle) = (settings.kill_wait, settings.backfill.interval);
     let needed = grace + kill_wait + cycle;
     let cause = format!(
@@ -81,6 +82,13 @@ fn preemption_half_on(conf: &Conf) -> Option<Problem> {
         _ => return None,
     };
     Some(conf.problem_at(key, Level::Warning, format!("{key} has no effect while {cause}")).cure(cure))
+}
+
+fn idle_grace(conf: &Conf) -> Option<Problem> {
+    let partition = conf.layout.partitions.iter().find(|partition| partition.grace_time > 0)?;
+    let cause = format!("preempt/qos ignores the GraceTime of partition {}", quoted(&partition.name));
+    let problem = conf.problem_at("PreemptType", Level::Warning, cause).cure("set GraceTime on the QOS");
+    (conf.settings.preemption.rule == PreemptRule::Qos).then_some(problem)
 }
 
 fn unmodelled(conf: &Conf) -> Option<Problem> {

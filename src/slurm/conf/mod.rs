@@ -32,7 +32,7 @@ use self::record::Record;
 use self::topology::Wiring;
 use super::spelling::closest;
 use super::units::{self, quoted};
-use crate::model::{Cluster, Licence, Node, Settings, Topology};
+use crate::model::{Cluster, Licence, Node, Qos, Settings, Topology};
 use crate::problem::{Level, Place, Problem, Result};
 
 /// Where packages, a build from source and a configless node keep slurm.conf.
@@ -204,9 +204,9 @@ impl Conf {
         &self.findings.reported
     }
 
-    /// What only `check` shows.
-    pub fn advice(&self) -> Vec<Problem> {
-        let together = advice::advice(self).filter(|_| !self.findings.has_errors());
+    /// What only `check` shows. `qos` is the cluster's QOS table, if that is at hand.
+    pub fn advice(&self, qos: &[Qos]) -> Vec<Problem> {
+        let together = advice::advice(self, qos).filter(|_| !self.findings.has_errors());
         self.findings.advice.iter().cloned().chain(together).collect()
     }
 

@@ -23,8 +23,8 @@ pub fn partition<'a>(
 }
 
 pub fn build(name: &str, nodes: NodeSet, record: &Record, findings: &mut Findings) -> Result<Partition> {
-    let max_time = record.read("MaxTime", time_limit)?.flatten();
-    let default_time = record.read("DefaultTime", time_limit)?.flatten();
+    let max_time = record.read("MaxTime", units::time_limit)?.flatten();
+    let default_time = record.read("DefaultTime", units::time_limit)?.flatten();
     let exclusive = record.read("Exclusive", exclusive)?.unwrap_or(Exclusive::No);
     let sharing =
         record.either("OverSubscribe", "Shared").map(|pair| pair.read(oversubscribe)).transpose()?;
@@ -62,11 +62,6 @@ pub fn build(name: &str, nodes: NodeSet, record: &Record, findings: &mut Finding
         allowed_qos: access(record, "AllowQos", "DenyQos"),
         unmodelled: unmodelled.collect(),
     })
-}
-
-/// Slurm keeps a limit in minutes, rounded up.
-fn time_limit(text: &str) -> Parsed<Option<Seconds>> {
-    Ok(units::duration(text)?.map(|seconds| (seconds + 59) / 60 * 60))
 }
 
 fn starts_jobs(text: &str) -> Parsed<bool> {

@@ -4,6 +4,7 @@
 
 mod amount;
 mod constraint;
+mod dependency;
 mod gres;
 mod tasks;
 #[cfg(test)]
@@ -12,9 +13,10 @@ mod time;
 
 pub use amount::{count, licence_list, megabytes, tres};
 pub use constraint::constraint;
+pub use dependency::dependency;
 pub use gres::{gres_list, node_gres};
 pub use tasks::task_set;
-pub use time::{duration, format_duration};
+pub use time::{duration, format_duration, time_limit};
 
 use crate::model::{PreemptAction, PreemptMode};
 

@@ -1,5 +1,5 @@
 use super::*;
-use crate::model::{Constraint, Gres};
+use crate::model::{Constraint, DependsOn, Gres, JobId};
 
 #[test]
 fn every_form_of_duration_is_read_and_printed_back() {
@@ -132,4 +132,19 @@ fn array_tasks_come_out_ascending_and_once() {
     for text in ["", "5-1", "1-9:0", "1,", "1-3,5...", "4000001", "0-3000000,0-3000000"] {
         assert!(task_set(text).is_err(), "{text}");
     }
+}
+
+#[test]
+fn a_dependency_is_read_as_it_is_typed_and_as_it_is_shown() {
+    let [one, two] = [1, 2].map(JobId::from);
+    let typed = dependency("afternotok:1:2,singleton,2").unwrap();
+    let conditions =
+        [DependsOn::Failure(one), DependsOn::Failure(two), DependsOn::Singleton, DependsOn::End(two)];
+    assert_eq!((typed.any, &typed.conditions[..]), (false, &conditions[..]));
+    let shown = dependency("after:1+5(unfulfilled)?afterok:2_*(failed)").unwrap();
+    assert_eq!(
+        (shown.any, shown.conditions),
+        (true, vec![DependsOn::Start(one, 300), DependsOn::Impossible(two)])
+    );
+    assert!(["before:1", "afterok:", "afterok:1,2?3"].iter().all(|text| dependency(text).is_err()));
 }

@@ -36,6 +36,11 @@ pub fn duration(text: &str) -> Result<Option<Seconds>, String> {
     }
 }
 
+/// As `duration`, rounded up to the minutes in which Slurm keeps a limit.
+pub fn time_limit(text: &str) -> Result<Option<Seconds>, String> {
+    Ok(duration(text)?.map(|seconds| (seconds + 59) / 60 * 60))
+}
+
 /// Prints `[D-]HH:MM:SS`, as Slurm does. A negative length prints as zero.
 pub fn format_duration(length: Seconds) -> String {
     let length = length.max(0);

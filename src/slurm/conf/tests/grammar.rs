@@ -71,7 +71,7 @@ fn an_include_loop_is_shown_where_it_closes() {
 fn only_a_slip_that_changes_the_plan_is_shown_by_every_command() {
     let conf = inspect(&[("slurm.conf", "KilWait=5\nMailPorg=x")]);
     assert_one(conf.findings(), Level::Warning, "slurm.conf:1: [KilWait]", "did you mean KillWait?");
-    assert_one(&conf.advice(), Level::Warning, "slurm.conf:2: [MailPorg]", "did you mean MailProg?");
+    assert_one(&conf.advice(&[]), Level::Warning, "slurm.conf:2: [MailPorg]", "did you mean MailProg?");
 }
 
 #[test]
@@ -79,7 +79,7 @@ fn the_last_of_a_repeated_key_wins() {
     let conf =
         clean("SchedulerParameters=bf_window=5\nProlog=a\nProlog=b\nSchedulerParameters=bf_interval=7");
     assert_eq!((conf.settings().backfill.window, conf.settings().backfill.interval), (86_400, 7));
-    assert_one(&conf.advice(), Level::Warning, "slurm.conf:4", "slurm.conf:1 is dropped");
+    assert_one(&conf.advice(&[]), Level::Warning, "slurm.conf:4", "slurm.conf:1 is dropped");
 }
 
 #[test]

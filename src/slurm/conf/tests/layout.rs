@@ -107,7 +107,7 @@ fn a_tree_gathers_the_nodes_below_each_switch() {
     let Topology::Tree(switches) = conf.cluster().topology else { panic!() };
     let switches: Vec<_> = switches.iter().map(|switch| (switch.level, ids(&switch.nodes))).collect();
     assert_eq!(switches, [(0, vec![0, 1]), (0, vec![2, 3]), (1, vec![0, 1, 2, 3])]);
-    assert_one(&conf.advice(), Level::Note, "slurm.conf:1", "does not list \"n4\"");
+    assert_one(&conf.advice(&[]), Level::Note, "slurm.conf:1", "does not list \"n4\"");
     let looped = wired("tree", "SwitchName=a Switches=b\nSwitchName=b Switches=a");
     assert_one(looped.findings(), Level::Error, "topology.conf:1: [a]", "loop");
     assert_one(wired("tree", "SwitchName=a Switches=b").findings(), Level::Error, "topology.conf:1", "\"b\"");

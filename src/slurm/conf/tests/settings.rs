@@ -98,7 +98,7 @@ fn advice_is_kept_apart_from_findings() {
             "at least 160",
         ),
     ] {
-        assert_one(&clean(text).advice(), Level::Warning, &format!("slurm.conf:{start}"), words);
+        assert_one(&clean(text).advice(&[]), Level::Warning, &format!("slurm.conf:{start}"), words);
     }
 }
 
@@ -165,7 +165,7 @@ fn hetplan_conf_overrides_option_by_option() {
         (backfill.window, backfill.interval, backfill.resolution, backfill.busy_nodes),
         (60, 2, 7, false)
     );
-    assert_eq!((conf.findings(), conf.advice()), (&[][..], vec![]));
+    assert_eq!((conf.findings(), conf.advice(&[])), (&[][..], vec![]));
     assert_eq!((conf.own_keys().collect::<Vec<_>>(), conf.value("own")), (vec!["Own"], Some("yes")));
     assert_eq!(told(&conf.problem_at("Own", Level::Error, "no")), "hetplan.conf:4: [yes] no");
 }

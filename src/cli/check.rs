@@ -1,0 +1,45 @@
+//! `hetplan check`.
+
+use std::path::PathBuf;
+
+use super::options::{ConfOption, FormatOption};
+use super::output::{Failure, Outcome, Output};
+use crate::problem::{Level, Problem};
+use crate::report::check::Checked;
+use crate::slurm::conf::Conf;
+use crate::slurm::{self, Source};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    conf: ConfOption,
+
+    /// Take each QOS's GraceTime from this file, folder or -; may be repeated
+    #[arg(long = "snapshot", value_name = "PATH")]
+    snapshots: Vec<PathBuf>,
+
+    #[command(flatten)]
+    format: FormatOption,
+}
+
+pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
+    let missing = || Problem::error("found no slurm.conf").cure("name one with -f, or set SLURM_CONF");
+    let path = Conf::find(arguments.conf.file.as_deref()).ok_or_else(missing)?;
+    let conf = Conf::inspect(&path);
+    let mut findings = conf.findings().to_vec();
+    let has_errors = |findings: &[Problem]| findings.iter().any(|finding| finding.level == Level::Error);
+    let qos = if arguments.snapshots.is_empty() || has_errors(&findings) {
+        Vec::new()
+    } else {
+        let source = Source { conf: Some(path.clone()), snapshots: arguments.snapshots, ..Source::default() };
+        slurm::load(&source)?.cluster.qos
+    };
+    findings.extend(conf.advice(&qos));
+    let failed = has_errors(&findings);
+    let checked = Checked::new(&path, conf.cluster(), findings);
+    match arguments.format.json {
+        true => out.json(&checked.json())?,
+        false => checked.write(out, out.colour)?,
+    }
+    if failed { Err(Failure::Reported) } else { Ok(()) }
+}

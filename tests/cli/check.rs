@@ -1,0 +1,54 @@
+//! `hetplan check`.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::support::{Ran, Run, hetplan};
+
+/// Checks `slurm.conf` in a folder of these files.
+fn check(files: &[(&str, &str)], options: &[&str]) -> Ran {
+    let folder = tempfile::tempdir().unwrap();
+    files.iter().for_each(|(name, text)| fs::write(folder.path().join(name), text).unwrap());
+    hetplan(["check", "-f", "slurm.conf"]).args(options).current_dir(&folder).run()
+}
+
+#[test]
+fn the_sample_conf_is_clean() {
+    let text = hetplan(["check", "-f", "conf/slurm.conf"]).run().success();
+    assert_eq!(text, "conf/slurm.conf: 10 nodes, 80 CPUs, 16 GPUs, 3 partitions; no errors or warnings\n");
+    let partitions =
+        [("cpu", 6), ("gpu", 4), ("all", 10)].map(|(name, nodes)| json!({"name": name, "nodes": nodes}));
+    assert_eq!(
+        hetplan(["check", "--json"]).env("SLURM_CONF", "conf/slurm.conf").run().json(),
+        json!({"nodes": 10, "cpus": 80, "gpus": 16, "partitions": partitions, "findings": []})
+    );
+}
+
+#[test]
+fn warnings_show_their_lines_and_do_not_fail() {
+    let conf = "SelectType=select/cons_tres\nKillWait=30\nKillWait=90\nPreemptType=preempt/qos\nPreemptMode=CANCEL\n\
+                SchedulerParameters=bf_window=2d,bf_continue=0,\\\nbf_max_job_tset=900,bf_hetjob_sticky_preempt_timeout=60\n\
+                NodeName=n[1-4] CPUs=8\nPartitionName=p Nodes=ALL MaxTime=2-0\n";
+    insta::assert_snapshot!(check(&[("slurm.conf", conf)], &[]).success());
+}
+
+#[test]
+fn every_error_is_shown_and_the_status_is_1() {
+    let files = [
+        ("slurm.conf", "Include=parts.conf\nInclude nodes.conf\n"),
+        ("nodes.conf", "\nNodeName=a RealMemory=64G"),
+    ];
+    insta::assert_snapshot!(check(&files, &[]));
+    let ran = check(&files, &["--json"]);
+    let found: serde_json::Value = serde_json::from_str(&ran.stdout).unwrap();
+    let first = &found["findings"][0];
+    assert_eq!((ran.status, &first["level"]), (1, &json!("error")));
+    assert_eq!((&first["file"], &first["line"]), (&json!("nodes.conf"), &json!(2)));
+}
+
+#[test]
+fn a_missing_conf_is_an_error() {
+    let ran = check(&[], &[]);
+    assert!(ran.status == 1 && ran.stdout.contains("No such file"), "{ran}");
+}
