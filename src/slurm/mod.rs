@@ -3,6 +3,7 @@
 pub mod client;
 pub mod conf;
 mod load;
+pub mod sbatch;
 pub mod snapshot;
 mod spelling;
 pub mod units;

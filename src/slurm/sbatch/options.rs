@@ -1,0 +1,208 @@
+//! sbatch's options, read as `getopt_long` reads them.
+
+use std::sync::LazyLock;
+
+use crate::problem::{Place, Problem, Result};
+use crate::slurm::spelling::closest;
+use crate::slurm::units::quoted;
+
+// Each is `[LETTER/]NAME`, then `=` if it takes a value or `[=]` if it may.
+const MODELLED: &str = "A/account= a/array= b/begin= comment= C/constraint= contiguous cpus-per-gpu= \
+    c/cpus-per-task= deadline= d/dependency= x/exclude= exclusive[=] G/gpus= gpus-per-node= gpus-per-socket= \
+    gpus-per-task= gres= hint= H/hold J/job-name= kill-on-invalid-dep= L/licenses= mem= mem-per-cpu= \
+    mem-per-gpu= mincpus= nice[=] no-requeue w/nodelist= N/nodes= n/ntasks= ntasks-per-gpu= ntasks-per-node= \
+    s/oversubscribe p/partition= prefer= priority= q/qos= requeue[=] reservation= sockets-per-node= switches= \
+    tasks-per-node= threads-per-core= t/time= time-min= tmp= tres-per-task= uid= use-min-nodes";
+const UNMODELLED: &str = "batch= bb= bbf= cluster-constraint= M/clusters= consolidate-segments S/core-spec= \
+    cores-per-socket= extra= B/extra-node-info= gres-flags= mcs-label= network= F/nodefile= ntasks-per-core= \
+    ntasks-per-socket= O/overcommit reboot resources= resv-ports[=] segment= spread-job spread-segments \
+    thread-spec=";
+const INERT: &str = "acctg-freq= D/chdir= container= container-id= cpu-freq= delay-boot= m/distribution= \
+    e/error= export= export-file= get-user-env[=] gid= gpu-bind= gpu-freq= ignore-pbs i/input= mail-type= \
+    mail-user= mem-bind= mem-update= k/no-kill[=] oom-kill-step[=] open-mode= o/output= parsable power= \
+    profile= propagate[=] Q/quiet runtime= signal= stepmgr test-only tres-bind= v/verbose W/wait \
+    wait-all-nodes= wckey= wrap= x11[=]";
+
+/// The options that one component of a hetjob hands on to the next.
+const HANDED_ON: &str = "account array batch bbf begin cluster-constraint clusters comment deadline dependency \
+    exclude extra hold job-name kill-on-invalid-dep mcs-label mem nice no-requeue prefer priority qos reboot \
+    requeue reservation time time-min uid";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    Modelled,
+    /// It bears on where or when the job starts, in a way that hetplan does not follow.
+    Unmodelled,
+    Inert,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Takes {
+    Nothing,
+    Value,
+    /// Only when it is attached, as in `--nice=5`.
+    MaybeValue,
+}
+
+#[derive(Debug)]
+pub struct Spec {
+    pub name: &'static str,
+    pub effect: Effect,
+    letter: Option<char>,
+    takes: Takes,
+}
+
+static SPECS: LazyLock<Vec<Spec>> = LazyLock::new(|| {
+    let lists = [(MODELLED, Effect::Modelled), (UNMODELLED, Effect::Unmodelled), (INERT, Effect::Inert)];
+    lists
+        .into_iter()
+        .flat_map(|(list, effect)| list.split(' ').map(move |text| Spec::new(text, effect)))
+        .collect()
+});
+
+impl Spec {
+    fn new(text: &'static str, effect: Effect) -> Self {
+        let (letter, text) = text.split_once('/').unwrap_or(("", text));
+        let name = text.trim_end_matches(['[', '=', ']']);
+        let takes = match &text[name.len()..] {
+            "" => Takes::Nothing,
+            "=" => Takes::Value,
+            _ => Takes::MaybeValue,
+        };
+        Self { name, effect, letter: letter.chars().next(), takes }
+    }
+
+    pub fn is_handed_on(&self) -> bool {
+        HANDED_ON.split(' ').any(|name| name == self.name)
+    }
+}
+
+/// A word of a command line or of a directive.
+#[derive(Clone, Debug)]
+pub struct Word {
+    pub text: String,
+    pub place: std::rc::Rc<Place>,
+}
+
+impl Word {
+    pub fn error(&self, cause: impl Into<String>) -> Problem {
+        Problem { place: Some(Box::new((*self.place).clone())), ..Problem::error(cause) }
+    }
+}
+
+/// An option with its value, which is empty when it has none.
+#[derive(Clone, Debug)]
+pub struct Given {
+    pub spec: &'static Spec,
+    pub value: Word,
+}
+
+impl Given {
+    pub fn error(&self, cause: impl std::fmt::Display) -> Problem {
+        self.value.error(format!("--{}: {cause}", self.spec.name))
+    }
+}
+
+/// Takes options from the front of `words`, up to the first word that is none.
+pub fn take_options(words: &mut &[Word]) -> Result<Vec<Given>> {
+    let mut options = Vec::new();
+    while let Some(word) = words.first().filter(|word| word.text.len() > 1 && word.text.starts_with('-')) {
+        *words = &words[1..];
+        match word.text.strip_prefix("--") {
+            Some("") => break,
+            Some(long) => {
+                let (name, value) =
+                    long.split_once('=').map_or((long, None), |(name, value)| (name, Some(value)));
+                options.push(with_value(named(name, word)?, value, word, words)?);
+            }
+            None => take_letters(word, words, &mut options)?,
+        }
+    }
+    Ok(options)
+}
+
+/// Reads `-N2`, `-N 2` or `-HN2`.
+fn take_letters(word: &Word, words: &mut &[Word], options: &mut Vec<Given>) -> Result<()> {
+    let mut letters = word.text[1..].chars();
+    while let Some(letter) = letters.next() {
+        let unknown = || word.error(format!("sbatch has no option {}", quoted(&format!("-{letter}"))));
+        let spec = SPECS.iter().find(|spec| spec.letter == Some(letter)).ok_or_else(unknown)?;
+        let attached = Some(letters.as_str()).filter(|rest| spec.takes != Takes::Nothing && !rest.is_empty());
+        options.push(with_value(spec, attached, word, words)?);
+        if attached.is_some() {
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// The option of that name, or the only one that begins so.
+fn named(name: &str, word: &Word) -> Result<&'static Spec> {
+    let begin_so: Vec<_> = SPECS.iter().filter(|spec| spec.name.starts_with(name)).collect();
+    let shown = quoted(&format!("--{name}"));
+    match (begin_so.iter().find(|spec| spec.name == name), &begin_so[..]) {
+        (Some(spec), _) | (None, [spec]) => Ok(spec),
+        (None, []) => {
+            let cure = match closest(name, SPECS.iter().map(|spec| spec.name)) {
+                Some(meant) => format!("did you mean --{meant}?"),
+                None => "if a plugin of the site adds it, leave it out here".to_owned(),
+            };
+            Err(word.error(format!("sbatch has no option {shown}")).cure(cure))
+        }
+        (None, [one, other, ..]) => {
+            let cause = format!("{shown} could be --{} or --{}", one.name, other.name);
+            Err(word.error(cause).cure("spell it out"))
+        }
+    }
+}
+
+fn with_value(
+    spec: &'static Spec,
+    attached: Option<&str>,
+    word: &Word,
+    words: &mut &[Word],
+) -> Result<Given> {
+    let value = match (spec.takes, attached) {
+        (Takes::Nothing, Some(_)) => return Err(word.error(format!("--{} takes no value", spec.name))),
+        (Takes::Value, None) => words
+            .split_off_first()
+            .cloned()
+            .ok_or_else(|| word.error(format!("--{} needs a value", spec.name)))?,
+        (_, text) => Word { text: text.unwrap_or("").to_owned(), place: word.place.clone() },
+    };
+    Ok(Given { spec, value })
+}
+
+/// The options of one component. Of two for the same thing, the later wins.
+#[derive(Clone, Debug, Default)]
+pub struct Choices(pub Vec<Given>);
+
+impl Choices {
+    pub fn get(&self, name: &str) -> Option<&Given> {
+        self.last_of(&[name])
+    }
+
+    pub fn last_of(&self, names: &[&str]) -> Option<&Given> {
+        self.0.iter().rfind(|given| names.contains(&given.spec.name))
+    }
+
+    pub fn text(&self, name: &str) -> Option<&str> {
+        self.get(name).map(|given| given.value.text.as_str())
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.get(name).is_some()
+    }
+
+    pub fn read<T>(&self, name: &str, parse: impl FnOnce(&str) -> Parsed<T>) -> Result<Option<T>> {
+        self.get(name).map(|given| parse(&given.value.text).map_err(|cause| given.error(cause))).transpose()
+    }
+
+    /// Keeps one of each option.
+    pub fn add(&mut self, given: Given) {
+        self.0.retain(|earlier| earlier.spec.name != given.spec.name);
+        self.0.push(given);
+    }
+}
+
+pub type Parsed<T> = std::result::Result<T, String>;

@@ -1,0 +1,83 @@
+//! The `#SBATCH` lines of a batch script.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use super::options::{Given, Word, take_options};
+use crate::problem::{Place, Problem, Result};
+use crate::slurm::units::quoted;
+
+/// Slurm's own default `max_script_size`.
+const MAX_BYTES: u64 = 4 << 20;
+
+#[derive(Default)]
+pub struct Script {
+    /// The options of each component.
+    pub components: Vec<Vec<Given>>,
+    pub warnings: Vec<Problem>,
+}
+
+impl Script {
+    pub fn read(path: &Path) -> Result<Self> {
+        let mut bytes = Vec::new();
+        let read = File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
+        read.map_err(|error| Problem::io("read", path, &error))?;
+        if bytes.len() as u64 > MAX_BYTES {
+            let cause = format!("the script is larger than {} MiB", MAX_BYTES >> 20);
+            return Err(Problem::error(cause).in_file(path.display()));
+        }
+        Self::parse(&path.display().to_string(), &String::from_utf8_lossy(&bytes))
+    }
+
+    pub fn parse(file: &str, text: &str) -> Result<Self> {
+        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+        if !text.trim_start().starts_with('#') {
+            let problem = Problem::error("this is not a batch script").in_file(file).at_line(1);
+            return Err(problem.cure("a script is plain text that starts with #! and a shell"));
+        }
+        let (mut components, mut warnings) = (vec![Vec::new()], Vec::new());
+        let mut past_header = false;
+        for (line, number) in text.lines().zip(1..) {
+            past_header |= !line.trim().is_empty() && !line.trim_start().starts_with('#');
+            let Some(directive) = line.trim_start().strip_prefix("#SBATCH") else { continue };
+            let excerpt = (line.len() <= 4096).then(|| (line.to_owned(), 0..line.trim_end().len()));
+            let place = Place { file: file.to_owned(), line: Some(number), excerpt };
+            if past_header || !line.starts_with('#') {
+                let why = if past_header { "follows the first command" } else { "is indented" };
+                let warning = Problem::warning(format!("sbatch ignores an #SBATCH line that {why}"));
+                warnings
+                    .extend((warnings.len() < 10).then(|| Problem { place: Some(place.into()), ..warning }));
+                continue;
+            }
+            add_words(split(directive, place)?, &mut components);
+        }
+        let components = components.iter().map(|words| options_of(words)).collect::<Result<_>>()?;
+        Ok(Self { components, warnings })
+    }
+}
+
+/// Splits as a shell does, without running one.
+pub fn split(text: &str, place: Place) -> Result<Vec<Word>> {
+    let place = std::rc::Rc::new(place);
+    let word = |text| Word { text, place: place.clone() };
+    let texts = shlex::split(text).ok_or_else(|| word(String::new()).error("a quote is never closed"))?;
+    Ok(texts.into_iter().map(word).collect())
+}
+
+fn add_words(mut words: Vec<Word>, components: &mut Vec<Vec<Word>>) {
+    let separates =
+        |word: &Word| ["hetjob", "packjob"].iter().any(|name| word.text.eq_ignore_ascii_case(name));
+    if words.first().is_some_and(separates) {
+        components.push(words.split_off(1));
+    } else if let Some(last) = components.last_mut() {
+        last.append(&mut words);
+    }
+}
+
+fn options_of(mut words: &[Word]) -> Result<Vec<Given>> {
+    let options = take_options(&mut words)?;
+    let Some(stray) = words.first() else { return Ok(options) };
+    let error = stray.error(format!("{} is not an option", quoted(&stray.text)));
+    Err(error.cure("put no blank beside =, and part components with a line `#SBATCH hetjob`"))
+}

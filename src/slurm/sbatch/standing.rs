@@ -1,0 +1,100 @@
+//! A new job's account, QOS and priority. Slurm would look them up; a snapshot allows only a guess.
+
+use super::options::{Choices, Parsed};
+use crate::model::{Cluster, Component, JobState};
+use crate::problem::Result;
+use crate::slurm::units::quoted;
+
+/// The highest priority that Slurm gives.
+const TOP: u32 = u32::MAX - 1;
+/// What `--nice` means without a value.
+const PLAIN_NICE: i64 = 100;
+
+pub struct Standing {
+    pub account: String,
+    pub qos: String,
+    pub priority: u32,
+    /// Each guess with its ground, such as "account physics (that of the user's newest job)".
+    pub guesses: Vec<String>,
+}
+
+pub fn standing(choices: &Choices, user: &str, partitions: &[String], cluster: &Cluster) -> Result<Standing> {
+    let mut guesses = Vec::new();
+    let mut given_or = |name, label, guess: Option<(String, &str)>| match (choices.text(name), guess) {
+        (Some(given), _) => given.to_lowercase(),
+        (None, Some((guess, ground))) => {
+            guesses.push(format!("{label} {guess} ({ground})"));
+            guess
+        }
+        (None, None) => String::new(),
+    };
+    let account = given_or("account", "account", usual_account(user, cluster));
+    let qos = given_or("qos", "QOS", Some(usual_qos(user, &account, cluster)));
+    let priority = match choices.read("priority", priority)? {
+        Some(priority) => priority,
+        None => {
+            let (base, ground) = newcomers_priority(&qos, partitions, cluster);
+            let nice = choices.read("nice", nice)?.unwrap_or(0);
+            let less = if nice == 0 { "" } else { ", less --nice" };
+            let priority = (i64::from(base) - nice).clamp(1, TOP.into()) as u32;
+            guesses.push(format!("priority {priority} ({ground}{less})"));
+            priority
+        }
+    };
+    Ok(Standing { account, qos, priority, guesses })
+}
+
+fn usual_account(user: &str, cluster: &Cluster) -> Option<(String, &'static str)> {
+    let own = cluster.jobs.iter().filter(|job| job.user == user && !job.leader().account.is_empty());
+    let newest = own.max_by_key(|job| (job.submit_time, job.id));
+    let first = || cluster.associations.iter().find(|association| association.user.as_deref() == Some(user));
+    newest
+        .map(|job| (job.leader().account.clone(), "that of the user's newest job"))
+        .or_else(|| first().map(|association| (association.account.clone(), "the user's first")))
+}
+
+fn usual_qos(user: &str, account: &str, cluster: &Cluster) -> (String, &'static str) {
+    let mut associations = cluster.associations.iter();
+    let own = associations.find(|one| one.user.as_deref() == Some(user) && one.account == account);
+    match own.map_or(&[][..], |association| &association.qos) {
+        open @ [first, ..] if open.iter().all(|qos| qos != "normal") => (first.clone(), "the user's first"),
+        _ => ("normal".to_owned(), "Slurm's usual default"),
+    }
+}
+
+/// A new job has no age, so it ranks with the lowest of those that are most like it.
+fn newcomers_priority(qos: &str, partitions: &[String], cluster: &Cluster) -> (u32, &'static str) {
+    let lowest = |alike: &dyn Fn(&Component) -> bool| {
+        let components = cluster.jobs.iter().flat_map(|job| &job.components);
+        components.filter(|other| other.priority > 0 && alike(other)).map(|other| other.priority).min()
+    };
+    let waits = |other: &Component| other.state == JobState::Pending;
+    let shares = |other: &Component| other.partitions.iter().any(|name| partitions.contains(name));
+    let grounds: [(&dyn Fn(&Component) -> bool, _); 4] = [
+        (
+            &|other| waits(other) && other.qos == qos && shares(other),
+            "the lowest pending in its QOS and partition",
+        ),
+        (&|other| waits(other) && other.qos == qos, "the lowest pending in its QOS"),
+        (&|other| other.qos == qos, "the lowest in its QOS"),
+        (&waits, "the lowest pending"),
+    ];
+    let found = grounds.into_iter().find_map(|(alike, ground)| Some((lowest(alike)?, ground)));
+    found.unwrap_or((1, "there is no job to compare it with"))
+}
+
+fn priority(text: &str) -> Parsed<u32> {
+    match text.eq_ignore_ascii_case("TOP") {
+        true => Ok(TOP),
+        false => text.parse().map_err(|_| format!("{} is neither a whole number nor TOP", quoted(text))),
+    }
+}
+
+fn nice(text: &str) -> Parsed<i64> {
+    match text {
+        "" => Ok(PLAIN_NICE),
+        _ => {
+            text.parse::<i32>().map(i64::from).map_err(|_| format!("{} is not a whole number", quoted(text)))
+        }
+    }
+}
