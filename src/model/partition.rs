@@ -33,6 +33,8 @@ pub struct Partition {
     pub qos: Option<String>,
     pub accounts: Access,
     pub allowed_qos: Access,
+    /// `AllowGroups` or `RootOnly`, which Slurm checks when a job is submitted or moved.
+    pub restricted: bool,
     /// Settings that bear on planning but are not modelled, by name.
     pub unmodelled: Vec<String>,
 }
@@ -62,6 +64,7 @@ impl Default for Partition {
             qos: None,
             accounts: Access::All,
             allowed_qos: Access::All,
+            restricted: false,
             unmodelled: Vec::new(),
         }
     }

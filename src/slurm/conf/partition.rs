@@ -60,6 +60,8 @@ pub fn build(name: &str, nodes: NodeSet, record: &Record, findings: &mut Finding
         qos: record.value("QOS").filter(|name| !name.is_empty()).map(str::to_lowercase),
         accounts: access(record, "AllowAccounts", "DenyAccounts"),
         allowed_qos: access(record, "AllowQos", "DenyQos"),
+        restricted: record.flag("RootOnly")?
+            || record.value("AllowGroups").is_some_and(|groups| !groups.eq_ignore_ascii_case("all")),
         unmodelled: unmodelled.collect(),
     })
 }
