@@ -2,8 +2,11 @@
 //!
 //! A subcommand is a module with a clap `Arguments` and `run(Arguments, &mut Output) -> Outcome`.
 
+mod bundled;
 mod check;
 mod completions;
+mod example;
+mod man;
 mod options;
 mod output;
 mod plan;
@@ -36,6 +39,10 @@ enum Command {
     Plan(plan::Arguments),
     /// Find mistakes in slurm.conf, and settings that work against hetjobs
     Check(check::Arguments),
+    /// Plan a small built-in cluster, or write it out with the sample configurations
+    Example(example::Arguments),
+    /// Write the man pages into a folder
+    Man(man::Arguments),
     /// Write a completion script for a shell
     Completions(completions::Arguments),
 }
@@ -45,6 +52,8 @@ impl Command {
         match self {
             Self::Plan(arguments) => plan::run(arguments, out),
             Self::Check(arguments) => check::run(arguments, out),
+            Self::Example(arguments) => example::run(arguments, out),
+            Self::Man(arguments) => man::run(arguments, out),
             Self::Completions(arguments) => completions::run(arguments, out),
         }
     }

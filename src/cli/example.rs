@@ -1,0 +1,55 @@
+//! `hetplan example`.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use super::bundled::{self, CONF};
+use super::output::{Outcome, Output};
+use super::plan::cycle;
+use crate::model::Ledger;
+use crate::problem::{Problem, Result};
+use crate::report::plan::PlanView;
+use crate::slurm::{self, Source};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Write the example, sample configurations and scenarios into this folder instead
+    #[arg(value_name = "DIR")]
+    folder: Option<PathBuf>,
+}
+
+pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
+    if let Some(folder) = arguments.folder {
+        unpack(&folder)?;
+        return Ok(writeln!(out, "Now try: hetplan plan --snapshot {}", folder.join("example").display())?);
+    }
+    let scratch =
+        tempfile::tempdir().map_err(|error| Problem::io("write in", &std::env::temp_dir(), &error))?;
+    unpack(scratch.path())?;
+    let example = scratch.path().join("example");
+    // Naming the conf keeps this machine's own slurm.conf out of it.
+    let source =
+        Source { conf: Some(example.join("slurm.conf")), snapshots: vec![example], ..Source::default() };
+    let loaded = slurm::load(&source)?;
+    let (plan, _) = cycle(&loaded, &Ledger::default());
+    Ok(PlanView::new(&loaded.cluster, &plan, &|time| loaded.zone.format(time))
+        .write_table(out, out.colour)?)
+}
+
+/// Writes nothing if that would replace a file that differs, such as a site's own slurm.conf.
+fn unpack(folder: &Path) -> Result<()> {
+    let files = bundled::files_in(&CONF).into_iter().map(|file| (file, folder.join(file.path())));
+    let mut absent = Vec::new();
+    for (file, path) in files {
+        match std::fs::read(&path) {
+            Ok(contents) if contents == file.contents() => {}
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => absent.push((file, path)),
+            Err(error) => return Err(Problem::io("read", &path, &error)),
+            Ok(_) => {
+                let problem = Problem::error("this file would be overwritten").in_file(path.display());
+                return Err(problem.cure("name a folder that is new or empty"));
+            }
+        }
+    }
+    absent.iter().try_for_each(|(file, path)| bundled::write(file, path))
+}
