@@ -7,6 +7,7 @@ pub struct Settings {
     pub cluster_name: Option<String>,
     pub backfill: Backfill,
     pub preemption: Preemption,
+    pub priority: PriorityWeights,
     /// `select/linear`: every job takes whole nodes.
     pub whole_nodes: bool,
     pub consumable: Consumable,
@@ -36,6 +37,7 @@ impl Default for Settings {
             cluster_name: None,
             backfill: Backfill::default(),
             preemption: Preemption::default(),
+            priority: PriorityWeights::default(),
             whole_nodes: false,
             consumable: Consumable { unit: CpuUnit::Core, memory: true },
             least_loaded: false,
@@ -58,6 +60,8 @@ pub struct Backfill {
     /// False under `sched/builtin` or `bf_interval=-1`, where Slurm starts no hetjob.
     pub enabled: bool,
     pub interval: Seconds,
+    /// `sched_interval`, the period of Slurm's main pass. Only a replay uses it.
+    pub main_interval: Seconds,
     pub max_time: Seconds,
     pub window: Seconds,
     pub resolution: Seconds,
@@ -86,6 +90,7 @@ impl Default for Backfill {
         Self {
             enabled: true,
             interval: 30,
+            main_interval: 60,
             max_time: 30,
             window: 86_400,
             resolution: 60,
@@ -124,6 +129,21 @@ pub struct Preemption {
     pub youngest_first: bool,
     pub min_exempt_priority: Option<u32>,
     pub send_user_signal: bool,
+}
+
+/// What a replay ranks jobs by. A snapshot brings its own priorities.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PriorityWeights {
+    pub qos: u32,
+    pub age: u32,
+    pub max_age: Seconds,
+}
+
+/// By QOS first, then by age.
+impl Default for PriorityWeights {
+    fn default() -> Self {
+        Self { qos: 1_000_000, age: 1000, max_age: 7 * 86_400 }
+    }
 }
 
 /// `PreemptType`.

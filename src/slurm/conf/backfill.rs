@@ -24,6 +24,9 @@ pub fn backfill(options: &Options, findings: &mut Findings) -> Backfill {
     Backfill {
         enabled,
         interval,
+        main_interval: number("sched_interval", -1..=ANY)
+            .filter(|&period| period >= 0)
+            .unwrap_or(default.main_interval),
         max_time: number("bf_max_time", 1..=3600).unwrap_or(interval),
         window: number("bf_window", 1..=43_200).map_or(default.window, |minutes| minutes * 60),
         resolution: number("bf_resolution", 1..=3600).unwrap_or(default.resolution),

@@ -5,7 +5,7 @@ use super::findings::Findings;
 use super::line::Pair;
 use super::record::Record;
 use super::{Conf, keys};
-use crate::model::{Consumable, CpuUnit, PreemptRule, Preemption, Seconds, Settings};
+use crate::model::{Consumable, CpuUnit, PreemptRule, Preemption, PriorityWeights, Seconds, Settings};
 use crate::problem::Result;
 use crate::slurm::units;
 
@@ -27,6 +27,7 @@ pub fn settings(conf: &Conf, findings: &mut Findings) -> Result<Settings> {
         cluster_name: keys.value("ClusterName").map(str::to_lowercase),
         backfill,
         preemption: preemption(conf, findings)?,
+        priority: priority_weights(keys),
         whole_nodes,
         consumable: parameters.and_then(|pair| consumable(pair, findings)).unwrap_or(by_default),
         least_loaded: keys.lists("SelectTypeParameters", "CR_LLN"),
@@ -100,6 +101,19 @@ fn preemption(conf: &Conf, findings: &mut Findings) -> Result<Preemption> {
         send_user_signal: options.flag("send_user_signal")
             || keys.lists("SlurmctldParameters", "preempt_send_user_signal"),
     })
+}
+
+/// No plan depends on these, so a value that cannot be read counts as not given.
+fn priority_weights(keys: &Record) -> PriorityWeights {
+    let weight = |key| keys.value(key).and_then(|value| value.parse().ok());
+    let default = PriorityWeights::default();
+    let max_age = keys.value("PriorityMaxAge").and_then(|age| units::duration(age).ok()?);
+    let (qos, age) = match (weight("PriorityWeightQOS"), weight("PriorityWeightAge")) {
+        _ if plugin(keys, "PriorityType").as_deref() == Some("basic") => (0, 0),
+        (None, None) => (default.qos, default.age),
+        (qos, age) => (qos.unwrap_or(0), age.unwrap_or(0)),
+    };
+    PriorityWeights { qos, age, max_age: max_age.unwrap_or(default.max_age) }
 }
 
 /// `cred_expire`, for which a requeued job waits.

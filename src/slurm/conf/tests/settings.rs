@@ -19,6 +19,7 @@ fn every_backfill_option_is_read() {
          time_min_as_soft_limit,max_switch_wait=18,bf_hetjob_sticky_preempt_timeout=0,bf_hetjob_sticky_retry_delay=19",
     );
     let expected = Backfill {
+        main_interval: 60,
         enabled: true,
         interval: 7,
         max_time: 7,
