@@ -11,6 +11,7 @@ mod options;
 mod output;
 mod plan;
 mod planning;
+mod snapshot;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -43,6 +44,8 @@ enum Command {
     Example(example::Arguments),
     /// Write the man pages into a folder
     Man(man::Arguments),
+    /// Save the live cluster to a folder, to plan it later or elsewhere
+    Snapshot(snapshot::Arguments),
     /// Write a completion script for a shell
     Completions(completions::Arguments),
 }
@@ -54,6 +57,7 @@ impl Command {
             Self::Check(arguments) => check::run(arguments, out),
             Self::Example(arguments) => example::run(arguments, out),
             Self::Man(arguments) => man::run(arguments, out),
+            Self::Snapshot(arguments) => snapshot::run(arguments, out),
             Self::Completions(arguments) => completions::run(arguments, out),
         }
     }

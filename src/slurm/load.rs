@@ -1,11 +1,15 @@
 //! From a conf and a snapshot, or the live cluster, to one `Cluster`.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use super::Zone;
-use super::snapshot::Reply;
+use super::client::Client;
+use super::conf::Conf;
+use super::snapshot::{self, Document, Moment, Reply, Snapshot};
+use super::units::quoted;
 use crate::model::{Cluster, Time};
-use crate::problem::{Problem, Result};
+use crate::problem::{Level, Problem, Result};
 
 /// Where to read the cluster from.
 #[derive(Clone, Debug, Default)]
@@ -24,15 +28,121 @@ pub struct Loaded {
     pub cluster: Cluster,
     pub now: Time,
     pub zone: Zone,
+    /// The conf that was read, else the snapshot's own configuration.
+    pub conf: Option<Conf>,
     /// What was odd about the input. What was assumed is in `Cluster::notes`.
     pub warnings: Vec<Problem>,
 }
 
-pub fn load(_source: &Source) -> Result<Loaded> {
-    Err(Problem::error("the snapshot readers are not built yet"))
+pub fn wall_clock() -> Time {
+    chrono::Utc::now().timestamp()
 }
 
-/// Builds the cluster from replies taken at `now`. `source.snapshots` and `source.now` are not used.
-pub fn load_replies(source: &Source, _replies: &[Reply], _now: Time) -> Result<Loaded> {
-    load(source)
+pub fn load(source: &Source) -> Result<Loaded> {
+    let mut warnings = Vec::new();
+    let conf = read_conf(source)?;
+    if source.snapshots.is_empty() {
+        let replies = snapshot::capture(&Client::default(), false, &mut warnings)?;
+        return build(source, conf, replies.iter().map(|reply| (reply, true)), Some(wall_clock()), warnings);
+    }
+    let inputs = snapshot::read_paths(&source.snapshots)?;
+    build(source, conf, inputs.iter().map(|input| (&input.reply, input.named)), None, warnings)
+}
+
+/// Builds the cluster from replies taken at `now`, each of which must be whole. `source.snapshots`
+/// is not used.
+pub fn load_replies(source: &Source, replies: &[Reply], now: Time) -> Result<Loaded> {
+    build(source, read_conf(source)?, replies.iter().map(|reply| (reply, true)), Some(now), Vec::new())
+}
+
+fn read_conf(source: &Source) -> Result<Option<Conf>> {
+    Conf::find(source.conf.as_deref()).map(|path| Conf::read(&path)).transpose()
+}
+
+/// Each reply comes with whether it has to be part of a snapshot.
+fn build<'a>(
+    source: &Source,
+    conf: Option<Conf>,
+    replies: impl Iterator<Item = (&'a Reply, bool)>,
+    taken: Option<Time>,
+    mut warnings: Vec<Problem>,
+) -> Result<Loaded> {
+    let documents: Vec<_> = replies.map(|(reply, required)| (Document::new(reply), required)).collect();
+    let mut snapshot = Snapshot::default();
+    for (document, required) in &documents {
+        snapshot.add(document, *required, &mut warnings)?;
+    }
+    if !snapshot.describes_a_cluster() {
+        let problem = Problem::error("there is no snapshot here")
+            .cure("name the folder or the files that hold Slurm's output");
+        return Err(source.snapshots.iter().fold(problem, |problem, path| problem.in_file(path.display())));
+    }
+    let conf = choose_conf(source, conf, &snapshot, &mut warnings)?;
+    warnings.extend(conf.iter().flat_map(Conf::findings).cloned());
+
+    let (recorded, zone) = snapshot.recorded()?;
+    let zone = zone.unwrap_or_else(Zone::local);
+    let stated = recorded.or(taken).or_else(|| zone.parse(source.now.as_deref()?));
+    let nearby = if stated.is_none() { moment_beside(source) } else { None };
+    let moment = Moment { zone, stated, nearby, wall_clock: wall_clock() };
+    let (cluster, taken) = snapshot.assemble(conf.as_ref(), &moment, &mut warnings)?;
+    let now = source.now.as_deref().map_or(Ok(taken), |text| {
+        let problem = || Problem::error(format!("--now {} is not a time", quoted(text)));
+        let cure = "give Unix seconds, 2026-01-31T09:00:00 with or without an offset, or now+1hour";
+        zone.parse_from(taken, text).ok_or_else(|| problem().cure(cure))
+    })?;
+    Ok(Loaded { cluster, now, zone, conf, warnings })
+}
+
+/// The conf, else the snapshot's own configuration; then what a scenario and the user set.
+fn choose_conf(
+    source: &Source,
+    mut conf: Option<Conf>,
+    snapshot: &Snapshot,
+    warnings: &mut Vec<Problem>,
+) -> Result<Option<Conf>> {
+    if let Some(found) = &mut conf {
+        let names = found.settings().cluster_name.as_deref().zip(snapshot.setting("ClusterName"));
+        let is_renamed = names.is_some_and(|(ours, theirs)| !ours.eq_ignore_ascii_case(theirs));
+        // A conf that nobody named is this machine's, and the snapshot may come from anywhere.
+        if source.conf.is_none() && (is_renamed || has_other_nodes(found, snapshot)?) {
+            let cause = "not used, since the snapshot is of another cluster";
+            warnings.push(
+                found.problem_at("", Level::Note, cause).cure("name it with -f to use it all the same"),
+            );
+            conf = None;
+        } else {
+            if is_renamed {
+                warnings.push(found.problem_at(
+                    "ClusterName",
+                    Level::Warning,
+                    "the snapshot is of another cluster",
+                ));
+            }
+            snapshot.setting("SLURM_VERSION").into_iter().for_each(|version| found.set_version(version));
+        }
+    }
+    if conf.is_none() {
+        conf = snapshot.printed_conf()?;
+    }
+    snapshot.apply_settings(&mut conf)?;
+    source.overrides.iter().try_for_each(|assignment| conf.get_or_insert_default().set(assignment))?;
+    Ok(conf)
+}
+
+fn has_other_nodes(conf: &Conf, snapshot: &Snapshot) -> Result<bool> {
+    if snapshot.setting("SLURM_VERSION").is_some() {
+        return Ok(false);
+    }
+    let names: BTreeSet<_> = conf.cluster().nodes.into_iter().map(|node| node.name).collect();
+    Ok(!names.is_empty() && snapshot.has_other_nodes_than(|name| names.contains(name))?)
+}
+
+/// The moment in a file `now` one level up, where the text and JSON forms of a snapshot share it.
+fn moment_beside(source: &Source) -> Option<Time> {
+    let path = source.snapshots.first()?.join("../now");
+    let reply = path.is_file().then(|| snapshot::read_file(&path).ok())??;
+    let (document, mut beside) = (Document::new(&reply), Snapshot::default());
+    beside.add(&document, true, &mut Vec::new()).ok()?;
+    beside.recorded().ok()?.0
 }

@@ -100,11 +100,11 @@ impl Zone {
         (0..=LAST_MOMENT).contains(&readings.0).then_some(readings)
     }
 
-    /// Also reads `now`, `now-1hour` and `now+90`.
+    /// Also reads `now`, `now-1hour`, `now+90`, and `14:30` on the day of `now`.
     pub fn parse_from(&self, now: Time, text: &str) -> Option<Time> {
         match from_now(text) {
             Some(shift) => now.checked_add(shift).filter(|time| (0..=LAST_MOMENT).contains(time)),
-            None => self.parse(text),
+            None => self.parse(text).or_else(|| self.parse(&(self.format_as(now, "%Y-%m-%dT") + text))),
         }
     }
 

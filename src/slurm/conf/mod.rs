@@ -20,6 +20,7 @@ mod topology;
 
 use std::path::{Path, PathBuf};
 
+pub use keys::PARTITION as PARTITION_KEYS;
 pub use partition::partition;
 
 use self::files::Files;

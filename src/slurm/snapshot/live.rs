@@ -1,8 +1,12 @@
 //! The commands that describe a live cluster.
 
-use super::Reply;
-use crate::problem::{Problem, Result};
-use crate::slurm::client::{Client, CommandError};
+use super::{Document, Reply, Snapshot};
+use crate::problem::{Level, Problem, Result};
+use crate::slurm::client::{Client, CommandError, Failure};
+
+/// sacctmgr's own choice of columns leaves out the parent, and so the tree of accounts.
+const ASSOCIATION_COLUMNS: &str = "format=Cluster,Account,User,Partition,ParentName,QOS,GrpJobs,GrpTRES,MaxJobs,\
+    MaxTRES,MaxTRESPerNode,MaxWall,GrpWall,GrpTRESMins,GrpTRESRunMins,MaxTRESMins";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Query {
@@ -25,11 +29,13 @@ impl Query {
         match self {
             Self::Config => ("config.txt", "scontrol", &["show", "config"]),
             Self::Partitions => ("partitions.txt", "scontrol", &["-a", "show", "partition"]),
-            Self::Reservations => ("reservations.txt", "scontrol", &["show", "reservation"]),
+            Self::Reservations => ("reservations.txt", "scontrol", &["-d", "show", "reservation"]),
             Self::Licences => ("licenses.txt", "scontrol", &["show", "licenses"]),
             Self::Topology => ("topology.txt", "scontrol", &["show", "topology"]),
             Self::Qos => ("qos.txt", "sacctmgr", &["-P", "show", "qos"]),
-            Self::Associations => ("associations.txt", "sacctmgr", &["-P", "show", "assoc"]),
+            Self::Associations => {
+                ("associations.txt", "sacctmgr", &["-P", "show", "assoc", ASSOCIATION_COLUMNS])
+            }
             Self::Nodes => ("nodes.txt", "scontrol", &["-a", "-d", "show", "node"]),
             Self::JobsAsJson => ("jobs.json", "squeue", &["-a", "--states=all", "--json"]),
             Self::JobsAsText => ("jobs.txt", "scontrol", &["-a", "-d", "show", "job"]),
@@ -37,16 +43,86 @@ impl Query {
     }
 }
 
-/// Runs one command.
+/// Runs one command. Slurm has words for an empty list, so an empty reply is an error.
 pub fn ask(client: &Client, query: Query) -> std::result::Result<Reply, CommandError> {
     let (name, program, arguments) = query.command();
-    Ok(Reply { name: name.into(), bytes: client.run(program, arguments)? })
+    let bytes = client.run(program, arguments)?;
+    if bytes.trim_ascii().is_empty() {
+        let command = format!("{program} {}", arguments.join(" "));
+        return Err(CommandError { command, failure: Failure::Broken("the reply is empty".into()) });
+    }
+    Ok(Reply { name: name.into(), bytes })
 }
 
-/// Asks all that the cluster's configuration makes worth asking, the jobs last. With `only_json`,
-/// a cluster that cannot list its jobs as JSON is an error.
-pub fn capture(client: &Client, only_json: bool, _warnings: &mut Vec<Problem>) -> Result<Vec<Reply>> {
-    let jobs = if only_json { Query::JobsAsJson } else { Query::JobsAsText };
-    let queries = [Query::Config, Query::Partitions, Query::Reservations, Query::Qos, Query::Nodes, jobs];
-    queries.into_iter().map(|query| Ok(ask(client, query)?)).collect()
+/// Asks all that the cluster's configuration makes worth asking, the jobs last. When `strict`, the
+/// jobs come as JSON or not at all, and so does every table; else a table that cannot be had is
+/// a warning.
+pub fn capture(client: &Client, strict: bool, warnings: &mut Vec<Problem>) -> Result<Vec<Reply>> {
+    let config = ask(client, Query::Config).map_err(unreachable)?;
+    let site = Site::of(&config)?;
+    let mut replies = vec![config];
+    let tables = [
+        (Query::Qos, site.has_accounting),
+        (Query::Associations, site.has_accounting && site.enforces_associations),
+        (Query::Topology, site.has_tree || site.has_blocks),
+        (Query::Licences, true),
+        (Query::Partitions, true),
+        (Query::Reservations, true),
+    ];
+    for (query, _) in tables.into_iter().filter(|(_, is_wanted)| *is_wanted) {
+        match ask(client, query).map_err(Problem::from) {
+            Ok(reply) => replies.push(reply),
+            // The conf's reader knows what to do without a topology.
+            Err(problem) if strict && query != Query::Topology => return Err(problem),
+            Err(problem) => {
+                warnings.push(Problem { level: Level::Warning, ..problem }.cure("going on without it"))
+            }
+        }
+    }
+    replies.push(ask(client, Query::Nodes)?);
+    let json_loses_switches = site.is_22_05 && site.has_tree;
+    let as_json = (strict || !json_loses_switches).then(|| ask(client, Query::JobsAsJson));
+    replies.push(match as_json {
+        Some(Ok(reply)) => reply,
+        Some(Err(error)) if strict || matches!(error.failure, Failure::TimedOut(_)) => {
+            return Err(error.into());
+        }
+        // JSON is a build option.
+        _ => ask(client, Query::JobsAsText)?,
+    });
+    Ok(replies)
+}
+
+fn unreachable(error: CommandError) -> Problem {
+    let cure = match error.failure {
+        Failure::NotInstalled => {
+            "run this where Slurm's commands are, or name a saved snapshot with --snapshot"
+        }
+        _ => "check the controller with scontrol ping, or name a saved snapshot with --snapshot",
+    };
+    Problem::from(error).cure(cure)
+}
+
+/// What in a cluster's configuration decides the other commands.
+struct Site {
+    has_accounting: bool,
+    enforces_associations: bool,
+    has_tree: bool,
+    has_blocks: bool,
+    is_22_05: bool,
+}
+
+impl Site {
+    fn of(config: &Reply) -> Result<Self> {
+        let (document, mut snapshot) = (Document::new(config), Snapshot::default());
+        snapshot.add(&document, true, &mut Vec::new())?;
+        let has = |key, word| snapshot.setting(key).is_some_and(|value| value.contains(word));
+        Ok(Self {
+            has_accounting: has("AccountingStorageType", "slurmdbd"),
+            enforces_associations: has("AccountingStorageEnforce", "associations"),
+            has_tree: has("TopologyPlugin", "tree"),
+            has_blocks: has("TopologyPlugin", "block"),
+            is_22_05: has("SLURM_VERSION", "22.05"),
+        })
+    }
 }

@@ -1,0 +1,25 @@
+//! `hetplan snapshot`.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use super::output::{Outcome, Output, tell};
+use crate::slurm::client::Client;
+use crate::slurm::{Zone, snapshot, wall_clock};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A folder that is new or empty
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+}
+
+pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
+    let (folder, mut warnings) = (arguments.folder, Vec::new());
+    let replies = snapshot::capture(&Client::default(), false, &mut warnings)?;
+    let (now, zone) = (wall_clock(), Zone::local());
+    tell(&warnings);
+    snapshot::save(&folder, &replies, now, zone)?;
+    let (time, folder) = (zone.format(now), folder.display());
+    Ok(writeln!(out, "Saved the cluster as of {time}. To plan it: hetplan plan --snapshot {folder}")?)
+}

@@ -1,0 +1,129 @@
+//! What one job holds, as its record tells it.
+
+use super::node::{Directory, gres_of_tres};
+use super::record::{Detail, Record, count_ids, number};
+use super::request::{all_gres, tres_field};
+use crate::model::{Cluster, Component, Gres, JobState, Memory, NodeId, NodeSet, Resources, Share, Sharing};
+use crate::problem::Result;
+use crate::slurm::units::{self, quoted};
+
+/// What is on each of `nodes`, if the record says so for all of them.
+pub fn shares(
+    record: &Record,
+    nodes: &NodeSet,
+    job: &Component,
+    directory: &Directory,
+) -> Result<Option<Vec<Share>>> {
+    let mut shares = Vec::new();
+    let mut uncovered = nodes.clone();
+    for detail in &record.details {
+        let ids = count_ids(&detail.ids).filter(|ids| ids.max(&detail.cores).max(&detail.cpus) > &0);
+        let (held, gres) = (directory.set(&detail.nodes, |_| ()), units::gres_list(&detail.gres));
+        let (Some(ids), Ok(held), Ok(mut gres)) = (ids, held, gres) else {
+            let cause =
+                format!("{} needs its CPU_IDs; without them use NodeList or NumNodes", quoted(&detail.nodes));
+            return if record.is_written() { Err(record.error("Nodes", &cause)) } else { Ok(None) };
+        };
+        // Slurm forgets a job's devices as soon as it ends.
+        if job.state == JobState::Completing && gres.is_empty() {
+            gres.clone_from(&job.request.gres_per_node);
+        }
+        for id in held.iter().filter(|&id| uncovered.remove(id)) {
+            let cpus = cpus_on(id, ids, detail, directory);
+            let gres = of_node(&gres, &directory.nodes[id as usize].capacity);
+            add_share(&mut shares, id, Resources { cpus, memory_mb: detail.memory_mb, gres });
+        }
+    }
+    Ok(uncovered.is_empty().then_some(shares))
+}
+
+/// A job takes whole cores, whichever of their threads it uses.
+fn cpus_on(id: NodeId, thread_ids: u32, detail: &Detail, directory: &Directory) -> u32 {
+    let node = &directory.nodes[id as usize];
+    let threads = directory.reports[id as usize].threads_per_core.unwrap_or(node.cpus_per_core);
+    let cores = thread_ids.div_ceil(threads).max(detail.cores);
+    cores.saturating_mul(node.cpus_per_core).max(detail.cpus).min(node.capacity.cpus)
+}
+
+/// Those of `gres` that the node can run out of, with a type where the node has only one.
+fn of_node(gres: &[Gres], capacity: &Resources) -> Vec<Gres> {
+    let typed = gres.iter().filter_map(|held| {
+        let mut same_name = capacity.gres.iter().filter(|has| has.name == held.name);
+        let (first, second) = (same_name.next()?, same_name.next());
+        let kind = if second.is_none() { &first.kind } else { &held.kind };
+        Some(Gres { kind: kind.clone(), ..held.clone() })
+    });
+    typed.collect()
+}
+
+pub fn add_share(shares: &mut Vec<Share>, node: NodeId, each: Resources) {
+    match shares.iter_mut().rev().find(|share| share.each == each) {
+        Some(share) => _ = share.nodes.insert(node),
+        None => shares.push(Share { nodes: NodeSet::from([node]), each }),
+    }
+}
+
+/// What a job holds in all, where its record has no line for each node.
+pub struct Totals {
+    pub nodes: NodeSet,
+    /// `None` is every CPU and every GRES of those nodes.
+    pub cpus: Option<u64>,
+    pub memory: Size,
+    pub gres_on_each: Vec<Gres>,
+    pub gres_in_all: Vec<Gres>,
+    /// Slurm knows more than it printed.
+    pub is_guess: bool,
+}
+
+pub enum Size {
+    InAll(u64),
+    By(Memory),
+}
+
+impl Totals {
+    pub fn of(record: &Record, nodes: NodeSet, job: &Component, cluster: &Cluster) -> Result<Self> {
+        let (request, count) = (&job.request, nodes.len());
+        let tasks = request.tasks.map_or(count * u64::from(request.tasks_per_node.unwrap_or(1)), u64::from);
+        let asked = (tasks.saturating_mul(request.cpus_per_task.unwrap_or(1).into()))
+            .max(count * u64::from(request.min_cpus_per_node));
+        let shown = record.number::<u32>("NumCPUs").unwrap_or(None);
+        let shown = shown.or(tres_field(record, "AllocTRES", "cpu", number)?.flatten());
+        let is_whole = request.sharing == Sharing::WholeNodes || cluster.settings.whole_nodes;
+
+        let partition = job.partitions.first().and_then(|name| cluster.partition(name));
+        let default =
+            partition.and_then(|partition| partition.defaults.memory).or(cluster.settings.defaults.memory);
+        let list = if record.text("AllocTRES").is_some() { "AllocTRES" } else { "TRES" };
+        let memory = match (request.memory.or(default), tres_field(record, list, "mem", units::megabytes)?) {
+            (Some(each @ Memory::PerNode(1..)), _) => Size::By(each),
+            (_, Some(total)) => Size::InAll(total),
+            // Slurm leaves memory out of the list where it does not count it.
+            (_, None) if !record.is_written() && record.text(list).is_some() => Size::InAll(0),
+            (memory, None) => Size::By(memory.unwrap_or(Memory::PerNode(0))),
+        };
+
+        let times = |list: &[Gres], factor: u64| {
+            list.iter()
+                .map(|gres| Gres { count: gres.count.saturating_mul(factor), ..gres.clone() })
+                .collect::<Vec<_>>()
+        };
+        let mut gres_on_each = times(&request.gres_per_socket, request.sockets_per_node.unwrap_or(1).into());
+        gres_on_each.extend(request.gres_per_node.iter().cloned());
+        let mut gres_in_all = record.parse(list, gres_of_tres)?.unwrap_or_default();
+        // The list has only the GRES that accounting tracks, and only some of their types.
+        for asked in
+            times(&request.gres_per_task, tasks).into_iter().chain(request.gres_per_job.iter().cloned())
+        {
+            if gres_in_all.iter().all(|listed| listed.name != asked.name)
+                || asked.kind.is_some() && all_gres(request).count() == 1
+            {
+                gres_in_all.retain(|listed| listed.name != asked.name);
+                gres_in_all.push(asked);
+            }
+        }
+        gres_in_all.retain(|gres| gres_on_each.iter().all(|each| each.name != gres.name));
+        let cpus = (!is_whole).then(|| shown.map_or(asked, u64::from));
+        let is_guess = !record.is_written() && count > 1 && !is_whole && job.state != JobState::Completing;
+        Ok(Self { nodes, cpus, memory, gres_on_each, gres_in_all, is_guess })
+    }
+}

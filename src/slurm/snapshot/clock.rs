@@ -1,0 +1,68 @@
+//! Reads the times in a snapshot, and learns from them when it was taken.
+
+use super::record::Record;
+use crate::model::{Seconds, Time};
+use crate::problem::Result;
+use crate::slurm::Zone;
+use crate::slurm::units::quoted;
+
+pub struct Clock {
+    pub zone: Zone,
+    /// What `now` means in a file, once that is known.
+    pub now: Option<Time>,
+    /// The latest moment that the snapshot shows to have passed.
+    pub latest: Option<Time>,
+}
+
+impl Clock {
+    pub fn time(&self, record: &Record, key: &str) -> Result<Option<Time>> {
+        Ok(self.readings(record, key)?.map(|(first, _)| first))
+    }
+
+    /// Reads a time that has passed.
+    pub fn past(&mut self, record: &Record, key: &str) -> Result<Option<Time>> {
+        let time = self.time(record, key)?;
+        self.has_passed(time);
+        Ok(time)
+    }
+
+    pub fn has_passed(&mut self, time: Option<Time>) {
+        self.latest = self.latest.max(time);
+    }
+
+    /// `StartTime` and `EndTime`. In the hour that repeats when clocks go back, the readings that
+    /// lie `length` apart are meant; failing that, the longest stay is the safe one.
+    pub fn span(&self, record: &Record, length: Option<Seconds>) -> Result<(Option<Time>, Option<Time>)> {
+        let (starts, ends) = (self.readings(record, "StartTime")?, self.readings(record, "EndTime")?);
+        let exact = starts.zip(ends).zip(length).and_then(|((starts, ends), length)| {
+            let start = [starts.0, starts.1]
+                .into_iter()
+                .find(|start| [ends.0, ends.1].contains(&(start + length)))?;
+            Some((Some(start), Some(start + length)))
+        });
+        Ok(exact.unwrap_or((starts.map(|starts| starts.0), ends.map(|ends| ends.1))))
+    }
+
+    #[inline]
+    fn readings(&self, record: &Record, key: &str) -> Result<Option<(Time, Time)>> {
+        let readings = record.parse(key, |text| match self.zone.readings(text) {
+            Some(readings) => Ok(readings),
+            None => self.relative(text, record.is_written()).map(|time| (time, time)),
+        })?;
+        // JSON has 0 for a time that is not set.
+        Ok(readings.filter(|(first, _)| *first > 0))
+    }
+
+    #[cold]
+    fn relative(&self, text: &str, is_written: bool) -> std::result::Result<Time, String> {
+        if super::record::is_among(text, &["UNLIMITED", "INFINITE"]) {
+            return Ok(0);
+        }
+        self.now.and_then(|now| self.zone.parse_from(now, text)).ok_or_else(|| match is_written {
+            true => format!("{} is not a time such as 2026-01-31T09:00:00 or now-1hour", quoted(text)),
+            false => {
+                format!("{} is not a full date and time; print it without SLURM_TIME_FORMAT", quoted(text))
+            }
+        })
+    }
+}

@@ -1,0 +1,294 @@
+//! From one job record to a component, and to what it holds.
+
+use super::allocation::{self, Totals};
+use super::clock::Clock;
+use super::node::Directory;
+use super::record::{Record, before_bracket, count_ids, is_among};
+use super::remarks::Remarks;
+use super::request::{self, Gaps};
+use super::waiting;
+use crate::model::{
+    Cluster, Component, Job, JobId, JobState, Memory, NEVER, NodeSet, PreemptRule, Run, Seconds, Sharing,
+    TaskSet, Time, UNLIMITED_RUN,
+};
+use crate::problem::Result;
+use crate::slurm::units::{self, quoted};
+
+/// What a written hetjob component takes from the one before it, as sbatch would.
+pub const INHERITED: [&str; 12] = [
+    "JobName",
+    "UserId",
+    "Account",
+    "QOS",
+    "Priority",
+    "TimeLimit",
+    "SubmitTime",
+    "EligibleTime",
+    "StartTime",
+    "Restarts",
+    "Requeue",
+    "PreemptTime",
+];
+const DEFAULT_TIME_LIMIT: Seconds = 3600;
+
+/// One record: a job of one component, not yet joined with its siblings.
+pub struct Entry {
+    pub job: Job,
+    pub hetjob: Option<Membership>,
+    /// What it holds, where the record does not say how much is on each node.
+    pub totals: Option<Box<Totals>>,
+    /// The nodes of a finished job, and when it left them.
+    pub vacated: Option<Box<(NodeSet, Time)>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Membership {
+    pub leader: u32,
+    pub offset: u32,
+    /// How many components the hetjob has, where that is shown.
+    pub size: Option<u32>,
+}
+
+pub struct Reader<'a> {
+    /// Its settings and partitions.
+    pub cluster: &'a Cluster,
+    pub directory: &'a Directory,
+    pub clock: &'a mut Clock,
+    pub remarks: &'a mut Remarks,
+}
+
+impl Reader<'_> {
+    pub fn read(&mut self, record: &Record) -> Result<Entry> {
+        let mut gaps = Gaps::default();
+        let state = waiting::state(record, &mut gaps)?;
+        let nodes = match state {
+            JobState::Pending => NodeSet::new(),
+            JobState::Completed | JobState::Failed => {
+                record.parse("NodeList", |list| self.directory.set(list, |_| ()))?.unwrap_or_default()
+            }
+            _ => self.directory.field(record, "NodeList", self.remarks)?,
+        };
+        let (mut entry, number) = identify(record, state)?;
+        let mut component = self.component(record, state, nodes.len() as u32, &mut gaps)?;
+        component.number = number;
+        if record.is_written() {
+            self.apply_defaults(&mut component, record)?;
+        }
+        entry.job.submit_time = self.clock.past(record, "SubmitTime")?.unwrap_or(0);
+        self.clock.past(record, "LastSchedEval")?;
+        match state {
+            JobState::Pending => {
+                let Component { reason, priority, dependency, .. } = &component;
+                component.bar = waiting::bar(reason, *priority, dependency, &mut gaps);
+            }
+            JobState::Completed | JobState::Failed => {
+                let end = self.clock.time(record, "EndTime")?;
+                component.exited_at = end.filter(|_| record.lists("JobState", &["COMPLETED", "FAILED"]));
+                entry.vacated = end.map(|end| Box::new((nodes, end)));
+            }
+            _ => {
+                let mut run = self.run(record, &component)?;
+                match allocation::shares(record, &nodes, &component, self.directory)? {
+                    Some(shares) => run.allocation = shares,
+                    None => {
+                        entry.totals = Some(Box::new(Totals::of(record, nodes, &component, self.cluster)?))
+                    }
+                }
+                component.run = Some(run);
+            }
+        }
+        gaps.add(record.doubtful, "text that imitates Slurm's fields");
+        component.unmodelled = gaps.unmodelled;
+        entry.job.components = vec![component];
+        Ok(entry)
+    }
+
+    fn component(
+        &self,
+        record: &Record,
+        state: JobState,
+        nodes_held: u32,
+        gaps: &mut Gaps,
+    ) -> Result<Component> {
+        let batch = record.flag("BatchFlag")?.unwrap_or(true);
+        // Slurm lists them best first, and starts the job with the first that can.
+        gaps.add(record.list("QOS").nth(1).is_some(), "a list of QOS");
+        gaps.add(record.list("Reservation").nth(1).is_some(), "a list of reservations");
+        let kill_flags = ["KILL_INV_DEP", "KILL_INVALID_DEPENDENCY"];
+        Ok(Component {
+            state,
+            account: record.string("Account"),
+            qos: record.list("QOS").next().unwrap_or("").to_owned(),
+            partitions: record.list("Partition").map(str::to_owned).collect(),
+            priority: record.number("Priority")?.unwrap_or(1),
+            request: request::request(record, nodes_held, self.directory, gaps)?,
+            time_limit: self.time_limit(record)?,
+            time_min: record.duration("TimeMin")?.filter(|&length| length > 0),
+            deadline: self.clock.time(record, "Deadline")?,
+            eligible_time: self.clock.time(record, "EligibleTime")?,
+            dependency: gaps.parse(record, "Dependency", waiting::dependency)?.unwrap_or_default(),
+            dependency_text: record.string("Dependency"),
+            reservation: record.list("Reservation").next().map(str::to_owned),
+            reason: record.string("Reason"),
+            restarts: record.number("Restarts")?.unwrap_or(0),
+            requeueable: batch && record.flag("Requeue")?.unwrap_or(true),
+            batch,
+            dies_with_dependency: record.flag("KillOnInvalidDependent")? == Some(true)
+                || record.lists("Flags", &kill_flags),
+            comment: record.string("Comment"),
+            admin_comment: record.string("AdminComment"),
+            ..Component::default()
+        })
+    }
+
+    fn time_limit(&self, record: &Record) -> Result<Option<Seconds>> {
+        if record.text("TimeLimit").is_some_and(|text| is_among(text, &["Partition_Limit", "INVALID"])) {
+            return Ok(None);
+        }
+        let limit = record.parse("TimeLimit", units::duration)?;
+        // The model's `None` would take the partition's default or maximum, where it has one.
+        let has_limits = |name| {
+            let partition = self.cluster.partition(name);
+            partition.is_some_and(|partition| partition.default_time.or(partition.max_time).is_some())
+        };
+        Ok(match limit {
+            Some(None | Some(0)) => record.list("Partition").any(has_limits).then_some(UNLIMITED_RUN),
+            limit => limit.flatten(),
+        })
+    }
+
+    fn run(&mut self, record: &Record, component: &Component) -> Result<Run> {
+        let (start, end) = self.clock.span(record, component.time_limit)?;
+        let elapsed = record.duration("RunTime").unwrap_or(None);
+        let preempt_time = self.clock.past(record, "PreemptTime")?;
+        let start = match start.or(self.clock.now.map(|now| now - elapsed.unwrap_or(0))) {
+            Some(start) => start,
+            None if component.state == JobState::Completing => 0,
+            None => return Err(record.error("StartTime", "a running job needs one")),
+        };
+        // A requeued job that is cleaning up shows the start that it hopes for.
+        if component.state != JobState::Completing {
+            self.clock.has_passed(Some(start + elapsed.unwrap_or(0)));
+        }
+        let by_limit =
+            component.time_limit.filter(|&limit| limit != UNLIMITED_RUN).map(|limit| start + limit);
+        let end = match end {
+            // JSON shows a year for a job without a limit, as Slurm stores it.
+            Some(end) if by_limit.is_none() && end - start >= UNLIMITED_RUN => NEVER,
+            Some(end) => end,
+            None => {
+                let doomed = preempt_time.map(|time| time + self.grace_time(component));
+                by_limit.unwrap_or(NEVER).min(doomed.unwrap_or(NEVER))
+            }
+        };
+        Ok(Run { start, end, preempt_time, allocation: Vec::new() })
+    }
+
+    fn grace_time(&self, component: &Component) -> Seconds {
+        let of_partition =
+            || self.cluster.partition(component.partitions.first()?).map(|found| found.grace_time);
+        match self.cluster.settings.preemption.rule {
+            PreemptRule::PartitionTier => of_partition(),
+            _ => self.cluster.qos(&component.qos).map(|qos| qos.grace_time),
+        }
+        .unwrap_or(0)
+    }
+
+    /// The defaults of hetplan-snapshot(5), for what a person left out.
+    fn apply_defaults(&self, component: &mut Component, record: &Record) -> Result<()> {
+        if component.partitions.is_empty() {
+            let nodes =
+                record.parse("NodeList", |list| self.directory.set(list, |_| ()))?.unwrap_or_default();
+            let nodes = nodes | &component.request.required_nodes;
+            let holding =
+                self.cluster.partitions.iter().filter(|partition| nodes.is_subset(&partition.nodes));
+            let partition = holding.min_by_key(|partition| !partition.is_default);
+            component.partitions.extend(partition.map(|partition| partition.name.clone()));
+        }
+        if component.state == JobState::Running && record.text("NodeList").is_none() {
+            return Err(record.error("NodeList", "a running job needs one"));
+        }
+        if component.qos.is_empty() {
+            component.qos = "normal".into();
+        }
+        let partition = component.partitions.first().and_then(|name| self.cluster.partition(name));
+        if record.text("TimeLimit").is_none() {
+            let (start, end) = self.clock.span(record, None)?;
+            let shown = start.or(self.clock.now).zip(end).map(|(start, end)| (end - start).max(1));
+            let of_partition = partition.and_then(|partition| partition.default_time.or(partition.max_time));
+            component.time_limit = shown.or(of_partition).or(Some(DEFAULT_TIME_LIMIT));
+        }
+        let request = &mut component.request;
+        let has_size = request.tasks.or(request.tasks_per_node).or(request.cpus_per_task).is_some()
+            || ["MinCPUsNode", "OverSubscribe", "Exclusive"].iter().any(|key| record.text(key).is_some())
+            || request.memory.is_some()
+            || request::all_gres(request).next().is_some();
+        if !has_size {
+            request.sharing = Sharing::WholeNodes;
+        }
+        let mut defaults =
+            partition.map(|partition| partition.defaults).into_iter().chain([self.cluster.settings.defaults]);
+        if has_size
+            && !defaults.any(|defaults| defaults.memory.is_some() || defaults.memory_per_gpu.is_some())
+        {
+            request.memory.get_or_insert(Memory::PerCpu(0));
+        }
+        Ok(())
+    }
+}
+
+/// The parts of `42`, `42+1`, `55_3` or `55_[1-9]`.
+pub fn split_id(text: &str) -> (&str, Option<&str>, Option<&str>) {
+    match text.bytes().position(|byte| !byte.is_ascii_digit()).map(|at| text.split_at(at)) {
+        Some((id, rest)) if rest.starts_with('+') => (id, Some(&rest[1..]), None),
+        Some((id, rest)) if rest.starts_with('_') => (id, None, Some(&rest[1..])),
+        _ => (text, None, None),
+    }
+}
+
+/// An entry with its ids and names, and the record's own number.
+fn identify(record: &Record, state: JobState) -> Result<(Entry, u32)> {
+    let spelt = record.raw("JobId").unwrap_or("");
+    let (id, offset, tasks) = split_id(spelt);
+    let unreadable =
+        || record.error("JobId", &format!("{} is not a job id such as 42, 42+1 or 55_3", quoted(spelt)));
+    let digits = |text: &str| text.parse::<u32>().map_err(|_| unreadable());
+    let (id, offset) = (digits(id)?, offset.map(digits).transpose()?);
+    let number = id.checked_add(offset.unwrap_or(0)).filter(|&number| number > 0).ok_or_else(unreadable)?;
+    let hetjob = match (record.positive("HetJobId")?, offset) {
+        (Some(leader), _) => Some(Membership {
+            leader,
+            offset: record.number("HetJobOffset")?.unwrap_or(number.saturating_sub(leader)),
+            size: record.text("HetJobIdSet").and_then(count_ids),
+        }),
+        (None, offset) => offset.map(|offset| Membership { leader: id, offset, size: None }),
+    };
+    let mut job = Job {
+        id: JobId::from(number),
+        name: record.string("JobName"),
+        user: before_bracket(record.text("UserId").unwrap_or("user1")).to_owned(),
+        ..Job::default()
+    };
+    let listed = match tasks {
+        Some(tasks) => Some(task_list(tasks).map_err(|cause| record.error("JobId", &cause))?),
+        None => record.parse("ArrayTaskId", task_list)?,
+    };
+    if let Some((tasks, throttle)) = listed {
+        job.id.number = record.positive("ArrayJobId")?.unwrap_or(id);
+        job.throttle = record.positive("ArrayTaskThrottle")?.or(throttle);
+        let is_shared = state == JobState::Pending && tasks.iter().nth(1).is_some();
+        match is_shared {
+            true => job.pending_tasks = Some(tasks),
+            false => job.id.task = tasks.iter().next(),
+        }
+    }
+    Ok((Entry { job, hetjob, totals: None, vacated: None }, number))
+}
+
+/// Slurm cuts a long list short with `...`, perhaps in the middle of a number.
+fn task_list(text: &str) -> std::result::Result<(TaskSet, Option<u32>), String> {
+    match text.split_once("...") {
+        Some((start, _)) => units::task_set(start.rsplit_once(',').map_or(start, |(whole, _)| whole)),
+        None => units::task_set(text),
+    }
+}

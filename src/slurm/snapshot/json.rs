@@ -1,0 +1,298 @@
+//! Slurm's JSON, from data parser v0.0.38 on, put into scontrol's words.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::Deserialize;
+use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::chunk::{Chunk, Contents, Document, Kind, Layout};
+use super::json_keys::{self, Target};
+use super::outline::MAX_PREAMBLE;
+use super::record::{Detail, Record};
+use crate::problem::{Problem, Result};
+
+type Parsed<T> = serde_json::Result<T>;
+
+const LISTS: [(&str, Kind); 9] = [
+    ("jobs", Kind::Job),
+    ("nodes", Kind::Node),
+    ("partitions", Kind::Partition),
+    ("reservations", Kind::Reservation),
+    ("licenses", Kind::Licence),
+    ("qos", Kind::Qos),
+    ("QOS", Kind::Qos),
+    ("associations", Kind::Association),
+    ("Associations", Kind::Association),
+];
+
+/// The JSON in a document, below any pasted prompt.
+pub fn body(text: &str) -> Option<&str> {
+    let mut rest = text.trim_start();
+    for _ in 0..MAX_PREAMBLE {
+        if rest
+            .strip_prefix('{')
+            .is_some_and(|inside| inside.trim_start().starts_with('"') || inside.trim().is_empty())
+        {
+            return Some(rest);
+        }
+        let (line, later) = rest.split_once('\n')?;
+        // What follows a text record may be a user's.
+        if line.split(' ').next().is_some_and(|word| word.contains('=')) {
+            return None;
+        }
+        rest = later.trim_start();
+    }
+    None
+}
+
+/// Checks that each reply in `body` is whole, and cuts it into records.
+pub fn outline<'a>(document: &'a Document<'a>, body: &'a str) -> Result<Contents<'a>> {
+    let mut contents = Contents::default();
+    let mut rest = body;
+    while rest.starts_with('{') {
+        let mut replies = serde_json::Deserializer::from_str(rest).into_iter::<Members<&RawValue>>();
+        let Some(members) = replies.next() else { break };
+        let members = members.map_err(|error| broken(document, rest, &error))?.0;
+        let (reply, later) = rest.split_at(replies.byte_offset());
+        take_reply(&mut contents, document, reply, &members)?;
+        rest = later.trim_start();
+    }
+    Ok(contents)
+}
+
+fn take_reply<'a>(
+    contents: &mut Contents<'a>,
+    document: &'a Document<'a>,
+    reply: &'a str,
+    members: &[(Cow<str>, &'a RawValue)],
+) -> Result<()> {
+    let member = |name: &str| members.iter().find(|(key, _)| key == name).map(|(_, value)| value.get());
+    let chunk = |kind, text| Chunk { kind, layout: Layout::Json, text, document };
+    let unreadable = |text| move |error| broken(document, text, &error);
+    // Some tools save one record without the list around it.
+    let bare = [("job_id", Kind::Job), ("real_memory", Kind::Node)];
+    if let Some((_, kind)) = bare.into_iter().find(|(mark, _)| member(mark).is_some()) {
+        contents.push(chunk(kind, reply));
+        return Ok(());
+    }
+    if let Some(errors) = member("errors")
+        .filter(|_| member("meta").is_some() || LISTS.iter().any(|list| member(list.0).is_some()))
+    {
+        refuse_errors(document, errors)?;
+    }
+    for (list, kind) in LISTS.into_iter().filter_map(|(name, kind)| Some((member(name)?, kind))) {
+        let records: Vec<&RawValue> = serde_json::from_str(list).map_err(unreadable(list))?;
+        contents.list(kind);
+        contents.chunks.extend(records.into_iter().map(|record| chunk(kind, record.get())));
+    }
+    if let Some(time) = member("last_update") {
+        contents.printed_after = words(time).map_err(unreadable(time))?;
+    }
+    Ok(())
+}
+
+fn refuse_errors(document: &Document, list: &str) -> Result<()> {
+    let errors: Vec<serde_json::Value> = serde_json::from_str(list).unwrap_or_default();
+    let Some(error) = errors.first() else { return Ok(()) };
+    let said: Vec<_> = ["description", "error"].iter().filter_map(|key| error[key].as_str()).collect();
+    let cause = format!("Slurm answered with an error: {}", said.join(": "));
+    Err(document.point_at(&list[..1], Problem::error(cause).cure("take the snapshot again")))
+}
+
+/// Places a syntax error, whose position counts from the start of `text`.
+fn broken(document: &Document, text: &str, error: &serde_json::Error) -> Problem {
+    let line = text.lines().take(error.line().max(1)).last().unwrap_or(text);
+    let at = line.get(error.column().saturating_sub(1)..).unwrap_or(line);
+    let message = error.to_string();
+    let problem = match error.is_eof() {
+        true => Problem::error("the JSON is cut off").cure("take the snapshot again"),
+        false => {
+            Problem::error(format!("not Slurm's JSON: {}", message.split(" at line ").next().unwrap_or("")))
+                .cure("save the command's output unchanged")
+        }
+    };
+    document.point_at(at, problem)
+}
+
+pub fn fill(record: &mut Record) -> Result<()> {
+    let chunk = record.chunk;
+    let mut nested = Nested::default();
+    let walked = walk(record, &mut nested, &mut String::new(), chunk.text);
+    walked.and_then(|()| add_details(record, &nested)).map_err(|error| {
+        let message = error.to_string();
+        let cause = message.split(" at line ").next().unwrap_or("");
+        chunk.place(Problem::error(format!("this is not a record as Slurm prints it: {cause}")))
+    })?;
+    json_keys::finish(record);
+    Ok(())
+}
+
+/// The members that describe each node.
+#[derive(Default)]
+struct Nested<'a> {
+    allocation: Option<&'a str>,
+    gres: Option<&'a str>,
+}
+
+fn walk<'a>(
+    record: &mut Record<'a>,
+    nested: &mut Nested<'a>,
+    path: &mut String,
+    object: &'a str,
+) -> Parsed<()> {
+    let (targets, depth) = (json_keys::targets(record.chunk.kind), path.len());
+    for (key, value) in serde_json::from_str::<Members<&RawValue>>(object)?.0 {
+        path.truncate(depth);
+        path.push_str(&key);
+        let value = value.get();
+        let target = targets.get(path.as_str());
+        path.push('/');
+        match target {
+            _ if value.starts_with('{') && targets.contains_key(path.as_str()) => {
+                walk(record, nested, path, value)?
+            }
+            Some(Target::Field(key)) => words(value)?.into_iter().for_each(|words| record.set(key, words)),
+            Some(Target::Allocation) => nested.allocation = Some(value),
+            Some(Target::Gres) => nested.gres = Some(value),
+            Some(Target::Object) | None => {}
+        }
+    }
+    Ok(())
+}
+
+/// A value as scontrol would write it, or `None` if it is not set.
+fn words(value: &str) -> Parsed<Option<Cow<'_, str>>> {
+    let words = match value.as_bytes()[0] {
+        b'n' => None,
+        b'"' if value == "\"Infinity\"" => Some("UNLIMITED".into()),
+        b'"' => Some(serde_json::from_str::<Text>(value)?.0),
+        b'{' => serde_json::from_str::<Wrapped>(value)?.words(),
+        b'[' => {
+            let items: Vec<&RawValue> = serde_json::from_str(value)?;
+            let flat = items.into_iter().map(RawValue::get).filter(|item| !item.starts_with('['));
+            let items = flat.filter_map(|item| words(item).transpose()).collect::<Parsed<Vec<_>>>()?;
+            Some(items.join(",").into())
+        }
+        _ => Some(value.into()),
+    };
+    Ok(words.filter(|words| !words.is_empty()))
+}
+
+/// A number that may be unset or infinite, or an amount of one TRES.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Wrapped<'a> {
+    set: bool,
+    infinite: bool,
+    #[serde(borrow)]
+    number: Option<&'a RawValue>,
+    #[serde(rename = "type")]
+    class: Option<String>,
+    name: Option<String>,
+    count: i128,
+}
+
+impl<'a> Wrapped<'a> {
+    fn words(self) -> Option<Cow<'a, str>> {
+        match (self.class, self.name.filter(|name| !name.is_empty())) {
+            (Some(_), _) if self.count < 0 || self.count > i64::MAX.into() => None,
+            (Some(class), Some(name)) => Some(format!("{class}/{name}={}", self.count).into()),
+            (Some(class), None) => Some(format!("{class}={}", self.count).into()),
+            (None, _) if self.infinite => Some("UNLIMITED".into()),
+            (None, _) => self.number.filter(|_| self.set).map(|number| number.get().into()),
+        }
+    }
+}
+
+/// One node of a job's allocation in either of its shapes, or of a reservation of cores.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Held<'a> {
+    #[serde(borrow, alias = "nodename", alias = "node")]
+    name: Cow<'a, str>,
+    core: Cow<'a, str>,
+    memory_allocated: u64,
+    memory: Amount,
+    cpus: Amount,
+    sockets: Option<&'a RawValue>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Amount {
+    allocated: u64,
+    count: u32,
+}
+
+#[derive(Deserialize)]
+struct Socket<Cores> {
+    cores: Cores,
+}
+
+#[derive(Deserialize)]
+struct Core<'a> {
+    #[serde(borrow)]
+    status: &'a RawValue,
+}
+
+fn add_details<'a>(record: &mut Record<'a>, nested: &Nested<'a>) -> Parsed<()> {
+    let nodes: Option<Vec<Held>> = serde_json::from_str(nested.allocation.unwrap_or("null"))?;
+    let gres: Option<Vec<Text>> = serde_json::from_str(nested.gres.unwrap_or("null"))?;
+    let mut gres = gres.into_iter().flatten();
+    for held in nodes.into_iter().flatten() {
+        record.details.push(Detail {
+            cores: held.sockets.map_or(Ok(0), |sockets| allocated_cores(sockets.get()))?,
+            cpus: held.cpus.count,
+            memory_mb: held.memory_allocated.max(held.memory.allocated),
+            gres: gres.next().map_or("".into(), |text| text.0),
+            nodes: held.name,
+            ids: held.core,
+        });
+    }
+    Ok(())
+}
+
+/// Until v0.0.40 only allocated cores are listed, in objects; since then all are, in arrays.
+fn allocated_cores(sockets: &str) -> Parsed<u32> {
+    let count: usize = if sockets.starts_with('{') {
+        let sockets: BTreeMap<&str, Socket<Members<IgnoredAny>>> = serde_json::from_str(sockets)?;
+        sockets.values().map(|socket| socket.cores.0.len()).sum()
+    } else {
+        let sockets: Vec<Socket<Vec<Core>>> = serde_json::from_str(sockets)?;
+        let is_held =
+            |core: &&Core| ["\"ALLOCATED\"", "IN_USE"].iter().any(|word| core.status.get().contains(word));
+        sockets.iter().flat_map(|socket| &socket.cores).filter(is_held).count()
+    };
+    Ok(count as u32)
+}
+
+/// A string that is borrowed unless it has an escape.
+#[derive(Deserialize)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+/// An object's members in order.
+struct Members<'a, Value>(Vec<(Cow<'a, str>, Value)>);
+
+impl<'a, Value: Deserialize<'a>> Deserialize<'a> for Members<'a, Value> {
+    fn deserialize<D: Deserializer<'a>>(deserializer: D) -> std::result::Result<Self, D::Error> {
+        deserializer.deserialize_map(Self(Vec::new()))
+    }
+}
+
+impl<'a, Value: Deserialize<'a>> Visitor<'a> for Members<'a, Value> {
+    type Value = Self;
+
+    fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str("an object")
+    }
+
+    fn visit_map<Map: MapAccess<'a>>(mut self, mut map: Map) -> std::result::Result<Self, Map::Error> {
+        while let Some((Text(key), value)) = map.next_entry()? {
+            self.0.push((key, value));
+        }
+        Ok(self)
+    }
+}

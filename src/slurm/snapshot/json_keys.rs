@@ -1,0 +1,257 @@
+//! Which member of Slurm's JSON is which of scontrol's fields. Where a member has moved between
+//! releases, both places are listed. A field in lower case is not scontrol's: `finish` turns it
+//! into one that is.
+
+use std::sync::LazyLock;
+
+use rustc_hash::FxHashMap;
+
+use super::chunk::Kind;
+use super::record::{Record, is_among};
+
+pub enum Target {
+    Field(&'static str),
+    /// An object with members that we read. Its path ends in `/`.
+    Object,
+    /// A list of what is held on each node.
+    Allocation,
+    /// A list of the GRES held on each node.
+    Gres,
+}
+
+const JOB: &str = "job_id=JobId array_job_id=ArrayJobId array_task_id=ArrayTaskId array_task_string=ArrayTaskId \
+    array_max_tasks=ArrayTaskThrottle het_job_id=HetJobId het_job_offset=HetJobOffset \
+    het_job_id_set=HetJobIdSet name=JobName user_name=UserId user_id=uid priority=Priority account=Account \
+    qos=QOS job_state=JobState state_reason=Reason state_description=description dependency=Dependency \
+    requeue=Requeue restart_cnt=Restarts batch_flag=BatchFlag reboot=Reboot time_limit=TimeLimit \
+    time_minimum=TimeMin submit_time=SubmitTime eligible_time=EligibleTime start_time=StartTime \
+    end_time=EndTime deadline=Deadline preempt_time=PreemptTime last_sched_evaluation=LastSchedEval \
+    partition=Partition required_nodes=ReqNodeList excluded_nodes=ExcNodeList nodes=NodeList \
+    batch_features=BatchFeatures federation_origin=FedOrigin node_count=NumNodes max_nodes=MaxNodes \
+    job_size_str=sizes cpus=NumCPUs tasks=NumTasks cpus_per_task=CPUs/Task cores_per_socket=CoresPerSocket \
+    threads_per_core=ThreadsPerCore tres_req_str=ReqTRES tres_alloc_str=AllocTRES \
+    sockets_per_node=Socks/Node tasks_per_node=NtasksPerNode tasks_per_socket=NtasksPerSocket \
+    tasks_per_core=NtasksPerCore tasks_per_tres=NtasksPerTRES core_spec=CoreSpec thread_spec=ThreadSpec \
+    minimum_cpus_per_node=MinCPUsNode memory_per_node=MinMemoryNode memory_per_cpu=MinMemoryCPU \
+    minimum_tmp_disk_per_node=MinTmpDiskNode features=Features cluster_features=ClusterFeatures prefer=Prefer \
+    resv_name=Reservation shared=shared exclusive=Exclusive oversubscribe=OverSubscribe contiguous=Contiguous \
+    licenses=Licenses network=Network admin_comment=AdminComment comment=Comment segment_size=SegmentSize \
+    minimum_switches=Switches required_switches=Switches maximum_switch_wait_time=SwitchWait \
+    burst_buffer=BurstBuffer flags=Flags cpus_per_tres=CpusPerTres memory_per_tres=MemPerTres \
+    tres_per_job=TresPerJob tres_per_node=TresPerNode tres_per_socket=TresPerSocket tres_per_task=TresPerTask \
+    job_resources/allocated_nodes=[nodes] job_resources/nodes/allocation=[nodes] gres_detail=[gres]";
+
+const NODE: &str = "name=NodeName cpus=CPUTot effective_cpus=CPUEfctv alloc_cpus=CPUAlloc sockets=Sockets \
+    cores=CoresPerSocket threads=ThreadsPerCore specialized_cores=CoreSpecCount real_memory=RealMemory \
+    specialized_memory=MemSpecLimit alloc_memory=AllocMem temporary_disk=TmpDisk weight=Weight \
+    features=AvailableFeatures active_features=ActiveFeatures gres=Gres gres_used=GresUsed tres_used=AllocTRES \
+    state=State state_flags=StateFlags partitions=Partitions last_busy=LastBusyTime";
+
+const PARTITION: &str = "name=PartitionName nodes=Nodes nodes/configured=Nodes state=State \
+    partition/state=State flags=flags preemption_mode=modes preempt_mode=modes \
+    allowed_accounts=AllowAccounts accounts/allowed=AllowAccounts denied_accounts=DenyAccounts \
+    accounts/deny=DenyAccounts allowed_groups=AllowGroups groups/allowed=AllowGroups allowed_qos=AllowQos \
+    qos/allowed=AllowQos denied_qos=DenyQos qos/deny=DenyQos qos=QoS qos/assigned=QoS \
+    select_type=select default_memory_per_cpu=DefMemPerCPU default_memory_per_node=DefMemPerNode \
+    defaults/memory_per_cpu=default_memory defaults/partition_memory_per_cpu=DefMemPerCPU \
+    defaults/partition_memory_per_node=DefMemPerNode maximum_memory_per_cpu=MaxMemPerCPU \
+    maximum_memory_per_node=MaxMemPerNode maximums/memory_per_cpu=max_memory \
+    maximums/partition_memory_per_cpu=MaxMemPerCPU maximums/partition_memory_per_node=MaxMemPerNode \
+    default_time_limit=DefaultTime defaults/time=DefaultTime defaults/job=JobDefaults \
+    preemption_grace_time=GraceTime grace_time=GraceTime maximum_cpus_per_node=MaxCPUsPerNode \
+    maximums/cpus_per_node=MaxCPUsPerNode maximums/cpus_per_socket=MaxCPUsPerSocket \
+    maximum_nodes_per_job=MaxNodes maximums/nodes=MaxNodes minimums/nodes=MinNodes max_time_limit=MaxTime \
+    maximums/time=MaxTime over_time_limit=OverTimeLimit maximums/over_time_limit=OverTimeLimit \
+    priority_tier=PriorityTier priority/tier=PriorityTier maximums/shares=shares \
+    maximums/oversubscribe/jobs=shared_jobs maximums/oversubscribe/flags=shared_flags \
+    partition/oversubscribe=OverSubscribe partition/exclusive=Exclusive";
+
+const RESERVATION: &str = "name=ReservationName start_time=StartTime end_time=EndTime node_list=Nodes \
+    core_count=CoreCnt core_specializations=[nodes] flags=Flags tres=TRES users=Users groups=Groups \
+    accounts=Accounts licenses=Licenses";
+
+const LICENCE: &str = "LicenseName=LicenseName Total=Total Used=Used LastDeficit=LastDeficit Nodes=Nodes";
+
+const QOS: &str = "name=Name priority=Priority flags=Flags preempt/list=Preempt preempt/mode=PreemptMode \
+    preempt/exempt_time=PreemptExemptTime usage_threshold=UsageThres limits/grace_time=GraceTime \
+    limits/max/active_jobs/count=GrpJobs limits/max/tres/total=GrpTRES \
+    limits/max/jobs/active_jobs/per/user=MaxJobsPU limits/max/jobs/active_jobs/per/account=MaxJobsPA \
+    limits/max/tres/per/user=MaxTRESPU limits/max/tres/per/account=MaxTRESPA limits/max/tres/per/job=MaxTRES \
+    limits/max/tres/per/node=MaxTRESPerNode limits/min/tres/per/job=MinTRES \
+    limits/max/wall_clock/per/job=MaxWall limits/max/wall_clock/per/qos=GrpWall \
+    limits/max/tres/minutes/total=GrpTRESMins limits/max/tres/minutes/per/qos=GrpTRESRunMins \
+    limits/max/tres/minutes/per/job=MaxTRESMins limits/max/tres/minutes/per/account=MaxTRESRunMinsPA \
+    limits/max/tres/minutes/per/user=MaxTRESRunMinsPU";
+
+const ASSOCIATION: &str = "account=Account cluster=Cluster user=User partition=Partition \
+    parent_account=ParentName qos=QOS max/jobs/per/count=GrpJobs max/tres/total=GrpTRES \
+    max/jobs/active=MaxJobs max/tres/per/job=MaxTRES max/tres/per/node=MaxTRESPerNode \
+    max/jobs/per/wall_clock=MaxWall max/per/account/wall_clock=GrpWall max/tres/group/minutes=GrpTRESMins \
+    max/tres/group/active=GrpTRESRunMins max/tres/minutes/per/job=MaxTRESMins";
+
+/// What Slurm stores for "not set", which the older parsers let through.
+const UNSET: [&str; 4] = ["4294967294", "65534", "32766", "-2"];
+const ENDLESS: [&str; 3] = ["4294967295", "65535", "-1"];
+
+type Targets = FxHashMap<&'static str, Target>;
+
+pub fn targets(kind: Kind) -> &'static Targets {
+    static TABLES: [LazyLock<Targets>; 7] = [
+        LazyLock::new(|| index(JOB)),
+        LazyLock::new(|| index(NODE)),
+        LazyLock::new(|| {
+            let mut targets = index(PARTITION);
+            targets.insert("min nodes per job", Target::Field("MinNodes"));
+            targets
+        }),
+        LazyLock::new(|| index(RESERVATION)),
+        LazyLock::new(|| index(LICENCE)),
+        LazyLock::new(|| index(QOS)),
+        LazyLock::new(|| index(ASSOCIATION)),
+    ];
+    &TABLES[kind as usize]
+}
+
+fn index(table: &'static str) -> Targets {
+    let mut targets = Targets::default();
+    for (path, key) in table.split_ascii_whitespace().filter_map(|entry| entry.split_once('=')) {
+        targets.extend(path.match_indices('/').map(|(at, _)| (&path[..=at], Target::Object)));
+        let target = match key {
+            "[nodes]" => Target::Allocation,
+            "[gres]" => Target::Gres,
+            key => Target::Field(key),
+        };
+        targets.insert(path, target);
+    }
+    targets
+}
+
+/// Puts right what differs from scontrol by more than its name.
+pub fn finish(record: &mut Record) {
+    match record.chunk.kind {
+        Kind::Job => finish_job(record),
+        Kind::Partition => finish_partition(record),
+        Kind::Qos => finish_qos(record),
+        _ => {}
+    }
+}
+
+/// Removes a field, and returns what it held.
+fn take(record: &mut Record, key: &'static str) -> Option<String> {
+    let value = record.text(key)?.to_owned();
+    record.set(key, "");
+    Some(value)
+}
+
+fn drop_values(record: &mut Record, keys: &[&'static str], values: &[&str]) {
+    for key in keys {
+        if record.raw(key).is_some_and(|value| values.contains(&value)) {
+            record.set(key, "");
+        }
+    }
+}
+
+fn finish_job(record: &mut Record) {
+    if record.text("UserId").is_none() {
+        take(record, "uid").into_iter().for_each(|uid| record.set("UserId", uid));
+    }
+    if let Some(description) = take(record, "description") {
+        record.set("Reason", description.replace(char::is_whitespace, "_"));
+    }
+    if let Some(sizes) = take(record, "sizes") {
+        record.set("NumNodes", sizes);
+    }
+    // These two are null in v0.0.38 where they are unlimited.
+    record.add("TimeLimit", "UNLIMITED");
+    record.add("MinMemoryNode", "0");
+    drop_values(record, &["TimeLimit", "TimeMin", "NumTasks"], &UNSET[..1]);
+    drop_values(record, &["CoreSpec", "ThreadSpec", "CPUs/Task", "NtasksPerNode", "NtasksPerTRES"], &UNSET);
+    drop_values(record, &["NtasksPerTRES", "NtasksPerSocket", "NtasksPerCore"], &ENDLESS);
+    // Until v0.0.44 `shared` says it all, beside an `exclusive` and an `oversubscribe` that repeat it.
+    let is_worded = record.raw("OverSubscribe").is_some_and(|word| matches!(word, "NO" | "YES" | "OK"));
+    if !is_worded {
+        let word = match take(record, "shared").as_deref() {
+            None => "OK".into(),
+            Some("none") => "NO".into(),
+            Some("shared" | "oversubscribe") => "YES".into(),
+            Some(other) => other.to_owned(),
+        };
+        record.set("OverSubscribe", word);
+        record.set("Exclusive", "");
+    }
+}
+
+fn finish_partition(record: &mut Record) {
+    const PER_CPU: u64 = 1 << 63;
+    const FORCE: u32 = 0x8000;
+    let packed = [
+        ("default_memory", "DefMemPerCPU", "DefMemPerNode"),
+        ("max_memory", "MaxMemPerCPU", "MaxMemPerNode"),
+    ];
+    for (key, per_cpu, per_node) in packed {
+        if let Some(bits) = take(record, key).and_then(|value| value.parse::<i128>().ok()) {
+            let key = if bits as u64 & PER_CPU == 0 { per_node } else { per_cpu };
+            record.add(key, (bits as u64 & !PER_CPU).to_string());
+        }
+        drop_values(record, &[per_cpu, per_node], &["0"]);
+    }
+    for key in ["MaxNodes", "MaxTime", "MaxCPUsPerNode", "OverTimeLimit"] {
+        if record.raw(key).is_some_and(|value| ENDLESS.contains(&value)) {
+            record.set(key, "UNLIMITED");
+        }
+    }
+    drop_values(record, &["MaxCPUsPerSocket", "MaxCPUsPerNode"], &["0"]);
+
+    let forced = if take(record, "shared_flags").is_some() { FORCE } else { 0 };
+    let jobs =
+        take(record, "shared_jobs").and_then(|jobs| jobs.parse::<u32>().ok()).map(|jobs| jobs | forced);
+    match take(record, "shares").and_then(|shares| shares.parse().ok()).or(jobs) {
+        Some(0) => record.set("OverSubscribe", "EXCLUSIVE"),
+        Some(1) => record.set("OverSubscribe", "NO"),
+        Some(jobs) if jobs & FORCE == 0 => record.set("OverSubscribe", format!("YES:{jobs}")),
+        Some(jobs) => record.set("OverSubscribe", format!("FORCE:{}", jobs & !FORCE)),
+        None => {}
+    }
+    let flags = [
+        ("Default", &["default"][..]),
+        ("LLN", &["lln", "least_loaded_nodes"]),
+        ("ReqResv", &["req_resv", "reservation_required"]),
+        ("ExclusiveUser", &["exclusive_user"]),
+        ("RootOnly", &["root_only"]),
+    ];
+    for (key, words) in flags {
+        if record.lists("flags", words) {
+            record.set(key, "YES");
+        }
+    }
+    take(record, "flags");
+    if let Some(select) = take(record, "select") {
+        let words: Vec<_> = select.split(',').collect();
+        record.set("SelectTypeParameters", format!("CR_{}", words.join("_")));
+    }
+    // v0.0.38 says `disabled` and `cancel, requeue, suspend` alike for "as the cluster".
+    if let Some(modes) = take(record, "modes").filter(|modes| is_own_mode(modes)) {
+        record.set("PreemptMode", mode_words(&modes));
+    }
+}
+
+fn is_own_mode(modes: &str) -> bool {
+    let actions = modes.split(',').filter(|mode| is_among(mode, &["cancel", "requeue", "suspend"]));
+    modes != "disabled" && !modes.contains("CLUSTER_GLOBAL") && actions.count() <= 1
+}
+
+fn mode_words(modes: &str) -> String {
+    modes.to_ascii_uppercase().replace("DISABLED", "OFF").replace("GANG_SCHEDULE", "GANG")
+}
+
+fn finish_qos(record: &mut Record) {
+    if let Some(modes) = take(record, "PreemptMode") {
+        let modes = mode_words(&modes);
+        record
+            .set("PreemptMode", modes.split(',').filter(|mode| *mode != "OFF").collect::<Vec<_>>().join(","));
+    }
+    drop_values(record, &["PreemptExemptTime", "GraceTime"], &["UNLIMITED", UNSET[0], ENDLESS[0]]);
+    if let Some(seconds) = take(record, "PreemptExemptTime") {
+        record.set("PreemptExemptTime", format!("0:{seconds}"));
+    }
+}

@@ -1,0 +1,232 @@
+//! Nodes, and the directory that finds them by name.
+
+use rustc_hash::FxHashMap;
+
+use super::record::{Record, is_among};
+use super::remarks::Remarks;
+use crate::hostlist;
+use crate::model::{Gres, Node, NodeId, NodeSet, NodeState, Outage, Resources};
+use crate::problem::Result;
+use crate::slurm::units::{self, quoted};
+
+#[derive(Default)]
+pub struct Directory {
+    pub nodes: Vec<Node>,
+    /// Beside each of `nodes`.
+    pub reports: Vec<Report>,
+    ids: FxHashMap<String, NodeId>,
+    /// What `NodeName=DEFAULT` has said.
+    template: Node,
+    /// The nodes of each partition, as the nodes themselves tell it.
+    pub members: Vec<(String, NodeSet)>,
+}
+
+/// What a snapshot says of a node, beyond what the model keeps.
+#[derive(Clone, Default)]
+pub struct Report {
+    pub listed: bool,
+    /// What the controller counts as allocated.
+    pub allocated: Option<Resources>,
+    /// Hardware threads, which `CPU_IDs` lists even where Slurm counts cores as CPUs.
+    pub threads_per_core: Option<u32>,
+    /// Its state says that a reservation holds it now.
+    pub reserved: bool,
+}
+
+impl Directory {
+    pub fn new(nodes: Vec<Node>) -> Self {
+        let ids = nodes.iter().map(|node| node.name.clone()).zip(0..).collect();
+        Self { reports: vec![Report::default(); nodes.len()], nodes, ids, ..Self::default() }
+    }
+
+    pub fn id(&self, name: &str) -> Option<NodeId> {
+        self.ids.get(name).copied()
+    }
+
+    /// The nodes in a host list. `unknown` hears of each name that is none of ours.
+    pub fn set(&self, list: &str, mut unknown: impl FnMut(&str)) -> std::result::Result<NodeSet, String> {
+        let mut nodes = NodeSet::new();
+        if let Some(id) = self.id(list) {
+            nodes.insert(id);
+        } else if list.eq_ignore_ascii_case("ALL") {
+            nodes.insert_range(0..self.nodes.len() as NodeId);
+        } else {
+            let visit = |name: &str| match self.id(name) {
+                Some(id) => _ = nodes.try_push(id).is_ok() || nodes.insert(id),
+                None => unknown(name),
+            };
+            hostlist::for_each(list, visit).map_err(|error| error.to_string())?;
+        }
+        Ok(nodes)
+    }
+
+    /// The nodes in a field, with a note of those that are unknown.
+    pub fn field(&self, record: &Record, key: &str, remarks: &mut Remarks) -> Result<NodeSet> {
+        let unknown = |name: &str| remarks.about(UNKNOWN_NODES, name);
+        Ok(record.parse(key, |list| self.set(list, unknown))?.unwrap_or_default())
+    }
+
+    pub fn read(&mut self, record: &Record, remarks: &mut Remarks) -> Result<()> {
+        let list = record.text("NodeName").ok_or_else(|| record.error("NodeName", "the node has no name"))?;
+        if !record.is_written() {
+            return self.read_one(list, record, remarks);
+        }
+        if list.eq_ignore_ascii_case("DEFAULT") {
+            return describe(&mut self.template, &mut Report::default(), record);
+        }
+        let names = hostlist::expand(list).map_err(|error| record.error("NodeName", &error.to_string()))?;
+        if (self.nodes.len() + names.len()) as u64 > hostlist::MAX_HOSTS {
+            let cause = format!("this makes more than {} nodes", hostlist::MAX_HOSTS);
+            return Err(record.error("NodeName", &cause));
+        }
+        names.iter().try_for_each(|name| self.read_one(name, record, remarks))
+    }
+
+    /// Slurm's record replaces what was known of the node. A written one changes what it mentions.
+    fn read_one(&mut self, name: &str, record: &Record, remarks: &mut Remarks) -> Result<()> {
+        let id = self.id(name).unwrap_or_else(|| {
+            self.ids.insert(name.to_owned(), self.nodes.len() as NodeId);
+            self.nodes.push(Node { name: name.to_owned(), ..self.template.clone() });
+            self.reports.push(Report::default());
+            self.nodes.len() as NodeId - 1
+        });
+        let (node, report) = (&mut self.nodes[id as usize], &mut self.reports[id as usize]);
+        if !record.is_written() {
+            if report.listed {
+                remarks.about("Some nodes are listed twice, and the last record counts", name);
+            }
+            for key in ["CPUTot", "RealMemory", "State"] {
+                record
+                    .text(key)
+                    .ok_or_else(|| record.error(key, "it is missing, so the record is cut off"))?;
+            }
+            *node = Node { name: std::mem::take(&mut node.name), ..Node::default() };
+        }
+        report.listed = true;
+        describe(node, report, record)?;
+        for partition in record.list("Partitions") {
+            match self.members.iter_mut().find(|(name, _)| name == partition) {
+                Some((_, members)) => _ = members.insert(id),
+                None => self.members.push((partition.to_owned(), NodeSet::from([id]))),
+            }
+        }
+        Ok(())
+    }
+}
+
+pub const UNKNOWN_NODES: &str = "Some nodes are named but not described, so they are left out";
+
+fn describe(node: &mut Node, report: &mut Report, record: &Record) -> Result<()> {
+    describe_cpus(node, report, record)?;
+    if let Some(memory) = record.parse("RealMemory", units::megabytes)? {
+        let kept_back = record.parse("MemSpecLimit", units::megabytes)?.unwrap_or(0);
+        node.capacity.memory_mb = memory.saturating_sub(kept_back);
+    }
+    if let Some(gres) = record.parse("Gres", units::node_gres)? {
+        (node.capacity.gres, node.unconsumed_gres) = gres;
+    }
+    node.tmp_disk_mb = record.parse("TmpDisk", units::megabytes)?.unwrap_or(node.tmp_disk_mb);
+    node.weight = record.number("Weight")?.unwrap_or(node.weight);
+    let spellings = ["ActiveFeatures", "AvailableFeatures", "Features", "Feature"];
+    if let Some(key) = spellings.into_iter().find(|key| record.text(key).is_some()) {
+        node.features = record.list(key).map(str::to_owned).collect();
+    }
+    if record.text("State").is_some() {
+        (node.state, report.reserved) = state(record)?;
+    }
+    if let Some(cpus) = record.number("CPUAlloc")? {
+        let memory_mb = record.parse("AllocMem", units::megabytes)?.unwrap_or(0);
+        report.allocated = Some(Resources { cpus, memory_mb, gres: allocated_gres(node, record)? });
+    }
+    Ok(())
+}
+
+fn describe_cpus(node: &mut Node, report: &mut Report, record: &Record) -> Result<()> {
+    let (sockets, cores) = (record.positive("Sockets")?, record.positive("CoresPerSocket")?);
+    let threads = record.positive("ThreadsPerCore")?;
+    let all_cores = sockets.or(cores).map(|_| sockets.unwrap_or(1).saturating_mul(cores.unwrap_or(1)));
+    let by_hardware = all_cores.map(|cores| cores.saturating_mul(threads.unwrap_or(1)));
+    let Some(cpus) = record.positive("CPUTot")?.or(record.positive("CPUs")?).or(by_hardware) else {
+        return Ok(());
+    };
+    report.threads_per_core = threads;
+    node.cpus_per_core = if all_cores == Some(cpus) { 1 } else { threads.unwrap_or(1).min(cpus) };
+    node.sockets = sockets.unwrap_or((cpus / node.cpus_per_core / cores.unwrap_or(1)).max(1));
+    let kept_back = record.number::<u32>("CoreSpecCount")?.unwrap_or(0).saturating_mul(node.cpus_per_core);
+    node.capacity.cpus = record.positive("CPUEfctv")?.unwrap_or(cpus.saturating_sub(kept_back));
+    Ok(())
+}
+
+fn allocated_gres(node: &Node, record: &Record) -> Result<Vec<Gres>> {
+    if node.capacity.gres.is_empty() {
+        return Ok(Vec::new());
+    }
+    match record.parse("GresUsed", units::gres_list)? {
+        Some(gres) => Ok(gres),
+        None => Ok(record.parse("AllocTRES", gres_of_tres)?.unwrap_or_default()),
+    }
+}
+
+/// The GRES in a TRES list, where `gres/gpu=2,gres/gpu:a100=2` are the same two devices.
+pub fn gres_of_tres(list: &str) -> std::result::Result<Vec<Gres>, String> {
+    let items: Vec<_> = list.split(',').filter(|item| item.starts_with("gres/")).collect();
+    let mut all = units::gres_list(&items.join(","))?;
+    for index in 0..all.len() {
+        if all[index].kind.is_none() {
+            let typed = all.iter().filter(|other| other.name == all[index].name && other.kind.is_some());
+            all[index].count = all[index].count.saturating_sub(typed.map(|other| other.count).sum());
+        }
+    }
+    all.retain(|gres| gres.count > 0);
+    all.sort_by_key(|gres| gres.kind.is_none());
+    Ok(all)
+}
+
+/// A base state and flags, as scontrol and JSON spell them or as sinfo abbreviates them. Also
+/// says whether a reservation holds the node.
+fn state(record: &Record) -> Result<(NodeState, bool)> {
+    const MARKS: [(char, &str); 6] = [
+        ('*', "NOT_RESPONDING"),
+        ('~', "POWERED_DOWN"),
+        ('#', "POWERING_UP"),
+        ('%', "POWERING_DOWN"),
+        ('^', "REBOOT_ISSUED"),
+        ('$', "MAINTENANCE"),
+    ];
+    const HARMLESS: &str = "IDLE MIXED MIX ALLOCATED ALLOC UNKNOWN PLANNED BLOCKED CLOUD EXTERNAL DYNAMIC \
+        DYNAMIC_NORM DYNAMIC_FUTURE POWER_DOWN POWER_UP POWER_DOWN_ASAP POWER_DOWN_FORCE REBOOT_REQUESTED \
+        REBOOT_CANCELED RESUME UNDRAIN";
+    let (mut state, mut reserved, mut silent) = (NodeState::default(), false, false);
+    let mut bar = |outage| state.outage = Some(state.outage.map_or(outage, |other| other.min(outage)));
+    let spelt = record.list("State").chain(record.list("StateFlags")).flat_map(|words| words.split('+'));
+    for spelt in spelt.filter(|word| !word.is_empty()) {
+        let word = spelt.trim_end_matches(|mark: char| mark.is_ascii_punctuation());
+        let marked = MARKS.iter().filter(|(mark, _)| spelt[word.len()..].contains(*mark));
+        for word in marked.map(|(_, word)| *word).chain([word]) {
+            let is = |words: &[&str]| is_among(word, words);
+            match () {
+                () if HARMLESS.split_ascii_whitespace().any(|known| word.eq_ignore_ascii_case(known)) => {}
+                () if is(&["DOWN", "ERROR"]) => bar(Outage::Down),
+                () if is(&["DRAIN", "DRAINED", "DRAINING", "DRNG", "POWER_DRAIN"]) => bar(Outage::Drained),
+                () if is(&["FAIL", "FAILING", "INVALID_REG", "INVALID", "INVAL"]) => bar(Outage::Drained),
+                () if is(&["REBOOT", "REBOOT_ISSUED", "POWERING_DOWN"]) => bar(Outage::InTransition),
+                () if is(&["FUTURE"]) => bar(Outage::Absent),
+                () if is(&["NOT_RESPONDING", "NO_RESPOND"]) => silent = true,
+                () if is(&["COMPLETING", "COMP"]) => state.completing = true,
+                () if is(&["POWERED_DOWN", "POWERING_UP", "POWER"]) => state.powered_down = true,
+                () if is(&["RESERVED", "RESV", "MAINTENANCE", "MAINT"]) => reserved = true,
+                () if record.is_written() => {
+                    let cause = format!("{} is not a state such as IDLE, DOWN or MIXED+DRAIN", quoted(spelt));
+                    return Err(record.error("State", &cause));
+                }
+                // A flag of a later Slurm: the safe reading is that it takes no work.
+                () => bar(Outage::InTransition),
+            }
+        }
+    }
+    // A node that is off, or booting, is not expected to answer.
+    if silent && !state.powered_down {
+        state.outage = state.outage.or(Some(Outage::NotResponding));
+    }
+    Ok((state, reserved))
+}

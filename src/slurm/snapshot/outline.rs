@@ -1,0 +1,223 @@
+//! Recognises text by its content, and cuts it into records.
+
+use memchr::memmem;
+
+use super::chunk::{Chunk, Contents, Document, Kind, Layout};
+use super::record::is_among;
+use super::text::job_header;
+use crate::problem::{Problem, Result};
+
+/// How many lines of prompt and banner may precede the first record.
+pub const MAX_PREAMBLE: usize = 20;
+
+/// The key that begins each kind of record, and one that only Slurm would go on to print.
+const OPENERS: [(&str, Kind, &str); 13] = [
+    ("JobId", Kind::Job, ""),
+    ("NodeName", Kind::Node, "CPULoad="),
+    ("PartitionName", Kind::Partition, "TotalNodes="),
+    ("ReservationName", Kind::Reservation, "BurstBuffer="),
+    ("LicenseName", Kind::Licence, "Remote="),
+    ("QOS", Kind::Qos, "UsageRaw="),
+    ("Account", Kind::Association, "UsageRaw/"),
+    ("ClusterName", Kind::Association, "UsageRaw/"),
+    ("SwitchName", Kind::Switch, "Level="),
+    ("BlockName", Kind::Block, "BlockIndex="),
+    ("AggregatedBlock", Kind::Block, "BlockIndex="),
+    ("Now", Kind::Moment, "\0"),
+    ("TimeZone", Kind::Moment, "\0"),
+];
+
+/// How Slurm says that a list is empty.
+const EMPTY_LISTS: [(&str, Kind); 6] = [
+    ("No jobs in the system", Kind::Job),
+    ("No nodes in the system", Kind::Node),
+    ("No partitions in the system", Kind::Partition),
+    ("No reservations in the system", Kind::Reservation),
+    ("No licenses configured", Kind::Licence),
+    ("Current Association Manager state", Kind::Association),
+];
+
+/// What the lines that come next belong to.
+#[derive(Clone, Copy, PartialEq)]
+enum Section<'a> {
+    Records,
+    Config,
+    /// The plugins' settings at the end of `scontrol show config`.
+    PluginConfig,
+    Table(Kind, &'a str),
+}
+
+struct Outline<'a> {
+    document: &'a Document<'a>,
+    contents: Contents<'a>,
+    section: Section<'a>,
+    /// Slurm printed some of this, so a line that fits nowhere is a prompt or a user's text.
+    printed: bool,
+    skipped: usize,
+}
+
+/// Finds no list at all in a document that is something else.
+pub fn outline<'a>(document: &'a Document<'a>) -> Result<Contents<'a>> {
+    let contents = Contents::default();
+    let mut outline = Outline { document, contents, section: Section::Records, printed: false, skipped: 0 };
+    let mut rest: &str = &document.text;
+    if !rest.trim().is_empty() && rest.trim().bytes().all(|byte| byte.is_ascii_digit()) {
+        outline.push(Kind::Moment, Layout::Printed, rest.trim());
+        rest = "";
+    }
+    while !rest.is_empty() && outline.skipped <= MAX_PREAMBLE {
+        rest = &rest[outline.take(rest)?..];
+    }
+    Ok(outline.contents)
+}
+
+impl<'a> Outline<'a> {
+    fn push(&mut self, kind: Kind, layout: Layout<'a>, text: &'a str) {
+        self.printed |= layout == Layout::Printed;
+        self.contents.push(Chunk { kind, layout, text, document: self.document });
+    }
+
+    /// Takes a record or a line from the front of `rest`, and returns its length.
+    fn take(&mut self, rest: &'a str) -> Result<usize> {
+        let whole_line = first_line(rest);
+        let line = whole_line.trim();
+        if line.is_empty() || line.starts_with('#') {
+            return Ok(whole_line.len());
+        }
+        let Some(&(_, kind, mark)) = opener(line) else {
+            return self.take_line(line).map(|()| whole_line.len());
+        };
+        let mut length = record_length(rest);
+        let printed = match kind {
+            Kind::Job => job_header(&rest[..length]).is_some(),
+            _ => memmem::find(&rest.as_bytes()[..length], mark.as_bytes()).is_some(),
+        };
+        if printed && kind == Kind::Job && rest[..length].trim_end().len() > whole_line.len() {
+            length += spilt_length(&rest[..length], &rest[length..]);
+        } else if !printed && kind == Kind::Job {
+            length += broken_name_length(rest, length);
+        }
+        let printed = printed || (kind == Kind::Job && job_header(&rest[..length]).is_some());
+        self.section = Section::Records;
+        self.push(kind, if printed { Layout::Printed } else { Layout::Written }, rest[..length].trim());
+        Ok(length)
+    }
+
+    fn take_line(&mut self, line: &'a str) -> Result<()> {
+        if let Some(time) = after(line, "Configuration data as of ") {
+            (self.section, self.printed) = (Section::Config, true);
+            self.contents.printed_after = Some(time.into());
+            self.contents.list(Kind::Setting);
+        } else if let Some(&(_, kind)) = EMPTY_LISTS.iter().find(|(words, _)| after(line, words).is_some()) {
+            self.printed |= kind == Kind::Association;
+            self.contents.list(kind);
+        } else if let Some(kind) = table_kind(line) {
+            self.section = Section::Table(kind, line);
+            self.contents.list(kind);
+        } else if is_padded_table(line) {
+            let problem = Problem::error("sacctmgr cuts values short in this layout");
+            return Err(self.document.point_at(line, problem.cure("save the output of sacctmgr -P")));
+        } else {
+            return self.take_member(line);
+        }
+        Ok(())
+    }
+
+    fn take_member(&mut self, line: &'a str) -> Result<()> {
+        match self.section {
+            Section::Table(kind, header) if line.contains('|') => {
+                let columns = |row: &str| row.split('|').count();
+                if columns(line) != columns(header) {
+                    let cause = format!("this row has {} of {} columns", columns(line), columns(header));
+                    let problem = Problem::error(cause).cure("if the output was cut off, save it again");
+                    return Err(self.document.point_at(line, problem));
+                }
+                self.push(kind, Layout::Row(header), line);
+            }
+            Section::Config if line.ends_with(':') => self.section = Section::PluginConfig,
+            Section::Config if is_setting(line) => self.push(Kind::Setting, Layout::Printed, line),
+            _ if self.printed => {}
+            _ if is_setting(line) => self.push(Kind::Setting, Layout::Written, line),
+            _ if self.contents.lists.is_empty() => self.skipped += 1,
+            _ => self.contents.stray = self.contents.stray.or(Some(line)),
+        }
+        Ok(())
+    }
+}
+
+/// With its line feed.
+fn first_line(text: &str) -> &str {
+    memchr::memchr(b'\n', text.as_bytes()).map_or(text, |end| &text[..=end])
+}
+
+fn after<'a>(line: &'a str, prefix: &str) -> Option<&'a str> {
+    line.split_at_checked(prefix.len())
+        .filter(|(start, _)| start.eq_ignore_ascii_case(prefix))
+        .map(|cut| cut.1)
+}
+
+fn opener(line: &str) -> Option<&'static (&'static str, Kind, &'static str)> {
+    let opener =
+        OPENERS.iter().find(|(key, ..)| after(line, key).is_some_and(|rest| rest.starts_with('=')))?;
+    // On its own, ClusterName is a setting.
+    (opener.0 != "ClusterName" || line.contains(" Account=")).then_some(opener)
+}
+
+/// A record goes on while lines are blank or indented deeper than its first.
+fn record_length(text: &str) -> usize {
+    let bytes = text.as_bytes();
+    let depth = bytes.iter().take_while(|byte| matches!(byte, b' ' | b'\t')).count();
+    let ends_record = |line: &[u8]| {
+        let mut margin = line.iter().take(depth + 1);
+        margin.find(|byte| !matches!(byte, b' ' | b'\t')).is_some_and(|byte| !matches!(byte, b'\r' | b'\n'))
+    };
+    let mut starts = memchr::memchr_iter(b'\n', bytes).map(|end| end + 1);
+    starts.find(|&start| ends_record(&bytes[start..])).unwrap_or(text.len())
+}
+
+/// Slurm ends a job with a blank line. What comes before that, short of the next job, is the rest
+/// of a comment or path that holds a line feed.
+fn spilt_length(record: &str, rest: &str) -> usize {
+    let is_closed = |text: &str| text[text.trim_end().len()..].matches('\n').count() > 1;
+    let (mut last, mut length) = (record, 0);
+    while length < rest.len() && !is_closed(last) && after(rest[length..].trim_start(), "JobId=").is_none() {
+        last = &rest[length..length + record_length(&rest[length..])];
+        length += last.len();
+    }
+    length
+}
+
+/// What is missing from a printed job whose name holds a line feed: the lines up to its header.
+fn broken_name_length(text: &str, length: usize) -> usize {
+    /// Slurm takes no longer name.
+    const LONGEST_NAME: usize = 1024;
+    let mut end = length;
+    while end < text.len().min(length + LONGEST_NAME) && after(text[end..].trim_start(), "JobId=").is_none() {
+        let part = &text[end..end + record_length(&text[end..])];
+        end += part.len();
+        if job_header(part).is_some() {
+            return end - length;
+        }
+    }
+    0
+}
+
+fn is_setting(line: &str) -> bool {
+    let key = line.split_once('=').map_or("", |(key, _)| key.trim_end());
+    !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_[]".contains(&byte))
+}
+
+fn table_kind(line: &str) -> Option<Kind> {
+    let has = |names: &[&str]| line.split('|').any(|column| is_among(column.trim(), names));
+    let qos_columns = ["Priority", "GraceTime", "Preempt", "PreemptMode", "Flags", "GrpTRES", "MaxWall"];
+    match () {
+        () if !line.contains('|') || has(&["JobID", "JobIDRaw", "JobName"]) => None,
+        () if has(&["Account"]) && has(&["User"]) => Some(Kind::Association),
+        () => (has(&["Name"]) && has(&qos_columns)).then_some(Kind::Qos),
+    }
+}
+
+fn is_padded_table(line: &str) -> bool {
+    let starts = |columns: [&str; 3]| line.split_ascii_whitespace().take(3).eq(columns);
+    starts(["Name", "Priority", "GraceTime"]) || starts(["Cluster", "Account", "User"])
+}

@@ -1,0 +1,300 @@
+//! What a job asked for, recovered from fields in which Slurm also shows its own estimates.
+
+use super::node::{Directory, gres_of_tres};
+use super::record::{Record, is_among, number};
+use crate::model::{Bar, Gres, Memory, Request, Seconds, Sharing, SwitchLimit, UNLIMITED_RUN};
+use crate::problem::Result;
+use crate::slurm::units::{self, quoted};
+
+type Parsed<T> = std::result::Result<T, String>;
+
+/// What stands between a request and a plan that can be trusted.
+#[derive(Default)]
+pub struct Gaps {
+    pub unmodelled: Vec<String>,
+    pub bar: Option<Bar>,
+}
+
+impl Gaps {
+    /// Reads a field that the job's owner wrote. One that we cannot read bars that job alone, or
+    /// any user could keep the whole queue from being planned.
+    #[inline(always)]
+    pub fn parse<T>(
+        &mut self,
+        record: &Record,
+        key: &str,
+        read: impl FnOnce(&str) -> Parsed<T>,
+    ) -> Result<Option<T>> {
+        let Some(text) = record.text(key) else { return Ok(None) };
+        match read(text) {
+            Ok(value) => Ok(Some(value)),
+            Err(cause) if record.is_written() => Err(record.error(key, &cause)),
+            Err(_) => {
+                self.unmodelled.push(format!("{key}={}", quoted(text)));
+                self.bar = Some(Bar::Unknown(format!("Unreadable{key}")));
+                Ok(None)
+            }
+        }
+    }
+
+    pub fn add(&mut self, present: bool, name: &str) {
+        if present {
+            self.unmodelled.push(name.to_owned());
+        }
+    }
+}
+
+/// A job that has started shows the nodes that it got, in `nodes_held`, not those it asked for.
+pub fn request(record: &Record, nodes_held: u32, directory: &Directory, gaps: &mut Gaps) -> Result<Request> {
+    let mut request = Request {
+        min_cpus_per_node: record.positive("MinCPUsNode")?.unwrap_or(1),
+        tmp_disk_mb: record.parse("MinTmpDiskNode", units::megabytes)?.unwrap_or(0),
+        sockets_per_node: record.positive("Socks/Node")?,
+        constraint: gaps.parse(record, "Features", units::constraint)?.flatten(),
+        prefer: gaps.parse(record, "Prefer", units::constraint)?.flatten(),
+        contiguous: record.flag("Contiguous")?.unwrap_or(false),
+        use_min_nodes: record.lists("Flags", &["USE_MIN_NODES", "PREFER_MINIMUM_NODE_COUNT"]),
+        switches: switches(record)?,
+        sharing: sharing(record, gaps)?,
+        ..Request::default()
+    };
+    named_nodes(&mut request, record, directory, gaps)?;
+    gres(&mut request, record, gaps)?;
+    node_count(&mut request, record, nodes_held, gaps)?;
+    request.memory = memory(record, request.min_nodes, gaps)?;
+    layout(&mut request, record, gaps)?;
+    tasks(&mut request, record, nodes_held > 0)?;
+    // `a|b` is either licence.
+    gaps.add(record.text("Licenses").is_some_and(|list| list.contains('|')), "a choice of licences");
+    let first_choice = |list: &str| units::licence_list(list.split('|').next().unwrap_or(list));
+    request.licences = gaps.parse(record, "Licenses", first_choice)?.unwrap_or_default();
+    other_gaps(record, &request, gaps)?;
+    Ok(request)
+}
+
+/// One amount in a TRES list.
+pub fn tres_item<'a>(list: &'a str, name: &str) -> Option<&'a str> {
+    list.split(',').find_map(|item| item.strip_prefix(name)?.strip_prefix('='))
+}
+
+/// One amount in the list `key`, or in `TRES`, which before 23.02 serves for both lists.
+pub fn tres_field<T>(
+    record: &Record,
+    key: &str,
+    name: &str,
+    read: impl FnOnce(&str) -> Parsed<T>,
+) -> Result<Option<T>> {
+    let key = if record.text(key).is_some() { key } else { "TRES" };
+    Ok(record.parse(key, |list| tres_item(list, name).map(read).transpose())?.flatten())
+}
+
+fn named_nodes(request: &mut Request, record: &Record, directory: &Directory, gaps: &mut Gaps) -> Result<()> {
+    let mut missing = false;
+    let required = gaps.parse(record, "ReqNodeList", |list| directory.set(list, |_| missing = true))?;
+    request.required_nodes = required.unwrap_or_default();
+    if missing {
+        gaps.bar = Some(Bar::Unknown("ReqNodeNotAvail".into()));
+    }
+    let excluded = gaps.parse(record, "ExcNodeList", |list| directory.set(list, |_| ()))?;
+    request.excluded_nodes = excluded.unwrap_or_default();
+    Ok(())
+}
+
+fn gres(request: &mut Request, record: &Record, gaps: &mut Gaps) -> Result<()> {
+    let mut list = |key| gaps.parse(record, key, units::gres_list).map(Option::unwrap_or_default);
+    request.gres_per_node = list("TresPerNode")?;
+    request.gres_per_task = list("TresPerTask")?;
+    request.gres_per_socket = list("TresPerSocket")?;
+    request.gres_per_job = list("TresPerJob")?;
+    if record.is_written() && all_gres(request).next().is_none() {
+        let key = if record.text("ReqTRES").is_some() { "ReqTRES" } else { "TRES" };
+        request.gres_per_job = record.parse(key, gres_of_tres)?.unwrap_or_default();
+    }
+    request.cpus_per_gpu = per_gpu(record, "CpusPerTres", gaps)?.and_then(|cpus| cpus.try_into().ok());
+    Ok(())
+}
+
+pub fn all_gres(request: &Request) -> impl Iterator<Item = &Gres> {
+    let lists =
+        [&request.gres_per_node, &request.gres_per_task, &request.gres_per_socket, &request.gres_per_job];
+    lists.into_iter().flatten()
+}
+
+/// The number in `gres/gpu:3`.
+fn per_gpu(record: &Record, key: &str, gaps: &mut Gaps) -> Result<Option<u64>> {
+    let list = gaps.parse(record, key, units::gres_list)?.unwrap_or_default();
+    gaps.add(list.iter().any(|gres| gres.name != "gpu"), key);
+    Ok(list.iter().find(|gres| gres.name == "gpu").map(|gres| gres.count))
+}
+
+fn memory(record: &Record, nodes: u32, gaps: &mut Gaps) -> Result<Option<Memory>> {
+    // 22.05 shows the default per CPU beside the amount per GPU that replaces it.
+    if let Some(size) = per_gpu(record, "MemPerTres", gaps)? {
+        return Ok(Some(Memory::PerGpu(size)));
+    }
+    Ok(match record.parse("MinMemoryCPU", units::megabytes)? {
+        Some(0) => Some(Memory::PerNode(0)),
+        Some(size) => Some(Memory::PerCpu(size)),
+        None => match record.parse("MinMemoryNode", units::megabytes)? {
+            Some(size) => Some(Memory::PerNode(size)),
+            None => tres_field(record, "ReqTRES", "mem", units::megabytes)?
+                .map(|total| Memory::PerNode(total.div_ceil(nodes.into()))),
+        },
+    })
+}
+
+/// The lower figure of a pending job's `NumNodes` is Slurm's estimate. What was asked for is in the TRES.
+fn node_count(request: &mut Request, record: &Record, nodes_held: u32, gaps: &mut Gaps) -> Result<()> {
+    let shown = record.parse("NumNodes", node_range)?;
+    let asked = tres_field(record, "ReqTRES", "node", number::<u32>)?.flatten();
+    (request.min_nodes, request.max_nodes) = match (shown, asked) {
+        _ if nodes_held > 0 => (nodes_held, Some(nodes_held)),
+        // A person who writes one figure means `-N`.
+        (Some((least, most)), _) if record.is_written() => (least, most.or(Some(least))),
+        (Some((least, most)), _) => (asked.unwrap_or(least), most.or(record.positive("MaxNodes")?)),
+        (None, Some(asked)) => (asked, Some(asked)),
+        (None, None) => (request.required_nodes.len() as u32, None),
+    };
+    request.min_nodes = request.min_nodes.max(1);
+    request.max_nodes = request.max_nodes.map(|most| most.max(request.min_nodes));
+    let is_list = record.text("NumNodes").is_some_and(|sizes| sizes.contains([',', ':']));
+    if is_list && nodes_held == 0 {
+        // The smallest of the sizes is one that Slurm would accept.
+        request.max_nodes = Some(request.min_nodes);
+        gaps.add(true, "a list of node counts");
+    }
+    Ok(())
+}
+
+/// Reads `2`, `2-4`, and the ends of a list of sizes such as `2,4,8` or `2-8:2`.
+fn node_range(text: &str) -> Parsed<(u32, Option<u32>)> {
+    if let Ok(count) = text.parse() {
+        return Ok((count, None));
+    }
+    let count = |part: &str| units::count(part).ok()?.try_into().ok();
+    let sizes = text.split(':').next().unwrap_or(text);
+    let mut ends = sizes.split([',', '-']);
+    match (ends.next().and_then(count), ends.next_back().map(count)) {
+        (Some(least), None) => Ok((least, None)),
+        (Some(least), Some(Some(most))) => Ok((least, Some(most))),
+        _ => Err(format!("{} is not a number of nodes such as 2 or 2-4", quoted(text))),
+    }
+}
+
+/// The parts of a field such as `NtasksPerN:B:S:C=8:0:*:*`, of which 0 and `*` are not set.
+fn four_counts(text: &str) -> Parsed<[Option<u32>; 4]> {
+    let mut counts = [None; 4];
+    if text != "0:0:*:*" {
+        for (count, part) in counts.iter_mut().zip(text.split(':')) {
+            *count = number(part)?.filter(|&count| count > 0);
+        }
+    }
+    Ok(counts)
+}
+
+fn layout(request: &mut Request, record: &Record, gaps: &mut Gaps) -> Result<()> {
+    let [per_node, _, per_socket, per_core] =
+        record.parse("NtasksPerN:B:S:C", four_counts)?.unwrap_or_default();
+    let [_, _, cores, threads] = record.parse("ReqB:S:C:T", four_counts)?.unwrap_or_default();
+    request.tasks_per_node = per_node.or(record.positive("NtasksPerNode")?);
+    request.threads_per_core = threads.or(record.positive("ThreadsPerCore")?);
+    gaps.add(per_socket.or(record.positive("NtasksPerSocket")?).is_some(), "--ntasks-per-socket");
+    // `--hint=nomultithread` may set this beside one thread a core, which says the same.
+    let per_core = per_core.or(record.positive("NtasksPerCore")?);
+    gaps.add(per_core.is_some() && per_core != request.threads_per_core, "--ntasks-per-core");
+    gaps.add(cores.or(record.positive("CoresPerSocket")?).is_some(), "--cores-per-socket");
+    gaps.add(request.sockets_per_node.is_some() && request.gres_per_socket.is_empty(), "--sockets-per-node");
+    gaps.add(record.positive("NtasksPerTRES")?.is_some(), "--ntasks-per-gpu");
+    Ok(())
+}
+
+fn tasks(request: &mut Request, record: &Record, has_started: bool) -> Result<()> {
+    let cpus =
+        record.parse("NumCPUs", |text| number::<u32>(text.split('-').next().unwrap_or(text)))?.flatten();
+    let (tasks, per_task) = (record.positive("NumTasks")?, record.positive("CPUs/Task")?);
+    if record.is_written() {
+        let cpus =
+            cpus.or(tres_field(record, "ReqTRES", "cpu", number::<u32>)?.flatten()).filter(|&cpus| cpus > 0);
+        request.cpus_per_task = per_task.or(cpus.zip(tasks).map(|(cpus, tasks)| cpus.div_ceil(tasks)));
+        request.tasks = tasks.or(cpus.map(|cpus| cpus.div_ceil(per_task.unwrap_or(1))));
+        return Ok(());
+    }
+    let (nodes, per_node) = (request.min_nodes, request.tasks_per_node.unwrap_or(1));
+    let is_range = request.max_nodes.is_some_and(|most| most > nodes);
+    let per_task_given = record.lists("Flags", &["JOB_CPUS_SET", "EXACT_CPU_COUNT_REQUESTED"])
+        || record.text("TresPerTask").is_some_and(|list| tres_item(list, "cpu").is_some());
+    // An unset count is shown as the tasks that the fewest nodes would run.
+    let tasks = tasks.filter(|&tasks| {
+        let may_grow = is_range || (request.max_nodes.is_none() && !request.gres_per_job.is_empty());
+        let is_placeholder = (may_grow && tasks == nodes.saturating_mul(per_node))
+            || (tasks == nodes && per_node > 1 && cpus.is_some_and(|cpus| cpus / nodes >= per_node));
+        !is_placeholder || record.lists("Flags", &["EXACT_TASK_COUNT_REQUESTED"])
+    });
+    // v0.0.38 leaves out the CPUs of a task, but both of these figures are multiples of it.
+    let per_task = per_task.unwrap_or_else(|| match tasks.zip(cpus) {
+        _ if !per_task_given && has_started => 1,
+        Some((tasks, cpus)) if !has_started => cpus / tasks,
+        _ if per_task_given => request.min_cpus_per_node / per_node,
+        _ => 1,
+    });
+    request.cpus_per_task = (per_task > 1 || per_task_given).then_some(per_task.max(1));
+    request.tasks = tasks;
+    // Only `--overcommit` makes a job need fewer CPUs than it has tasks: one a node.
+    if tasks.zip(cpus).is_some_and(|(tasks, cpus)| tasks > nodes && cpus < tasks) && !has_started {
+        (request.tasks, request.tasks_per_node) = (None, None);
+    }
+    Ok(())
+}
+
+/// Until 25.11 `OverSubscribe=NO` means whole nodes. Since then `Exclusive` does, and it is the ordinary case.
+fn sharing(record: &Record, gaps: &mut Gaps) -> Result<Sharing> {
+    let oversubscribe = record.text("OverSubscribe").unwrap_or("OK");
+    let (key, word) = match record.text("Exclusive") {
+        Some(word) if is_among(word, &["NODE", "YES"]) => ("Exclusive", "EXCLUSIVE"),
+        Some(word) if !is_among(word, &["NO"]) => ("Exclusive", word),
+        Some(_) if is_among(oversubscribe, &["NO"]) => ("Exclusive", "OK"),
+        _ => ("OverSubscribe", oversubscribe),
+    };
+    let is = |words: &[&str]| is_among(word, words);
+    match () {
+        () if is(&["OK"]) => Ok(Sharing::Ordinary),
+        () if is(&["NO", "EXCLUSIVE"]) => Ok(Sharing::WholeNodes),
+        () if is(&["YES"]) => Ok(Sharing::Oversubscribe),
+        () if is(&["USER"]) => Ok(Sharing::SameUser),
+        () if record.is_written() && !is(&["MCS", "TOPO"]) => {
+            Err(record.error(key, &format!("{} is not one of OK, NO, YES, USER, MCS and TOPO", quoted(word))))
+        }
+        () => {
+            gaps.add(true, &format!("--exclusive={}", word.to_ascii_lowercase()));
+            Ok(if is(&["MCS"]) { Sharing::SameUser } else { Sharing::WholeNodes })
+        }
+    }
+}
+
+fn switches(record: &Record) -> Result<Option<SwitchLimit>> {
+    let limit = record.parse("Switches", |text| {
+        let (count, wait) = text.split_once('@').map_or((text, None), |(count, wait)| (count, Some(wait)));
+        Ok((number::<u32>(count)?.unwrap_or(0), wait.map(units::duration).transpose()?.flatten()))
+    })?;
+    let Some((count @ 1.., wait)) = limit else { return Ok(None) };
+    let wait = wait.or(record.number::<u32>("SwitchWait")?.map(Seconds::from));
+    Ok(Some(SwitchLimit { count, wait: wait.unwrap_or(UNLIMITED_RUN) }))
+}
+
+fn other_gaps(record: &Record, request: &Request, gaps: &mut Gaps) -> Result<()> {
+    let is_set = |key: &str, flag: &[&str]| {
+        record.flag(key).map(|set| set == Some(true) || record.lists("Flags", flag))
+    };
+    let has = |key| record.text(key).is_some();
+    let binds = is_set("GresEnforceBind", &["GRES_ENFORCE_BIND", "GRES_BINDING_ENFORCED"])?;
+    gaps.add(binds, "--gres-flags=enforce-binding");
+    gaps.add(is_set("SpreadJob", &["SPREAD_JOB"])?, "--spread-job");
+    gaps.add(record.flag("Reboot")? == Some(true), "--reboot");
+    gaps.add(record.positive("CoreSpec")?.or(record.positive("ThreadSpec")?).is_some(), "--core-spec");
+    gaps.add(record.positive("SegmentSize")?.is_some(), "--segment");
+    gaps.add(has("BurstBuffer"), "a burst buffer");
+    gaps.add(has("FedOrigin") || has("ClusterFeatures"), "federation");
+    gaps.add(has("BatchFeatures"), "--batch");
+    gaps.add(all_gres(request).any(|gres| matches!(&*gres.name, "mps" | "shard")), "a share of a GPU");
+    Ok(())
+}

@@ -1,0 +1,108 @@
+//! Reservations.
+
+use super::chunk::Layout;
+use super::clock::Clock;
+use super::node::Directory;
+use super::record::{Detail, Record, count_ids, number};
+use super::remarks::Remarks;
+use super::request::tres_item;
+use crate::model::{Access, NEVER, NodeId, NodeSet, Recurrence, Reservation, ReservationFlags};
+use crate::problem::Result;
+use crate::slurm::units;
+
+pub fn reservation(
+    record: &Record,
+    directory: &Directory,
+    clock: &Clock,
+    remarks: &mut Remarks,
+) -> Result<Reservation> {
+    let name = record.string("ReservationName");
+    let length = record.parse("Duration", units::duration)?;
+    let (start, end) = clock.span(record, length.flatten())?;
+    let start = start.or(clock.now.filter(|_| record.is_written()));
+    let start = start.ok_or_else(|| record.error("StartTime", "a reservation needs one"))?;
+    let end = end
+        .filter(|&end| end >= start)
+        .or(length.map(|length| length.map_or(NEVER, |length| start + length)));
+    let end = end.ok_or_else(|| {
+        record.error("EndTime", "a reservation needs a Duration, or an end after its start")
+    })?;
+    if !record.is_written() && record.raw("Nodes").is_none() && record.chunk.layout != Layout::Json {
+        return Err(record.error("Nodes", "it is missing, so the record is cut off"));
+    }
+    let nodes = directory.field(record, "Nodes", remarks)?;
+    let flag = |words: &[&str]| record.lists("Flags", words);
+    let utc_offset = clock.zone.utc_offset(start);
+    let recurrences = [
+        ("HOURLY", Recurrence::Every(3600)),
+        ("DAILY", Recurrence::Every(86_400)),
+        ("WEEKLY", Recurrence::Every(7 * 86_400)),
+        ("WEEKDAY", Recurrence::Weekdays { utc_offset }),
+        ("WEEKEND", Recurrence::Weekends { utc_offset }),
+    ];
+    let others = ["Groups", "QOS", "AllowedPartitions"].into_iter().filter(|key| record.text(key).is_some());
+    let mut unmodelled: Vec<String> = others.map(str::to_owned).collect();
+    // We cannot tell which jobs those keys admit, so only a job that names the reservation uses it.
+    let magnetic = flag(&["MAGNETIC"]) && unmodelled.is_empty();
+    let cores = cores(record, &nodes, directory, remarks)?;
+    if !cores.is_empty() && record.text("TRES").is_some_and(|list| list.contains("gres/")) {
+        unmodelled.push("GRES".into());
+    }
+    Ok(Reservation {
+        name,
+        start,
+        end,
+        recurrence: recurrences.into_iter().find(|(word, _)| flag(&[word])).map(|(_, recurrence)| recurrence),
+        nodes,
+        cores,
+        licences: record.parse("Licenses", units::licence_list)?.unwrap_or_default(),
+        users: access(record, "Users"),
+        accounts: access(record, "Accounts"),
+        flags: ReservationFlags {
+            maintenance: flag(&["MAINT", "MAINTENANCE"]),
+            overlap: flag(&["OVERLAP"]),
+            flex: flag(&["FLEX"]),
+            any_nodes: flag(&["ANY_NODES", "LICENSE_ONLY"]),
+            magnetic,
+            floating: flag(&["TIME_FLOAT"]),
+        },
+        unmodelled,
+    })
+}
+
+fn access(record: &Record, key: &str) -> Access {
+    let names = record.list(key).map(|name| name.trim_start_matches(['-', '+']).to_owned()).collect();
+    match record.text(key) {
+        None => Access::All,
+        Some(list) if list.starts_with('-') => Access::AllBut(names),
+        Some(_) => Access::Only(names),
+    }
+}
+
+/// The cores that it holds on each node, or nothing for whole nodes.
+fn cores(
+    record: &Record,
+    nodes: &NodeSet,
+    directory: &Directory,
+    remarks: &mut Remarks,
+) -> Result<Vec<(NodeId, u32)>> {
+    if !record.details.is_empty() {
+        let listed = |detail: &Detail| Some((directory.id(&detail.nodes)?, count_ids(&detail.ids)?));
+        return Ok(record.details.iter().filter_map(listed).collect());
+    }
+    let described = || nodes.iter().map(|id| &directory.nodes[id as usize]);
+    let all_cores: u64 = described().map(|node| u64::from(node.capacity.cpus / node.cpus_per_core)).sum();
+    let all_cpus: u64 = described().map(|node| u64::from(node.capacity.cpus)).sum();
+    let cpus = record.text("TRES").and_then(|list| number::<u64>(tres_item(list, "cpu")?).ok()?);
+    let Some(total) = record
+        .positive("CoreCnt")?
+        .filter(|&total| u64::from(total) < all_cores && cpus.is_none_or(|cpus| cpus < all_cpus))
+    else {
+        return Ok(Vec::new());
+    };
+    if !record.is_written() && nodes.len() > 1 {
+        let sentence = "Some reservations of cores were printed without -d, so their cores are spread evenly";
+        remarks.about(sentence, record.string("ReservationName"));
+    }
+    Ok(nodes.iter().map(|id| (id, total.div_ceil(nodes.len() as u32))).collect())
+}

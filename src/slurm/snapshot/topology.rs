@@ -1,0 +1,52 @@
+//! The switches or blocks of `scontrol show topology`.
+
+use rustc_hash::FxHashMap;
+
+use super::chunk::Chunk;
+use super::node::Directory;
+use super::record::{self, Record};
+use crate::hostlist;
+use crate::model::{NodeSet, Switch, Topology};
+use crate::problem::Result;
+use crate::slurm::units::quoted;
+
+pub fn tree<'a>(chunks: impl Iterator<Item = Chunk<'a>>, directory: &Directory) -> Result<Topology> {
+    let (mut switches, mut places) = (Vec::<Switch>::new(), FxHashMap::default());
+    record::for_each(chunks, |record| {
+        let mut switch =
+            Switch { level: record.number("Level")?.unwrap_or(0), nodes: nodes(record, directory)? };
+        // Slurm lists every node below a switch. A person lists the switches below it.
+        let below =
+            record.parse("Switches", |list| hostlist::expand(list).map_err(|error| error.to_string()))?;
+        for name in below.into_iter().flatten().filter(|_| record.is_written()) {
+            let unknown = || record.error("Switches", &format!("{} must be written first", quoted(&name)));
+            let lower: &Switch = places.get(&name).map(|&place| &switches[place]).ok_or_else(unknown)?;
+            switch.level = switch.level.max(lower.level.saturating_add(1));
+            switch.nodes |= &lower.nodes;
+        }
+        places.insert(record.string("SwitchName"), switches.len());
+        switches.push(switch);
+        Ok(())
+    })?;
+    switches.sort_by_key(|switch| switch.level);
+    Ok(Topology::Tree(switches))
+}
+
+pub fn blocks<'a>(chunks: impl Iterator<Item = Chunk<'a>>, directory: &Directory) -> Result<Topology> {
+    let (mut blocks, mut sizes) = (Vec::new(), Vec::new());
+    record::for_each(chunks, |record| {
+        sizes.extend(record.positive("BlockSize")?);
+        if record.text("AggregatedBlock").is_none() {
+            blocks.push(nodes(record, directory)?);
+        }
+        Ok(())
+    })?;
+    sizes.sort_unstable();
+    sizes.dedup();
+    Ok(Topology::Blocks { blocks, sizes })
+}
+
+/// A topology may name nodes that the cluster lacks, and Slurm passes over them.
+fn nodes(record: &Record, directory: &Directory) -> Result<NodeSet> {
+    Ok(record.parse("Nodes", |list| directory.set(list, |_| ()))?.unwrap_or_default())
+}

@@ -1,0 +1,103 @@
+//! The keys of each kind of record, against which hand-written ones are checked.
+
+use super::chunk::Kind;
+use crate::slurm::spelling::closest;
+
+const JOB: &str = "JobId ArrayJobId ArrayTaskId ArrayTaskThrottle HetJobId HetJobOffset HetJobIdSet JobName \
+    UserId Priority Account QOS JobState Reason Dependency Requeue Restarts BatchFlag Reboot RunTime TimeLimit \
+    TimeMin SubmitTime EligibleTime StartTime EndTime Deadline PreemptTime LastSchedEval Partition ReqNodeList \
+    ExcNodeList NodeList BatchFeatures FedOrigin NumNodes MaxNodes NumCPUs NumTasks CPUs/Task ReqB:S:C:T \
+    CoresPerSocket ThreadsPerCore TRES ReqTRES AllocTRES Socks/Node NtasksPerN:B:S:C NtasksPerNode \
+    NtasksPerSocket NtasksPerCore NtasksPerTRES CoreSpec ThreadSpec Nodes CPU_IDs Mem GRES MinCPUsNode \
+    MinMemoryNode MinMemoryCPU MinTmpDiskNode Features ClusterFeatures Prefer Reservation OverSubscribe \
+    Exclusive Contiguous Licenses AdminComment Comment SegmentSize Switches \
+    SwitchWait BurstBuffer Flags GresEnforceBind KillOnInvalidDependent SpreadJob CpusPerTres MemPerTres \
+    TresPerJob TresPerNode TresPerSocket TresPerTask";
+const NODE: &str = "NodeName CPUs CPUTot CPUEfctv CPUAlloc Sockets CoresPerSocket ThreadsPerCore CoreSpecCount \
+    RealMemory MemSpecLimit AllocMem TmpDisk Weight Features Feature ActiveFeatures AvailableFeatures Gres \
+    GresUsed AllocTRES State StateFlags Partitions LastBusyTime";
+const RESERVATION: &str = "ReservationName StartTime EndTime Duration Nodes CoreCnt NodeName CoreIDs Flags \
+    TRES Users Groups Accounts QOS AllowedPartitions Licenses";
+const LICENCE: &str = "LicenseName Total Used LastDeficit Nodes";
+const LIMITS: &str = "GrpJobs GrpTRES MaxJobs MaxJobsPU MaxJobsPerUser MaxTRESPU MaxTRESPerUser MaxJobsPA \
+    MaxJobsPerAccount MaxTRESPA MaxTRESPerAccount MaxTRES MaxTRESPJ MaxTRESPerJob MaxTRESPerNode MaxTRESPN \
+    MinTRES MinTRESPJ MinTRESPerJob MaxWall MaxWallPJ GrpWall GrpTRESMins GrpTRESRunMins MaxTRESMins \
+    MaxTRESMinsPJ MaxTRESRunMinsPA MaxTRESRunMinsPU UsageThres";
+const QOS: &str = "QOS Name Priority GraceTime Preempt PreemptMode PreemptExemptTime Flags";
+const ASSOCIATION: &str = "Account Cluster ClusterName User UserName Partition ParentName ParentAccount QOS";
+
+/// Keys that come along when a record is pasted, and that do not bear on planning.
+const IGNORED: &str = "GroupId MCS_label Nice WCKey ExitCode DerivedExitCode AccrueTime PreemptEligibleTime SuspendTime \
+    SecsPreSuspend Scheduler AllocNode:Sid SchedNodeList BatchHost JOB_GRES DelayBoot LicensesAlloc Network Power \
+    MailUser MailType Arch NodeAddr NodeHostName Port Version FreeMem Boards Owner CfgTRES BootTime \
+    SlurmdStartTime NodeCnt Free Reserved Remote LinkSpeed BlockIndex";
+/// Keys whose values may hold blanks.
+const PROSE: &str = "JobName Command SubmitLine WorkDir AdminComment SystemComment Comment Extra StdErr StdIn StdOut Reason OS";
+
+fn read(kind: Kind) -> impl Iterator<Item = &'static str> {
+    let lists = match kind {
+        Kind::Job => [JOB, ""],
+        Kind::Node => [NODE, ""],
+        Kind::Reservation => [RESERVATION, ""],
+        Kind::Licence => [LICENCE, ""],
+        Kind::Qos => [QOS, LIMITS],
+        Kind::Association => [ASSOCIATION, LIMITS],
+        Kind::Switch => ["SwitchName Level Nodes Switches", ""],
+        Kind::Block => ["BlockName AggregatedBlock Nodes BlockSize", ""],
+        Kind::Moment => ["Now TimeZone", ""],
+        Kind::Partition | Kind::Setting => ["", ""],
+    };
+    lists.into_iter().flat_map(str::split_ascii_whitespace)
+}
+
+/// Whether we read this key. Partitions and settings are the conf reader's to judge.
+pub fn is_read(kind: Kind, key: &str) -> bool {
+    matches!(kind, Kind::Partition | Kind::Setting) || read(kind).any(|known| known.eq_ignore_ascii_case(key))
+}
+
+pub fn is_known(kind: Kind, key: &str) -> bool {
+    is_read(kind, key) || has(IGNORED, key) || is_prose(key)
+}
+
+pub fn is_prose(key: &str) -> bool {
+    has(PROSE, key)
+}
+
+fn has(list: &str, key: &str) -> bool {
+    list.split_ascii_whitespace().any(|known| known.eq_ignore_ascii_case(key))
+}
+
+/// The key that was probably meant by an unknown one.
+pub fn nearest(kind: Kind, key: &str) -> Option<&'static str> {
+    const SBATCH_WORDS: [(&str, &str); 12] = [
+        ("user", "UserId"),
+        ("name", "JobName"),
+        ("state", "JobState"),
+        ("time", "TimeLimit"),
+        ("cpus", "NumCPUs"),
+        ("ntasks", "NumTasks"),
+        ("tasks", "NumTasks"),
+        ("memory", "MinMemoryNode"),
+        ("gpus", "TresPerJob"),
+        ("constraint", "Features"),
+        ("begin", "EligibleTime"),
+        ("cpuspertask", "CPUs/Task"),
+    ];
+    let synonym = SBATCH_WORDS.iter().find(|(word, _)| kind == Kind::Job && word.eq_ignore_ascii_case(key));
+    synonym.map(|(_, meant)| *meant).or_else(|| closest(key, read(kind)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_manual_lists_every_key_that_is_read() {
+        let manual = include_str!("../../../man/hetplan-snapshot.5");
+        let words: Vec<_> =
+            manual.split(|next: char| next.is_whitespace() || ",.=\"".contains(next)).collect();
+        let kinds = [Kind::Job, Kind::Node, Kind::Reservation, Kind::Licence, Kind::Qos, Kind::Association];
+        let missing: Vec<_> = kinds.into_iter().flat_map(read).filter(|key| !words.contains(key)).collect();
+        assert_eq!(missing, [""; 0]);
+    }
+}

@@ -1,0 +1,147 @@
+//! A job's state, and what keeps it from starting.
+
+use super::record::{Record, before_bracket, is_among};
+use super::request::Gaps;
+use crate::model::{Bar, Dependency, DependsOn, JobId, JobState, Seconds};
+use crate::problem::Result;
+use crate::slurm::units::quoted;
+
+/// JSON lists the base state and its flags. The first of these that is present decides.
+const STATES: [(&[&str], JobState); 7] = [
+    (&["COMPLETING", "CG"], JobState::Completing),
+    (&["PENDING", "PD"], JobState::Pending),
+    (&["SUSPENDED", "S"], JobState::Suspended),
+    (&["COMPLETED", "CD"], JobState::Completed),
+    (
+        &[
+            "FAILED",
+            "CANCELLED",
+            "TIMEOUT",
+            "PREEMPTED",
+            "NODE_FAIL",
+            "BOOT_FAIL",
+            "OUT_OF_MEMORY",
+            "DEADLINE",
+            "REVOKED",
+        ],
+        JobState::Failed,
+    ),
+    (&["RUNNING", "R", "CONFIGURING", "SIGNALING", "STOPPED", "RESIZING"], JobState::Running),
+    (&["STAGE_OUT"], JobState::Completed),
+];
+const REQUEUED: [&str; 3] = ["REQUEUED", "REQUEUE_FED", "EXPEDITING"];
+const REQUEUED_AND_HELD: [&str; 3] = ["REQUEUE_HOLD", "SPECIAL_EXIT", "RESV_DEL_HOLD"];
+
+/// Reasons that say nothing which the planner does not work out from the fields.
+const RECOMPUTED: [&str; 20] = [
+    "",
+    "None",
+    "Priority",
+    "Resources",
+    "SchedDefer",
+    "WaitingForScheduling",
+    "Dependency",
+    "BeginTime",
+    "Reservation",
+    "Licenses",
+    "ReqNodeNotAvail",
+    "JobArrayTaskLimit",
+    "Cleaning",
+    "Prolog",
+    "Nodes_required_for_job_are_DOWN",
+    "NodeDown",
+    "PartitionDown",
+    "PartitionInactive",
+    "PartitionNodeLimit",
+    "PartitionTimeLimit",
+];
+/// The planner can tell why these never fit. Should it find that they do, Slurm knows better.
+const REFUSED: [&str; 2] = ["PartitionConfig", "BadConstraints"];
+const HELD: [&str; 11] = [
+    "JobHeldUser",
+    "JobHeldAdmin",
+    "JobHoldMaxRequeue",
+    "ReservationDeleted",
+    "ReservationInvalid",
+    "DependencyNeverSatisfied",
+    "InvalidAccount",
+    "InvalidQOS",
+    "AccountNotAllowed",
+    "QOSNotAllowed",
+    "BurstBufferOperation",
+];
+
+/// Without a state, a job with nodes is running and any other is pending.
+pub fn state(record: &Record, gaps: &mut Gaps) -> Result<JobState> {
+    let by_nodes = if record.text("NodeList").is_some() { JobState::Running } else { JobState::Pending };
+    let spelt = match record.text("JobState") {
+        Some("PENDING") => return Ok(JobState::Pending),
+        Some("RUNNING") => return Ok(JobState::Running),
+        Some(spelt) => spelt,
+        None => return Ok(by_nodes),
+    };
+    let has = |words| record.lists("JobState", words);
+    if let Some((_, state)) = STATES.iter().find(|(words, _)| has(words)) {
+        return Ok(*state);
+    }
+    if has(&REQUEUED_AND_HELD) {
+        gaps.bar = Some(Bar::Held(spelt.to_owned()));
+    } else if !has(&REQUEUED) {
+        if record.is_written() {
+            let cause = format!("{} is not a state such as PENDING, RUNNING or COMPLETING", quoted(spelt));
+            return Err(record.error("JobState", &cause));
+        }
+        gaps.bar = Some(Bar::Unknown(spelt.to_owned()));
+        return Ok(by_nodes);
+    }
+    Ok(JobState::Pending)
+}
+
+/// What bars a pending job. `reason` is only Slurm's last verdict, so the fields come first.
+pub fn bar(reason: &str, priority: u32, dependency: &Dependency, gaps: &mut Gaps) -> Option<Bar> {
+    let code = reason.split(',').next().unwrap_or(reason);
+    let is_limit = || ["Assoc", "QOS", "Max", "AccountingPolicy"].iter().any(|start| code.starts_with(start));
+    let has_failed = || dependency.conditions.iter().any(|on| matches!(on, DependsOn::Impossible(_)));
+    match () {
+        () if priority == 0 && is_among(code, &RECOMPUTED) => Some(Bar::Held("JobHeldAdmin".into())),
+        () if priority == 0 => Some(Bar::Held(code.to_owned())),
+        () if is_among(code, &RECOMPUTED) => gaps.bar.take(),
+        () if code == "DependencyNeverSatisfied" && has_failed() => gaps.bar.take(),
+        () if is_among(code, &REFUSED) => {
+            gaps.add(true, &format!("whatever makes Slurm say {code}"));
+            gaps.bar.take()
+        }
+        () if is_among(code, &HELD) => Some(Bar::Held(code.to_owned())),
+        () if is_limit() => gaps.bar.take().or_else(|| Some(Bar::Limit(code.to_owned()))),
+        () => Some(Bar::Unknown(code.to_owned())),
+    }
+}
+
+/// Reads `afterok:12(unfulfilled),singleton(unfulfilled)`, and sbatch's `afterok:12:13?after:14+5`.
+pub fn dependency(text: &str) -> std::result::Result<Dependency, String> {
+    let mut dependency = Dependency { any: text.contains('?'), conditions: Vec::new() };
+    for item in text.split([',', '?']) {
+        let unreadable = || format!("{} is not a dependency such as afterok:12 or singleton", quoted(item));
+        let mut parts = before_bracket(item).split(':');
+        let kind = parts.next().unwrap_or("").to_ascii_lowercase();
+        if kind == "singleton" {
+            dependency.conditions.push(DependsOn::Singleton);
+            continue;
+        }
+        parts.clone().next().ok_or_else(unreadable)?;
+        for target in parts {
+            let (job, minutes) = target.split_once('+').unwrap_or((target, "0"));
+            let job: JobId = job.trim_end_matches("_*").parse().map_err(|_| unreadable())?;
+            let delay = minutes.parse::<u32>().map_err(|_| unreadable())?;
+            dependency.conditions.push(match kind.as_str() {
+                _ if item.ends_with("(failed)") => DependsOn::Impossible(job),
+                "after" => DependsOn::Start(job, Seconds::from(delay) * 60),
+                "afterany" => DependsOn::End(job),
+                "afterok" | "aftercorr" | "afterburstbuffer" => DependsOn::Success(job),
+                "afternotok" => DependsOn::Failure(job),
+                _ => return Err(unreadable()),
+            });
+        }
+    }
+    Ok(dependency)
+}
