@@ -1,5 +1,6 @@
 //! Tests that run the `hetplan` binary as a user does. They are one binary to save link time.
 
 mod check;
+mod conf_limits;
 mod conventions;
 mod support;

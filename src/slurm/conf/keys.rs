@@ -120,17 +120,16 @@ pub const DOWN_NODES: Keys = Keys {
 #[rustfmt::skip]
 pub const PARTITION: Keys = Keys {
     honoured: &[
-        "PartitionName", "AllowAccounts", "AllowQos", "Default", "DefaultTime", "DefCPUPerGPU",
+        "PartitionName", "AllowAccounts", "AllowGroups", "AllowQos", "Default", "DefaultTime", "DefCPUPerGPU",
         "DefMemPerCPU", "DefMemPerGPU", "DefMemPerNode", "DenyAccounts", "DenyQos", "Exclusive",
         "ExclusiveTopo", "ExclusiveUser", "GraceTime", "LLN", "MaxCPUsPerNode", "MaxCPUsPerSocket",
         "MaxMemPerCPU", "MaxMemPerNode", "MaxNodes", "MaxTime", "MinNodes", "Nodes", "OverSubscribe",
-        "OverTimeLimit", "PreemptMode", "Priority", "PriorityTier", "QOS", "ReqResv", "SelectTypeParameters",
-        "Shared", "State", "Topology",
+        "OverTimeLimit", "PreemptMode", "Priority", "PriorityTier", "QOS", "ReqResv", "RootOnly",
+        "SelectTypeParameters", "Shared", "State", "Topology",
     ],
     others: &[
-        "AllocNodes", "AllowGroups", "Alternate", "CpuBind", "DisableRootJobs", "Hidden", "PowerDownOnIdle",
-        "PriorityJobFactor", "ResumeTimeout", "RootOnly", "SuspendTime", "SuspendTimeout",
-        "TRESBillingWeights",
+        "AllocNodes", "Alternate", "CpuBind", "DisableRootJobs", "Hidden", "PowerDownOnIdle",
+        "PriorityJobFactor", "ResumeTimeout", "SuspendTime", "SuspendTimeout", "TRESBillingWeights",
     ],
 };
 

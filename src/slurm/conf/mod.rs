@@ -279,7 +279,7 @@ impl Conf {
         self.keys.insert(pair);
     }
 
-    fn options(&self, list: &'static str, names: &keys::Keys) -> Options<'_> {
+    fn options(&self, list: &'static str, names: &'static keys::Keys) -> Options<'_> {
         Options::new(list, names, self.overrides.iter().rev().chain(self.keys.get(list)))
     }
 

@@ -17,6 +17,7 @@ pub struct Options<'a> {
     /// The strongest first. Each is a whole list, or one option that was given as a key.
     layers: Vec<&'a Pair>,
     list: &'static str,
+    keys: &'static Keys,
 }
 
 /// An option as it was written.
@@ -33,8 +34,8 @@ impl Found<'_> {
 
 impl<'a> Options<'a> {
     /// `pairs` come the strongest first; those that belong to another list are left out.
-    pub fn new(list: &'static str, keys: &Keys, pairs: impl Iterator<Item = &'a Pair>) -> Self {
-        Self { layers: pairs.filter(|pair| pair.is(list) || keys.has(pair.key())).collect(), list }
+    pub fn new(list: &'static str, keys: &'static Keys, pairs: impl Iterator<Item = &'a Pair>) -> Self {
+        Self { layers: pairs.filter(|pair| pair.is(list) || keys.has(pair.key())).collect(), list, keys }
     }
 
     /// What follows the first `text` in a list, up to the next comma.
@@ -45,6 +46,7 @@ impl<'a> Options<'a> {
     }
 
     pub fn find(&self, name: &str) -> Option<Found<'a>> {
+        debug_assert!(self.keys.honours(name), "{name} must be listed, and so documented");
         self.layers.iter().find_map(|&pair| {
             let value = if pair.is(name) { pair.value() } else { self.after(pair, &format!("{name}="))? };
             Some(Found { pair, value })
@@ -53,6 +55,7 @@ impl<'a> Options<'a> {
 
     /// A flag that was given as a key of its own can be turned off; one in a list cannot.
     pub fn flag(&self, name: &str) -> bool {
+        debug_assert!(self.keys.honours(name), "{name} must be listed, and so documented");
         let state = |pair: &&'a Pair| match pair.is(name) {
             true => Some(boolean(pair.value()).unwrap_or(true)),
             false => self.after(pair, name).map(|_| true),
@@ -94,7 +97,7 @@ impl<'a> Options<'a> {
     }
 
     /// Warns of the items that do not mean what they seem to.
-    pub fn proofread(&self, keys: &Keys, findings: &mut Findings) {
+    pub fn proofread(&self, findings: &mut Findings) {
         for &pair in &self.layers {
             if !pair.is(self.list) {
                 if is_flag(pair.key()) && boolean(pair.value()).is_err() {
@@ -110,18 +113,18 @@ impl<'a> Options<'a> {
                 if seen.iter().any(|earlier| earlier.eq_ignore_ascii_case(name)) {
                     let cause = format!("{name} is given twice, and Slurm takes the first");
                     findings.advise(pair.problem(Level::Warning, item, cause).cure("keep one"));
-                } else if keys.has(name) {
+                } else if self.keys.has(name) {
                     seen.push(name);
-                    proofread_known(pair, item, name, keys, findings);
+                    proofread_known(pair, item, name, self.keys, findings);
                 } else {
-                    self.proofread_unknown(pair, name, keys, findings);
+                    self.proofread_unknown(pair, name, findings);
                 }
             }
         }
     }
 
-    fn proofread_unknown(&self, pair: &Pair, name: &str, keys: &Keys, findings: &mut Findings) {
-        let lower = name.to_ascii_lowercase();
+    fn proofread_unknown(&self, pair: &Pair, name: &str, findings: &mut Findings) {
+        let (keys, lower) = (self.keys, name.to_ascii_lowercase());
         let warning = |cause: String| pair.problem(Level::Warning, name, cause);
         if lower == "max_job_bf" {
             let problem =

@@ -15,8 +15,8 @@ const CONS_TRES_BY_DEFAULT: (u32, u32) = (23, 11);
 pub fn settings(conf: &Conf, findings: &mut Findings) -> Result<Settings> {
     let (keys, default) = (&conf.keys, Settings::default());
     let (scheduler, preempt) = (conf.scheduler_options(), conf.preempt_options());
-    scheduler.proofread(&keys::SCHEDULER, findings);
-    preempt.proofread(&keys::PREEMPT, findings);
+    scheduler.proofread(findings);
+    preempt.proofread(findings);
     let mut backfill = backfill(&scheduler, findings);
     backfill.enabled &= plugin(keys, "SchedulerType").is_none_or(|name| name == "backfill");
     let whole_nodes = takes_whole_nodes(conf);

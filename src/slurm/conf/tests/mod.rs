@@ -1,6 +1,7 @@
 mod corpus;
 mod grammar;
 mod layout;
+mod manual;
 mod settings;
 
 use std::fs;
