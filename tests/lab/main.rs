@@ -3,5 +3,8 @@
 //!
 //!     cargo test --test lab -- --ignored --test-threads 8
 
+mod differential;
 mod harness;
 mod harness_tests;
+mod live_plan;
+mod scenarios;

@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
+pub use program::Enforcer;
 pub use record::Record;
 
 /// A job script that outlives SIGTERM, so that it ends only when it is killed.
@@ -85,9 +86,14 @@ impl Lab {
         self.home.path().join(name)
     }
 
+    /// Leaves the folder, with its logs, when the lab goes down.
+    pub fn keep_folder(&mut self) {
+        self.home.disable_cleanup(true);
+    }
+
     fn script(&self, verb: &str) -> Command {
         let mut script = Command::new(project_file("tests/lab/slurm-lab"));
-        script.arg(verb).arg(self.dir());
+        script.arg(verb).arg(self.dir()).env("TZ", "UTC0");
         script
     }
 
@@ -147,6 +153,16 @@ impl Lab {
         String::from_utf8_lossy(&fs::read(self.dir().join("log/slurmctld.log")).unwrap()).into_owned()
     }
 
+    /// How many backfill cycles have ended that had a job to test.
+    pub fn backfill_cycles(&self) -> u64 {
+        number_after(&self.slurm("sdiag"), &["Backfilling stats", "Total cycles:"]).unwrap()
+    }
+
+    /// How often the controller has served this kind of RPC, such as `REQUEST_JOB_INFO`.
+    pub fn calls_of(&self, kind: &str) -> u64 {
+        number_after(&self.slurm("sdiag"), &[&format!("\t{kind} "), "count:"]).unwrap_or(0)
+    }
+
     /// Ends slurmctld with a signal such as `TERM` or `KILL`.
     pub fn stop_controller(&self, signal: &str) {
         succeed(self.script("stop").arg(signal));
@@ -161,12 +177,18 @@ impl Drop for Lab {
     fn drop(&mut self) {
         let down = self.script("down").status().is_ok_and(|status| status.success());
         if thread::panicking() {
-            self.home.disable_cleanup(true);
+            self.keep_folder();
             eprintln!("the lab's logs are kept in {}", self.home.path().display());
         } else {
             assert!(down, "the lab in {} did not go down", self.dir().display());
         }
     }
+}
+
+/// The number that follows these marks, each looked for after the one before.
+fn number_after(text: &str, marks: &[&str]) -> Option<u64> {
+    let rest = marks.iter().try_fold(text, |rest, mark| Some(rest.split_once(mark)?.1))?;
+    rest.split_whitespace().next()?.parse().ok()
 }
 
 /// The standard output of a command that must succeed.

@@ -27,6 +27,10 @@ impl Record {
         Self(fields)
     }
 
+    pub fn forget(&mut self, keys: &[&str]) {
+        self.0.retain(|key, _| !keys.contains(&key.as_str()));
+    }
+
     /// A count, or a time in Unix seconds.
     #[track_caller]
     pub fn number(&self, key: &str) -> u64 {

@@ -1,0 +1,157 @@
+//! Seeded random jobs.
+
+use fastrand::Rng;
+
+use super::site::{Island, Site};
+use super::{one_in, pick};
+
+const CONSTRAINTS: [&str; 10] = [
+    "red",
+    "green",
+    "red&green",
+    "red|blue",
+    "red|green&blue",
+    "(red&green)|blue",
+    "[red|green]",
+    "[green|blue]&any",
+    "red*2",
+    "[red*1&blue*1]",
+];
+
+#[derive(Clone, Debug)]
+pub struct Probe {
+    pub island: usize,
+    pub user: &'static str,
+    /// sbatch options, for each component.
+    pub components: Vec<Vec<String>>,
+}
+
+impl Probe {
+    /// `running` are jobs on the same island, for it to depend on.
+    pub fn new(site: &Site, island: usize, running: &[u32], rng: &mut Rng) -> Self {
+        let (place, user) = (&site.islands[island], pick(rng, &["user1", "user2"]));
+        let name = place.name;
+        let (qos, partition) = (pick(rng, &["low", "low", "high"]), pick(rng, &["main", "spare"]));
+        let mut shared =
+            vec![format!("-A {name}{}", pick(rng, &["one", "one", "two"])), format!("-q {name}{qos}")];
+        shared.extend((!one_in(rng, 10)).then(|| format!("-t {}", pick(rng, &[30, 60, 120, 240]))));
+
+        let count = if one_in(rng, 7) { 2 } else { 1 };
+        shared.push(format!("-p {name}{partition}"));
+        // sbatch refuses a hetjob whose components ask for memory in different ways.
+        let memory = rng.u32(..10);
+        let component = |_| [shared.clone(), request(site, place, memory, rng)].concat();
+        let mut components: Vec<Vec<String>> = (0..count).map(component).collect();
+        if let [options] = &mut components[..] {
+            // Slurm preempts for one task of an array at a time, with long pauses between.
+            let may_preempt = match site.preempter {
+                "preempt/qos" => qos == "high",
+                "preempt/partition_prio" => partition == "main",
+                _ => false,
+            };
+            match rng.u32(..24) {
+                0 | 1 if !may_preempt => {
+                    options.push(format!("--array={}", pick(rng, &["1-3", "1-4%2", "2-6:2"])))
+                }
+                2 | 3 => {
+                    options.retain(|option| !option.starts_with("-t "));
+                    options.push("-t 240 --time-min=60".into());
+                }
+                4 => options.push(format!("--deadline=now+{}minutes", pick(rng, &[100, 200, 1000]))),
+                5 => options.extend(rng.choice(running).map(|job| {
+                    format!(
+                        "--dependency={}:{job}",
+                        pick(rng, &["after", "afterok", "afterany", "afternotok"])
+                    )
+                })),
+                6 | 7 => {
+                    options.retain(|option| !option.starts_with("-p "));
+                    options.push(format!("-p {name}main,{name}spare"));
+                }
+                8..=10 => options.push(format!("-L {name}lic:{}", pick(rng, &[1, 2, 2, 3, 5]))),
+                11..=17 if user == "user1" => {
+                    options.extend(place.reservation.iter().map(|name| format!("--reservation={name}")));
+                }
+                _ => {}
+            }
+        }
+        Self { island, user, components }
+    }
+
+    /// Its command line, with `more` added to each component.
+    pub fn options(&self, more: &str) -> String {
+        let components = self.components.iter().map(|options| format!("{} {more}", options.join(" ")));
+        components.collect::<Vec<_>>().join(" : ")
+    }
+
+    /// The same job, waiting for no other.
+    pub fn independent(&self) -> Self {
+        let mut probe = self.clone();
+        probe.components[0].retain(|option| !option.starts_with("--dependency"));
+        probe
+    }
+
+    pub fn has(&self, option: &str) -> bool {
+        self.components.iter().flatten().any(|given| given.contains(option))
+    }
+
+    pub fn is_hetjob(&self) -> bool {
+        self.components.len() > 1
+    }
+}
+
+/// What one component asks of the nodes. `memory` picks its way of asking for memory.
+fn request(site: &Site, island: &Island, memory: u32, rng: &mut Rng) -> Vec<String> {
+    let has_tres = site.selector.contains("cons_tres");
+    let nodes = pick(rng, &[1, 1, 1, 2, 2, 3]);
+    let each = rng.u32(1..=island.cpus / 2 + 1);
+    let (shape, tasks) = match rng.u32(..7) {
+        0 => (format!("-N{nodes}"), None),
+        1 => (format!("-n{}", nodes * each), Some(nodes * each)),
+        2 => (format!("-N{nodes} -n{}", nodes * each + 1), Some(nodes * each + 1)),
+        3 => (format!("-N{nodes} --ntasks-per-node={each}"), Some(nodes * each)),
+        4 => (format!("-n{nodes} -c{each}"), Some(nodes)),
+        5 => (format!("-N{nodes}-{} -n{}", nodes + 1, nodes + each), Some(nodes + each)),
+        _ => (format!("-N{nodes} --mincpus={each}"), None),
+    };
+    let sets_cpus = shape.contains("-c");
+    let mut options = vec![shape];
+
+    let wants_gpus = island.gpus > 0 && one_in(rng, 3);
+    if wants_gpus {
+        let (kind, count) = (pick(rng, &["", "", "big:", "small:"]), pick(rng, &[1, 1, 2, 3]));
+        options.push(match rng.u32(..if has_tres { 6 } else { 1 }) {
+            1 => format!("--gpus-per-node={kind}{count}"),
+            2 | 3 if options[0].starts_with("-N") || tasks >= Some(nodes) => {
+                format!("--gpus={kind}{}", nodes * count)
+            }
+            4 if tasks.is_some_and(|tasks| tasks <= 6) => format!("--gpus-per-task={kind}1"),
+            5 => format!("--sockets-per-node=1 --gpus-per-socket={kind}{count}"),
+            _ => format!("--gres=gpu:{kind}{count}"),
+        });
+        if has_tres && !sets_cpus && one_in(rng, 6) {
+            options.push(format!("--cpus-per-gpu={}", rng.u32(1..=3)));
+        }
+    }
+    options.extend(match memory {
+        0..=2 => Some(format!("--mem={}", pick(rng, &["1G", "4000M", "7000", "15G", "30G", "0"]))),
+        3 | 4 => Some(format!("--mem-per-cpu={}", pick(rng, &["500M", "1G", "3000"]))),
+        5 | 6 if wants_gpus && has_tres => Some(format!("--mem-per-gpu={}", pick(rng, &["2G", "5000M"]))),
+        _ => None,
+    });
+    let node = format!("{}{}", island.name, rng.u32(1..=island.nodes));
+    options.extend(match rng.u32(..28) {
+        0 | 1 => Some("--exclusive".into()),
+        2 => Some("--exclusive=user".into()),
+        3 | 4 => Some("--oversubscribe".into()),
+        5..=8 => Some(format!("-C '{}'", pick(rng, &CONSTRAINTS))),
+        9 => Some(format!("--prefer='{}'", pick(rng, &CONSTRAINTS[..4]))),
+        10 => Some(format!("-w {node}")),
+        11 => Some(format!("-x {node}")),
+        12 => Some(pick(rng, &["--threads-per-core=1", "--hint=nomultithread"]).into()),
+        13 => Some("--contiguous".into()),
+        14..=16 if site.has_switches => Some("--switches=1@10:00:00".into()),
+        _ => None,
+    });
+    options
+}

@@ -1,0 +1,131 @@
+//! What becomes of a job: as slurmctld shows by its deeds, and as hetplan says.
+
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use crate::harness::{Lab, await_some};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verdict {
+    /// It starts now, by preemption if need be. Of an array, so many tasks do.
+    Now(usize),
+    Later,
+    Never,
+    /// Slurm does not start it and has not looked at whether it ever could.
+    NotNow,
+}
+
+/// A verdict, and its giver's words.
+#[derive(Clone, Debug)]
+pub struct Opinion {
+    pub verdict: Verdict,
+    pub words: String,
+}
+
+impl Opinion {
+    /// From a plan's entries for this job or its tasks.
+    pub fn of_plan(plan: &Value, job: &str) -> Self {
+        let is_job = |entry: &&Value| entry["id"].as_str().unwrap().split('_').next() == Some(job);
+        let entries: Vec<&Value> = plan["jobs"].as_array().unwrap().iter().filter(is_job).collect();
+        let first = entries.first().unwrap_or_else(|| panic!("the plan lacks job {job}: {plan}"));
+        let starts =
+            entries.iter().filter(|entry| entry["state"] == "start" || entry["state"] == "preempting");
+        let verdict = match starts.count() {
+            0 if first["state"] == "blocked" => Verdict::Never,
+            0 => Verdict::Later,
+            count => Verdict::Now(count),
+        };
+        Self { verdict, words: format!("{} {} {}", first["state"], first["reason"], first["components"]) }
+    }
+
+    pub fn agrees_with(&self, plan: &Self) -> bool {
+        match self.verdict {
+            Verdict::NotNow => !matches!(plan.verdict, Verdict::Now(_)),
+            verdict => verdict == plan.verdict,
+        }
+    }
+}
+
+/// One line of `squeue`: a job, a component or a task.
+struct Row {
+    job: u32,
+    is_component: bool,
+    is_pending: bool,
+    reason: String,
+    has_estimate: bool,
+    nodes: String,
+}
+
+pub struct Queue(Vec<Row>);
+
+impl Queue {
+    pub fn read(lab: &Lab) -> Self {
+        let row = |line: &str| {
+            let [id, state, start, nodes, reason] = line.splitn(5, '|').collect::<Vec<_>>()[..] else {
+                panic!("squeue printed {line:?}")
+            };
+            Row {
+                job: id.split(['_', '+']).next().unwrap().parse().unwrap(),
+                is_component: id.contains('+'),
+                is_pending: state == "PENDING",
+                reason: reason.to_owned(),
+                has_estimate: start != "N/A",
+                nodes: nodes.to_owned(),
+            }
+        };
+        Self(lab.slurm("squeue -h -r -t PD,R,CF -o %i|%T|%S|%N|%r").lines().map(row).collect())
+    }
+
+    /// Lets the schedulers act on what is eligible now, until they have nothing more to do.
+    pub fn settled(lab: &Lab) -> Self {
+        let mut seen = lab.controller_log().len();
+        await_some("the schedulers have settled", || {
+            await_backfill_cycle(lab);
+            let (queue, log) = (Self::read(lab), lab.controller_log());
+            let has_preempted = log[std::mem::replace(&mut seen, log.len())..].contains("preempted");
+            let is_rolled_back = queue.0.iter().any(|row| row.is_component && row.reason == "BeginTime");
+            (!has_preempted && !is_rolled_back).then_some(queue)
+        })
+    }
+
+    pub fn holds(&self, job: u32) -> bool {
+        self.0.iter().any(|row| row.job == job)
+    }
+
+    pub fn has_pending(&self, job: u32) -> bool {
+        self.0.iter().any(|row| row.job == job && row.is_pending)
+    }
+
+    /// `Later` and `Never` hold only if nothing else runs on the job's island.
+    pub fn opinion(&self, job: u32) -> Opinion {
+        let rows: Vec<&Row> = self.0.iter().filter(|row| row.job == job).collect();
+        let running = rows.iter().filter(|row| !row.is_pending).count();
+        let has_reason = |reason: &str| rows.iter().any(|row| row.reason == reason);
+        let verdict = match rows.first() {
+            None => Verdict::Never,
+            Some(row) if row.is_component && running == rows.len() => Verdict::Now(1),
+            Some(row) if !row.is_component && running > 0 => Verdict::Now(running),
+            _ if has_reason("Dependency") || has_reason("Reservation") => Verdict::NotNow,
+            _ if rows.iter().all(|row| row.has_estimate && row.reason != "BeginTime") => Verdict::Later,
+            _ => Verdict::Never,
+        };
+        let words = rows.iter().map(|row| if row.is_pending { row.reason.as_str() } else { &row.nodes });
+        Opinion { verdict, words: words.collect::<Vec<_>>().join(" + ") }
+    }
+}
+
+/// Waits for the end of a backfill cycle that begins after this call.
+fn await_backfill_cycle(lab: &Lab) {
+    let (from, mut poked) = (lab.controller_log().len(), Instant::now());
+    await_some("a backfill cycle has ended", || {
+        if poked.elapsed() > Duration::from_secs(2) {
+            // Backfill runs only after a change.
+            lab.slurm("scontrol update PartitionName=amain State=UP");
+            poked = Instant::now();
+        }
+        let log = lab.controller_log();
+        let cycle = log[from..].split_once("_attempt_backfill: beginning")?.1;
+        (cycle.contains("completed testing") || cycle.contains("no jobs to backfill")).then_some(())
+    });
+}
