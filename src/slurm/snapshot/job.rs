@@ -126,7 +126,7 @@ impl Reader<'_> {
             time_min: record.duration("TimeMin")?.filter(|&length| length > 0),
             deadline: self.clock.time(record, "Deadline")?,
             eligible_time: self.clock.time(record, "EligibleTime")?,
-            dependency: gaps.parse(record, "Dependency", waiting::dependency)?.unwrap_or_default(),
+            dependency: gaps.parse(record, "Dependency", units::dependency)?.unwrap_or_default(),
             dependency_text: record.string("Dependency"),
             reservation: record.list("Reservation").next().map(str::to_owned),
             reason: record.string("Reason"),

@@ -1,8 +1,8 @@
 //! A job's state, and what keeps it from starting.
 
-use super::record::{Record, before_bracket, is_among};
+use super::record::{Record, is_among};
 use super::request::Gaps;
-use crate::model::{Bar, Dependency, DependsOn, JobId, JobState, Seconds};
+use crate::model::{Bar, Dependency, DependsOn, JobState};
 use crate::problem::Result;
 use crate::slurm::units::quoted;
 
@@ -115,33 +115,4 @@ pub fn bar(reason: &str, priority: u32, dependency: &Dependency, gaps: &mut Gaps
         () if is_limit() => gaps.bar.take().or_else(|| Some(Bar::Limit(code.to_owned()))),
         () => Some(Bar::Unknown(code.to_owned())),
     }
-}
-
-/// Reads `afterok:12(unfulfilled),singleton(unfulfilled)`, and sbatch's `afterok:12:13?after:14+5`.
-pub fn dependency(text: &str) -> std::result::Result<Dependency, String> {
-    let mut dependency = Dependency { any: text.contains('?'), conditions: Vec::new() };
-    for item in text.split([',', '?']) {
-        let unreadable = || format!("{} is not a dependency such as afterok:12 or singleton", quoted(item));
-        let mut parts = before_bracket(item).split(':');
-        let kind = parts.next().unwrap_or("").to_ascii_lowercase();
-        if kind == "singleton" {
-            dependency.conditions.push(DependsOn::Singleton);
-            continue;
-        }
-        parts.clone().next().ok_or_else(unreadable)?;
-        for target in parts {
-            let (job, minutes) = target.split_once('+').unwrap_or((target, "0"));
-            let job: JobId = job.trim_end_matches("_*").parse().map_err(|_| unreadable())?;
-            let delay = minutes.parse::<u32>().map_err(|_| unreadable())?;
-            dependency.conditions.push(match kind.as_str() {
-                _ if item.ends_with("(failed)") => DependsOn::Impossible(job),
-                "after" => DependsOn::Start(job, Seconds::from(delay) * 60),
-                "afterany" => DependsOn::End(job),
-                "afterok" | "aftercorr" | "afterburstbuffer" => DependsOn::Success(job),
-                "afternotok" => DependsOn::Failure(job),
-                _ => return Err(unreadable()),
-            });
-        }
-    }
-    Ok(dependency)
 }
