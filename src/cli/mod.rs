@@ -12,6 +12,7 @@ mod output;
 mod plan;
 mod planning;
 mod snapshot;
+mod what_if;
 
 use std::ffi::OsString;
 use std::io::Write;

@@ -6,6 +6,7 @@ use std::time::Instant;
 use super::options::{FormatOption, SourceOptions, StateOption};
 use super::output::{Outcome, Output, save};
 use super::planning::{discard, ledger_of_run, timer};
+use super::what_if::WhatIfOptions;
 use crate::model::{Cluster, JobId, Ledger, Plan, Policy};
 use crate::planner;
 use crate::problem::{Problem, Result};
@@ -30,6 +31,9 @@ pub struct Arguments {
 
     #[command(flatten)]
     filter: FilterOptions,
+
+    #[command(flatten)]
+    what_if: WhatIfOptions,
 }
 
 #[derive(clap::Args)]
@@ -49,6 +53,11 @@ struct FilterOptions {
 }
 
 pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
+    if arguments.what_if.is_asked() {
+        let imagined = arguments.what_if.imagine(&arguments.source, arguments.state.folder.as_deref())?;
+        let filter = arguments.filter.checked_against(&imagined.after.loaded.cluster)?;
+        return imagined.show(&filter, arguments.report.as_deref(), arguments.format.json, out);
+    }
     let loaded = arguments.source.load()?;
     let filter = arguments.filter.checked_against(&loaded.cluster)?;
     let plan = match &arguments.state.folder {

@@ -28,7 +28,9 @@ impl<'a> WhatIfView<'a> {
         Self { after, comparison, submitted }
     }
 
+    /// The plan with the changes, then what moves.
     pub fn write(&self, out: &mut impl Write, colour: Colour) -> io::Result<()> {
+        self.after.write_table(out, colour)?;
         let Comparison { moves, evicted, spared } = &self.comparison;
         if moves.is_empty() && evicted.is_empty() && spared.is_empty() {
             return writeln!(out, "\n{}", colour.paint(text::BOLD, "Nothing moves against the plain plan."));

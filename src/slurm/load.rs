@@ -39,14 +39,42 @@ pub fn wall_clock() -> Time {
 }
 
 pub fn load(source: &Source) -> Result<Loaded> {
-    let mut warnings = Vec::new();
     let conf = read_conf(source)?;
-    if source.snapshots.is_empty() {
-        let replies = snapshot::capture(&Client::default(), false, &mut warnings)?;
-        return build(source, conf, replies.iter().map(|reply| (reply, true)), Some(wall_clock()), warnings);
+    Gathered::from(source)?.build(source, conf)
+}
+
+/// The same moment twice: without `source.overrides`, and with them.
+pub fn load_both_ways(source: &Source) -> Result<(Loaded, Loaded)> {
+    let conf = read_conf(source)?;
+    let gathered = Gathered::from(source)?;
+    let plain = gathered.build(&Source { overrides: Vec::new(), ..source.clone() }, conf.clone())?;
+    Ok((plain, gathered.build(source, conf)?))
+}
+
+/// What the files or the live cluster gave.
+struct Gathered {
+    /// Each with whether it has to be part of a snapshot.
+    replies: Vec<(Reply, bool)>,
+    taken: Option<Time>,
+    warnings: Vec<Problem>,
+}
+
+impl Gathered {
+    fn from(source: &Source) -> Result<Self> {
+        let mut warnings = Vec::new();
+        if source.snapshots.is_empty() {
+            let replies = snapshot::capture(&Client::default(), false, &mut warnings)?;
+            let replies = replies.into_iter().map(|reply| (reply, true)).collect();
+            return Ok(Self { replies, taken: Some(wall_clock()), warnings });
+        }
+        let inputs = snapshot::read_paths(&source.snapshots)?.into_iter();
+        Ok(Self { replies: inputs.map(|input| (input.reply, input.named)).collect(), taken: None, warnings })
     }
-    let inputs = snapshot::read_paths(&source.snapshots)?;
-    build(source, conf, inputs.iter().map(|input| (&input.reply, input.named)), None, warnings)
+
+    fn build(&self, source: &Source, conf: Option<Conf>) -> Result<Loaded> {
+        let replies = self.replies.iter().map(|(reply, required)| (reply, *required));
+        build(source, conf, replies, self.taken, self.warnings.clone())
+    }
 }
 
 /// Builds the cluster from replies taken at `now`, each of which must be whole. `source.snapshots`

@@ -9,5 +9,5 @@ mod spelling;
 pub mod units;
 mod zone;
 
-pub use load::{Loaded, Source, load, load_replies, wall_clock};
+pub use load::{Loaded, Source, load, load_both_ways, load_replies, wall_clock};
 pub use zone::Zone;

@@ -1,11 +1,21 @@
 //! Changes to a cluster.
 
-use crate::model::{Cluster, Job, JobId, JobState, NodeSet, Outage, TaskSet};
+use crate::model::{Cluster, Job, JobId, JobState, NodeSet, Outage, Settings, TaskSet};
 
 /// The jobs on these nodes run on, and no other starts there.
 pub fn drain(cluster: &mut Cluster, nodes: &NodeSet) {
     for node in nodes {
         cluster.nodes[node as usize].state.outage.get_or_insert(Outage::Drained);
+    }
+}
+
+/// `scontrol` shows the cluster's `PreemptMode` on a partition that has none of its own. When the
+/// cluster's is no longer as in `plain`, such partitions change with it.
+pub fn follow_preempt_mode(cluster: &mut Cluster, plain: &Settings) {
+    if cluster.settings.preemption.mode != plain.preemption.mode {
+        for partition in &mut cluster.partitions {
+            partition.preempt_mode.take_if(|mode| *mode == plain.preemption.mode);
+        }
     }
 }
 

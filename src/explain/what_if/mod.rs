@@ -6,4 +6,4 @@ mod edit;
 mod tests;
 
 pub use compare::{Comparison, Move, Shift};
-pub use edit::{cancel, drain};
+pub use edit::{cancel, drain, follow_preempt_mode};

@@ -47,6 +47,13 @@ pub fn request(choices: &Choices, cluster: &Cluster, unmodelled: &mut Vec<String
         tie_tasks_to_gpus(&mut request, tasks, unmodelled);
     }
     count_nodes(&mut request, choices.read("nodes", node_range)?, cluster);
+    let mut gres = request.gres_per_node.iter().chain(&request.gres_per_task);
+    if gres.any(|gres| matches!(&*gres.name, "mps" | "shard")) {
+        unmodelled.push("a share of a GPU".into());
+    }
+    if request.sockets_per_node.is_some() && request.gres_per_socket.is_empty() {
+        unmodelled.push("--sockets-per-node".into());
+    }
     Ok(request)
 }
 
