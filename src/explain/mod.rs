@@ -1,3 +1,4 @@
 //! Why a job waits, and what would help.
 
+pub mod reason;
 pub mod what_if;

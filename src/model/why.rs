@@ -40,6 +40,10 @@ pub enum Why {
     MissesDeadline(Time),
     /// No start lies within `bf_window`.
     BeyondWindow,
+    /// It may not start until this time, which is beyond `bf_window`.
+    NotBefore(Obstacle, Time),
+    /// It could preempt now but for this, and has no start within `bf_window` otherwise.
+    Restrained(Restraint),
     /// It cannot start now, and this option gives it no later slot.
     NoSlot(&'static str),
     /// This option kept it from being tested.
@@ -66,7 +70,9 @@ pub enum Obstacle {
     Licence(String),
     ArrayThrottle(u32),
     Limit(Limit),
-    /// Nothing but the next cycle: the nodes are free once others are evicted.
+    /// Its wait for a better set of switches.
+    Switches,
+    /// Nothing but a later cycle: the nodes are free once others are evicted.
     Preemption,
 }
 

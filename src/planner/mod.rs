@@ -1,55 +1,64 @@
-//! The pure core: no clock, file, process or hash order.
+//! The pure core: no clock, file, process or hash order. hetplan(7) explains the algorithm.
+//!
+//! A `cycle` serves the `commitments`, then takes the queue in `order`. Each job's `demand` gives its
+//! `options`; its `decision` searches the `board`, by `backfill` or for `victims`, and returns a
+//! statement, which alone changes the board.
 
+mod backfill;
+mod board;
+mod commitments;
+mod cycle;
+mod decision;
+mod demand;
+mod dependencies;
+mod diagnosis;
+mod inventory;
+mod meter;
+mod notes;
+mod options;
+mod order;
+mod placement;
+mod pools;
 mod preemption;
+mod prey;
+mod rations;
+mod room;
+mod timeline;
+mod victims;
 
+pub use commitments::release;
+pub use meter::{Budget, budget};
 pub use preemption::{eviction_of, may_preempt};
 
-use crate::model::{
-    Backfill, Change, Cluster, Diagnosis, JobId, Ledger, Plan, Policy, ReleaseCause, Stop, Time,
-};
-
-/// Says whether the cycle must end, given the number of jobs tested so far. Polled inside searches too.
-pub type Budget<'a> = &'a mut dyn FnMut(u32) -> Option<Stop>;
-
-/// The budget of `bf_max_job_test`, and of `bf_max_time` as `out_of_time` measures it.
-pub fn budget(backfill: &Backfill, mut out_of_time: impl FnMut() -> bool) -> impl FnMut(u32) -> Option<Stop> {
-    let max_tests = backfill.max_job_test;
-    move |tested| match tested >= max_tests {
-        true => Some(Stop::MaxJobTest),
-        false => out_of_time().then_some(Stop::MaxTime),
-    }
-}
+use crate::model::{Cluster, Diagnosis, JobId, Ledger, Plan, Policy, Time};
+use cycle::Cycle;
+use meter::Meter;
 
 /// Plans the whole queue, and returns the ledger for the next cycle.
 pub fn cycle(
-    _cluster: &Cluster,
-    _policy: &Policy,
+    cluster: &Cluster,
+    policy: &Policy,
     ledger: &Ledger,
     now: Time,
-    _budget: Budget,
+    budget: Budget,
 ) -> (Plan, Ledger) {
-    (Plan { now, ..Plan::default() }, ledger.clone())
+    let mut cycle = Cycle::begin(cluster, policy, ledger, now, Meter::new(budget));
+    cycle.plan_queue();
+    cycle.end(ledger)
 }
 
-/// Plans as deep as `job`, whatever the budget and the `bf_max_job_*` caps say. Its entry is the last.
+/// Plans as deep as `job`, whatever the budget and the `bf_max_job_*` caps say. If it is pending, its
+/// entry is the last.
 pub fn diagnose(
-    _cluster: &Cluster,
-    _policy: &Policy,
-    _ledger: &Ledger,
+    cluster: &Cluster,
+    policy: &Policy,
+    ledger: &Ledger,
     now: Time,
-    _job: JobId,
+    job: JobId,
 ) -> (Plan, Diagnosis) {
-    (Plan { now, ..Plan::default() }, Diagnosis::default())
-}
-
-/// Drops a job's commitment and spares its unsignalled victims. The job rests for the retry delay
-/// if any was signalled, and until `resume` if an operator asked.
-pub fn release(
-    _ledger: &mut Ledger,
-    _job: JobId,
-    _cause: ReleaseCause,
-    _backfill: &Backfill,
-    _now: Time,
-) -> Option<Change> {
-    None
+    let mut cycle = Cycle::begin(cluster, policy, ledger, now, Meter::unlimited());
+    cycle.focus_on(job);
+    cycle.plan_queue();
+    let diagnosis = cycle.diagnosis.take().unwrap_or_default();
+    (cycle.end(ledger).0, diagnosis)
 }

@@ -1,0 +1,285 @@
+//! The words for the planner's reasons.
+
+use crate::hostlist;
+use crate::model::{
+    Bar, Cluster, Condition, Entry, Gres, Limit, Obstacle, ReleaseCause, Restraint, Seconds, Stop, Time,
+    Unfit, Why,
+};
+
+/// Writes a moment for the reader.
+type Clock<'a> = &'a dyn Fn(Time) -> String;
+
+/// Why the entry has its state, in one sentence.
+pub fn sentence(entry: &Entry, cluster: &Cluster, clock: Clock) -> String {
+    match &entry.why {
+        Why::FitsNow => "It fits now.".to_owned(),
+        Why::NodesClear => "The nodes that it is committed to are clear.".to_owned(),
+        Why::Victims { left: 0 } => "It waits for the nodes that it is committed to.".to_owned(),
+        Why::Victims { left } => {
+            format!("It waits for {} to leave its nodes.", some(*left as u64, "preempted job"))
+        }
+        Why::Waits { obstacle, will_preempt, restraint } => {
+            waits(obstacle, *will_preempt, restraint.as_ref(), clock)
+        }
+        Why::Barred(Bar::Held(reason)) => {
+            format!("It is held until someone releases or mends it ({reason}).")
+        }
+        Why::Barred(Bar::Limit(reason)) => {
+            format!("Slurm holds it back for a limit that hetplan cannot see ({reason}).")
+        }
+        Why::Barred(Bar::Unknown(reason)) => {
+            format!("Slurm holds it back for a time that is not known ({reason}).")
+        }
+        Why::PartlyRunning => "Some of its components have started or are being rolled back.".to_owned(),
+        Why::Dependency { on, impossible } => {
+            let parent = on.map_or("an earlier job of its name".to_owned(), |job| format!("job {job}"));
+            match impossible {
+                true => format!("Its dependency on {parent} can never be met."),
+                false => format!("It depends on {parent}, and when that is met is not known."),
+            }
+        }
+        Why::Unfit { component, cause } => match cluster.jobs[entry.job].is_hetjob() {
+            true => format!("Its component {component} {}.", unfit(cause)),
+            false => format!("It {}.", unfit(cause)),
+        },
+        Why::ComponentsClash { proved: true } => {
+            "Its components cannot all have nodes of their own at once.".to_owned()
+        }
+        Why::ComponentsClash { proved: false } => {
+            "The search gave up on finding each of its components nodes of its own.".to_owned()
+        }
+        Why::MissesDeadline(end) => {
+            format!("It cannot start in time to end by its deadline, {}.", clock(*end))
+        }
+        Why::BeyondWindow => {
+            format!(
+                "It has no start within the next {} (bf_window).",
+                length(cluster.settings.backfill.window)
+            )
+        }
+        Why::NotBefore(cause, time) => {
+            format!("It waits for {} until {}, which is beyond bf_window.", obstacle(cause), clock(*time))
+        }
+        Why::Restrained(cause) => {
+            format!(
+                "It has no start within bf_window, and does not preempt because {}.",
+                restraint(cause, clock)
+            )
+        }
+        Why::NoSlot(option) => {
+            format!("It cannot start now, and under {option} no later start is kept for it.")
+        }
+        Why::Untested(option) => format!("It was not tested, because {option} had been reached."),
+        Why::OutOfBudget(limit) => format!("It was not tested, because {} ended the cycle.", stop(*limit)),
+    }
+}
+
+fn waits(cause: &Obstacle, will_preempt: bool, held_back: Option<&Restraint>, clock: Clock) -> String {
+    let assumes_limits = !matches!(
+        cause,
+        Obstacle::Cleanup
+            | Obstacle::Reservation(_)
+            | Obstacle::OwnReservation(_)
+            | Obstacle::BeginTime
+            | Obstacle::Switches
+            | Obstacle::Preemption
+    );
+    let mut text = String::with_capacity(128);
+    text.push_str("It waits for ");
+    text.push_str(&obstacle(cause));
+    if will_preempt && *cause != Obstacle::Preemption {
+        text.push_str(" and would then preempt");
+    }
+    if assumes_limits {
+        text.push_str(", assuming that jobs run for their full time limits");
+    }
+    if let Some(held_back) = held_back {
+        text.push_str("; nobody is evicted for it now because ");
+        text.push_str(&restraint(held_back, clock));
+    }
+    text.push('.');
+    text
+}
+
+/// The option that ended a cycle.
+pub fn stop(limit: Stop) -> &'static str {
+    match limit {
+        Stop::MaxTime => "bf_max_time",
+        Stop::MaxJobTest => "bf_max_job_test",
+        Stop::MaxJobStart => "bf_max_job_start",
+    }
+}
+
+/// What a job waits for, as a noun.
+pub fn obstacle(obstacle: &Obstacle) -> String {
+    match obstacle {
+        Obstacle::Running(job) => format!("running job {job}"),
+        Obstacle::Planned(job) => format!("job {job} ahead of it"),
+        Obstacle::Fence(job) => format!("committed job {job}"),
+        Obstacle::Cleanup => "nodes that are cleaning up".to_owned(),
+        Obstacle::Reservation(name) => format!("the end of reservation {name}"),
+        Obstacle::OwnReservation(name) => format!("the start of its reservation {name}"),
+        Obstacle::BeginTime => "its begin time".to_owned(),
+        Obstacle::Dependency(job) => format!("its dependency on job {job}"),
+        Obstacle::Licence(name) => format!("free {name} licences"),
+        Obstacle::ArrayThrottle(tasks) => {
+            format!("its array's limit of {} at a time", some((*tasks).into(), "task"))
+        }
+        Obstacle::Limit(each) => format!("room under {}", limit(each)),
+        Obstacle::Switches => "the end of its wait for fewer switches".to_owned(),
+        Obstacle::Preemption => "its turn to preempt".to_owned(),
+    }
+}
+
+fn limit(limit: &Limit) -> String {
+    format!("the limit of {} on {} ({})", amount(limit.allowed, &limit.unit), limit.owner, limit.name)
+}
+
+fn amount(number: u64, unit: &str) -> String {
+    match unit {
+        "jobs" => some(number, "running job"),
+        "minutes" => length(number.saturating_mul(60).min(i64::MAX as u64) as Seconds),
+        "cpu" => some(number, "CPU"),
+        "node" => some(number, "node"),
+        "mem" => format!("{number} MiB"),
+        "gres/gpu" => some(number, "GPU"),
+        other => format!("{number} {other}"),
+    }
+}
+
+/// Completes "nobody is evicted because".
+pub fn restraint(restraint: &Restraint, clock: Clock) -> String {
+    match restraint {
+        Restraint::EndsSoonAnyway => "time limits free the room no later than grace would".to_owned(),
+        Restraint::Resting(Some(until)) => {
+            format!("its last commitment was released, and it rests until {}", clock(*until))
+        }
+        Restraint::Resting(None) => {
+            "its last commitment was released, and it waits for `hetplan resume`".to_owned()
+        }
+        Restraint::Paused => "hetplan is paused".to_owned(),
+        Restraint::OutOfScope => "it is outside hetplan's scope".to_owned(),
+        Restraint::StaleSnapshot => "the snapshot is older than the stored state".to_owned(),
+        Restraint::GraceTooLong { needed, timeout } => {
+            format!(
+                "grace and KillWait take {needed} s, more than bf_hetjob_sticky_preempt_timeout ({timeout} s)"
+            )
+        }
+        Restraint::InDoubt(doubt) => doubt.clone(),
+        Restraint::Cap { what, over, allowed, wanted } => {
+            format!("that would make {wanted} {what} for {over}, and the cap is {allowed}")
+        }
+    }
+}
+
+/// Completes "It".
+fn unfit(cause: &Unfit) -> String {
+    match cause {
+        Unfit::UnknownPartition(name) if name.is_empty() => {
+            "names no partition, and there is no default".to_owned()
+        }
+        Unfit::UnknownPartition(name) => format!("asks for partition {name}, which is not known"),
+        Unfit::PartitionDown(name) => format!("is in partition {name}, which starts no jobs at present"),
+        Unfit::NotAdmitted { partition, what } => {
+            format!("is in partition {partition}, which does not admit its {what}")
+        }
+        Unfit::PartitionBound { partition, bound, allowed, wanted } => {
+            let unit = if *bound == "MaxTime" { "minutes" } else { "node" };
+            format!(
+                "asks for {}, but partition {partition} has a {bound} of {}",
+                amount(*wanted, unit),
+                amount(*allowed, unit)
+            )
+        }
+        Unfit::NeedsReservation => "needs a reservation to run in its partition or QOS".to_owned(),
+        Unfit::Reservation(name) => {
+            format!("names reservation {name}, which is unknown, over or never begins")
+        }
+        Unfit::Licence { name, wanted, total } => {
+            format!("asks for {}, but the cluster has {total}", some(*wanted, &format!("{name} licence")))
+        }
+        Unfit::Limit(each) => {
+            format!("asks for {}, against {}", amount(each.wanted, &each.unit), limit(each))
+        }
+        Unfit::TooFewNodes { partition, wanted, usable, ruled_out } => {
+            too_few(partition, *wanted, *usable, ruled_out)
+        }
+        Unfit::NoLayout { partition, rule } => {
+            format!("fits no set of nodes in partition {partition} that meets {rule}")
+        }
+    }
+}
+
+fn too_few(partition: &str, wanted: u32, usable: u32, ruled_out: &[(Condition, u32)]) -> String {
+    if let (0, [(Condition::NoSuchGres(gres), _)]) = (usable, ruled_out) {
+        return format!("can never start, because no node in partition {partition} has {}", kind_of(gres));
+    }
+    let causes: Vec<String> =
+        ruled_out.iter().map(|(cause, nodes)| format!("{nodes} {}", condition(cause))).collect();
+    let causes = if causes.is_empty() { String::new() } else { format!(" ({})", causes.join(", ")) };
+    format!(
+        "needs {}, but partition {partition} has {usable} that would do{causes}",
+        some(wanted.into(), "node")
+    )
+}
+
+fn kind_of(gres: &Gres) -> String {
+    match (gres.name.as_str(), &gres.kind) {
+        ("gpu", Some(kind)) => format!("GPU type {kind}"),
+        ("gpu", None) => "GPUs".to_owned(),
+        (name, Some(kind)) => format!("{name}:{kind}"),
+        (name, None) => name.to_owned(),
+    }
+}
+
+/// Describes nodes, after their number.
+pub fn condition(condition: &Condition) -> String {
+    match condition {
+        Condition::Excluded => "excluded by the job".to_owned(),
+        Condition::OutsideReservation => "outside its reservation".to_owned(),
+        Condition::Features => "without the features that it asks for".to_owned(),
+        Condition::NoSuchGres(gres) => format!("without {}", kind_of(gres)),
+        Condition::TooFewGres(gres) if gres.kind.is_some() => {
+            format!("with fewer than {} of {}", gres.count, kind_of(gres))
+        }
+        Condition::TooFewGres(gres) => format!("with fewer than {} {}", gres.count, kind_of(gres)),
+        Condition::TooFewCpus(cpus) => format!("with fewer than {}", some((*cpus).into(), "usable CPU")),
+        Condition::TooLittleMemory(size) => format!("with less than {size} MiB of memory"),
+        Condition::TooLittleDisk(size) => format!("with less than {size} MiB of temporary disk"),
+        Condition::OutOfService => "down or drained".to_owned(),
+        Condition::Stuck => "still not clear after an eviction".to_owned(),
+        Condition::HiddenJobs => "in use by jobs that cannot be seen".to_owned(),
+        Condition::Busy => "busy with other jobs".to_owned(),
+        Condition::Reserved => "reserved before the job would end".to_owned(),
+        Condition::Fenced => "kept for a job that is preempting".to_owned(),
+        Condition::Promised => "free now but promised to an earlier job before this one would end".to_owned(),
+    }
+}
+
+/// Why a commitment was released, as a clause.
+pub fn release_cause(cause: &ReleaseCause) -> String {
+    let fold = |nodes: &[String]| hostlist::fold(nodes.iter().map(String::as_str));
+    match cause {
+        ReleaseCause::JobGone => "the job was cancelled or has ended".to_owned(),
+        ReleaseCause::JobHeld => "the job was held or postponed".to_owned(),
+        ReleaseCause::RequestChanged => "the job's request no longer fits its allocation".to_owned(),
+        ReleaseCause::TimedOut(nodes) => {
+            format!("the sticky timeout passed and {} never cleared", fold(nodes))
+        }
+        ReleaseCause::BeyondRepair(nodes) => format!("it lost {} and could not be repaired", fold(nodes)),
+        ReleaseCause::Operator => "an operator released it".to_owned(),
+        ReleaseCause::NotEnforced(why) => why.clone(),
+    }
+}
+
+fn some(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// In the largest unit that divides it.
+fn length(seconds: Seconds) -> String {
+    let units = [(86_400, "day"), (3600, "hour"), (60, "minute")];
+    let (size, name) =
+        units.into_iter().find(|(size, _)| seconds % size == 0 && seconds > *size).unwrap_or((60, "minute"));
+    some((seconds / size) as u64, name)
+}

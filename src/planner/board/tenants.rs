@@ -1,0 +1,119 @@
+//! Who is on each node, and when. The timeline knows only how much.
+
+use std::ops::Range;
+
+use crate::model::{Cluster, JobId, NodeId, Obstacle, Time};
+
+/// What the rules for sharing a node need to know about a job.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Guest<'c> {
+    pub user: &'c str,
+    pub partition: usize,
+    pub reservation: Option<usize>,
+    /// It shares nodes with its own user's jobs only.
+    pub alone: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Who {
+    Running(JobId),
+    Planned(JobId),
+    Fence(JobId),
+    Reservation(usize),
+    Cleanup,
+    Hidden,
+}
+
+pub struct Stay<'c> {
+    pub who: Who,
+    pub span: Range<Time>,
+    pub guest: Option<Guest<'c>>,
+}
+
+pub struct Tenants<'c> {
+    cluster: &'c Cluster,
+    now: Time,
+    stays: Vec<Stay<'c>>,
+    /// For each node: indexes into `stays`, with the CPUs held there.
+    on_node: Vec<Vec<(u32, u32)>>,
+    anyone_alone: bool,
+}
+
+impl Who {
+    pub fn obstacle(self, cluster: &Cluster) -> Obstacle {
+        match self {
+            Self::Running(job) => Obstacle::Running(job),
+            Self::Planned(job) => Obstacle::Planned(job),
+            Self::Fence(job) => Obstacle::Fence(job),
+            Self::Reservation(at) => Obstacle::Reservation(cluster.reservations[at].name.clone()),
+            Self::Cleanup | Self::Hidden => Obstacle::Cleanup,
+        }
+    }
+}
+
+impl<'c> Tenants<'c> {
+    pub fn new(cluster: &'c Cluster, now: Time) -> Self {
+        let on_node = vec![Vec::new(); cluster.nodes.len()];
+        Self { cluster, now, stays: Vec::with_capacity(cluster.jobs.len()), on_node, anyone_alone: false }
+    }
+
+    pub fn add(&mut self, stay: Stay<'c>, cpus: impl Iterator<Item = (NodeId, u32)>) -> usize {
+        let at = self.stays.len();
+        self.anyone_alone |= stay.guest.is_some_and(|guest| guest.alone);
+        self.stays.push(stay);
+        cpus.for_each(|(node, cpus)| self.on_node[node as usize].push((at as u32, cpus)));
+        at
+    }
+
+    pub fn set_end(&mut self, stay: usize, end: Time) {
+        self.stays[stay].span.end = end;
+    }
+
+    /// The latest booking first.
+    pub fn on(&self, node: NodeId) -> impl Iterator<Item = (&Stay<'c>, u32)> + Clone {
+        self.on_node[node as usize].iter().rev().map(|&(stay, cpus)| (&self.stays[stay as usize], cpus))
+    }
+
+    /// Whether free room alone does not decide where such a job may go.
+    pub fn restrict(&self, guest: &Guest) -> bool {
+        self.anyone_alone
+            || guest.alone
+            || self.cluster.partitions[guest.partition].max_cpus_per_node.is_some()
+            || guest.reservation.is_some_and(|own| !self.cluster.reservations[own].cores.is_empty())
+    }
+
+    /// How many CPUs the rules for sharing leave to `guest` on the node throughout `span`.
+    pub fn cpus_open_to(&self, guest: &Guest, node: NodeId, span: &Range<Time>) -> u32 {
+        if !self.restrict(guest) {
+            return u32::MAX;
+        }
+        let meanwhile =
+            self.on(node).filter(|(stay, _)| stay.span.start < span.end && span.start < stay.span.end);
+        let others = meanwhile.filter_map(|(stay, cpus)| Some((stay.guest.as_ref()?, &stay.span, cpus)));
+        if others.clone().any(|(other, ..)| (guest.alone || other.alone) && other.user != guest.user) {
+            return 0;
+        }
+        let left_of = |cap: u32, counts: &dyn Fn(&Guest) -> bool| {
+            let counted = others.clone().filter(|(other, ..)| counts(other));
+            let held_at =
+                |time| counted.clone().filter(|(_, span, _)| span.contains(&time)).map(|held| held.2).sum();
+            cap.saturating_sub(
+                counted.clone().map(|(_, held, _)| held_at(held.start.max(span.start))).max().unwrap_or(0),
+            )
+        };
+        let partition_cap = self.cluster.partitions[guest.partition].max_cpus_per_node;
+        let reserved = guest.reservation.and_then(|own| {
+            let (_, cores) = self.cluster.reservations[own].cores.iter().find(|(on, _)| *on == node)?;
+            Some(cores * self.cluster.nodes[node as usize].cpus_per_core)
+        });
+        let in_partition = partition_cap.map(|cap| left_of(cap, &|other| other.partition == guest.partition));
+        let in_reservation =
+            reserved.map(|cap| left_of(cap, &|other| other.reservation == guest.reservation));
+        in_partition.into_iter().chain(in_reservation).min().unwrap_or(u32::MAX)
+    }
+
+    /// Whether a later start would claim a node that is idle now.
+    pub fn would_wake(&self, node: NodeId, start: Time) -> bool {
+        start > self.now && !self.on(node).any(|(stay, _)| stay.span.contains(&self.now))
+    }
+}

@@ -1,0 +1,67 @@
+//! The policy's caps on what is evicted and fenced.
+
+use super::{Books, HOUR};
+use crate::model::{Caps, Commitment, Eviction, Job, JobId, Restraint};
+
+impl Books<'_> {
+    /// The first cap that the job would break with these victims and `nodes` more fenced nodes.
+    pub fn exceeded_cap(
+        &self,
+        job: &Job,
+        id: JobId,
+        victims: &[(usize, Eviction)],
+        nodes: u64,
+    ) -> Option<Restraint> {
+        let (policy, ledger) = (self.policy, &self.ledger);
+        let new = victims
+            .iter()
+            .map(|(_, eviction)| eviction)
+            .filter(|eviction| self.eviction(eviction.run).is_none());
+        let check = |caps: &Caps, over, counts: &dyn Fn(&Eviction) -> bool, fenced: &dyn Fn() -> u64| {
+            let evicted = ledger
+                .evictions
+                .iter()
+                .filter(|each| counts(each))
+                .chain(new.clone())
+                .filter(|each| !each.adopted);
+            let exceeded = |what, cap: Option<u64>, wanted: &dyn Fn() -> u64| {
+                let (allowed, wanted) = cap.map(|allowed| (allowed, wanted()))?;
+                (wanted > allowed).then_some(Restraint::Cap { what, over, allowed, wanted })
+            };
+            exceeded("evicted jobs", caps.evicted_jobs, &|| {
+                evicted.clone().map(|each| each.records.len() as u64).sum()
+            })
+            .or_else(|| {
+                exceeded("evicted GPUs", caps.evicted_gpus, &|| evicted.clone().map(|each| each.gpus).sum())
+            })
+            .or_else(|| exceeded("fenced nodes", caps.fenced_nodes, &|| fenced() + nodes))
+        };
+        let open = |caps, over, belongs: &dyn Fn(&Commitment) -> bool| {
+            let commitments = || ledger.commitments.iter().filter(|each| belongs(each));
+            let counts = |eviction: &Eviction| {
+                commitments()
+                    .any(|each| eviction.for_job == Some(each.job) && eviction.decided_at >= each.made_at)
+            };
+            check(caps, over, &counts, &|| commitments().map(|each| each.nodes().count() as u64).sum())
+        };
+        let since = self.now - HOUR;
+        open(&policy.per_plan, "one plan", &|each| each.job == id)
+            .or_else(|| open(&policy.per_owner, "one owner", &|each| each.user == job.user))
+            .or_else(|| {
+                let fenced = || {
+                    ledger
+                        .recent_fences
+                        .iter()
+                        .filter(|(time, _)| *time > since)
+                        .map(|(_, nodes)| nodes)
+                        .sum()
+                };
+                check(
+                    &policy.per_hour,
+                    "one hour",
+                    &|each| each.for_job.is_some() && each.decided_at > since,
+                    &fenced,
+                )
+            })
+    }
+}

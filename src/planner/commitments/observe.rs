@@ -1,0 +1,99 @@
+//! Brings the ledger up to date with what the snapshot shows, before anything is decided.
+
+use rustc_hash::FxHashMap;
+
+use super::Books;
+use crate::model::{Cluster, Job, JobId, JobState, Ledger, NodeId, NodeSet, RunId, Stage};
+use crate::planner::order::is_pending;
+use crate::planner::preemption;
+
+/// Finds what the ledger names. It is empty when the ledger is.
+#[derive(Default)]
+pub struct Directory<'c> {
+    jobs: FxHashMap<JobId, usize>,
+    nodes: FxHashMap<&'c str, NodeId>,
+}
+
+impl<'c> Directory<'c> {
+    pub fn new(cluster: &'c Cluster, ledger: &Ledger) -> Self {
+        let Ledger { commitments, evictions, rests, stuck_nodes, .. } = ledger;
+        let is_open = evictions.iter().any(|eviction| eviction.stage != Stage::Gone);
+        if commitments.is_empty() && !is_open && rests.is_empty() && stuck_nodes.is_empty() {
+            return Self::default();
+        }
+        Self {
+            jobs: cluster.jobs.iter().enumerate().map(|(at, job)| (job.id, at)).collect(),
+            nodes: (0..).zip(&cluster.nodes).map(|(at, node)| (node.name.as_str(), at)).collect(),
+        }
+    }
+
+    pub fn node(&self, name: &str) -> Option<NodeId> {
+        self.nodes.get(name).copied()
+    }
+
+    /// The job's own record, or that of the array in which it is still pending.
+    pub fn job(&self, cluster: &Cluster, id: JobId) -> Option<usize> {
+        let in_array = || {
+            let at = *self.jobs.get(&id.number.into())?;
+            cluster.jobs[at].pending_tasks.as_ref()?.contains(id.task?).then_some(at)
+        };
+        self.jobs.get(&id).copied().or_else(in_array)
+    }
+
+    /// The job whose run this is, while the run holds anything.
+    pub fn run(&self, cluster: &Cluster, run: RunId) -> Option<usize> {
+        self.jobs.get(&run.job).copied().filter(|&at| is_run(&cluster.jobs[at], run))
+    }
+}
+
+/// A requeued job shows its next run's count, and no start, while the last one still cleans up.
+fn is_run(job: &Job, run: RunId) -> bool {
+    let cleans_up = || {
+        let mut holding = job.components.iter().filter(|component| component.run.is_some());
+        holding.all(|each| {
+            each.state == JobState::Completing && (run.restarts..=run.restarts + 1).contains(&each.restarts)
+        })
+    };
+    job.run_id().is_some_and(|present| present == run || cleans_up())
+}
+
+impl Books<'_> {
+    /// Returns the nodes that are still stuck.
+    pub fn observe(&mut self, cluster: &Cluster, directory: &Directory) -> NodeSet {
+        let ledger = &mut self.ledger;
+        if !self.is_stale {
+            for eviction in ledger.evictions.iter_mut().filter(|eviction| eviction.stage != Stage::Gone) {
+                let Some(victim) = directory.run(cluster, eviction.run).map(|at| &cluster.jobs[at]) else {
+                    eviction.stage = Stage::Gone;
+                    continue;
+                };
+                if let (None, by_slurm @ Some(_)) = (eviction.signalled_at, preemption::preempt_time(victim))
+                {
+                    (eviction.signalled_at, eviction.adopted) = (by_slurm, true);
+                }
+                let by_signal = if eviction.signalled_at.is_some() { Stage::InGrace } else { Stage::Chosen };
+                eviction.stage = preemption::stage(victim).max(by_signal);
+            }
+            ledger.rests.retain(|rest| {
+                directory.job(cluster, rest.job).is_some_and(|at| may_yet_start(&cluster.jobs[at]))
+            });
+            ledger.stuck_nodes.retain(|stuck| {
+                let Some(node) = directory.node(&stuck.node) else { return false };
+                let holder = stuck.run.and_then(|run| directory.run(cluster, run));
+                cluster.nodes[node as usize].state.completing
+                    || holder.is_some_and(|at| holds(&cluster.jobs[at], node))
+            });
+        }
+        ledger.stuck_nodes.iter().filter_map(|stuck| directory.node(&stuck.node)).collect()
+    }
+}
+
+/// A hetjob that Slurm has rolled back shows as completing before it is pending again.
+fn may_yet_start(job: &Job) -> bool {
+    is_pending(job) || job.all_are(JobState::Completing)
+}
+
+pub fn holds(job: &Job, node: NodeId) -> bool {
+    let runs = job.components.iter().filter_map(|component| component.run.as_ref());
+    runs.flat_map(|run| &run.allocation).any(|share| share.nodes.contains(node))
+}

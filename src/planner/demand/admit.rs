@@ -1,0 +1,85 @@
+//! Whether a partition and a reservation let a component in at all.
+
+use crate::model::{Cluster, Component, Partition, QosFlags, Seconds, Time, Unfit};
+
+fn flags(cluster: &Cluster, component: &Component) -> QosFlags {
+    cluster.qos(&component.qos).map(|qos| qos.flags).unwrap_or_default()
+}
+
+pub fn by_partition(cluster: &Cluster, component: &Component, partition: &Partition) -> Result<(), Unfit> {
+    let refuses = |what| Unfit::NotAdmitted { partition: partition.name.clone(), what };
+    if !partition.starts_jobs {
+        Err(Unfit::PartitionDown(partition.name.clone()))
+    } else if !component.account.is_empty() && !partition.accounts.admits(&component.account) {
+        Err(refuses("account"))
+    } else if !component.qos.is_empty() && !partition.allowed_qos.admits(&component.qos) {
+        Err(refuses("QOS"))
+    } else if component.reservation.is_none()
+        && (partition.needs_reservation || flags(cluster, component).needs_reservation)
+    {
+        Err(Unfit::NeedsReservation)
+    } else {
+        Ok(())
+    }
+}
+
+/// Holds a time limit and a range of nodes to the partition's bounds, and returns what is left of them.
+pub fn within_bounds(
+    cluster: &Cluster,
+    component: &Component,
+    partition: &Partition,
+    mut limit: Seconds,
+    (mut fewest, mut most): (u32, u32),
+) -> Result<(Seconds, u32, u32), Unfit> {
+    let outside = |bound, allowed: u64, wanted: u64| {
+        Err(Unfit::PartitionBound { partition: partition.name.clone(), bound, allowed, wanted })
+    };
+    let lifts = |flag: fn(QosFlags) -> bool| flag(flags(cluster, component));
+    if let Some(max) = partition.max_time.filter(|&max| limit > max && !lifts(|qos| qos.lifts_time_limit)) {
+        if component.time_min.is_none_or(|least| least > max) {
+            return outside("MaxTime", max as u64 / 60, (limit as u64).div_ceil(60));
+        }
+        limit = max;
+    }
+    if let Some(max) = partition.max_nodes.filter(|&max| most > max && !lifts(|qos| qos.lifts_max_nodes)) {
+        if fewest > max {
+            return outside("MaxNodes", max.into(), fewest.into());
+        }
+        most = max;
+    }
+    if fewest < partition.min_nodes && !lifts(|qos| qos.lifts_min_nodes) {
+        if most < partition.min_nodes {
+            return outside("MinNodes", partition.min_nodes.into(), most.into());
+        }
+        fewest = partition.min_nodes;
+    }
+    Ok((limit, fewest, most))
+}
+
+/// The reservation that the component names, if it can still be used.
+pub fn own_reservation(cluster: &Cluster, component: &Component, now: Time) -> Result<Option<usize>, Unfit> {
+    let Some(names) = &component.reservation else { return Ok(None) };
+    let usable = |name: &str| {
+        let at = cluster.reservations.iter().position(|reservation| reservation.name == name)?;
+        let reservation = &cluster.reservations[at];
+        (!reservation.flags.floating && (reservation.end > now || reservation.flags.flex)).then_some(at)
+    };
+    let soonest = names.split(',').filter_map(usable).min_by_key(|&at| cluster.reservations[at].start);
+    soonest.map(Some).ok_or_else(|| Unfit::Reservation(names.clone()))
+}
+
+/// The active magnetic reservations that would draw in a component that names none.
+pub fn magnets(
+    cluster: &Cluster,
+    user: &str,
+    component: &Component,
+    now: Time,
+) -> impl Iterator<Item = usize> {
+    (0..cluster.reservations.len()).filter(move |&at| {
+        let reservation = &cluster.reservations[at];
+        reservation.flags.magnetic
+            && (reservation.start..reservation.end).contains(&now)
+            && reservation.users.admits(user)
+            && reservation.accounts.admits(&component.account)
+    })
+}

@@ -1,0 +1,230 @@
+//! What a component takes on one node, given the tasks that it puts there.
+
+use crate::model::{
+    Condition, CpuUnit, Gres, Memory, OverSubscribe, Partition, Request, Resources, Settings, Sharing,
+};
+use crate::planner::inventory::Class;
+use crate::planner::room::{Amount, CPUS, FIRST_GRES, GPUS, LANES, MEMORY, Room, Take, lane};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Recipe<'c> {
+    pub kind: Kind<'c>,
+    pub cpus_per_task: u32,
+    pub min_cpus: u32,
+    /// In MiB, for each of what `kind.memory` names.
+    pub memory: u64,
+    tmp_disk_mb: u64,
+}
+
+/// All of a recipe but its sizes. Of two recipes of one kind, the one with the larger figures takes more.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Kind<'c> {
+    pub gres: Vec<GresWanted<'c>>,
+    memory: MemoryBasis,
+    counts_memory: bool,
+    cpus_per_gpu: u32,
+    threads_per_core: u32,
+    one_task_per_core: bool,
+    whole_sockets: bool,
+    whole_node: bool,
+    /// How much of the CPU lane each CPU uses up; 0 inside a reservation of cores, which holds them already.
+    pub cpu_weight: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct GresWanted<'c> {
+    pub name: &'c str,
+    pub kind: Option<&'c str>,
+    pub per_node: u64,
+    pub per_task: u64,
+    /// A total for the job, dealt out over its nodes.
+    pub dealt: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum MemoryBasis {
+    Node,
+    Cpu,
+    Gpu,
+    All,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Need {
+    pub take: Take,
+    /// A GRES of any type on a node that has several: their slots as bits, and the amount.
+    loose: Option<(u8, i32)>,
+}
+
+impl<'c> Recipe<'c> {
+    pub fn new(
+        request: &Request,
+        gres: Vec<GresWanted<'c>>,
+        partition: &Partition,
+        settings: &Settings,
+        cpu_weight: u32,
+    ) -> Self {
+        let consumable = partition.consumable.unwrap_or(settings.consumable);
+        let (own, shared) = (&partition.defaults, &settings.defaults);
+        let wants_gpus = gres.iter().any(|gres| gres.name == "gpu");
+        let per_gpu = own.memory_per_gpu.or(shared.memory_per_gpu).filter(|_| wants_gpus).map(Memory::PerGpu);
+        let asked = request.memory.or(per_gpu).or(own.memory).or(shared.memory).unwrap_or(Memory::PerNode(0));
+        let default_cpus =
+            own.cpus_per_gpu.or(shared.cpus_per_gpu).filter(|_| request.cpus_per_task.is_none());
+        let (basis, memory) = match asked {
+            Memory::PerNode(0) | Memory::PerCpu(0) if consumable.memory => (MemoryBasis::All, 0),
+            Memory::PerNode(amount) => (MemoryBasis::Node, amount),
+            Memory::PerCpu(amount) => (MemoryBasis::Cpu, amount),
+            Memory::PerGpu(amount) => (MemoryBasis::Gpu, amount),
+        };
+        let whole_node = match partition.oversubscribe {
+            OverSubscribe::Exclusive => true,
+            OverSubscribe::Force(jobs) if jobs > 1 => settings.whole_nodes,
+            _ => settings.whole_nodes || request.sharing == Sharing::WholeNodes,
+        };
+        let kind = Kind {
+            gres,
+            memory: basis,
+            counts_memory: consumable.memory,
+            cpus_per_gpu: request.cpus_per_gpu.or(default_cpus).unwrap_or(0),
+            threads_per_core: request.threads_per_core.unwrap_or(u32::MAX).max(1),
+            one_task_per_core: settings.one_task_per_core,
+            whole_sockets: consumable.unit == CpuUnit::Socket,
+            whole_node,
+            cpu_weight,
+        };
+        let cpus_per_task = request.cpus_per_task.unwrap_or(1).max(1);
+        let min_cpus = request.min_cpus_per_node;
+        let mut recipe = Self { kind, cpus_per_task, min_cpus, memory, tmp_disk_mb: request.tmp_disk_mb };
+        recipe.obey(own.max_memory.or(shared.max_memory));
+        recipe
+    }
+
+    /// Slurm answers too much memory for each CPU with more CPUs.
+    fn obey(&mut self, max_memory: Option<Memory>) {
+        let times = |amount: u64, most: u64| u32::try_from(amount.div_ceil(most)).unwrap_or(u32::MAX);
+        match (self.kind.memory, max_memory) {
+            (MemoryBasis::All, Some(Memory::PerNode(most @ 1..))) => {
+                (self.kind.memory, self.memory) = (MemoryBasis::Node, most);
+            }
+            (MemoryBasis::Node, Some(Memory::PerCpu(most @ 1..))) => {
+                self.min_cpus = self.min_cpus.max(times(self.memory, most));
+            }
+            (MemoryBasis::Cpu, Some(Memory::PerCpu(most @ 1..))) if self.memory > most => {
+                let factor = times(self.memory, most);
+                self.cpus_per_task = self.cpus_per_task.saturating_mul(factor);
+                self.memory = self.memory.div_ceil(u64::from(factor));
+            }
+            _ => {}
+        }
+    }
+
+    /// What `tasks` tasks and `dealt` of the job's GRES take on such a node, or why it can never hold them.
+    pub fn need(&self, class: &Class, tasks: u32, dealt: u32) -> Result<Need, Condition> {
+        let mut need = Need::default();
+        let mut gpus = 0_u64;
+        for wanted in &self.kind.gres {
+            let for_tasks = wanted.per_task.saturating_mul(tasks.into());
+            let count = wanted.per_node.max(for_tasks).max(if wanted.dealt { dealt.into() } else { 0 });
+            need.add_gres(class, wanted, count)?;
+            gpus = gpus.saturating_add(if wanted.name == "gpu" { count } else { 0 });
+        }
+        let has = &class.node.capacity;
+        let (mut cpus, usable_cpus) = self.cpus(class, tasks, gpus)?;
+        let mut memory = match self.kind.memory {
+            MemoryBasis::Node => self.memory,
+            MemoryBasis::Cpu => self.memory.saturating_mul(usable_cpus),
+            MemoryBasis::Gpu => self.memory.saturating_mul(gpus),
+            MemoryBasis::All => has.memory_mb,
+        };
+        if memory > has.memory_mb {
+            return Err(Condition::TooLittleMemory(memory));
+        }
+        if self.tmp_disk_mb > class.node.tmp_disk_mb {
+            return Err(Condition::TooLittleDisk(self.tmp_disk_mb));
+        }
+        if self.kind.whole_node {
+            need = Need { take: Take { room: class.capacity, ..Take::default() }, loose: None };
+            cpus = has.cpus;
+            if self.kind.memory == MemoryBasis::Cpu {
+                memory = self.memory.saturating_mul(cpus.into()).min(has.memory_mb);
+            }
+        }
+        need.take.room.0[CPUS] = lane(u64::from(cpus) * u64::from(self.kind.cpu_weight));
+        need.take.room.0[MEMORY] = if self.kind.counts_memory { lane(memory) } else { 0 };
+        (need.take.cpus, need.take.memory_mb) = (cpus, memory);
+        Ok(need)
+    }
+
+    /// What a stored allocation takes on such a node.
+    pub fn take(&self, class: &Class, held: &Resources) -> Take {
+        let mut take = class.take(held, self.kind.cpu_weight);
+        take.room.0[MEMORY] *= i32::from(self.kind.counts_memory);
+        take
+    }
+
+    /// The CPUs that are allocated, in whole cores or sockets, and those of them that the job may use.
+    fn cpus(&self, class: &Class, tasks: u32, gpus: u64) -> Result<(u32, u64), Condition> {
+        let node = class.node;
+        let per_core = u64::from(node.cpus_per_core.max(1));
+        let threads = per_core.min(self.kind.threads_per_core.into());
+        let (tasks, per_task) = (u64::from(tasks), u64::from(self.cpus_per_task));
+        let for_gpus = gpus.saturating_mul(self.kind.cpus_per_gpu.into());
+        let wanted = (tasks * per_task).max(for_gpus).max(self.min_cpus.into());
+        let mut cores = if threads == 1 { wanted } else { wanted.div_ceil(threads) };
+        if self.kind.one_task_per_core {
+            cores = cores.max(tasks);
+        }
+        let has = u64::from(node.capacity.cpus);
+        if cores.saturating_mul(per_core) > has {
+            return Err(Condition::TooFewCpus(u32::try_from(wanted).unwrap_or(u32::MAX)));
+        }
+        if self.kind.whole_sockets {
+            let per_socket = (has / per_core).div_ceil(node.sockets.max(1).into());
+            cores = cores.next_multiple_of(per_socket.max(1)).min(has / per_core);
+        }
+        Ok(((cores * per_core) as u32, cores * threads))
+    }
+}
+
+impl Need {
+    fn add_gres(&mut self, class: &Class, wanted: &GresWanted, count: u64) -> Result<(), Condition> {
+        let asked = || Gres { name: wanted.name.to_owned(), kind: wanted.kind.map(str::to_owned), count };
+        let slots = class.slots(wanted.name, wanted.kind);
+        let Some(first) = slots.clone().next() else {
+            let matches = |has: &&Gres| {
+                has.name == wanted.name && (wanted.kind.is_none() || has.kind.as_deref() == wanted.kind)
+            };
+            return match class.node.unconsumed_gres.iter().find(matches) {
+                Some(has) if has.count >= count => Ok(()),
+                Some(_) => Err(Condition::TooFewGres(asked())),
+                None => Err(Condition::NoSuchGres(asked())),
+            };
+        };
+        let amount = class.in_lane(first, count);
+        let bits = slots.fold(0_u8, |bits, slot| bits | 1 << slot);
+        if bits.count_ones() > 1 && self.loose.is_none() {
+            self.loose = Some((bits, amount));
+            self.take.room.0[GPUS] += if wanted.name == "gpu" { amount } else { 0 };
+        } else {
+            class.add_gres(&mut self.take.room, first, amount);
+        }
+        if self.fits(&class.capacity) { Ok(()) } else { Err(Condition::TooFewGres(asked())) }
+    }
+
+    pub fn fits(&self, free: &Room) -> bool {
+        free.covers(&self.take.room) && (self.loose.is_none() || self.settle(free).is_some())
+    }
+
+    /// Decides the types of a loose GRES, from what is free.
+    pub fn settle(&self, free: &Room) -> Option<Take> {
+        let mut take = self.take;
+        let (slots, mut left) = self.loose.unwrap_or_default();
+        for lane in (FIRST_GRES..LANES).filter(|lane| slots >> (lane - FIRST_GRES) & 1 == 1) {
+            let amount = left.min(free.0[lane] - take.room.0[lane]).max(0);
+            take.room.0[lane] += amount;
+            left -= amount;
+        }
+        (left == 0).then_some(take)
+    }
+}

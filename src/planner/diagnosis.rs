@@ -1,0 +1,114 @@
+//! Looks at one job's turn in the cycle closely enough to explain it.
+
+use super::board::{Board, Outlook, Quest, Who};
+use super::decision::Decision;
+use super::demand::{Part, tally};
+use super::meter::Meter;
+use super::options::JobOption;
+use super::timeline::Timeline;
+use crate::model::{ComponentDiagnosis, Condition, Diagnosis, NodeId, Slot, Time, Wait, nodes_of};
+
+/// Must come before the decision is applied.
+pub fn of_decision<'c>(
+    board: &mut Board<'c>,
+    options: &[JobOption<'_, 'c>],
+    decision: &Decision<'c>,
+) -> Diagnosis {
+    let statement = match decision {
+        Decision::Book(statement, ..) => Some(statement),
+        Decision::Leave(..) => None,
+    };
+    let is_taken = |option: &&JobOption| {
+        let guests = option.parts.iter().map(|part| part.guest);
+        statement.is_none_or(|statement| guests.eq(statement.bookings.iter().map(|booking| booking.guest)))
+    };
+    let parts = options.iter().rfind(is_taken).map_or(&[][..], |option| &option.parts);
+    let components: Vec<_> = parts.iter().map(|part| component(board, part)).collect();
+    let lateness = |at: &usize| components[*at].earliest_alone.unwrap_or(Time::MAX);
+    let held_up_by =
+        (0..components.len()).rev().max_by_key(lateness).filter(|at| lateness(at) > board.grid.now);
+    let waits =
+        statement.map(|statement| waits(board, statement.seats().map(|seat| seat.node), statement.start));
+    Diagnosis { components, held_up_by, waits: waits.unwrap_or_default() }
+}
+
+/// For a job that holds a commitment, and so is not searched for again.
+pub fn of_slot(board: &Board, slot: Option<&Slot>) -> Diagnosis {
+    let nodes = |slot: &Slot| {
+        slot.placements.iter().flat_map(|placement| nodes_of(&placement.allocation)).collect::<Vec<_>>()
+    };
+    let waits = slot.map(|slot| waits(board, nodes(slot).into_iter(), slot.start));
+    Diagnosis { waits: waits.unwrap_or_default(), ..Diagnosis::default() }
+}
+
+fn component<'c>(board: &mut Board<'c>, part: &Part<'c>) -> ComponentDiagnosis {
+    let partition = part.partition();
+    let for_good: Vec<_> =
+        partition.nodes.iter().map(|node| board.surveyor().rules_out(part, node)).collect();
+    let outlook = Outlook { prey: None, reservation: part.guest.reservation };
+    let ruled_out = board.with_timeline(&outlook, |board, timeline| {
+        let verdicts = partition.nodes.iter().zip(for_good);
+        tally(
+            verdicts.filter_map(|(node, for_good)| for_good.or_else(|| for_now(board, timeline, part, node))),
+        )
+    });
+    let alone = Quest {
+        parts: &[part],
+        prey: &[],
+        claims: &[],
+        extra: 0,
+        starts: board.grid.now..=board.grid.horizon,
+    };
+    let partition_nodes = partition.nodes.len() as u32;
+    ComponentDiagnosis {
+        partition: partition.name.clone(),
+        partition_nodes,
+        wanted: part.shape.fewest_nodes,
+        free_now: partition_nodes - ruled_out.iter().map(|(_, count)| count).sum::<u32>(),
+        ruled_out,
+        earliest_alone: board
+            .earliest(&alone, &mut Meter::unlimited())
+            .ok()
+            .flatten()
+            .map(|found| found.start),
+    }
+}
+
+/// Why a node that could serve the part cannot do so from now on.
+fn for_now(board: &Board, timeline: &Timeline, part: &Part, node: NodeId) -> Option<Condition> {
+    let (now, need) = (board.grid.now, &part.least(&board.inventory, node).take.room);
+    let span = now..now + part.duration;
+    let free = timeline.node(node).fit(span.clone(), need).ok();
+    if free.is_some_and(|free| part.offer_among(&board.tenants, &board.inventory, node, free, span).is_some())
+    {
+        return None;
+    }
+    let short_at = if free.is_some() { now } else { timeline.node(node).lasts_until(now, need) };
+    let present = board.tenants.on(node).filter(|(stay, _)| stay.span.contains(&short_at));
+    let blame = |who| match who {
+        Who::Reservation(at) if Some(at) == part.guest.reservation => None,
+        Who::Reservation(_) => Some((0, Condition::Reserved)),
+        Who::Fence(_) => Some((1, Condition::Fenced)),
+        Who::Planned(_) if short_at > now => Some((2, Condition::Promised)),
+        Who::Hidden => Some((3, Condition::HiddenJobs)),
+        Who::Running(_) | Who::Planned(_) | Who::Cleanup => Some((4, Condition::Busy)),
+    };
+    let blamed = present.filter_map(|(stay, _)| blame(stay.who)).min_by_key(|(rank, _)| *rank);
+    Some(blamed.map_or(Condition::Busy, |(_, condition)| condition))
+}
+
+/// What is on these nodes between now and `start`, and gone by then.
+fn waits(board: &Board, nodes: impl Iterator<Item = NodeId>, start: Time) -> Vec<Wait> {
+    let mut waits: Vec<Wait> = Vec::new();
+    for node in nodes {
+        for (stay, _) in board.tenants.on(node).filter(|(stay, _)| stay.span.end <= start) {
+            let (obstacle, until) = (stay.who.obstacle(board.cluster), stay.span.end);
+            match waits.iter_mut().rev().find(|wait| wait.until == until && wait.obstacle == obstacle) {
+                Some(wait) => drop(wait.nodes.insert(node)),
+                None => waits.push(Wait { obstacle, until, nodes: [node].into() }),
+            }
+        }
+    }
+    waits.sort_by_key(|wait| std::cmp::Reverse(wait.until));
+    waits
+}

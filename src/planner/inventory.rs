@@ -1,0 +1,154 @@
+//! The nodes in classes of alike hardware, and the translation between `Resources` and `Room`.
+
+use bitvec::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::room::{CPUS, FIRST_GRES, GPUS, LANE_MAX, LANES, MEMORY, Room, Take, lane};
+use crate::model::{Cluster, Gres, Node, NodeId, OverSubscribe, Partition, Resources, Sharing};
+
+/// A dense set of nodes.
+pub type Mask = BitVec<u64>;
+
+/// The most kinds of GRES that are counted on one node.
+pub const MAX_GRES_KINDS: usize = LANES - FIRST_GRES;
+/// Divisible by every usual `OverSubscribe` count.
+const SHARED_CPU: u32 = 1680;
+
+pub struct Inventory<'c> {
+    pub classes: Vec<Class<'c>>,
+    class_of: Vec<u32>,
+    /// How much of its lane one CPU is: more than 1 only where jobs may share cores.
+    pub cpu_scale: u32,
+}
+
+pub struct Class<'c> {
+    /// Any one of its nodes.
+    pub node: &'c Node,
+    pub capacity: Room,
+    /// One for each lane from `FIRST_GRES`.
+    pub gres: Vec<&'c Gres>,
+}
+
+impl<'c> Inventory<'c> {
+    pub fn new(cluster: &'c Cluster) -> Self {
+        let shares_cores =
+            cluster.partitions.iter().any(|each| jobs_per_core(each, Sharing::Oversubscribe) > 1);
+        let cpu_scale = if shares_cores { SHARED_CPU } else { 1 };
+        let hardware = |node: &'c Node| {
+            (&node.capacity, node.cpus_per_core, node.sockets, &node.unconsumed_gres, node.tmp_disk_mb)
+        };
+        let mut classes: Vec<Class> = Vec::new();
+        let mut known = FxHashMap::default();
+        let mut previous: Option<(&Node, u32)> = None;
+        let mut class_of = Vec::with_capacity(cluster.nodes.len());
+        for node in &cluster.nodes {
+            let class = match previous {
+                Some((before, class)) if hardware(before) == hardware(node) => class,
+                _ => *known.entry(hardware(node)).or_insert_with(|| {
+                    classes.push(Class::new(node, cpu_scale));
+                    classes.len() as u32 - 1
+                }),
+            };
+            previous = Some((node, class));
+            class_of.push(class);
+        }
+        Self { classes, class_of, cpu_scale }
+    }
+
+    pub fn node_count(&self) -> usize {
+        self.class_of.len()
+    }
+
+    pub fn class_index(&self, node: NodeId) -> usize {
+        self.class_of[node as usize] as usize
+    }
+
+    pub fn class(&self, node: NodeId) -> &Class<'c> {
+        &self.classes[self.class_index(node)]
+    }
+
+    pub fn no_nodes(&self) -> Mask {
+        bitvec![u64, Lsb0; 0; self.node_count()]
+    }
+
+    /// How much of the CPU lane one CPU of such a job uses up.
+    pub fn cpu_weight(&self, partition: Option<&Partition>, sharing: Sharing) -> u32 {
+        (self.cpu_scale / partition.map_or(1, |partition| jobs_per_core(partition, sharing))).max(1)
+    }
+}
+
+pub fn jobs_per_core(partition: &Partition, sharing: Sharing) -> u32 {
+    match (partition.oversubscribe, sharing) {
+        (OverSubscribe::Force(jobs), _) | (OverSubscribe::Yes(jobs), Sharing::Oversubscribe) => jobs.max(1),
+        _ => 1,
+    }
+}
+
+impl<'c> Class<'c> {
+    fn new(node: &'c Node, cpu_scale: u32) -> Self {
+        let mut gres: Vec<&Gres> = node.capacity.gres.iter().filter(|gres| gres.count > 0).collect();
+        gres.sort_by_key(|gres| gres.name != "gpu");
+        gres.truncate(MAX_GRES_KINDS);
+        let mut class = Self { node, capacity: Room::default(), gres };
+        class.capacity.0[CPUS] = lane(u64::from(node.capacity.cpus) * u64::from(cpu_scale));
+        class.capacity.0[MEMORY] = lane(node.capacity.memory_mb);
+        for slot in 0..class.gres.len() {
+            let amount = lane(class.gres[slot].count / class.unit(slot));
+            let mut capacity = class.capacity;
+            class.add_gres(&mut capacity, slot, amount);
+            class.capacity = capacity;
+        }
+        class
+    }
+
+    /// GRES such as bandwidth come in billions, so a lane may count them in bundles.
+    fn unit(&self, slot: usize) -> u64 {
+        self.gres[slot].count.div_ceil(LANE_MAX).next_power_of_two()
+    }
+
+    /// A count of the GRES in `slot`, as its lane holds it.
+    pub fn in_lane(&self, slot: usize, count: u64) -> i32 {
+        lane(count.div_ceil(self.unit(slot)))
+    }
+
+    pub fn add_gres(&self, room: &mut Room, slot: usize, amount: i32) {
+        room.0[FIRST_GRES + slot] += amount;
+        if self.gres[slot].name == "gpu" {
+            room.0[GPUS] += amount;
+        }
+    }
+
+    /// The slots that hold this GRES; an absent `kind` matches any.
+    pub fn slots(&self, name: &str, kind: Option<&str>) -> impl Iterator<Item = usize> + Clone {
+        let matches =
+            move |gres: &Gres| gres.name == name && (kind.is_none() || gres.kind.as_deref() == kind);
+        (0..self.gres.len()).filter(move |&slot| matches(self.gres[slot]))
+    }
+
+    /// An allocation that exists already. Untyped GRES fill the node's types in order.
+    pub fn take(&self, held: &Resources, cpu_weight: u32) -> Take {
+        let mut room = Room::default();
+        room.0[CPUS] = lane(u64::from(held.cpus) * u64::from(cpu_weight));
+        room.0[MEMORY] = lane(held.memory_mb);
+        for gres in &held.gres {
+            let kind =
+                gres.kind.as_deref().filter(|&kind| self.slots(&gres.name, Some(kind)).next().is_some());
+            let mut left = gres.count;
+            for slot in self.slots(&gres.name, kind) {
+                let count = left.min(self.gres[slot].count);
+                self.add_gres(&mut room, slot, self.in_lane(slot, count));
+                left -= count;
+            }
+        }
+        Take { room, cpus: held.cpus, memory_mb: held.memory_mb }
+    }
+
+    pub fn resources(&self, take: &Take) -> Resources {
+        let taken = self.gres.iter().enumerate().filter(|(slot, _)| take.room.0[FIRST_GRES + slot] > 0);
+        let gres = taken.map(|(slot, &gres)| Gres {
+            count: take.room.0[FIRST_GRES + slot] as u64 * self.unit(slot),
+            ..gres.clone()
+        });
+        Resources { cpus: take.cpus, memory_mb: take.memory_mb, gres: gres.collect() }
+    }
+}

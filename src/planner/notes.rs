@@ -1,0 +1,74 @@
+//! What a plan assumed or left out.
+
+use std::collections::BTreeMap;
+
+use super::board::Board;
+use super::inventory::MAX_GRES_KINDS;
+use crate::model::{JobId, Plan};
+
+const JOBS_NAMED: usize = 3;
+
+pub fn of(board: &Board, plan: &Plan, ledger_is_newer: bool, passed_over_suspension: bool) -> Vec<String> {
+    let cluster = board.cluster;
+    let mut notes = Vec::new();
+    if ledger_is_newer {
+        notes.push(
+            "The snapshot is older than the stored state or has no job list, so no commitment changed."
+                .into(),
+        );
+    }
+    let in_partitions =
+        cluster.partitions.iter().flat_map(|each| each.unmodelled.iter().map(|name| (name, &each.name)));
+    notes.extend(
+        cluster
+            .settings
+            .unmodelled
+            .iter()
+            .map(|name| format!("{name} is not modelled, so nobody is evicted.")),
+    );
+    notes.extend(in_partitions.map(|(name, partition)| {
+        format!("{name} in partition {partition} is not modelled, so nobody is evicted for its jobs.")
+    }));
+    for reservation in &cluster.reservations {
+        let note = |name| format!("{name} in reservation {} is not modelled.", reservation.name);
+        notes.extend(reservation.unmodelled.iter().map(note));
+    }
+    notes.extend(board.pools.unmodelled_limits().map(|name| {
+        format!("The limit {name} is not modelled, so nobody is evicted for a job that it applies to.")
+    }));
+    notes.extend(unmodelled_requests(board, plan));
+    if passed_over_suspension {
+        notes.push(
+            "Suspension is not planned: jobs that Slurm would suspend are taken to run to their limit."
+                .into(),
+        );
+    }
+    if let Some(class) =
+        board.inventory.classes.iter().find(|class| class.node.capacity.gres.len() > MAX_GRES_KINDS)
+    {
+        notes.push(format!(
+            "Only {MAX_GRES_KINDS} kinds of GRES are counted on a node; {} has more.",
+            class.node.name
+        ));
+    }
+    notes
+}
+
+fn unmodelled_requests(board: &Board, plan: &Plan) -> Vec<String> {
+    let mut users: BTreeMap<&str, Vec<JobId>> = BTreeMap::new();
+    for job in plan.entries.iter().map(|entry| &board.cluster.jobs[entry.job]) {
+        for name in job.components.iter().flat_map(|component| &component.unmodelled) {
+            let jobs = users.entry(name).or_default();
+            jobs.extend((jobs.last() != Some(&job.id)).then_some(job.id));
+        }
+    }
+    let note = |(name, jobs): (&str, Vec<JobId>)| {
+        let named: Vec<String> = jobs.iter().take(JOBS_NAMED).map(JobId::to_string).collect();
+        let more = jobs
+            .len()
+            .checked_sub(JOBS_NAMED + 1)
+            .map_or(String::new(), |more| format!(" and {} more", more + 1));
+        format!("{name} is not modelled, so nobody is evicted for job {}{more}.", named.join(", "))
+    };
+    users.into_iter().map(note).collect()
+}

@@ -1,0 +1,80 @@
+//! The order in which pending jobs are considered.
+
+use std::cmp::Reverse;
+use std::collections::VecDeque;
+
+use crate::model::{Cluster, Component, HetjobPriority, Job, JobState, PreemptAction, PreemptRule};
+
+pub fn is_pending(job: &Job) -> bool {
+    job.components.iter().any(|component| component.state == JobState::Pending)
+}
+
+/// Indexes into `Cluster::jobs`: sorted by Slurm's rules, then with preemptors before their prey.
+pub fn queue(cluster: &Cluster) -> Vec<usize> {
+    let pending = cluster.jobs.iter().enumerate().filter(|(_, job)| is_pending(job));
+    let mut sorted: Vec<_> = pending.map(|(at, job)| (rank(cluster, job), at)).collect();
+    sorted.sort_unstable();
+    let sorted = sorted.into_iter().map(|(_, at)| at);
+    let preemption = &cluster.settings.preemption;
+    // Preemption by tier or within a QOS runs from higher to lower rank anyway.
+    if preemption.rule == PreemptRule::Qos && preemption.mode.action != PreemptAction::Off {
+        let (barred, open): (Vec<usize>, Vec<usize>) = sorted.partition(|&at| is_barred(&cluster.jobs[at]));
+        [preemptors_first(cluster, &open), barred].concat()
+    } else {
+        sorted.collect()
+    }
+}
+
+fn is_barred(job: &Job) -> bool {
+    job.components.iter().any(|component| matches!(component.bar, Some(crate::model::Bar::Held(_))))
+}
+
+fn rank(cluster: &Cluster, job: &Job) -> impl Ord + use<> {
+    let tier = |component: &Component| {
+        let partitions = component.partitions.iter().filter_map(|name| cluster.partition(name));
+        partitions.map(|partition| partition.priority_tier).max().unwrap_or(1)
+    };
+    let shared = |figure: &dyn Fn(&Component) -> u32| {
+        let figures = job.components.iter().map(|component| u64::from(figure(component)));
+        match cluster.settings.backfill.hetjob_prio {
+            // Slurm starts a hetjob only once it has come to the last component.
+            None | Some(HetjobPriority::Min) => figures.min(),
+            Some(HetjobPriority::Max) => figures.max(),
+            Some(HetjobPriority::Average) => figures.sum::<u64>().checked_div(job.components.len() as u64),
+        }
+    };
+    let has_reservation = job.components.iter().any(|component| component.reservation.is_some());
+    let urgency =
+        Reverse((!is_barred(job), has_reservation, shared(&tier), shared(&|component| component.priority)));
+    let task = job.id.task.or_else(|| job.pending_tasks.as_ref()?.iter().next());
+    (urgency, job.submit_time, job.id.number, task)
+}
+
+/// Keeps taking the first job that no remaining job could preempt. QOS that preempt each other in a
+/// circle go by rank.
+fn preemptors_first(cluster: &Cluster, sorted: &[usize]) -> Vec<usize> {
+    let mut lines: Vec<(&str, VecDeque<usize>)> = Vec::new();
+    for (place, &job) in sorted.iter().enumerate() {
+        let qos = cluster.jobs[job].leader().qos.as_str();
+        match lines.iter_mut().find(|(name, _)| *name == qos) {
+            Some((_, line)) => line.push_back(place),
+            None => lines.push((qos, VecDeque::from([place]))),
+        }
+    }
+    let mut queue = Vec::with_capacity(sorted.len());
+    while !lines.is_empty() {
+        let preempts = |one: &str, other: &str| {
+            one != other && cluster.qos(one).is_some_and(|qos| qos.preempts.iter().any(|name| name == other))
+        };
+        let must_wait: Vec<bool> =
+            lines.iter().map(|(qos, _)| lines.iter().any(|(by, _)| preempts(by, qos))).collect();
+        while let Some(next) = (0..lines.len()).min_by_key(|&line| (must_wait[line], lines[line].1.front())) {
+            queue.extend(lines[next].1.pop_front().map(|place| sorted[place]));
+            if lines[next].1.is_empty() {
+                lines.remove(next);
+                break;
+            }
+        }
+    }
+    queue
+}

@@ -1,0 +1,183 @@
+//! What is counted across the cluster and not on nodes: licences, array throttles and accounting limits.
+
+mod limits;
+mod usage;
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+pub use usage::Usage;
+
+use super::timeline::Steps;
+use crate::model::{
+    Cluster, Component, Job, Limit, Obstacle, Partition, Reservation, Run, Seconds, Time, Unfit,
+};
+use limits::Rules;
+
+/// More than any real count, and safe to add up.
+const MOST: u64 = 1 << 56;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Claim {
+    pool: usize,
+    amount: i64,
+    /// False where it is counted, but another limit takes precedence.
+    binds: bool,
+}
+
+struct Pool {
+    free: Steps<i64>,
+    total: u64,
+    name: Obstacle,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Key<'c> {
+    Licence(&'c str),
+    Array(u32),
+    /// A limit's owner, its name, its unit, and whose jobs it counts.
+    Limit(String, &'static str, &'c str, [&'c str; 2]),
+}
+
+pub struct Pools<'c> {
+    cluster: &'c Cluster,
+    pools: Vec<Pool>,
+    places: FxHashMap<Key<'c>, usize>,
+    /// By QOS, partition, user and account. `None` when no limit applies to anyone.
+    rules: Option<FxHashMap<[&'c str; 4], Rc<Rules<'c>>>>,
+}
+
+impl<'c> Pools<'c> {
+    pub fn new(cluster: &'c Cluster) -> Self {
+        let rules = limits::exist(cluster).then(FxHashMap::default);
+        let mut pools = Self { cluster, pools: Vec::new(), places: FxHashMap::default(), rules };
+        for licence in &cluster.licences {
+            let name = || Obstacle::Licence(licence.name.clone());
+            let pool = pools.pool(Key::Licence(&licence.name), licence.total, name);
+            pools.pools[pool].free =
+                Steps::new(licence.total.saturating_sub(licence.used_elsewhere).min(MOST) as i64);
+        }
+        for job in &cluster.jobs {
+            if let Some(throttle) = job.throttle.filter(|&throttle| throttle > 0) {
+                pools.pool(Key::Array(job.id.number), throttle.into(), || Obstacle::ArrayThrottle(throttle));
+            }
+        }
+        pools
+    }
+
+    fn pool(&mut self, key: Key<'c>, total: u64, name: impl FnOnce() -> Obstacle) -> usize {
+        *self.places.entry(key).or_insert_with(|| {
+            self.pools.push(Pool { free: Steps::new(total.min(MOST) as i64), total, name: name() });
+            self.pools.len() - 1
+        })
+    }
+
+    /// Adds one component's claims to those of its job. `usage` is called only if a limit needs it.
+    pub fn claim(
+        &mut self,
+        claims: &mut Vec<Claim>,
+        (job, component, partition): (&'c Job, &'c Component, Option<&'c Partition>),
+        usage: impl FnOnce() -> Usage,
+    ) -> Result<(), Unfit> {
+        if self.pools.is_empty() && self.rules.is_none() && component.request.licences.is_empty() {
+            return Ok(());
+        }
+        let mut wanted = Vec::new();
+        let mut outcome = Ok(());
+        for (name, count) in &component.request.licences {
+            match self.places.get(&Key::Licence(name)) {
+                Some(_) if self.comes_with_reservation(component, name) => {}
+                Some(&pool) => wanted.push((pool, *count, true)),
+                None => outcome = Err(Unfit::Licence { name: name.clone(), wanted: *count, total: 0 }),
+            }
+        }
+        wanted.extend(self.places.get(&Key::Array(job.id.number)).map(|&pool| (pool, 1, true)));
+        if let Some(rules) = self.rules_for(job, component, partition).filter(|rules| !rules.is_empty()) {
+            let usage = usage();
+            outcome = outcome.and(rules.allow(&usage));
+            wanted
+                .extend(rules.quotas.iter().map(|quota| (quota.pool, usage.total(quota.unit), quota.binds)));
+        }
+        for (pool, amount, binds) in wanted.into_iter().filter(|&(_, amount, _)| amount > 0) {
+            let amount = amount.min(MOST) as i64;
+            match claims.iter_mut().find(|claim| claim.pool == pool) {
+                Some(claim) => (claim.amount, claim.binds) = (claim.amount + amount, claim.binds || binds),
+                None => claims.push(Claim { pool, amount, binds }),
+            }
+        }
+        let too_large =
+            claims.iter().find(|claim| claim.binds && claim.amount as u64 > self.pools[claim.pool].total);
+        outcome.and(too_large.map_or(Ok(()), |claim| Err(self.exceeded(claim))))
+    }
+
+    fn comes_with_reservation(&self, component: &Component, licence: &str) -> bool {
+        let own = |reservation: &&Reservation| component.reservation.as_ref() == Some(&reservation.name);
+        self.cluster
+            .reservations
+            .iter()
+            .filter(own)
+            .flat_map(|own| &own.licences)
+            .any(|(name, _)| name == licence)
+    }
+
+    fn exceeded(&self, claim: &Claim) -> Unfit {
+        let (wanted, total) = (claim.amount as u64, self.pools[claim.pool].total);
+        match self.obstacle(claim) {
+            Obstacle::Limit(limit) => Unfit::Limit(limit),
+            Obstacle::Licence(name) => Unfit::Licence { name, wanted, total },
+            _ => Unfit::Licence { name: "array throttle".to_owned(), wanted, total },
+        }
+    }
+
+    pub fn obstacle(&self, claim: &Claim) -> Obstacle {
+        match &self.pools[claim.pool].name {
+            Obstacle::Limit(limit) => Obstacle::Limit(Limit { wanted: claim.amount as u64, ..limit.clone() }),
+            other => other.clone(),
+        }
+    }
+
+    pub fn hold_for_running(
+        &mut self,
+        job: &'c Job,
+        component: &'c Component,
+        partition: Option<&'c Partition>,
+        run: &Run,
+        span: Range<Time>,
+    ) {
+        let mut claims = Vec::new();
+        // A job that runs counts even if it breaks a limit.
+        let _ =
+            self.claim(&mut claims, (job, component, partition), || Usage::of(&run.allocation, component, 0));
+        self.hold(&claims, span);
+    }
+
+    pub fn hold_for_reservation(&mut self, reservation: &'c Reservation, span: Range<Time>) {
+        for (name, count) in &reservation.licences {
+            if let Some(&pool) = self.places.get(&Key::Licence(name)) {
+                self.hold(&[Claim { pool, amount: (*count).min(MOST) as i64, binds: true }], span.clone());
+            }
+        }
+    }
+
+    pub fn hold(&mut self, claims: &[Claim], span: Range<Time>) {
+        claims
+            .iter()
+            .for_each(|claim| self.pools[claim.pool].free.add(span.clone(), -claim.amount, |_, _, _| ()));
+    }
+
+    /// If some claim cannot be met from `start`, the one that waits longest and the time when it can.
+    pub fn delay(&self, claims: &[Claim], start: Time, duration: Seconds) -> Option<(Time, Claim)> {
+        let free_from =
+            |claim: &Claim| (self.pools[claim.pool].free.earliest(start, duration, &claim.amount), *claim);
+        let delays = claims.iter().filter(|claim| claim.binds).map(free_from);
+        delays.filter(|&(time, _)| time > start).max_by_key(|&(time, _)| time)
+    }
+
+    /// Until when every claim can be met from `start` on.
+    pub fn lasts_until(&self, claims: &[Claim], start: Time) -> Time {
+        let lasts = |claim: &Claim| self.pools[claim.pool].free.lasts_until(start, &claim.amount);
+        claims.iter().filter(|claim| claim.binds).map(lasts).min().unwrap_or(Time::MAX)
+    }
+}

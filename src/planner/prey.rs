@@ -1,0 +1,74 @@
+//! The running jobs that a component may count on being gone.
+
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use super::board::{Board, is_freshly_completing};
+use super::demand::Part;
+use super::preemption::{self, Rights};
+use crate::model::{Policy, Seconds};
+
+pub struct Prey {
+    pub id: u32,
+    /// Indexes into `Cluster::jobs`, ascending: those it may preempt, and those that are cleaning up.
+    jobs: Vec<usize>,
+    /// The grace times among them, ascending.
+    pub graces: Vec<Seconds>,
+}
+
+impl Prey {
+    pub fn includes(&self, job: usize) -> bool {
+        self.jobs.binary_search(&job).is_ok()
+    }
+}
+
+#[derive(Default)]
+pub struct PreyFinder<'c> {
+    by_rights: FxHashMap<Rights<'c>, Option<Rc<Prey>>>,
+    /// Different rights mostly come to the same jobs, which then share one view of the timeline.
+    distinct: Vec<Rc<Prey>>,
+    pub passed_over_suspension: bool,
+}
+
+impl<'c> PreyFinder<'c> {
+    pub fn of(&mut self, board: &Board<'c>, policy: &Policy, part: &Part<'c>) -> Option<Rc<Prey>> {
+        let rights = Rights::of(board.cluster, part.component, part.partition())?;
+        if let Some(known) = self.by_rights.get(&rights) {
+            return known.clone();
+        }
+        let prey = self.find(board, policy, rights);
+        self.by_rights.entry(rights).or_insert(prey).clone()
+    }
+
+    fn find(&mut self, board: &Board, policy: &Policy, rights: Rights) -> Option<Rc<Prey>> {
+        let (cluster, now) = (board.cluster, board.grid.now);
+        let (mut jobs, mut graces) = (Vec::new(), Vec::new());
+        for lodgers in board.lodgers.all().chunk_by(|a, b| a.job == b.job) {
+            let (at, job) = (lodgers[0].job, &cluster.jobs[lodgers[0].job]);
+            let is_open = || !policy.protected.contains(&job.id) && !preemption::is_exempt(cluster, job, now);
+            let mut holding = job.components.iter().filter(|component| component.run.is_some());
+            let is_leaving = holding.all(|component| is_freshly_completing(component, now));
+            let is_doomed =
+                lodgers[0].doomed && (is_leaving || preemption::stage(job) < crate::model::Stage::Completing);
+            if rights.outrank(cluster, job) && (is_doomed || is_open()) {
+                jobs.push(at);
+                graces.push(preemption::grace(cluster, job));
+            } else if is_leaving {
+                jobs.push(at);
+            } else if !self.passed_over_suspension {
+                self.passed_over_suspension = rights.would_suspend(cluster, job);
+            }
+        }
+        graces.sort_unstable();
+        graces.dedup();
+        if graces.is_empty() {
+            return None;
+        }
+        let known = self.distinct.iter().rev().take(16).find(|prey| prey.jobs == jobs).cloned();
+        known.or_else(|| {
+            self.distinct.push(Rc::new(Prey { id: self.distinct.len() as u32, jobs, graces }));
+            self.distinct.last().cloned()
+        })
+    }
+}

@@ -1,0 +1,88 @@
+//! The amounts on one node, as a small vector that compares in an instruction or two.
+
+use std::ops::{Add, Neg, Sub};
+
+pub const CPUS: usize = 0;
+pub const MEMORY: usize = 1;
+/// GPUs of every type together.
+pub const GPUS: usize = 2;
+/// From here on each lane is one of the node's own GRES.
+pub const FIRST_GRES: usize = 3;
+pub const LANES: usize = 8;
+/// The most that a lane holds, so that many overlapping bookings cannot overflow it.
+pub const LANE_MAX: u64 = 1 << 26;
+
+/// Free room is negative where a job is booked over those that it will evict.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Room(pub [i32; LANES]);
+
+/// What a timeline can count: a node's room, or one number.
+pub trait Amount: Copy + PartialEq + Add<Output = Self> {
+    fn covers(&self, need: &Self) -> bool;
+    fn lesser(self, other: Self) -> Self;
+}
+
+impl Amount for i64 {
+    fn covers(&self, need: &Self) -> bool {
+        self >= need
+    }
+
+    fn lesser(self, other: Self) -> Self {
+        self.min(other)
+    }
+}
+
+impl Amount for Room {
+    fn covers(&self, need: &Self) -> bool {
+        // No short circuit, so that it compiles to vector instructions.
+        self.0.iter().zip(&need.0).fold(true, |all, (&free, &need)| all & ((need <= free) | (need == 0)))
+    }
+
+    fn lesser(self, other: Self) -> Self {
+        self.combine(other, i32::min)
+    }
+}
+
+impl Room {
+    fn combine(self, other: Self, each: impl Fn(i32, i32) -> i32) -> Self {
+        Self(std::array::from_fn(|lane| each(self.0[lane], other.0[lane])))
+    }
+}
+
+impl Add for Room {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        self.combine(other, i32::wrapping_add)
+    }
+}
+
+impl Sub for Room {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        self.combine(other, i32::wrapping_sub)
+    }
+}
+
+impl Neg for Room {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        Self::default() - self
+    }
+}
+
+/// An amount as a lane holds it.
+pub fn lane(amount: u64) -> i32 {
+    amount.min(LANE_MAX) as i32
+}
+
+/// What a job takes on one node: the room that it uses up, and the figures that it is given.
+/// They differ where cores are shared or memory is not counted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Take {
+    pub room: Room,
+    pub cpus: u32,
+    pub memory_mb: u64,
+}

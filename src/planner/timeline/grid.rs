@@ -1,0 +1,26 @@
+//! The moments at which a job may be planned to start.
+
+use crate::model::{Backfill, Seconds, Time};
+
+/// Now, and every multiple of `bf_resolution` after it.
+#[derive(Clone, Copy, Debug)]
+pub struct Grid {
+    pub now: Time,
+    pub resolution: Seconds,
+    /// The last moment of the window.
+    pub horizon: Time,
+}
+
+impl Grid {
+    pub fn new(backfill: &Backfill, now: Time) -> Self {
+        Self { now, resolution: backfill.resolution.max(1), horizon: now + backfill.window }
+    }
+
+    /// The first point of the grid at or after `time`.
+    pub fn round_up(&self, time: Time) -> Time {
+        if time <= self.now {
+            return self.now;
+        }
+        time.saturating_add((-time).rem_euclid(self.resolution))
+    }
+}
