@@ -38,7 +38,7 @@ impl<'a> PlanView<'a> {
     }
 
     pub fn reason(&self, entry: &Entry) -> String {
-        format!("{:?}", entry.why)
+        crate::explain::reason::sentence(entry, self.cluster, self.clock)
     }
 
     pub fn victims(&self, entry: &'a Entry) -> impl Iterator<Item = &'a Eviction> {
