@@ -6,6 +6,7 @@ mod bundled;
 mod check;
 mod completions;
 mod example;
+mod explain;
 mod man;
 mod options;
 mod output;
@@ -39,6 +40,8 @@ struct Cli {
 enum Command {
     /// Show when and where every pending job will start, and who is evicted for it
     Plan(plan::Arguments),
+    /// Say why a job waits and what would help, or who evicts it
+    Explain(explain::Arguments),
     /// Find mistakes in slurm.conf, and settings that work against hetjobs
     Check(check::Arguments),
     /// Plan a small built-in cluster, or write it out with the sample configurations
@@ -55,6 +58,7 @@ impl Command {
     fn run(self, out: &mut Output) -> Outcome {
         match self {
             Self::Plan(arguments) => plan::run(arguments, out),
+            Self::Explain(arguments) => explain::run(arguments, out),
             Self::Check(arguments) => check::run(arguments, out),
             Self::Example(arguments) => example::run(arguments, out),
             Self::Man(arguments) => man::run(arguments, out),

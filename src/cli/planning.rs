@@ -29,7 +29,7 @@ impl SourceOptions {
 /// The commitments of `hetplan run`, if it serves this cluster. Nobody named its store, so one that
 /// cannot be read is only worth a warning.
 pub fn ledger_of_run(loaded: &Loaded, source: &SourceOptions) -> Ledger {
-    let folder = store::default_folder(None);
+    let folder = store::default_folder(loaded.conf.as_ref().and_then(|conf| conf.value("StateDir")));
     let state = match Store::at(&folder, None).state() {
         Ok(state) => state,
         Err(problem) => {

@@ -1,4 +1,7 @@
 //! Why a job waits, and what would help.
 
+pub mod advice;
+pub mod edit;
+pub mod job;
 pub mod reason;
 pub mod what_if;

@@ -9,6 +9,9 @@ use crate::model::{
 /// Writes a moment for the reader.
 type Clock<'a> = &'a dyn Fn(Time) -> String;
 
+/// The clause that qualifies every start that rests on other jobs' ends.
+pub const FULL_LIMITS: &str = ", assuming that jobs run for their full time limits";
+
 /// Why the entry has its state, in one sentence.
 pub fn sentence(entry: &Entry, cluster: &Cluster, clock: Clock) -> String {
     match &entry.why {
@@ -91,7 +94,7 @@ fn waits(cause: &Obstacle, will_preempt: bool, held_back: Option<&Restraint>, cl
         text.push_str(" and would then preempt");
     }
     if assumes_limits {
-        text.push_str(", assuming that jobs run for their full time limits");
+        text.push_str(FULL_LIMITS);
     }
     if let Some(held_back) = held_back {
         text.push_str("; nobody is evicted for it now because ");

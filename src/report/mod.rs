@@ -1,6 +1,7 @@
 //! Renders tables, JSON and pictures. Decides nothing.
 
 pub mod check;
+pub mod explanation;
 pub mod names;
 pub mod plan;
 pub mod problem;

@@ -3,7 +3,7 @@
 use serde::{Serialize, Serializer};
 
 use super::PlanView;
-use super::summary::limit_name;
+use crate::explain::reason;
 use crate::model::{Entry, Eviction, Placement, Share, Time, nodes_of};
 use crate::report::names::{action_name, stage_name, state_name};
 
@@ -80,7 +80,7 @@ impl<'a> PlanView<'a> {
         Document {
             now: self.plan.now,
             complete: self.plan.stopped_by.is_none(),
-            stopped_by: self.plan.stopped_by.map(limit_name),
+            stopped_by: self.plan.stopped_by.map(reason::stop),
             notes: self.notes().collect(),
             changes: self.changes().map(change).collect(),
             jobs: Jobs(self),

@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 pub use filter::Filter;
 pub use json::JobJson;
 
+use crate::explain::reason;
 use crate::hostlist;
 use crate::model::{Cluster, Entry, Eviction, NodeSet, Plan, RunId, Share, Time};
 use crate::report::text::count;
@@ -38,7 +39,7 @@ impl<'a> PlanView<'a> {
     }
 
     pub fn reason(&self, entry: &Entry) -> String {
-        crate::explain::reason::sentence(entry, self.cluster, self.clock)
+        reason::sentence(entry, self.cluster, self.clock)
     }
 
     pub fn victims(&self, entry: &'a Entry) -> impl Iterator<Item = &'a Eviction> {

@@ -3,21 +3,13 @@
 use rustc_hash::FxHashSet;
 
 use super::PlanView;
+use crate::explain::reason;
 use crate::hostlist;
 use crate::model::{Change, Entry, JobId, State, Stop};
 use crate::report::names::state_name;
 use crate::report::text::count;
 
 const STATES: [State; 5] = [State::Start, State::Preempting, State::Planned, State::Blocked, State::Deferred];
-
-/// The option of `SchedulerParameters` that ended the cycle.
-pub fn limit_name(stop: Stop) -> &'static str {
-    match stop {
-        Stop::MaxTime => "bf_max_time",
-        Stop::MaxJobTest => "bf_max_job_test",
-        Stop::MaxJobStart => "bf_max_job_start",
-    }
-}
 
 /// A hetjob is one job, and so is each task of an array.
 fn jobs_in<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> usize {
@@ -35,7 +27,7 @@ impl PlanView<'_> {
             line += &format!(": {}", tallies.join(", "));
         }
         if let Some(stop) = self.plan.stopped_by {
-            line += &format!("; {}={} ended the cycle", limit_name(stop), self.value_of(stop));
+            line += &format!("; {}={} ended the cycle", reason::stop(stop), self.value_of(stop));
         }
         line + "."
     }
@@ -76,7 +68,7 @@ impl PlanView<'_> {
                 format!("Job {} has started, which ends its commitment.", ended.job),
             )),
             Change::Released(ended, cause) => {
-                let cause = format!("{cause:?}");
+                let cause = reason::release_cause(cause);
                 Some((ended.job, "released", format!("Job {}'s commitment is released: {cause}.", ended.job)))
             }
         })

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use anstyle::Style;
 
 use super::PlanView;
+use crate::explain::reason::FULL_LIMITS;
 use crate::hostlist;
 use crate::model::{Entry, NodeSet, Slot, State, nodes_of};
 use crate::report::names::{action_name, stage_name, state_name};
@@ -29,7 +30,11 @@ impl<'a> PlanView<'a> {
             self.queue_table().write(out, colour)?;
             writeln!(out)?;
         }
-        for note in self.notes() {
+        // Said once here, rather than in every row.
+        let has_later_starts = self.entries.iter().any(|entry| entry.state == State::Planned);
+        let caveat =
+            has_later_starts.then_some("Later starts assume that jobs run for their full time limits.");
+        for note in self.notes().chain(caveat) {
             writeln!(out, "{} {}", colour.paint(text::NOTICE, "note:"), safe(note))?;
         }
         writeln!(out, "{}", self.summary())
@@ -98,7 +103,7 @@ impl<'a> PlanView<'a> {
             entry.start().map_or_else(|| "N/A".into(), self.clock),
             node_count.to_string(),
             nodes,
-            if offset == 0 { self.reason(entry) } else { String::new() },
+            if offset == 0 { self.reason(entry).replace(FULL_LIMITS, "") } else { String::new() },
         ]
     }
 }

@@ -1,0 +1,109 @@
+//! The changes that a job's owner can make to it while it waits.
+
+use crate::model::{Bar, Component, Dependency, Job, NodeSet, Seconds};
+use crate::slurm::units::format_duration;
+
+/// Where an edit names a component, it is by its offset.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Edit {
+    /// For each component whose limit is longer.
+    TimeLimit(Seconds),
+    /// With as many tasks on each node as before.
+    Nodes {
+        component: usize,
+        from: u32,
+        to: u32,
+    },
+    Partition {
+        component: usize,
+        name: String,
+    },
+    Qos(String),
+    NoConstraint {
+        component: usize,
+    },
+    NoRequiredNodes {
+        component: usize,
+    },
+    NoDependency,
+    NoBeginTime,
+    Release,
+}
+
+impl Edit {
+    pub fn applied_to(&self, job: &Job) -> Job {
+        let mut edited = job.clone();
+        for (offset, part) in edited.components.iter_mut().enumerate() {
+            self.apply(offset, part, job);
+        }
+        edited
+    }
+
+    fn apply(&self, offset: usize, part: &mut Component, job: &Job) {
+        let request = &mut part.request;
+        match *self {
+            Self::TimeLimit(limit) => {
+                part.time_limit = Some(part.time_limit.map_or(limit, |old| old.min(limit)))
+            }
+            Self::Nodes { component, from, to } if component == offset => {
+                (request.min_nodes, request.max_nodes) = (to, Some(to));
+                request.tasks = request.tasks.map(|tasks| tasks.div_ceil(from).saturating_mul(to));
+            }
+            Self::Partition { component, ref name } if component == offset => {
+                part.partitions = vec![name.clone()]
+            }
+            Self::Qos(ref name) => part.qos.clone_from(name),
+            Self::NoConstraint { component } if component == offset => request.constraint = None,
+            Self::NoRequiredNodes { component } if component == offset => {
+                request.required_nodes = NodeSet::new()
+            }
+            Self::NoDependency => part.dependency = Dependency::default(),
+            Self::NoBeginTime => part.eligible_time = Some(job.submit_time),
+            // Only Slurm knows the priority that it will get, so it is planned with the lowest.
+            Self::Release if matches!(part.bar, Some(Bar::Held(_))) => {
+                (part.bar, part.priority) = (None, part.priority.max(1));
+            }
+            _ => {}
+        }
+    }
+
+    /// The `scontrol` commands that make the edit, each as its arguments.
+    pub fn commands(&self, job: &Job) -> Vec<Vec<String>> {
+        let edited = self.applied_to(job);
+        let pairs = job.components.iter().zip(&edited.components).enumerate();
+        let changed = pairs.filter(|(_, (old, new))| old != new);
+        changed.map(|(offset, (_, new))| self.command(target(job, offset), new)).collect()
+    }
+
+    fn command(&self, target: String, edited: &Component) -> Vec<String> {
+        let settings = match self {
+            Self::Release => return vec!["scontrol".into(), "release".into(), target],
+            Self::TimeLimit(limit) => vec![format!("TimeLimit={}", format_duration(*limit))],
+            Self::Nodes { to, .. } => {
+                // Slurm keeps the old totals unless it is told the new ones.
+                let cpus_per_task = edited.request.cpus_per_task.unwrap_or(1);
+                let totals = edited.request.tasks.into_iter().flat_map(|tasks| {
+                    [format!("NumTasks={tasks}"), format!("NumCPUs={}", tasks.saturating_mul(cpus_per_task))]
+                });
+                [format!("NumNodes={to}-{to}")].into_iter().chain(totals).collect()
+            }
+            Self::Partition { name, .. } => vec![format!("Partition={name}")],
+            Self::Qos(name) => vec![format!("QOS={name}")],
+            Self::NoConstraint { .. } => vec!["Features=".into()],
+            Self::NoRequiredNodes { .. } => vec!["ReqNodeList=".into()],
+            Self::NoDependency => vec!["Dependency=".into()],
+            Self::NoBeginTime => vec!["StartTime=now".into()],
+        };
+        ["scontrol".into(), "update".into(), format!("JobId={target}")].into_iter().chain(settings).collect()
+    }
+}
+
+/// Names one record and no more: a bare id would reach an array's running tasks too, or every
+/// component of a hetjob.
+fn target(job: &Job, offset: usize) -> String {
+    match &job.pending_tasks {
+        Some(tasks) => format!("{}_[{tasks}]", job.id.number),
+        None if job.is_hetjob() => format!("{}+{offset}", job.id),
+        None => job.id.to_string(),
+    }
+}

@@ -1,0 +1,126 @@
+//! All that can be said about one job, as data.
+
+use super::advice::{Advice, advise};
+use crate::model::{
+    Cluster, Diagnosis, Entry, Eviction, Job, JobId, JobState, Ledger, NodeSet, Obstacle, Plan, Policy, Time,
+    Why, nodes_of,
+};
+use crate::planner;
+use crate::problem::{Problem, Result};
+
+/// What a cycle starts from.
+#[derive(Clone, Copy)]
+pub struct Situation<'a> {
+    pub cluster: &'a Cluster,
+    pub policy: &'a Policy,
+    pub ledger: &'a Ledger,
+    pub now: Time,
+}
+
+pub struct Explanation<'a> {
+    pub id: JobId,
+    /// `None` for a victim that Slurm has forgotten.
+    pub job: Option<&'a Job>,
+    /// For a waiting job, as deep as that job.
+    pub plan: Plan,
+    pub waiting: Option<Waiting>,
+    /// Its latest eviction: planned, under way or over.
+    pub eviction: Option<Eviction>,
+    /// The jobs that wait for it to end.
+    pub holds_up: Vec<String>,
+    /// The first job that is planned to preempt on its nodes before it ends, and from when.
+    pub threat: Option<(String, Time)>,
+}
+
+pub struct Waiting {
+    pub entry: Entry,
+    pub diagnosis: Diagnosis,
+    pub advice: Advice,
+}
+
+/// `out_of_time` bounds the plan for a running job, and the search for what would help.
+pub fn explain<'a>(
+    situation: &Situation<'a>,
+    asked: JobId,
+    out_of_time: &mut dyn FnMut() -> bool,
+) -> Result<Explanation<'a>> {
+    let Situation { cluster, policy, ledger, now } = *situation;
+    let (id, job) = find(cluster, asked).map_or((asked, None), |(id, job)| (id, Some(job)));
+    let (plan, waiting) = match job {
+        Some(job) if is_pending(job) => {
+            let (plan, diagnosis) = planner::diagnose(cluster, policy, ledger, now, id);
+            let waiting = plan.entries.last().cloned().map(|entry| {
+                let advice = advise(situation, &entry, &diagnosis, out_of_time);
+                Waiting { entry, diagnosis, advice }
+            });
+            (plan, waiting)
+        }
+        Some(job) if job.run_id().is_some() => {
+            let mut budget = planner::budget(&cluster.settings.backfill, out_of_time);
+            (planner::cycle(cluster, policy, ledger, now, &mut budget).0, None)
+        }
+        _ => (Plan { now, ..Plan::default() }, None),
+    };
+    // Where both list a run, the plan's record is the newer, and the last of equals wins.
+    let ends_it = |eviction: &&Eviction| {
+        eviction.run.job == id
+            || (id.task.is_none() && job.is_none() && eviction.records.contains(&id.number))
+    };
+    let evictions = ledger.evictions.iter().chain(&plan.evictions);
+    let eviction = evictions.filter(ends_it).max_by_key(|eviction| eviction.run.start).cloned();
+    if job.is_none() && eviction.is_none() {
+        return Err(unknown(cluster, asked));
+    }
+    let threat = job.and_then(|job| threat_to(job, cluster, &plan));
+    Ok(Explanation { id, job, holds_up: held_up_by(id, &plan), threat, plan, waiting, eviction })
+}
+
+fn is_pending(job: &Job) -> bool {
+    job.components.iter().any(|part| part.state == JobState::Pending)
+}
+
+/// An array's id stands for its first pending task, or with none for its first task. A record's own
+/// numeric id stands for its hetjob or its task.
+fn find(cluster: &Cluster, asked: JobId) -> Option<(JobId, &Job)> {
+    let as_named = |job: &Job| match (&job.pending_tasks, asked.task) {
+        (Some(tasks), Some(task)) => tasks.contains(task).then_some(asked),
+        (Some(tasks), None) => Some(JobId { task: tasks.iter().next(), ..asked }),
+        (None, task) => (task.is_none() || task == job.id.task).then_some(job.id),
+    };
+    let same_number = cluster.jobs.iter().filter(|job| job.id.number == asked.number);
+    let named = same_number.filter_map(|job| Some((as_named(job)?, job)));
+    named.min_by_key(|&(id, job)| (!is_pending(job), id)).or_else(|| {
+        let has_record = |job: &&Job| job.components.iter().any(|part| JobId::from(part.number) == asked);
+        cluster.jobs.iter().find(has_record).map(|job| (job.id, job))
+    })
+}
+
+fn unknown(cluster: &Cluster, asked: JobId) -> Problem {
+    let cure = if cluster.jobs_unknown {
+        "the snapshot has no job list; add the output of `scontrol show job -d`".into()
+    } else if cluster.partial_view {
+        "it may have ended, or be one of the jobs that are hidden from you".into()
+    } else {
+        format!("if it has ended, try `sacct -j {asked}`, or `hetplan status {asked}` for an eviction")
+    };
+    Problem::error(format!("job {asked} is not in the queue")).cure(cure)
+}
+
+fn held_up_by(id: JobId, plan: &Plan) -> Vec<String> {
+    let waits = |entry: &&Entry| matches!(entry.why, Why::Waits { obstacle: Obstacle::Running(job) | Obstacle::Dependency(job), .. } if job == id);
+    plan.entries.iter().filter(waits).map(Entry::label).collect()
+}
+
+fn threat_to(job: &Job, cluster: &Cluster, plan: &Plan) -> Option<(String, Time)> {
+    let runs = || job.components.iter().filter_map(|part| part.run.as_ref());
+    let end = runs().map(|run| run.end).max()?;
+    let nodes = runs().fold(NodeSet::new(), |all, run| all | nodes_of(&run.allocation));
+    let threats = plan.entries.iter().filter_map(|entry| {
+        let slot = entry.slot.as_ref().filter(|slot| slot.start < end)?;
+        let meets = || slot.placements.iter().any(|at| !nodes_of(&at.allocation).is_disjoint(&nodes));
+        let may = || planner::may_preempt(cluster, &cluster.jobs[entry.job], job, slot.held_from);
+        let preempts = matches!(entry.why, Why::Waits { will_preempt: true, .. });
+        (preempts && meets() && may()).then(|| (entry.label(), slot.held_from))
+    });
+    threats.min_by_key(|&(_, from)| from)
+}

@@ -1,0 +1,249 @@
+//! An explanation in plain words, for the job's owner.
+
+use std::io::{self, Write};
+
+use super::ExplanationView;
+use super::phrases::{self, length};
+use crate::explain::advice::Help;
+use crate::explain::job::Waiting;
+use crate::explain::reason;
+use crate::hostlist;
+use crate::model::{ComponentDiagnosis, Eviction, Job, NEVER, PreemptAction, Slot, Stage, State, Time, Wait};
+use crate::report::text::{self, Colour, count, safe};
+
+/// A longer list ends with how many more there are. JSON has them all.
+const LONGEST_LIST: usize = 20;
+/// Those that go sooner hardly matter.
+const LONGEST_WAITS: usize = 4;
+
+/// A first line, and items that are indented below it.
+type Paragraph = (String, Vec<String>);
+
+impl ExplanationView<'_> {
+    pub fn write_prose(&self, out: &mut impl Write, colour: Colour) -> io::Result<()> {
+        let mut paragraphs = match (self.explanation.job, &self.explanation.waiting) {
+            (Some(job), Some(waiting)) => self.about_waiting(job, waiting),
+            (Some(job), None) => self.about_running(job),
+            (None, _) => vec![(format!("Job {} has left the queue.", self.explanation.id), Vec::new())],
+        };
+        paragraphs.extend(self.explanation.eviction.iter().map(|eviction| self.about_eviction(eviction)));
+        let notes: Vec<String> = self.plan.notes().map(String::from).collect();
+        paragraphs.extend((!notes.is_empty()).then(|| ("Notes on this plan:".into(), notes)));
+        for (index, (first, items)) in paragraphs.iter().enumerate() {
+            let (gap, style) = if index == 0 { ("", text::BOLD) } else { ("\n", text::PLAIN) };
+            writeln!(out, "{gap}{}", colour.paint(style, safe(first)))?;
+            items.iter().try_for_each(|item| writeln!(out, "  {}", safe(item)))?;
+        }
+        Ok(())
+    }
+
+    /// `now`, or `at 2026-01-01T09:30:00 (in 45 minutes)`.
+    fn when(&self, time: Time) -> String {
+        let clock = (self.plan.clock)(time);
+        match time - self.now {
+            0 => "now".into(),
+            ahead if ahead > 0 => format!("at {clock} (in {})", length(ahead)),
+            ahead => format!("at {clock} ({} ago)", length(-ahead)),
+        }
+    }
+
+    fn subject(&self, job: &Job) -> String {
+        let kind = if job.is_hetjob() { "Heterogeneous job" } else { "Job" };
+        let name = if job.name.is_empty() { String::new() } else { format!("\"{}\", ", job.name) };
+        format!("{kind} {} ({name}{})", self.explanation.id, job.user)
+    }
+
+    fn about_waiting(&self, job: &Job, waiting: &Waiting) -> Vec<Paragraph> {
+        let Waiting { entry, diagnosis, .. } = waiting;
+        let fate = match (entry.state, entry.start()) {
+            (State::Start, _) => "can start now".into(),
+            (State::Preempting, Some(start)) => format!("is to start {}, by preempting", self.when(start)),
+            (_, Some(start)) => format!("is planned to start {}", self.when(start)),
+            (State::Blocked, None) => "cannot start as things stand".into(),
+            (_, None) => "has no start time yet".into(),
+        };
+        let mut paragraphs = vec![(format!("{} {fate}.", self.subject(job)), vec![self.plan.reason(entry)])];
+        if entry.state != State::Start {
+            let components = diagnosis.components.iter().enumerate();
+            paragraphs.extend(components.map(|(offset, seen)| self.about_nodes(job, waiting, offset, seen)));
+        }
+        if !diagnosis.waits.is_empty() {
+            let waits = diagnosis.waits.iter().map(|wait| self.about_wait(wait));
+            paragraphs.push(("What it waits for, the latest first:".into(), abridged(waits, LONGEST_WAITS)));
+        }
+        if let Some(slot) = &entry.slot {
+            paragraphs.extend(self.about_victims(waiting, slot));
+            paragraphs.push(self.about_slot(job, slot));
+        }
+        paragraphs.extend(self.about_advice(job, waiting));
+        paragraphs
+    }
+
+    fn about_nodes(
+        &self,
+        job: &Job,
+        waiting: &Waiting,
+        offset: usize,
+        seen: &ComponentDiagnosis,
+    ) -> Paragraph {
+        let subject = if job.is_hetjob() { format!("Component {}+{offset}", job.id) } else { "It".into() };
+        let (wanted, all, partition) = (count(seen.wanted, "node"), seen.partition_nodes, &seen.partition);
+        let free = if seen.free_now == 0 { "none".into() } else { seen.free_now.to_string() };
+        let first = format!(
+            "{subject} needs {wanted} of the {all} in partition {partition}; {free} could take it now."
+        );
+        let ruled_out = seen.ruled_out.iter();
+        let mut items: Vec<String> = ruled_out
+            .map(|(cause, nodes)| format!("{} {}", count(*nodes, "node"), reason::condition(cause)))
+            .collect();
+        if job.is_hetjob() && waiting.entry.state != State::Preempting {
+            let alone =
+                seen.earliest_alone.map(|start| format!("Alone, it could start {}.", self.when(start)));
+            let blame =
+                (waiting.diagnosis.held_up_by == Some(offset)).then(|| "It holds up the others.".into());
+            items.extend(alone.into_iter().chain(blame));
+        }
+        (first, items)
+    }
+
+    fn about_wait(&self, wait: &Wait) -> String {
+        let on = if wait.nodes.is_empty() {
+            String::new()
+        } else {
+            format!(" on {}", self.plan.hostlist(&wait.nodes))
+        };
+        let until = self.when(wait.until);
+        format!("{}{on}, until {}", reason::obstacle(&wait.obstacle), until.trim_start_matches("at "))
+    }
+
+    fn about_victims(&self, waiting: &Waiting, slot: &Slot) -> Option<Paragraph> {
+        let mut items =
+            abridged(self.plan.victims(&waiting.entry).map(|victim| self.about_victim(victim)), LONGEST_LIST);
+        items.push(match slot.proved {
+            true => "No other choice of victims would do less harm.".into(),
+            false => {
+                "Each of them is needed, but the search ended before it proved this the least harm.".into()
+            }
+        });
+        (!slot.victims.is_empty())
+            .then(|| (format!("It evicts {}:", count(slot.victims.len(), "job")), items))
+    }
+
+    fn about_victim(&self, victim: &Eviction) -> String {
+        let gpus =
+            if victim.gpus > 0 { format!(" and {}", count(victim.gpus, "GPU")) } else { String::new() };
+        let (cpus, nodes) =
+            (count(victim.cpus, "CPU"), hostlist::fold(victim.nodes.iter().map(String::as_str)));
+        let stage = match victim.stage {
+            Stage::Chosen => "",
+            Stage::InGrace => "; it is in its grace time",
+            Stage::Completing => "; it is cleaning up",
+            Stage::Gone => "; it is gone",
+        };
+        let (id, user, lost) = (victim.run.job, &victim.user, self.work_lost(victim));
+        format!("job {id} of {user} frees {cpus}{gpus} on {nodes} and loses {lost}{stage}")
+    }
+
+    fn work_lost(&self, victim: &Eviction) -> String {
+        let hours = self.lost_cpu_seconds(victim) as f64 / 3600.0;
+        let in_all = if hours < 0.1 { String::new() } else { format!(" ({hours:.1} CPU-hours)") };
+        format!("{} of work{in_all}", length(self.run_time(victim)))
+    }
+
+    fn about_slot(&self, job: &Job, slot: &Slot) -> Paragraph {
+        let places = slot.placements.iter().enumerate().map(|(offset, placement)| {
+            let part = if job.is_hetjob() { format!("{}+{offset} in ", job.id) } else { String::new() };
+            let partition = &self.plan.cluster.partitions[placement.partition].name;
+            format!("{part}partition {partition}, {}", self.plan.allocation(&placement.allocation))
+        });
+        let mut items = abridged(places, LONGEST_LIST);
+        let given_up =
+            |deadline| format!("If they are not clear {}, the plan is given up.", self.when(deadline));
+        items.extend(slot.deadline.map(given_up));
+        (format!("Its planned nodes, for up to {}:", length(slot.duration)), items)
+    }
+
+    fn about_advice(&self, job: &Job, Waiting { entry, advice, .. }: &Waiting) -> Option<Paragraph> {
+        let mut items = Vec::new();
+        for help in advice.helps.iter().take(LONGEST_LIST) {
+            items.push(self.about_help(job, help));
+            let commands = help.edit.commands(job);
+            items.extend(commands.iter().map(|command| format!("    {}", phrases::command_line(command))));
+        }
+        items.extend(advice.cut_short.then(|| "bf_max_time ran out before every change was tried.".into()));
+        let first = match (items.is_empty(), entry.state) {
+            (_, State::Start | State::Preempting) => return None,
+            (true, _) => {
+                "No shorter time limit, fewer nodes, or other partition or QOS would start it sooner."
+            }
+            (false, _) => "What would help (each one alone, checked by planning again):",
+        };
+        Some((first.into(), items))
+    }
+
+    fn about_help(&self, job: &Job, help: &Help) -> String {
+        let price = match help.victims {
+            0 => String::new(),
+            victims => format!(", by evicting {}", count(victims, "job")),
+        };
+        format!("{}, it starts {}{price}.", phrases::edit(&help.edit, job), self.when(help.start))
+    }
+
+    fn about_running(&self, job: &Job) -> Vec<Paragraph> {
+        let runs = || job.components.iter().filter_map(|part| part.run.as_ref());
+        let (Some(run), Some(end)) = (job.run_id(), runs().map(|run| run.end).max()) else {
+            return vec![(format!("{} has {}.", self.subject(job), self.state_name()), Vec::new())];
+        };
+        let mut items = abridged(runs().map(|run| self.plan.allocation(&run.allocation)), LONGEST_LIST);
+        items.push(format!("It started {}.", self.when(run.start)));
+        items.push(match end < NEVER {
+            true => format!("Its time is up {}.", self.when(end)),
+            false => "It has no time limit.".into(),
+        });
+        let mut paragraphs = vec![(format!("{} is {}.", self.subject(job), self.state_name()), items)];
+        let holds_up = &self.explanation.holds_up;
+        if !holds_up.is_empty() {
+            let jobs = abridged(holds_up.iter().cloned(), LONGEST_LIST).join(", ");
+            paragraphs.push((format!("Waiting for it to end: {jobs}."), Vec::new()));
+        }
+        let outlook = match (&self.explanation.eviction, &self.explanation.threat) {
+            (Some(eviction), _) if eviction.run == run => return paragraphs,
+            (_, Some((by, from))) => format!("It may be preempted {} for job {by}.", self.when(*from)),
+            (_, None) => "Nothing in the plan preempts it.".into(),
+        };
+        paragraphs.push((outlook, Vec::new()));
+        paragraphs
+    }
+
+    fn about_eviction(&self, eviction: &Eviction) -> Paragraph {
+        let is_present_run = self.explanation.job.and_then(Job::run_id) == Some(eviction.run);
+        let cause = match eviction.for_job {
+            Some(job) => format!("to make room for job {job}"),
+            None => "at an operator's request".into(),
+        };
+        let first = match (eviction.signalled_at, is_present_run) {
+            (Some(at), true) => format!("It is being evicted {cause}; that began {}.", self.when(at)),
+            (Some(at), false) => format!("It was evicted {cause}, {}.", self.when(at)),
+            (None, true) => format!("The plan evicts it {cause}. It has had no signal yet."),
+            (None, false) => format!("It was to be evicted {cause}, but that run is over."),
+        };
+        let mut items = vec![format!("\"{}\"", eviction.message)];
+        if is_present_run {
+            let fate =
+                if eviction.action == PreemptAction::Requeue { "put back in the queue" } else { "cancelled" };
+            let grace = if eviction.grace > 0 { length(eviction.grace) } else { "no time".into() };
+            items.push(format!("After the signal it has {grace} to save its work, and is then {fate}."));
+            items.push(format!("It loses {}, unless that is saved.", self.work_lost(eviction)));
+        }
+        (first, items)
+    }
+}
+
+fn abridged(items: impl Iterator<Item = String>, longest: usize) -> Vec<String> {
+    let mut items: Vec<String> = items.collect();
+    if items.len() > longest + 1 {
+        let more = items.split_off(longest).len();
+        items.push(format!("and {more} more"));
+    }
+    items
+}
