@@ -4,3 +4,4 @@ mod check;
 mod conf_limits;
 mod conventions;
 mod support;
+mod what_if;

@@ -36,33 +36,57 @@ pub enum Shift {
 
 impl<'a> Comparison<'a> {
     pub fn of(before: &'a Plan, after: &'a Plan) -> Self {
-        // The entry for the rest of an array is the same one, whichever tasks it holds.
-        let mut earlier: BTreeMap<JobId, &Entry> =
-            before.entries.iter().map(|entry| (entry.id, entry)).collect();
+        let (old, new) = (Entries::of(before), Entries::of(after));
         let mut moves = Vec::new();
         for entry in &after.entries {
-            let before = earlier.remove(&entry.id);
-            let shift = before.map_or(Some(Shift::Added), |before| shift(before, entry));
+            let before = old.counterpart(entry);
+            let shift =
+                before.map_or(old.lacks(entry).then_some(Shift::Added), |before| shift(before, entry));
             moves.extend(shift.map(|shift| Move { shift, before, after: Some(entry) }));
         }
-        let removed = |entry| Move { shift: Shift::Removed, before: Some(entry), after: None };
-        moves.extend(earlier.into_values().map(removed));
+        for entry in before.entries.iter().filter(|entry| !new.0.contains_key(&entry.id)) {
+            let after = new.counterpart(entry);
+            let shift = after.map_or(new.lacks(entry).then_some(Shift::Removed), |after| shift(entry, after));
+            moves.extend(shift.map(|shift| Move { shift, before: Some(entry), after }));
+        }
         Self { moves, evicted: victims_only_of(after, before), spared: victims_only_of(before, after) }
     }
 }
 
 impl<'a> Move<'a> {
-    /// The newer entry, where there are two.
+    /// The entry that names the job: a task's own rather than that for the rest of its array.
     pub fn entry(&self) -> &'a Entry {
-        self.after.or(self.before).expect("one of the plans has the job")
+        let entries = self.after.into_iter().chain(self.before);
+        entries.min_by_key(|entry| entry.tasks.is_some()).expect("one of the plans has the job")
+    }
+}
+
+struct Entries<'a>(BTreeMap<JobId, &'a Entry>);
+
+impl<'a> Entries<'a> {
+    fn of(plan: &'a Plan) -> Self {
+        Self(plan.entries.iter().map(|entry| (entry.id, entry)).collect())
+    }
+
+    /// A task may have an entry of its own in one plan, and be among the rest of its array in the other.
+    fn counterpart(&self, entry: &Entry) -> Option<&'a Entry> {
+        let among_rest = || {
+            let (task, rest) = (entry.id.task?, self.0.get(&entry.id.number.into())?);
+            rest.tasks.as_ref()?.contains(task).then_some(rest)
+        };
+        self.0.get(&entry.id).or_else(among_rest).copied()
+    }
+
+    /// For an entry with no counterpart. The rest of an array is not lacking if its tasks are here.
+    fn lacks(&self, entry: &Entry) -> bool {
+        let first = entry.tasks.as_ref().and_then(|tasks| tasks.iter().next());
+        first.is_none() || !self.0.contains_key(&JobId { task: first, ..entry.id })
     }
 }
 
 fn shift(before: &Entry, after: &Entry) -> Option<Shift> {
     let (old, new) = match (&before.slot, &after.slot) {
-        (None, None) => {
-            return (before.state != after.state || before.tasks != after.tasks).then_some(Shift::Changed);
-        }
+        (None, None) => return (before.state != after.state).then_some(Shift::Changed),
         (None, Some(_)) => return Some(Shift::GainsStart),
         (Some(_), None) => return Some(Shift::LosesStart),
         (Some(old), Some(new)) => (old, new),

@@ -1,0 +1,129 @@
+//! The what-if options of `hetplan plan`.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::support::{Ran, Run, hetplan};
+
+/// 2026-01-05T09:00:00Z.
+const NOW: i64 = 1_767_603_600;
+
+/// Both nodes are busy, n1 for an hour and n2 for two. Jobs 3 and 4 wait for one each.
+const SCENARIO: &str = "Now=2026-01-05T09:00:00\nClusterName=scenario\nPreemptType=preempt/qos\nPreemptMode=REQUEUE\n\
+    NodeName=n[1-2] CPUs=8\nPartitionName=p Nodes=ALL Default=YES\n\
+    QOS=normal Priority=1\nQOS=high Priority=9 Preempt=normal\n\
+    JobId=1 UserId=user2 NodeList=n1 StartTime=now-1hour TimeLimit=2:00:00\n\
+    JobId=2 UserId=user2 NodeList=n2 StartTime=now-1hour TimeLimit=3:00:00\n\
+    JobId=3 UserId=user2 Priority=20 TimeLimit=5:00:00\nJobId=4 UserId=user2 Priority=10 TimeLimit=5:00:00\n";
+
+/// The scenario comes on standard input, which can be read only once.
+fn plan_of(scenario: &str, options: &[&str]) -> Ran {
+    hetplan(["plan", "--snapshot", "-"]).args(options).env("USER", "user1").run_with_input(scenario)
+}
+
+fn json(options: &[&str]) -> Value {
+    plan_of(SCENARIO, &[options, &["--json"]].concat()).json()
+}
+
+/// `ID CHANGE START`, with the new start in hours from now.
+fn moves(plan: &Value) -> Vec<String> {
+    let told = |moved: &Value| {
+        let start = moved["after"]["start"].as_i64().map(|start| format!(" {}", (start - NOW) / 3600));
+        format!(
+            "{} {}{}",
+            moved["id"].as_str().unwrap(),
+            moved["change"].as_str().unwrap(),
+            start.unwrap_or_default()
+        )
+    };
+    plan["what_if"]["moves"].as_array().unwrap().iter().map(told).collect()
+}
+
+#[test]
+fn a_new_hetjob_shows_whom_it_evicts_and_delays() {
+    insta::assert_snapshot!(plan_of(SCENARIO, &["--submit", "-q high -t 3:00:00 --exclusive : --exclusive"]));
+}
+
+#[test]
+fn a_new_job_queues_behind_its_equals() {
+    let plan = json(&["--submit", "-N2 -t 5:00:00"]);
+    assert_eq!((moves(&plan), &plan["what_if"]["submitted"]), (vec!["5 added 7".into()], &json!(["5"])));
+    assert_eq!(plan["jobs"][2]["user"], "user1");
+}
+
+#[test]
+fn a_script_gives_the_same_job_as_its_options() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("job.sh");
+    fs::write(&path, "#!/bin/sh\n#SBATCH -q high -t 9\n#SBATCH hetjob\n#SBATCH -n 8\nsrun a : b\n").unwrap();
+    let plan = json(&["--submit-script", path.to_str().unwrap()]);
+    assert_eq!(plan["what_if"]["evicted"], json!(["1", "2"]));
+    assert_eq!(plan, json(&["--submit", "-J job.sh -q high -t 9 : -n 8"]));
+}
+
+#[test]
+fn draining_cancelling_and_setting_each_move_the_queue() {
+    assert_eq!(moves(&json(&["--drain", "n1"])), ["3 later 2", "4 later 7"]);
+    assert_eq!(moves(&json(&["--cancel", "2"])), ["3 earlier 0", "4 earlier 1"]);
+    assert_eq!(moves(&json(&["--cancel", "3"])), ["4 earlier 1", "3 removed"]);
+    assert_eq!(moves(&json(&["--set", "bf_window=90"])), ["4 loses_start"]);
+    assert_eq!(moves(&json(&["--drain", "n1", "--job", "4"])), ["4 later 7"]);
+    assert!(
+        plan_of(SCENARIO, &["--set", "KillWait=5"])
+            .success()
+            .ends_with("Nothing moves against the plain plan.\n")
+    );
+}
+
+#[test]
+fn a_task_that_joins_or_leaves_the_rest_of_its_array_is_the_same_job() {
+    let scenario = format!(
+        "{SCENARIO}SchedulerParameters=bf_max_job_array_resv=2\nJobId=9_[1-3] Priority=1 TimeLimit=5:00:00\n"
+    );
+    let with = |option| moves(&plan_of(&scenario, &["--json", "--set", option]).json());
+    assert_eq!(with("bf_max_job_array_resv=1"), ["9_2 loses_start"]);
+    assert_eq!(with("bf_max_job_array_resv=3"), ["9_3 gains_start 11"]);
+}
+
+#[test]
+fn the_cycle_goes_on_to_a_new_job_beyond_its_depth() {
+    let scenario = format!("{SCENARIO}SchedulerParameters=bf_max_job_test=1\n");
+    let plan = plan_of(&scenario, &["--json", "--submit", "-t 5:00:00 --exclusive"]).json();
+    assert_eq!(moves(&plan), ["5 added 6"]);
+    assert!(plan["notes"].to_string().contains("beyond bf_max_job_test"));
+    assert_eq!(moves(&json(&["--submit", "-t5", "--set", "bf_max_job_test=2"])), ["5 added"]);
+}
+
+#[test]
+fn the_store_is_read_but_never_written() {
+    let folder = tempfile::tempdir().unwrap();
+    let state = folder.path().join("state");
+    let scenario = format!("{SCENARIO}JobId=7 QOS=high Priority=99\n");
+    let plan = |options: &[&str]| {
+        plan_of(&scenario, &[&["--json", "--state", state.to_str().unwrap()], options].concat()).json()
+    };
+    plan(&["--submit", "-q high"]);
+    assert!(!state.exists());
+    plan(&[]);
+    let stored = || {
+        fs::read_dir(&state).unwrap().map(|file| fs::read(file.unwrap().path()).unwrap()).collect::<Vec<_>>()
+    };
+    let before = stored();
+    assert_eq!(plan(&["--cancel", "7"])["changes"][0]["event"], "released");
+    assert_eq!(stored(), before);
+}
+
+#[test]
+fn a_change_that_cannot_be_made_is_refused() {
+    for (options, words) in [
+        (["--drain", "n[1-3]"], "no node \"n3\""),
+        (["--cancel", "9"], "no job 9"),
+        (["--set", "bf_widow=1"], "did you mean bf_window?"),
+        (["--submit", "--gpu=1"], "could be"),
+        (["--submit-script", "/dev/zero"], "larger than 4 MiB"),
+    ] {
+        let stderr = plan_of(SCENARIO, &options).failure(1);
+        assert!(stderr.contains(words), "{stderr}");
+    }
+}
