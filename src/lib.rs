@@ -6,6 +6,8 @@
 mod cli;
 mod enforce;
 mod explain;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod hostlist;
 mod model;
 mod planner;

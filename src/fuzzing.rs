@@ -1,0 +1,110 @@
+//! The bodies of the fuzz targets in fuzz/. Each must survive any input.
+//!
+//! An input is several files, with a form feed between them.
+
+use std::fs;
+use std::io::sink;
+use std::path::{Path, PathBuf};
+
+use crate::hostlist;
+use crate::model::{Ledger, Policy, Stop};
+use crate::planner;
+use crate::report::check::Checked;
+use crate::report::plan::PlanView;
+use crate::report::text::Colour;
+use crate::slurm::conf::Conf;
+use crate::slurm::sbatch::{Submission, Submitter};
+use crate::slurm::{self, Loaded, Source, Zone, units};
+
+/// 2026-01-01T00:00:00Z.
+const NOW: i64 = 1_767_225_600;
+
+fn parts<const N: usize>(input: &[u8]) -> [&[u8]; N] {
+    let mut parts = input.splitn(N, |&byte| byte == b'\x0c');
+    std::array::from_fn(|_| parts.next().unwrap_or_default())
+}
+
+/// Without a slash, no input can name a file outside its folder.
+fn confined(bytes: &[u8]) -> Vec<u8> {
+    bytes.iter().copied().filter(|&byte| byte != b'/').collect()
+}
+
+fn put(folder: &Path, name: &str, bytes: &[u8]) -> PathBuf {
+    let path = folder.join(name);
+    fs::write(&path, bytes).expect("the folder takes files");
+    path
+}
+
+/// Lines that are each tried as every kind of value, the first also for `--submit` and the second
+/// for `--set`; then slurm.conf, topology.conf, hetplan.conf and a batch script.
+pub fn conf(input: &[u8]) {
+    let [values, slurm, topology, own, script] = parts(input);
+    let values = String::from_utf8_lossy(values);
+    values.lines().for_each(try_as_value);
+    if slurm.is_empty() {
+        return;
+    }
+    let folder = tempfile::tempdir().expect("a folder can be made");
+    put(folder.path(), "topology.conf", &confined(topology));
+    put(folder.path(), "hetplan.conf", &confined(own));
+    let path = put(folder.path(), "slurm.conf", &confined(slurm));
+    let mut conf = Conf::inspect(&path);
+    let cluster = conf.cluster();
+    let by = Submitter { cluster: &cluster, user: "user1", now: NOW, zone: &Zone::local() };
+    let mut lines = values.lines();
+    let options = lines.next().unwrap_or("").replace('/', "");
+    for submission in
+        [Submission::from_command_line(&options), Submission::from_script(&put(folder.path(), "job", script))]
+    {
+        let _ = submission.and_then(|submission| submission.job(&by));
+    }
+    let _ = lines.next().map(|assignment| conf.set(assignment));
+    let checked = Checked::new(&path, cluster, [conf.findings(), &conf.advice(&[])].concat());
+    checked.write(&mut sink(), Colour::Off).unwrap();
+    checked.json();
+}
+
+fn try_as_value(text: &str) {
+    if let Ok(names) = hostlist::expand(text) {
+        assert_eq!(hostlist::expand(&hostlist::fold(names.iter().map(String::as_str))).as_ref(), Ok(&names));
+    }
+    if let Ok(Some(length)) = units::duration(text) {
+        assert_eq!(units::duration(&units::format_duration(length)), Ok(Some(length)));
+    }
+    if let Ok((tasks, _)) = units::task_set(text) {
+        assert!(tasks.iter().take(1000).is_sorted_by(|earlier, later| earlier < later));
+    }
+    let _ = (units::megabytes(text), units::gres_list(text), units::tres(text), units::constraint(text));
+    let _ = (units::preempt_mode(text), units::dependency(text), units::licence_list(text));
+}
+
+/// slurm.conf, which may be empty, and the files of a snapshot. What is read is planned twice.
+pub fn snapshot(input: &[u8]) {
+    let Some(loaded) = load(input) else { return };
+    plan(&loaded, &plan(&loaded, &Ledger::default()));
+}
+
+fn load(input: &[u8]) -> Option<Loaded> {
+    let folder = tempfile::tempdir().expect("a folder can be made");
+    let [conf, files @ ..] = parts::<8>(input);
+    let conf = (!conf.is_empty()).then(|| put(folder.path(), "slurm.conf", &confined(conf)));
+    let snapshot = folder.path().join("snapshot");
+    fs::create_dir(&snapshot).expect("a folder can be made");
+    for (number, bytes) in files.into_iter().enumerate().filter(|(_, bytes)| !bytes.is_empty()) {
+        put(&snapshot, &number.to_string(), bytes);
+    }
+    slurm::load(&Source { conf, snapshots: vec![snapshot], ..Source::default() }).ok()
+}
+
+/// One cycle, rendered in every form.
+fn plan(Loaded { cluster, now, zone, .. }: &Loaded, ledger: &Ledger) -> Ledger {
+    let mut polls = 0..20_000;
+    let mut budget = |_| polls.next().is_none().then_some(Stop::MaxTime);
+    let (plan, ledger) = planner::cycle(cluster, &Policy::default(), ledger, *now, &mut budget);
+    let clock = |time| zone.format(time);
+    let view = PlanView::new(cluster, &plan, &clock);
+    view.write_table(&mut sink(), Colour::Off).unwrap();
+    serde_json::to_writer(sink(), &view.json()).unwrap();
+    view.page(zone.utc_offset(*now));
+    ledger
+}
