@@ -8,11 +8,18 @@ mod completions;
 mod example;
 mod explain;
 mod man;
+mod operating;
 mod options;
 mod output;
+mod pause;
 mod plan;
 mod planning;
+mod preempt;
+mod release;
+mod resume;
+mod run;
 mod snapshot;
+mod status;
 mod what_if;
 
 use std::ffi::OsString;
@@ -44,6 +51,18 @@ enum Command {
     Explain(explain::Arguments),
     /// Find mistakes in slurm.conf, and settings that work against hetjobs
     Check(check::Arguments),
+    /// Hold hetjobs' plans on the live cluster: fence their nodes and evict their victims
+    Run(run::Arguments),
+    /// Show the commitments and their victims, or who preempted a job and why
+    Status(status::Arguments),
+    /// Stop new commitments
+    Pause(pause::Arguments),
+    /// Allow new commitments again, or those of one released job
+    Resume(resume::Arguments),
+    /// Drop a commitment and all that was set up for it
+    Release(release::Arguments),
+    /// Evict whole jobs with their grace time, and tell them who asked and why
+    Preempt(preempt::Arguments),
     /// Plan a small built-in cluster, or write it out with the sample configurations
     Example(example::Arguments),
     /// Write the man pages into a folder
@@ -60,6 +79,12 @@ impl Command {
             Self::Plan(arguments) => plan::run(arguments, out),
             Self::Explain(arguments) => explain::run(arguments, out),
             Self::Check(arguments) => check::run(arguments, out),
+            Self::Run(arguments) => run::run(arguments, out),
+            Self::Status(arguments) => status::run(arguments, out),
+            Self::Pause(arguments) => pause::run(arguments, out),
+            Self::Resume(arguments) => resume::run(arguments, out),
+            Self::Release(arguments) => release::run(arguments, out),
+            Self::Preempt(arguments) => preempt::run(arguments, out),
             Self::Example(arguments) => example::run(arguments, out),
             Self::Man(arguments) => man::run(arguments, out),
             Self::Snapshot(arguments) => snapshot::run(arguments, out),
@@ -76,7 +101,8 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         Ok(cli) => cli,
         Err(usage) => return Failure::Usage(usage).report(),
     };
-    start_logging(cli.verbose);
+    // The log is all that a daemon has to say.
+    start_logging(cli.verbose.saturating_add(matches!(cli.command, Command::Run(_)).into()));
     let mut out = Output::stdout();
     let outcome = cli.command.run(&mut out);
     let flushed = out.flush().map_err(Failure::Output);

@@ -4,10 +4,11 @@ use std::time::{Duration, Instant};
 
 use super::options::SourceOptions;
 use super::output::tell;
+use crate::enforce::{self, Footprint};
 use crate::model::{Ledger, Seconds};
 use crate::problem::{Level, Problem, Result};
 use crate::slurm::{self, Loaded, Source};
-use crate::store::{self, Owner, Store};
+use crate::store::{Owner, Store};
 
 impl SourceOptions {
     pub fn source(&self) -> Source {
@@ -18,7 +19,8 @@ impl SourceOptions {
     /// Reads the cluster, and tells what was odd about the input.
     pub fn load(&self) -> Result<Loaded> {
         let began = Instant::now();
-        let loaded = slurm::load(&self.source())?;
+        let mut loaded = slurm::load(&self.source())?;
+        Footprint::take_from(&mut loaded.cluster);
         tell(&loaded.warnings);
         let (nodes, jobs) = (loaded.cluster.nodes.len(), loaded.cluster.jobs.len());
         tracing::info!(nodes, jobs, took = ?began.elapsed(), "read the cluster");
@@ -29,7 +31,7 @@ impl SourceOptions {
 /// The commitments of `hetplan run`, if it serves this cluster. Nobody named its store, so one that
 /// cannot be read is only worth a warning.
 pub fn ledger_of_run(loaded: &Loaded, source: &SourceOptions) -> Ledger {
-    let folder = store::default_folder(loaded.conf.as_ref().and_then(|conf| conf.value("StateDir")));
+    let folder = enforce::state_folder(loaded.conf.as_ref());
     let state = match Store::at(&folder, None).state() {
         Ok(state) => state,
         Err(problem) => {

@@ -62,8 +62,11 @@ impl WhatIfOptions {
         let by_options = self.submit.iter().map(|text| Submission::from_command_line(text));
         let by_script = self.submit_script.iter().map(|path| Submission::from_script(path));
         let submissions = by_options.chain(by_script).collect::<Result<Vec<_>>>()?;
-        let (plain, mut changed) =
+        let (mut plain, mut changed) =
             slurm::load_both_ways(&Source { overrides: self.set.clone(), ..source.source() })?;
+        for loaded in [&mut plain, &mut changed] {
+            crate::enforce::Footprint::take_from(&mut loaded.cluster);
+        }
         tell(changed.warnings.iter().chain(submissions.iter().flat_map(|submission| &submission.warnings)));
         what_if::follow_preempt_mode(&mut changed.cluster, &plain.cluster.settings);
         let submitted =

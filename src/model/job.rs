@@ -14,6 +14,15 @@ pub struct JobId {
     pub task: Option<u32>,
 }
 
+impl JobId {
+    /// Whether this id, as a user gives it, means `job`, whose records have these numeric ids. A
+    /// component's id means its whole hetjob, and an array's id each of its tasks.
+    pub fn names(self, job: JobId, mut records: impl Iterator<Item = u32>) -> bool {
+        self == job
+            || (self.task.is_none() && (self.number == job.number || records.any(|it| it == self.number)))
+    }
+}
+
 impl From<u32> for JobId {
     fn from(number: u32) -> Self {
         Self { number, task: None }
@@ -68,6 +77,10 @@ impl Job {
 
     pub fn is_hetjob(&self) -> bool {
         self.components.len() > 1
+    }
+
+    pub fn answers_to(&self, id: JobId) -> bool {
+        id.names(self.id, self.components.iter().map(|component| component.number))
     }
 
     pub fn all_are(&self, state: JobState) -> bool {

@@ -28,7 +28,7 @@ mod victims;
 
 pub use commitments::release;
 pub use meter::{Budget, budget};
-pub use preemption::{eviction_of, may_preempt};
+pub use preemption::{action as preempt_action, eviction_of, may_preempt, preempt_time};
 
 use crate::model::{Cluster, Diagnosis, JobId, Ledger, Plan, Policy, Time};
 use cycle::Cycle;

@@ -81,7 +81,7 @@ fn own_action(cluster: &Cluster, victim: &Component) -> PreemptAction {
     own.unwrap_or(preemption.mode).action
 }
 
-fn action(cluster: &Cluster, victim: &Job) -> PreemptAction {
+pub fn action(cluster: &Cluster, victim: &Job) -> PreemptAction {
     let any =
         |action: &PreemptAction| victim.components.iter().any(|each| own_action(cluster, each) == *action);
     let strongest = [PreemptAction::Suspend, PreemptAction::Requeue].into_iter().find(any);

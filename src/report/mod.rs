@@ -1,9 +1,12 @@
 //! Renders tables, JSON and pictures. Decides nothing.
 
 pub mod check;
+pub mod events;
 pub mod explanation;
+pub mod metrics;
 pub mod names;
 pub mod plan;
 pub mod problem;
+pub mod status;
 pub mod text;
 pub mod what_if;

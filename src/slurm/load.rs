@@ -77,10 +77,9 @@ impl Gathered {
     }
 }
 
-/// Builds the cluster from replies taken at `now`, each of which must be whole. `source.snapshots`
-/// is not used.
-pub fn load_replies(source: &Source, replies: &[Reply], now: Time) -> Result<Loaded> {
-    build(source, read_conf(source)?, replies.iter().map(|reply| (reply, true)), Some(now), Vec::new())
+/// Builds the cluster from replies taken at `now`, each of which must be whole.
+pub fn load_replies(conf: Option<Conf>, replies: &[Reply], now: Time) -> Result<Loaded> {
+    build(&Source::default(), conf, replies.iter().map(|reply| (reply, true)), Some(now), Vec::new())
 }
 
 fn read_conf(source: &Source) -> Result<Option<Conf>> {

@@ -5,7 +5,7 @@ pub mod conf;
 mod load;
 pub mod sbatch;
 pub mod snapshot;
-mod spelling;
+pub mod spelling;
 pub mod units;
 mod zone;
 

@@ -31,7 +31,7 @@ pub fn decode(bytes: &[u8]) -> Result<Stored> {
     if bytes.len() as u64 > MAX_BYTES {
         return Err(damaged(format_args!("it is larger than {} MiB", MAX_BYTES >> 20)));
     }
-    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    let text = without_bom(bytes);
     let document: Value =
         serde_json::from_slice(text).map_err(|error| damaged(&error).at_line(error.line()))?;
     match document["format"].as_u64() {
@@ -59,6 +59,10 @@ pub fn encode(state: &Stored) -> io::Result<Vec<u8>> {
         true => Err(ErrorKind::FileTooLarge.into()),
         false => Ok(bytes),
     }
+}
+
+pub fn without_bom(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
 }
 
 /// Over the compact form, so that a file still opens after a change of layout or line ends.

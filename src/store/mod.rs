@@ -3,9 +3,13 @@
 //! The state is one file that is only ever replaced whole, so a reader needs no lock, and a kill or
 //! a full disk leaves the old state or the new.
 
+mod enforcer;
+mod events;
 mod file;
 mod lock;
+mod pulse;
 mod records;
+mod snapshots;
 #[cfg(test)]
 mod tests;
 
@@ -13,19 +17,18 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+pub use enforcer::{Ending, Enforcer, Gate, Hold};
+pub use events::{Decision, Event, Fate, Happening, History, Victim};
 pub use file::replace;
-use lock::Lock;
+pub use lock::Lock;
+pub use pulse::Pulse;
+pub use snapshots::snapshot_name;
 
-use crate::model::Ledger;
+use crate::model::{Ledger, Time};
 use crate::problem::{Problem, Result};
 
 const STATE_FILE: &str = "state.json";
-const DEFAULT_FOLDER: &str = "/var/lib/hetplan";
-
-/// The folder of `hetplan run`'s store, given `StateDir` from hetplan.conf.
-pub fn default_folder(configured: Option<&str>) -> PathBuf {
-    PathBuf::from(configured.unwrap_or(DEFAULT_FOLDER))
-}
+const LOG_FILE: &str = "events.jsonl";
 
 /// Everything that a store holds.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -35,6 +38,16 @@ pub struct Stored {
     pub owner: Owner,
     #[serde(with = "records::ledger")]
     pub ledger: Ledger,
+    pub enforcer: Enforcer,
+    /// Events are stored with the change that they tell of, and then move to the log.
+    pub unlogged: Vec<Event>,
+}
+
+impl Stored {
+    pub fn record(&mut self, time: Time, what: Happening) {
+        *self.enforcer.totals.entry(what.kind().to_owned()).or_default() += 1;
+        self.unlogged.push(Event { time, what });
+    }
 }
 
 /// Who makes the commitments in a store.
@@ -45,6 +58,17 @@ pub enum Owner {
     Nobody,
     Plan,
     Run,
+}
+
+/// Refuses a store that belongs to another cluster than the one that is seen.
+pub fn check_cluster(stored: &str, seen: &str) -> Result<()> {
+    match stored.eq_ignore_ascii_case(seen) {
+        true => Ok(()),
+        false => {
+            Err(Problem::error(format!("this store belongs to the cluster {stored:?}, not to {seen:?}"))
+                .cure("give each cluster a state folder of its own, with --state"))
+        }
+    }
 }
 
 /// A state folder, as one cluster sees it.
@@ -89,26 +113,52 @@ impl Store {
     pub fn state(&self) -> Result<Stored> {
         let path = self.folder.join(STATE_FILE);
         let state = file::read(&path)?.unwrap_or_default();
-        match (&state.cluster, &self.cluster) {
-            (Some(stored), Some(seen)) if !stored.eq_ignore_ascii_case(seen) => {
-                Err(Problem::error(format!("this store belongs to the cluster {stored:?}, not to {seen:?}"))
-                    .in_file(path.display())
-                    .cure("give each cluster a state folder of its own, with --state"))
-            }
-            _ => Ok(state),
+        if let (Some(stored), Some(seen)) = (&state.cluster, &self.cluster) {
+            check_cluster(stored, seen).map_err(|problem| problem.in_file(path.display()))?;
         }
+        Ok(state)
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
     }
 
     /// Edits the state under the lock. The edit is on disk when this returns `Ok`.
     pub fn change<T>(&self, edit: impl FnOnce(&mut Stored) -> T) -> Result<T> {
         let _lock = Lock::wait(&self.folder, "update.lock")?;
+        let path = self.folder.join(STATE_FILE);
         let before = self.state()?;
         let mut state = before.clone();
+        if !state.unlogged.is_empty() {
+            // The last writer died, either before it logged them or after.
+            state.unlogged = self.log()?.lacks(&state.unlogged);
+        }
         let result = edit(&mut state);
         state.cluster = state.cluster.or_else(|| self.cluster.clone());
         if state != before {
-            file::write(&self.folder.join(STATE_FILE), &state)?;
+            file::write(&path, &state)?;
+        }
+        if !state.unlogged.is_empty() {
+            let log = self.log_path();
+            let events = std::mem::take(&mut state.unlogged);
+            events::append(&log, &events).map_err(|error| Problem::io("append to", &log, &error))?;
+            file::write(&path, &state)?;
         }
         Ok(result)
+    }
+
+    /// Every event so far, with those of `state` that have not reached the log.
+    pub fn history(&self, state: &Stored) -> Result<History> {
+        let mut history = self.log()?;
+        history.events.extend(history.lacks(&state.unlogged));
+        Ok(history)
+    }
+
+    pub fn log_path(&self) -> PathBuf {
+        self.folder.join(LOG_FILE)
+    }
+
+    fn log(&self) -> Result<History> {
+        events::read(&self.log_path()).map_err(|error| Problem::io("read", &self.log_path(), &error))
     }
 }

@@ -153,21 +153,24 @@ impl<A, B, RecordA: Record<A>, RecordB: Record<B>> Record<(A, B)> for (RecordA, 
 
 /// A module for `#[serde(with = ...)]` on a field that holds a model type.
 macro_rules! adapter {
-    ($module:ident, $name:ident) => {
+    ($module:ident, $value:ty, $record:ty) => {
         pub mod $module {
-            use serde::{Deserialize, Deserializer, Serialize, Serializer};
+            use serde::{Deserializer, Serializer};
 
-            use super::{Record, model, $name};
+            use super::*;
 
-            pub fn serialize<S: Serializer>(value: &model::$name, out: S) -> Result<S::Ok, S::Error> {
-                $name::of(value).serialize(out)
+            pub fn serialize<S: Serializer>(value: &$value, out: S) -> Result<S::Ok, S::Error> {
+                <$record>::of(value).serialize(out)
             }
 
-            pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<model::$name, D::Error> {
-                $name::deserialize(input).map(Record::restore)
+            pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<$value, D::Error> {
+                <$record>::deserialize(input).map(Record::restore)
             }
         }
     };
 }
 
-adapter!(ledger, Ledger);
+adapter!(ledger, model::Ledger, Ledger);
+adapter!(eviction, model::Eviction, Eviction);
+adapter!(job_id, model::JobId, JobId);
+adapter!(run_ids, Vec<model::RunId>, Vec<RunId>);

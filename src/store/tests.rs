@@ -163,3 +163,137 @@ fn concurrent_updates_are_all_kept_and_readers_see_each_whole() {
     });
     assert_eq!(Store::read(folder.path(), None).unwrap().as_of, 40);
 }
+
+fn victim() -> Victim {
+    Victim {
+        job: "55_3".into(),
+        records: vec![58],
+        user: "user2".into(),
+        nodes: "gpu1".into(),
+        cpus: 8,
+        gpus: 4,
+        for_job: Some("101".into()),
+        asked_by: "user1".into(),
+        message: "Preempted by user1 - job 101".into(),
+    }
+}
+
+fn every_event() -> Vec<Event> {
+    let (job, nodes, by) = (String::from("101"), String::from("gpu[1-2]"), String::from("user1"));
+    let decision = Decision {
+        job: job.clone(),
+        user: by.clone(),
+        nodes: nodes.clone(),
+        victims: vec!["55_3".into()],
+        deadline: 2800,
+        snapshot: snapshot_name(1000),
+    };
+    let all = [
+        Happening::Committed(decision.clone()),
+        Happening::Repaired(decision),
+        Happening::Started { job: job.clone(), nodes, waited_s: 90 },
+        Happening::Released { job: job.clone(), cause: "the job is gone".into() },
+        Happening::Signalled(victim()),
+        Happening::Adopted(victim()),
+        Happening::Evicted { victim: victim(), fate: Fate::Requeued, ran_s: 7200 },
+        Happening::Spared(victim()),
+        Happening::Paused { by: by.clone() },
+        Happening::Resumed { by, job: Some(job) },
+    ];
+    (1000..).zip(all).map(|(time, what)| Event { time, what }).collect()
+}
+
+/// No field has its default, so one that is lost shows.
+fn full_state() -> Stored {
+    let ledger = full_ledger();
+    let eviction = ledger.evictions[0].clone();
+    let enforcer = Enforcer {
+        holds: vec![Hold {
+            job: 101.into(),
+            stamp: 1000,
+            own_reservations: vec![Some("course".into()), None],
+            opens_at: 1150,
+            tries: 1,
+            refusal: Some("Access denied".into()),
+        }],
+        gates: vec![Gate {
+            job: 60.into(),
+            component: 1,
+            dependency: "afterok:55_3(unfulfilled)".into(),
+            own_begin: Some(1200),
+            until: 1660,
+            victims: vec![eviction.run],
+            rewrite: true,
+            tries: 2,
+        }],
+        endings: vec![Ending {
+            eviction,
+            told: true,
+            signal_tried_at: Some(1001),
+            grace_from: Some(1003),
+            tries: 3,
+        }],
+        fitting_since: vec![(120, 990)],
+        last_stamp: 1000,
+        totals: [("committed".to_owned(), 4)].into(),
+    };
+    Stored {
+        cluster: Some("lab".into()),
+        owner: Owner::Run,
+        ledger,
+        enforcer,
+        unlogged: every_event().split_off(9),
+    }
+}
+
+/// Stores of this format are in use, so the fixture must never change.
+#[test]
+fn a_store_of_format_1_opens_whole() {
+    let store = Store::at(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src/store/format-1"), Some("lab"));
+    let state = store.state().unwrap();
+    assert_eq!(state, full_state());
+    let history = store.history(&state).unwrap();
+    assert_eq!((history.events, history.unreadable_lines), (every_event(), Vec::new()));
+}
+
+#[test]
+fn each_event_is_logged_under_its_kind() {
+    for event in every_event() {
+        assert_eq!(serde_json::to_value(&event).unwrap()["event"], event.what.kind());
+    }
+}
+
+#[test]
+fn an_event_is_logged_once_wherever_its_writer_died() {
+    let line = serde_json::to_string(&every_event()[9]).unwrap();
+    for (log, torn) in [(String::new(), 0), (line[..20].to_owned(), 1), (format!("{line}\n"), 0)] {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::at(folder.path(), None);
+        file::write(&folder.path().join(STATE_FILE), &full_state()).unwrap();
+        fs::write(store.log_path(), log).unwrap();
+        store.change(|_| ()).unwrap();
+        let state = store.state().unwrap();
+        let history = store.history(&state).unwrap();
+        assert!(state.unlogged.is_empty());
+        assert_eq!((&history.events[..], history.unreadable_lines.len()), (&every_event()[9..], torn));
+    }
+}
+
+#[test]
+fn a_store_takes_one_enforcer_at_a_time() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = Store::at(folder.path(), None);
+    assert_eq!(store.is_claimed(), Some(false));
+    let _claim = store.claim().unwrap();
+    assert_eq!(store.is_claimed(), Some(true));
+    assert!(store.claim().is_err_and(|problem| problem.cause.contains("already running")));
+}
+
+#[test]
+fn the_newest_snapshots_are_kept() {
+    let folder = tempfile::tempdir().unwrap();
+    for name in ["999", "1000", "1001", "notes"] {
+        fs::create_dir_all(folder.path().join("snapshots").join(name)).unwrap();
+    }
+    assert_eq!(Store::at(folder.path(), None).old_snapshots(2), [folder.path().join(snapshot_name(999))]);
+}

@@ -1,0 +1,243 @@
+//! The keys of hetplan.conf that belong to `hetplan run`.
+
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+
+use crate::model::{Caps, Policy, Scope, Seconds};
+use crate::problem::{Level, Problem};
+use crate::slurm::conf::Conf;
+use crate::slurm::spelling::closest;
+
+const DEFAULT_FOLDER: &str = "/var/lib/hetplan";
+
+const KEYS: [&str; 15] = [
+    "Partitions",
+    "StateDir",
+    "MetricsFile",
+    "Interval",
+    "DeadManDelay",
+    "KeepSnapshots",
+    "MaxEvictedJobsPerPlan",
+    "MaxEvictedGPUsPerPlan",
+    "MaxFencedNodesPerPlan",
+    "MaxEvictedJobsPerOwner",
+    "MaxEvictedGPUsPerOwner",
+    "MaxFencedNodesPerOwner",
+    "MaxEvictedJobsPerHour",
+    "MaxEvictedGPUsPerHour",
+    "MaxFencedNodesPerHour",
+];
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Config {
+    /// Its scope is empty until `Partitions` gives one.
+    pub policy: Policy,
+    pub metrics_file: Option<PathBuf>,
+    pub interval: Seconds,
+    /// How long after the victims should be gone the pins begin by themselves.
+    pub dead_man_delay: Seconds,
+    pub kept_snapshots: usize,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        let caps = |times: u64| Caps {
+            evicted_jobs: Some(256 * times),
+            evicted_gpus: Some(512 * times),
+            fenced_nodes: Some(128 * times),
+        };
+        let scope = Scope::HetjobsIn(Vec::new());
+        Self {
+            policy: Policy {
+                scope,
+                per_plan: caps(1),
+                per_owner: caps(2),
+                per_hour: caps(4),
+                ..Policy::default()
+            },
+            metrics_file: None,
+            interval: 5,
+            dead_man_delay: 60,
+            kept_snapshots: 100,
+        }
+    }
+}
+
+/// The folder of the store of `hetplan run`, unless `--state` names another.
+pub fn state_folder(conf: Option<&Conf>) -> PathBuf {
+    conf.and_then(|conf| conf.value("StateDir")).unwrap_or(DEFAULT_FOLDER).into()
+}
+
+impl Config {
+    pub const INTERVALS: RangeInclusive<Seconds> = 1..=60;
+
+    /// The settings, and an error for each that is wrong. A cap that is misspelt would not bind, so
+    /// an unknown key is an error too.
+    pub fn read(conf: &Conf) -> (Self, Vec<Problem>) {
+        let (mut config, mut reader) = (Self::default(), Reader { conf, errors: Vec::new() });
+        reader.refuse_unknown_keys();
+        reader.path("StateDir");
+        config.metrics_file = reader.path("MetricsFile");
+        reader.number("Interval", Self::INTERVALS, &mut config.interval);
+        reader.number("DeadManDelay", 10..=3600, &mut config.dead_man_delay);
+        reader.number("KeepSnapshots", 0..=100_000, &mut config.kept_snapshots);
+        let Policy { per_plan, per_owner, per_hour, .. } = &mut config.policy;
+        for (over, caps) in [("Plan", per_plan), ("Owner", per_owner), ("Hour", per_hour)] {
+            reader.cap(&format!("MaxEvictedJobsPer{over}"), &mut caps.evicted_jobs);
+            reader.cap(&format!("MaxEvictedGPUsPer{over}"), &mut caps.evicted_gpus);
+            reader.cap(&format!("MaxFencedNodesPer{over}"), &mut caps.fenced_nodes);
+        }
+        if let Some(list) = conf.value("Partitions") {
+            config.set_scope(list);
+            let partitions = conf.cluster().partitions;
+            let known: Vec<&str> = partitions.iter().map(|partition| partition.name.as_str()).collect();
+            // Partitions can also be made with scontrol, so only `run` can be sure.
+            let unknown = config.check_scope(&known).err().filter(|_| !known.is_empty());
+            reader.errors.extend(unknown.map(|problem| Problem {
+                cure: problem.cure,
+                ..conf.problem_at("Partitions", Level::Warning, problem.cause)
+            }));
+        }
+        (config, reader.errors)
+    }
+
+    /// From `ALL` or a list of partitions.
+    pub fn set_scope(&mut self, list: &str) {
+        let names = list.split(',').map(str::trim).filter(|name| !name.is_empty());
+        self.policy.scope = match list.eq_ignore_ascii_case("ALL") {
+            true => Scope::Hetjobs,
+            false => Scope::HetjobsIn(names.map(str::to_owned).collect()),
+        };
+    }
+
+    pub fn has_scope(&self) -> bool {
+        self.policy.scope != Scope::HetjobsIn(Vec::new())
+    }
+
+    pub fn check_scope(&self, partitions: &[&str]) -> Result<(), Problem> {
+        let Scope::HetjobsIn(names) = &self.policy.scope else { return Ok(()) };
+        names.iter().find(|name| !partitions.contains(&name.as_str())).map_or(Ok(()), |unknown| {
+            let problem = Problem::error(format!("there is no partition {unknown:?}"));
+            Err(problem.cure(format!("name some of {}, or ALL", partitions.join(", "))))
+        })
+    }
+
+    /// The pins are moved when half of this is left, and a turn must fall within that half.
+    pub(super) fn pin_lead(&self) -> Seconds {
+        self.dead_man_delay.max(4 * self.interval)
+    }
+}
+
+struct Reader<'a> {
+    conf: &'a Conf,
+    errors: Vec<Problem>,
+}
+
+impl Reader<'_> {
+    fn refuse(&mut self, key: &str, cause: String, cure: impl Into<String>) {
+        self.errors.push(self.conf.problem_at(key, Level::Error, cause).cure(cure));
+    }
+
+    fn refuse_unknown_keys(&mut self) {
+        let conf = self.conf;
+        for key in conf.own_keys().filter(|key| !KEYS.iter().any(|known| known.eq_ignore_ascii_case(key))) {
+            let cure = closest(key, KEYS).map(|meant| format!("did you mean {meant}?"));
+            let cure = cure.unwrap_or_else(|| "hetplan-run(8) lists the keys".to_owned());
+            self.refuse(key, format!("{key:?} is not a key of hetplan.conf"), cure);
+        }
+    }
+
+    fn number<N>(&mut self, key: &str, range: RangeInclusive<N>, setting: &mut N)
+    where
+        N: std::str::FromStr + std::fmt::Display + PartialOrd,
+    {
+        let Some(text) = self.conf.value(key) else { return };
+        match text.parse().ok().filter(|number| range.contains(number)) {
+            Some(number) => *setting = number,
+            None => {
+                let cure = format!("write a whole number from {} to {}", range.start(), range.end());
+                self.refuse(key, format!("{text:?} is no value for {key}"), cure);
+            }
+        }
+    }
+
+    fn cap(&mut self, key: &str, cap: &mut Option<u64>) {
+        let Some(text) = self.conf.value(key) else { return };
+        match text.parse() {
+            Ok(number) => *cap = Some(number),
+            Err(_) if ["UNLIMITED", "INFINITE"].iter().any(|word| text.eq_ignore_ascii_case(word)) => {
+                *cap = None
+            }
+            Err(_) => self.refuse(
+                key,
+                format!("{text:?} is no value for {key}"),
+                "write a whole number, or UNLIMITED",
+            ),
+        }
+    }
+
+    fn path(&mut self, key: &str) -> Option<PathBuf> {
+        let path = PathBuf::from(self.conf.value(key)?);
+        if !path.is_absolute() {
+            self.refuse(key, format!("{key} is not an absolute path"), "begin it with /");
+        }
+        Some(path)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SAMPLE: &str = include_str!("../../conf/hetplan.conf");
+
+    fn read(text: &str) -> (Config, Vec<String>, PathBuf) {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("slurm.conf");
+        std::fs::write(&path, "NodeName=n1\nPartitionName=cpu Nodes=n1\nPartitionName=gpu Nodes=n1\n")
+            .unwrap();
+        std::fs::write(folder.path().join("hetplan.conf"), text).unwrap();
+        let conf = Conf::read(&path).unwrap();
+        let (config, findings) = Config::read(&conf);
+        let short =
+            |problem: &Problem| problem.to_string().rsplit_once("/hetplan.conf:").unwrap().1.to_owned();
+        (config, findings.iter().map(short).collect(), state_folder(Some(&conf)))
+    }
+
+    #[test]
+    fn every_key_is_in_the_manual_and_the_sample() {
+        for key in KEYS {
+            assert!(include_str!("../../man/hetplan-run.8").contains(key), "{key}");
+            assert!(SAMPLE.contains(&format!("\n#{key}=")), "{key}");
+        }
+    }
+
+    #[test]
+    fn every_key_is_read() {
+        for key in KEYS {
+            assert_eq!(read(&format!("{key}=-1")).1.len(), 1, "{key}");
+        }
+    }
+
+    #[test]
+    fn the_sample_shows_the_defaults() {
+        let settings: Vec<&str> =
+            SAMPLE.lines().filter(|it| !it.starts_with("# ")).map(|it| it.trim_start_matches('#')).collect();
+        let (config, findings, folder) = read(&settings.join("\n"));
+        let mut expected = Config { metrics_file: config.metrics_file.clone(), ..Config::default() };
+        expected.set_scope("cpu,gpu");
+        assert_eq!((config, findings, folder), (expected, Vec::new(), state_folder(None)));
+    }
+
+    #[test]
+    fn each_mistake_has_its_line_and_cure() {
+        let (config, findings, _) =
+            read("maxevictedjobsperplan=unlimited\nMaxEvictedJobPerHour=3\nInterval=0\nPartitions=cpu,gup");
+        assert_eq!(config.policy.per_plan.evicted_jobs, None);
+        insta::assert_snapshot!(findings.join("\n"), @r#"
+        2: "MaxEvictedJobPerHour" is not a key of hetplan.conf; did you mean MaxEvictedJobsPerHour?
+        3: "0" is no value for Interval; write a whole number from 1 to 60
+        4: there is no partition "gup"; name some of cpu, gpu, or ALL
+        "#);
+    }
+}

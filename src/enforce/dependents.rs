@@ -1,0 +1,87 @@
+//! The pending jobs that wait for a running one.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::model::{Cluster, Component, DependsOn, Eviction, Job, JobId, JobState, PreemptAction};
+
+/// A victim with more would take too many commands to make safe.
+const MAX_DEPENDENTS: usize = 256;
+
+#[derive(Clone, Copy)]
+pub struct Dependent<'a> {
+    pub job: &'a Job,
+    pub offset: usize,
+}
+
+impl<'a> Dependent<'a> {
+    pub fn component(&self) -> &'a Component {
+        &self.job.components[self.offset]
+    }
+}
+
+#[derive(Default)]
+pub struct Index<'a> {
+    by_id: BTreeMap<JobId, Vec<Dependent<'a>>>,
+    /// By user and job name.
+    singletons: BTreeMap<(&'a str, &'a str), Vec<Dependent<'a>>>,
+}
+
+impl<'a> Index<'a> {
+    pub fn of(cluster: &'a Cluster) -> Self {
+        let mut index = Self::default();
+        let all = cluster
+            .jobs
+            .iter()
+            .flat_map(|job| (0..job.components.len()).map(move |offset| Dependent { job, offset }));
+        for dependent in all.filter(|dependent| dependent.component().state == JobState::Pending) {
+            for condition in &dependent.component().dependency.conditions {
+                match *condition {
+                    DependsOn::End(id) | DependsOn::Success(id) | DependsOn::Failure(id) => {
+                        index.by_id.entry(id).or_default().push(dependent);
+                    }
+                    DependsOn::Singleton => {
+                        index
+                            .singletons
+                            .entry((&dependent.job.user, &dependent.job.name))
+                            .or_default()
+                            .push(dependent);
+                    }
+                    DependsOn::Start(..) | DependsOn::Impossible(_) => {}
+                }
+            }
+        }
+        index
+    }
+
+    /// Those that wait for the end of `job`, of one of its components, or of its array.
+    pub fn on(&self, job: &'a Job) -> Vec<Dependent<'a>> {
+        let numbers = job.components.iter().map(|component| component.number).chain([job.id.number]);
+        let named = numbers.map(JobId::from).chain([job.id]).filter_map(|id| self.by_id.get(&id));
+        let all = named.chain(self.singletons.get(&(job.user.as_str(), job.name.as_str()))).flatten();
+        let mut seen = BTreeSet::new();
+        all.filter(|dependent| seen.insert((dependent.job.id, dependent.offset))).copied().collect()
+    }
+}
+
+/// Why these dependents could start or die if the victim exited on its signal, whatever we did.
+pub fn at_risk(eviction: &Eviction, dependents: &[Dependent]) -> Option<String> {
+    // Without grace there is no signal to exit on.
+    if eviction.grace == 0 {
+        return None;
+    }
+    let judges_the_exit = |dependent: &&Dependent| {
+        let conditions = &dependent.component().dependency.conditions;
+        conditions.iter().any(|on| matches!(on, DependsOn::Success(_) | DependsOn::Failure(_)))
+    };
+    let mut judges = dependents.iter().filter(judges_the_exit);
+    if eviction.action != PreemptAction::Requeue {
+        let first = judges.next()?.job.id;
+        return Some(format!("it cannot be requeued, and job {first} would take its exit for its result"));
+    }
+    match judges.find(|dependent| dependent.component().dies_with_dependency) {
+        Some(doomed) => Some(format!("Slurm would cancel job {}, which depends on it", doomed.job.id)),
+        None => {
+            (dependents.len() > MAX_DEPENDENTS).then(|| format!("over {MAX_DEPENDENTS} jobs depend on it"))
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! Finds out at start-up what this user may not do, rather than in the middle of a plan.
+
+use std::os::unix::fs::MetadataExt;
+
+use super::Trouble;
+use super::controller::Fault;
+use super::live::{Slurm, fault};
+use crate::model::Seconds;
+use crate::problem::Problem;
+use crate::slurm::client::{CommandError, Failure};
+
+/// Requests about things that do not exist. Slurm checks the right first, so its refusal tells.
+const PROBES: [(&[&str], &str); 2] = [
+    (&["delete", "ReservationName=hetplan-rights-probe"], "Operator, for reservations and other users' jobs"),
+    (&["update", "NodeName=hetplan-rights-probe", "Weight=1"], "Administrator, for AdminComment"),
+];
+const DENIALS: [&str; 2] = ["permission denied", "invalid user id"];
+/// A victim that has exited must stay listed for some turns of the loop, to be requeued.
+const LEAST_JOB_AGE: Seconds = 60;
+
+impl Slurm {
+    /// No wait would bring a command that is not installed.
+    pub fn check_commands(&self) -> Result<(), Problem> {
+        for program in ["scontrol", "squeue", "scancel"] {
+            if let Err(error @ CommandError { failure: Failure::NotInstalled, .. }) =
+                self.client.run(program, &["--version"])
+            {
+                return Err(
+                    Problem::from(error).cure("run it where Slurm's commands are, or add them to PATH")
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails for a missing right, and warns of what only works less well. It follows a look.
+    pub fn check_rights(&self) -> Result<Vec<Problem>, Trouble> {
+        for (arguments, right) in PROBES {
+            match self.client.run("scontrol", arguments).map_err(fault) {
+                Err(Fault::NoAnswer(problem)) => return Err(problem.into()),
+                Err(Fault::Refused(words)) if DENIALS.iter().any(|it| words.to_lowercase().contains(it)) => {
+                    let problem = Problem::error(format!("this user lacks the right of AdminLevel={right}"));
+                    let cure = "run it as SlurmUser or root, or give this user AdminLevel=Administrator";
+                    return Err(Trouble::Fatal(problem.cure(cure)));
+                }
+                _ => {}
+            }
+        }
+        Ok(self.cannot_notify().into_iter().chain(self.forgets_jobs_early()).collect())
+    }
+
+    fn cannot_notify(&self) -> Option<Problem> {
+        let user = std::fs::metadata("/proc/self").ok()?.uid();
+        (user != 0 && !self.setting("SlurmUser")?.ends_with(&format!("({user})"))).then(|| {
+            Problem::warning("only SlurmUser and root may write to a job's output, so victims are told in AdminComment alone")
+        })
+    }
+
+    fn forgets_jobs_early(&self) -> Option<Problem> {
+        let age: Seconds = self.setting("MinJobAge")?.split(' ').next()?.parse().ok()?;
+        (1..LEAST_JOB_AGE).contains(&age).then(|| {
+            Problem::warning(format!("with MinJobAge={age}, Slurm may forget a victim that exits on its signal before it is requeued"))
+                .cure(format!("set MinJobAge to {LEAST_JOB_AGE} or more"))
+        })
+    }
+}

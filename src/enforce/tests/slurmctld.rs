@@ -1,0 +1,301 @@
+//! A model of slurmctld: what it does by itself each second, and what it accepts and refuses.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::enforce::controller::{Address, Blow, Command, Fields};
+use crate::model::*;
+
+pub const NODE_CPUS: u32 = 4;
+const CLEANUP: Seconds = 3;
+
+#[derive(Clone, Default)]
+pub struct Slurmctld {
+    pub cluster: Cluster,
+    pub now: Time,
+    /// These exit with status 0 on their first signal.
+    pub exit_on_signal: BTreeSet<JobId>,
+    /// These never finish cleaning up.
+    pub stuck: BTreeSet<JobId>,
+    /// It starts no hetjob, for a reason that the planner cannot see.
+    pub ignores_hetjobs: bool,
+    /// When each run first had a signal.
+    pub signalled: BTreeMap<RunId, Time>,
+    /// When each cleanup ends, and the state after it.
+    cleaning: BTreeMap<JobId, (Time, JobState, Option<Time>)>,
+    /// How many commands it has been given.
+    pub commands: usize,
+}
+
+type Reply = Result<(), String>;
+
+fn refuse_unless(holds: bool, words: &str) -> Reply {
+    if holds { Ok(()) } else { Err(words.to_owned()) }
+}
+
+impl Slurmctld {
+    pub fn job(&self, id: impl Into<JobId>) -> &Job {
+        self.cluster.job(id.into()).unwrap()
+    }
+
+    pub fn job_mut(&mut self, id: impl Into<JobId>) -> &mut Job {
+        let id = id.into();
+        self.cluster.jobs.iter_mut().find(|job| job.id == id).unwrap()
+    }
+
+    pub fn start(&mut self, id: JobId, nodes: &[NodeSet]) {
+        let now = self.now;
+        for (component, nodes) in self.job_mut(id).components.iter_mut().zip(nodes) {
+            let each =
+                Resources { cpus: component.request.min_cpus_per_node, memory_mb: 1, gres: Vec::new() };
+            let allocation = vec![Share { nodes: nodes.clone(), each }];
+            let end = now + component.time_limit.unwrap();
+            component.run = Some(Run { start: now, end, preempt_time: None, allocation });
+            component.state = JobState::Running;
+        }
+    }
+
+    /// Ends a job, which comes to `state` after its cleanup.
+    pub fn end(&mut self, id: JobId, state: JobState, exited: bool) {
+        let now = self.now;
+        self.cleaning.insert(id, (now + CLEANUP, state, exited.then_some(now)));
+        for component in &mut self.job_mut(id).components {
+            component.state = if component.run.is_some() { JobState::Completing } else { state };
+            component.restarts += u32::from(state == JobState::Pending);
+        }
+        if state != JobState::Pending {
+            self.settle_dependents(id, state);
+        }
+    }
+
+    fn settle_dependents(&mut self, id: JobId, state: JobState) {
+        let all = self.cluster.jobs.iter_mut().flat_map(|job| &mut job.components);
+        for dependent in all.filter(|it| it.dependency.conditions == [DependsOn::Success(id)]) {
+            (dependent.dependency.conditions, dependent.dependency_text) = match state {
+                JobState::Completed => (Vec::new(), String::new()),
+                _ => (vec![DependsOn::Impossible(id)], format!("afterok:{id}(failed)")),
+            };
+        }
+    }
+
+    pub fn preempt(&mut self, id: JobId) {
+        let (now, grace, run) = (self.now, self.cluster.qos[0].grace_time, self.job(id).run_id().unwrap());
+        self.signalled.entry(run).or_insert(now);
+        for run in self.job_mut(id).components.iter_mut().filter_map(|it| it.run.as_mut()) {
+            if run.preempt_time.is_none() {
+                (run.preempt_time, run.end) = (Some(now), now + grace);
+            }
+        }
+    }
+
+    pub fn tick(&mut self) {
+        self.now += 1;
+        let now = self.now;
+        for id in Vec::from_iter(self.cluster.jobs.iter().map(|job| job.id)) {
+            let leader = self.job(id).leader();
+            let is_due = leader.run.as_ref().is_some_and(|run| run.preempt_time.is_some() && run.end <= now);
+            match leader.state {
+                JobState::Running if is_due && now % 30 == 0 => {
+                    self.end(
+                        id,
+                        if leader.requeueable { JobState::Pending } else { JobState::Failed },
+                        false,
+                    );
+                }
+                JobState::Completing if !self.stuck.contains(&id) && self.cleaning[&id].0 <= now => {
+                    self.clean(id)
+                }
+                JobState::Pending if now % 2 == 0 => self.backfill(id),
+                _ => {}
+            }
+        }
+        self.cluster.reservations.retain(|reservation| reservation.end > now);
+        self.forget_lost_attachments();
+    }
+
+    pub fn forget_lost_attachments(&mut self) {
+        let Cluster { jobs, reservations, .. } = &mut self.cluster;
+        for component in jobs.iter_mut().flat_map(|job| &mut job.components) {
+            component.reservation.take_if(|name| reservations.iter().all(|it| it.name != *name));
+        }
+    }
+
+    fn clean(&mut self, id: JobId) {
+        let ((_, state, exited_at), now) = (self.cleaning[&id], self.now);
+        for component in &mut self.job_mut(id).components {
+            (component.state, component.run, component.exited_at) = (state, None, exited_at);
+            component.eligible_time = Some(now + 11);
+        }
+    }
+
+    fn reservation(&self, name: &str) -> Option<&Reservation> {
+        self.cluster.reservations.iter().find(|reservation| reservation.name == name)
+    }
+
+    fn tenants(&self, node: NodeId) -> impl Iterator<Item = (&Job, u32)> {
+        self.cluster.jobs.iter().filter_map(move |job| {
+            let mut shares =
+                job.components.iter().filter_map(|it| it.run.as_ref()).flat_map(|it| &it.allocation);
+            shares.find(|share| share.nodes.contains(node)).map(|share| (job, share.each.cpus))
+        })
+    }
+
+    /// The nodes that a component may use now, were they empty.
+    fn allowed(&self, component: &Component) -> NodeSet {
+        let own = component.reservation.as_deref().and_then(|name| self.reservation(name));
+        let mut nodes = self.cluster.partition(&component.partitions[0]).unwrap().nodes.clone();
+        let end = self.now + component.time_limit.unwrap();
+        match own {
+            Some(own) if own.start > self.now => nodes.clear(),
+            Some(own) => nodes &= &own.nodes,
+            None => {}
+        }
+        for other in self.cluster.reservations.iter().filter(|it| it.start < end) {
+            if own.is_none_or(|own| own.name != other.name && !own.flags.overlap) {
+                nodes -= &other.nodes;
+            }
+        }
+        nodes.iter().filter(|&node| self.cluster.nodes[node as usize].state.outage.is_none()).collect()
+    }
+
+    fn backfill(&mut self, id: JobId) {
+        let job = self.job(id);
+        let is_barred = |it: &Component| {
+            it.bar.is_some() || it.eligible_time > Some(self.now) || !it.dependency.conditions.is_empty()
+        };
+        if job.components.iter().any(is_barred) || (job.is_hetjob() && self.ignores_hetjobs) {
+            return;
+        }
+        let (mut chosen, mut in_the_way) = (Vec::new(), BTreeSet::new());
+        for component in &job.components {
+            let (allowed, request) = (self.allowed(component), &component.request);
+            let has_room = |&node: &NodeId| {
+                self.tenants(node).map(|(_, cpus)| cpus).sum::<u32>() + request.min_cpus_per_node <= NODE_CPUS
+                    && self.tenants(node).all(|(tenant, _)| tenant.leader().state != JobState::Completing)
+            };
+            if allowed.len() < request.min_nodes.into() {
+                return;
+            }
+            let free: NodeSet = allowed.iter().filter(has_room).take(request.min_nodes as usize).collect();
+            if free.len() == u64::from(request.min_nodes) {
+                chosen.push(free);
+            } else if component.reservation.as_ref().is_some_and(|name| name.starts_with("hetplan")) {
+                let tenants = allowed.iter().flat_map(|node| self.tenants(node)).map(|(tenant, _)| tenant);
+                in_the_way.extend(tenants.filter(|it| it.all_are(JobState::Running)).map(|it| it.id));
+            }
+        }
+        if chosen.len() == job.components.len() {
+            self.start(id, &chosen);
+        }
+        in_the_way.into_iter().for_each(|victim| self.preempt(victim));
+    }
+
+    pub fn execute(&mut self, command: &Command) -> Reply {
+        self.commands += 1;
+        let now = self.now;
+        match command {
+            Command::CreateFence { name, nodes, end } => self.create(name, nodes, "root", now, *end),
+            Command::CreatePin { name, nodes, user, start, duration } => {
+                self.create(name, nodes, user, *start, start + duration)
+            }
+            Command::ExtendFence { name, end } => self.reservation_mut(name).map(|fence| fence.end = *end),
+            Command::MovePin { name, start } => {
+                let (pin, start) = (self.reservation_mut(name)?, start.unwrap_or(now));
+                refuse_unless(pin.start > now, "Invalid time specified")?;
+                (pin.start, pin.end) = (start, pin.end + start - pin.start);
+                Ok(())
+            }
+            Command::Delete { name } => {
+                self.reservation_mut(name)?;
+                let uses = |job: &Job| job.components.iter().any(|it| it.reservation.as_ref() == Some(name));
+                let mut users = self.cluster.jobs.iter().filter(|job| uses(job));
+                refuse_unless(users.all(|job| self.is_finished(job.id)), "Requested reservation is in use")?;
+                self.cluster.reservations.retain(|reservation| reservation.name != *name);
+                Ok(())
+            }
+            Command::Update(address, fields) => self.update(address, fields),
+            Command::Notify(..) => Ok(()),
+            Command::End(blow, runs) => {
+                runs.iter().map(|run| self.strike(*blow, run.job)).fold(Ok(()), Reply::and)
+            }
+        }
+    }
+
+    fn is_finished(&self, id: JobId) -> bool {
+        match self.job(id).leader().state {
+            JobState::Completing => self.cleaning[&id].1 != JobState::Pending,
+            state => matches!(state, JobState::Completed | JobState::Failed),
+        }
+    }
+
+    fn reservation_mut(&mut self, name: &str) -> Result<&mut Reservation, String> {
+        let found = self.cluster.reservations.iter_mut().find(|reservation| reservation.name == name);
+        found.ok_or_else(|| "Requested reservation is invalid".to_owned())
+    }
+
+    fn create(&mut self, name: &str, nodes: &[String], user: &str, start: Time, end: Time) -> Reply {
+        refuse_unless(self.reservation(name).is_none(), "Duplicate reservation name")?;
+        refuse_unless(end > self.now.max(start), "Invalid time specified")?;
+        let ids = (0..).zip(&self.cluster.nodes).filter(|(_, node)| nodes.contains(&node.name));
+        self.cluster.reservations.push(Reservation {
+            name: name.to_owned(),
+            start,
+            end,
+            nodes: ids.map(|(id, _)| id).collect(),
+            users: Access::Only(vec![user.to_owned()]),
+            flags: ReservationFlags { overlap: true, ..ReservationFlags::default() },
+            ..Reservation::default()
+        });
+        Ok(())
+    }
+
+    fn update(&mut self, address: &Address, fields: &Fields) -> Reply {
+        assert_eq!(
+            address.offset.is_some(),
+            self.job(address.job).is_hetjob(),
+            "{address} is not one record"
+        );
+        refuse_unless(!self.is_finished(address.job), "Job has already finished")?;
+        if let Some(name) = fields.reservation.as_ref().filter(|name| !name.is_empty()) {
+            self.reservation_mut(name)?;
+        }
+        let component = &mut self.job_mut(address.job).components[address.offset.unwrap_or(0)];
+        if let Some(name) = &fields.reservation {
+            component.reservation = Some(name.clone()).filter(|name| !name.is_empty());
+        }
+        if let Some(comment) = &fields.admin_comment {
+            component.admin_comment.clone_from(comment);
+        }
+        if let Some(text) = &fields.dependency {
+            let parent = text.strip_prefix("afterok:").unwrap().parse().unwrap();
+            component.dependency.conditions = vec![DependsOn::Success(parent)];
+            component.dependency_text = format!("{text}(unfulfilled)");
+        }
+        component.eligible_time = fields.begin.or(component.eligible_time);
+        Ok(())
+    }
+
+    fn strike(&mut self, blow: Blow, id: JobId) -> Reply {
+        let (job, now) = (self.job(id), self.now);
+        let is_running = job.all_are(JobState::Running);
+        match blow {
+            Blow::Signal => {
+                refuse_unless(is_running, "Job/step already completing or completed")?;
+                self.signalled.entry(job.run_id().unwrap()).or_insert(now);
+                if self.exit_on_signal.remove(&id) {
+                    self.end(id, JobState::Completed, true);
+                }
+            }
+            Blow::Cancel => self.end(id, JobState::Failed, false),
+            Blow::Requeue | Blow::Revive => {
+                refuse_unless(job.leader().requeueable, "Requested operation is presently disabled")?;
+                if is_running || blow == Blow::Revive {
+                    self.end(id, JobState::Pending, false);
+                }
+                if blow == Blow::Revive {
+                    self.clean(id);
+                }
+            }
+        }
+        Ok(())
+    }
+}
