@@ -3,6 +3,7 @@
 pub mod client;
 pub mod conf;
 mod load;
+mod plain_text;
 pub mod sbatch;
 pub mod snapshot;
 pub mod spelling;

@@ -1,13 +1,13 @@
 //! A conf file and the files that it includes, as one stream of lines.
 
-use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use super::findings::Findings;
 use super::limits::{MAX_BYTES, MAX_FILES, MAX_INCLUDE_DEPTH};
 use super::line::{Line, Pair, lines};
 use crate::problem::{Level, Problem, Result};
+use crate::slurm::plain_text;
 
 /// Takes the pairs of one line. Its error is recorded, and reading goes on.
 pub type Sink<'a> = &'a mut dyn FnMut(Vec<Pair>, &mut Findings) -> Result<()>;
@@ -37,16 +37,19 @@ impl Files {
     }
 
     fn text_of(&mut self, path: &Path) -> io::Result<String> {
-        let mut bytes = Vec::new();
-        File::open(path)?.take(MAX_BYTES.saturating_sub(self.bytes) + 1).read_to_end(&mut bytes)?;
-        self.bytes += bytes.len() as u64;
-        if self.bytes > MAX_BYTES {
-            return Err(io::Error::other(format!("the conf is larger than {} MiB", MAX_BYTES >> 20)));
+        let text = plain_text::read(path, MAX_BYTES.saturating_sub(self.bytes)).map_err(|error| {
+            if error.kind() != io::ErrorKind::FileTooLarge {
+                return error;
+            }
+            // Each further include of a huge file would cost as much again.
+            self.bytes = MAX_BYTES;
+            io::Error::other(format!("the conf is larger than {} MiB", MAX_BYTES >> 20))
+        })?;
+        self.bytes += text.len() as u64;
+        match text.contains('\0') {
+            true => Err(io::Error::other("it is binary or UTF-16, and Slurm reads only plain text")),
+            false => Ok(text),
         }
-        if bytes.contains(&0) {
-            return Err(io::Error::other("it is binary or UTF-16, and Slurm reads only plain text"));
-        }
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
     fn read_text(&mut self, path: &Path, text: &str, findings: &mut Findings, sink: Sink) {

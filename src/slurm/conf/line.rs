@@ -27,7 +27,7 @@ pub struct Line {
 
 /// The lines of a file that hold anything.
 pub fn lines(file: Arc<str>, text: &str) -> impl Iterator<Item = Result<Arc<Line>>> {
-    let mut physical = text.strip_prefix('\u{feff}').unwrap_or(text).lines().zip(1..);
+    let mut physical = text.lines().zip(1..);
     let logical = std::iter::from_fn(move || {
         let (mut text, first) = physical.next()?;
         let mut line = Line { file: file.clone(), first, ..Line::default() };

@@ -1,11 +1,11 @@
 //! The `#SBATCH` lines of a batch script.
 
-use std::fs::File;
-use std::io::Read;
+use std::io::ErrorKind;
 use std::path::Path;
 
 use super::options::{Given, Word, take_options};
 use crate::problem::{Place, Problem, Result};
+use crate::slurm::plain_text;
 use crate::slurm::units::quoted;
 
 /// Slurm's own default `max_script_size`.
@@ -20,18 +20,17 @@ pub struct Script {
 
 impl Script {
     pub fn read(path: &Path) -> Result<Self> {
-        let mut bytes = Vec::new();
-        let read = File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
-        read.map_err(|error| Problem::io("read", path, &error))?;
-        if bytes.len() as u64 > MAX_BYTES {
-            let cause = format!("the script is larger than {} MiB", MAX_BYTES >> 20);
-            return Err(Problem::error(cause).in_file(path.display()));
-        }
-        Self::parse(&path.display().to_string(), &String::from_utf8_lossy(&bytes))
+        let text = plain_text::read(path, MAX_BYTES).map_err(|error| match error.kind() {
+            ErrorKind::FileTooLarge => {
+                Problem::error(format!("the script is larger than {} MiB", MAX_BYTES >> 20))
+                    .in_file(path.display())
+            }
+            _ => Problem::io("read", path, &error),
+        })?;
+        Self::parse(&path.display().to_string(), &text)
     }
 
     pub fn parse(file: &str, text: &str) -> Result<Self> {
-        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
         if !text.trim_start().starts_with('#') {
             let problem = Problem::error("this is not a batch script").in_file(file).at_line(1);
             return Err(problem.cure("a script is plain text that starts with #! and a shell"));

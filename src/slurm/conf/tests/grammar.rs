@@ -4,7 +4,7 @@ use super::*;
 fn comments_continuations_escapes_and_quotes_are_read_in_slurms_order() {
     let conf = clean(concat!(
         "\u{feff}clustername = Lab # a comment\r\n\r\n",
-        "MailProg=/bin/a\\#b\n",
+        "MailProg=/bin/a\\#b\r",
         "Prolog=\"/bin/a b\"\n",
         "Epilog=one,\\  # more follows\ntwo\n",
         "TaskProlog=back\\\\\n",
