@@ -42,7 +42,16 @@ fn moves(plan: &Value) -> Vec<String> {
 
 #[test]
 fn a_new_hetjob_shows_whom_it_evicts_and_delays() {
-    insta::assert_snapshot!(plan_of(SCENARIO, &["--submit", "-q high -t 3:00:00 --exclusive : --exclusive"]));
+    let text = plan_of(SCENARIO, &["--submit", "-q high -t 3:00:00 --exclusive : --exclusive"]).success();
+    let (plan, moves) = text.split_once("Against the plain plan:\n").unwrap();
+    assert!(plan.contains("note: Job 5 is imagined, as submitted now by user1"), "{plan}");
+    insta::assert_snapshot!(moves, @r"
+    JOBID  USER   CHANGE          BEFORE                       AFTER                           SCHEDNODES
+        5  user1  added           -                            preempting 2026-01-05T09:00:30  n[1-2]
+        3  user2  02:01:00 later  planned 2026-01-05T10:00:00  planned 2026-01-05T12:01:00     n1
+        4  user2  01:01:00 later  planned 2026-01-05T11:00:00  planned 2026-01-05T12:01:00     n2
+    Newly evicted: 1 (user2), 2 (user2)
+    ");
 }
 
 #[test]

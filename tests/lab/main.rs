@@ -8,3 +8,4 @@ mod harness;
 mod harness_tests;
 mod live_plan;
 mod scenarios;
+mod what_if;
