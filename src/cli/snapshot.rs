@@ -19,6 +19,7 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
     let replies = snapshot::capture(&Client::default(), false, &mut warnings)?;
     let (now, zone) = (wall_clock(), Zone::local());
     tell(&warnings);
+    snapshot::check_whole(&replies)?;
     snapshot::save(&folder, &replies, now, zone)?;
     let (time, folder) = (zone.format(now), folder.display());
     Ok(writeln!(out, "Saved the cluster as of {time}. To plan it: hetplan plan --snapshot {folder}")?)

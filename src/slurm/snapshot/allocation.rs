@@ -5,7 +5,7 @@ use super::record::{Detail, Record, count_ids, number};
 use super::request::{all_gres, tres_field};
 use crate::model::{Cluster, Component, Gres, JobState, Memory, NodeId, NodeSet, Resources, Share, Sharing};
 use crate::problem::Result;
-use crate::slurm::units::{self, quoted};
+use crate::slurm::units;
 
 /// What is on each of `nodes`, if the record says so for all of them.
 pub fn shares(
@@ -13,17 +13,13 @@ pub fn shares(
     nodes: &NodeSet,
     job: &Component,
     directory: &Directory,
-) -> Result<Option<Vec<Share>>> {
+) -> Option<Vec<Share>> {
     let mut shares = Vec::new();
     let mut uncovered = nodes.clone();
     for detail in &record.details {
-        let ids = count_ids(&detail.ids).filter(|ids| ids.max(&detail.cores).max(&detail.cpus) > &0);
-        let (held, gres) = (directory.set(&detail.nodes, |_| ()), units::gres_list(&detail.gres));
-        let (Some(ids), Ok(held), Ok(mut gres)) = (ids, held, gres) else {
-            let cause =
-                format!("{} needs its CPU_IDs; without them use NodeList or NumNodes", quoted(&detail.nodes));
-            return if record.is_written() { Err(record.error("Nodes", &cause)) } else { Ok(None) };
-        };
+        let ids = count_ids(&detail.ids).filter(|&ids| ids.max(detail.cores).max(detail.cpus) > 0)?;
+        let held = directory.set(&detail.nodes, |_| ()).ok()?;
+        let mut gres = units::gres_list(&detail.gres).ok()?;
         // Slurm forgets a job's devices as soon as it ends.
         if job.state == JobState::Completing && gres.is_empty() {
             gres.clone_from(&job.request.gres_per_node);
@@ -34,7 +30,7 @@ pub fn shares(
             add_share(&mut shares, id, Resources { cpus, memory_mb: detail.memory_mb, gres });
         }
     }
-    Ok(uncovered.is_empty().then_some(shares))
+    uncovered.is_empty().then_some(shares)
 }
 
 /// A job takes whole cores, whichever of their threads it uses.

@@ -80,7 +80,6 @@ impl<'a> Assembly<'_, 'a> {
     }
 
     fn nodes(&mut self) -> Result<()> {
-        self.refuse_cut_off(Kind::Node, "CfgTRES=")?;
         let mut is_slurms_list = false;
         self.each(Kind::Node, |this, record| {
             is_slurms_list |= !record.is_written();
@@ -105,39 +104,7 @@ impl<'a> Assembly<'_, 'a> {
         Ok(())
     }
 
-    /// Refuses a file whose last record lacks a late field that its first has, or that Slurm always prints.
-    fn refuse_cut_off(&self, kind: Kind, late_field: &str) -> Result<()> {
-        for part in &self.snapshot.parts {
-            let Some(last) =
-                part.chunks.last().filter(|last| last.kind == kind && last.layout != Layout::Json)
-            else {
-                continue;
-            };
-            let first = part.chunks.iter().find(|chunk| chunk.kind == kind).unwrap_or(last);
-            let is_unended = !last.document.text.ends_with('\n');
-            let should_have = match last.layout {
-                Layout::Printed => {
-                    first.text.contains(late_field)
-                        || (kind == Kind::Job && last.text.contains("AllocNode:Sid="))
-                }
-                _ => {
-                    first.layout == Layout::Printed
-                        && is_unended
-                        && last.text.len() < 80
-                        && !last.text.contains("Time")
-                }
-            };
-            if should_have && !last.text.contains(late_field) {
-                return Err(
-                    last.place(Problem::error("this record is cut off").cure("take the snapshot again"))
-                );
-            }
-        }
-        Ok(())
-    }
-
     fn layout(&mut self, conf: Option<&Conf>) -> Result<()> {
-        self.refuse_cut_off(Kind::Partition, "MaxMemPer")?;
         let (snapshot, directory) = (self.snapshot, &self.directory);
         if self.cluster.partitions.is_empty()
             && !snapshot.lists(Kind::Partition)
@@ -243,7 +210,6 @@ impl<'a> Assembly<'_, 'a> {
 
     /// Slurm's records come first, since they date the snapshot and so say what `now` is in the written ones.
     fn jobs(&mut self, moment: &Moment) -> Result<Time> {
-        self.refuse_cut_off(Kind::Job, "WorkDir=")?;
         let is_written = |chunk: &Chunk| chunk.layout == Layout::Written;
         let (chunks, mut queue) = (self.snapshot.chunks(Kind::Job), Queue::default());
         for (cut, _) in
@@ -330,7 +296,6 @@ impl<'a> Assembly<'_, 'a> {
     }
 
     fn reservations(&mut self) -> Result<()> {
-        self.refuse_cut_off(Kind::Reservation, "BurstBuffer=")?;
         self.each(Kind::Reservation, |this, record| {
             let reservation =
                 reservation::reservation(record, &this.directory, &this.clock, &mut this.remarks)?;

@@ -1,6 +1,6 @@
 //! Reads the times in a snapshot, and learns from them when it was taken.
 
-use super::record::Record;
+use super::record::{Record, is_among};
 use crate::model::{Seconds, Time};
 use crate::problem::Result;
 use crate::slurm::Zone;
@@ -15,11 +15,13 @@ pub struct Clock {
 }
 
 impl Clock {
+    #[inline(always)]
     pub fn time(&self, record: &Record, key: &str) -> Result<Option<Time>> {
         Ok(self.readings(record, key)?.map(|(first, _)| first))
     }
 
     /// Reads a time that has passed.
+    #[inline(always)]
     pub fn past(&mut self, record: &Record, key: &str) -> Result<Option<Time>> {
         let time = self.time(record, key)?;
         self.has_passed(time);
@@ -43,7 +45,7 @@ impl Clock {
         Ok(exact.unwrap_or((starts.map(|starts| starts.0), ends.map(|ends| ends.1))))
     }
 
-    #[inline]
+    #[inline(always)]
     fn readings(&self, record: &Record, key: &str) -> Result<Option<(Time, Time)>> {
         let readings = record.parse(key, |text| match self.zone.readings(text) {
             Some(readings) => Ok(readings),
@@ -55,7 +57,7 @@ impl Clock {
 
     #[cold]
     fn relative(&self, text: &str, is_written: bool) -> std::result::Result<Time, String> {
-        if super::record::is_among(text, &["UNLIMITED", "INFINITE"]) {
+        if is_among(text, &["UNLIMITED", "INFINITE"]) {
             return Ok(0);
         }
         self.now.and_then(|now| self.zone.parse_from(now, text)).ok_or_else(|| match is_written {

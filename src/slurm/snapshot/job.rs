@@ -88,7 +88,7 @@ impl Reader<'_> {
             }
             _ => {
                 let mut run = self.run(record, &component)?;
-                match allocation::shares(record, &nodes, &component, self.directory)? {
+                match allocation::shares(record, &nodes, &component, self.directory) {
                     Some(shares) => run.allocation = shares,
                     None => {
                         entry.totals = Some(Box::new(Totals::of(record, nodes, &component, self.cluster)?))

@@ -30,12 +30,11 @@ const LISTS: [(&str, Kind); 9] = [
 
 /// The JSON in a document, below any pasted prompt.
 pub fn body(text: &str) -> Option<&str> {
-    let mut rest = text.trim_start();
+    let mut rest = text.trim_ascii_start();
     for _ in 0..MAX_PREAMBLE {
-        if rest
-            .strip_prefix('{')
-            .is_some_and(|inside| inside.trim_start().starts_with('"') || inside.trim().is_empty())
-        {
+        if rest.strip_prefix('{').is_some_and(|inside| {
+            inside.trim_ascii_start().starts_with('"') || inside.trim_ascii().is_empty()
+        }) {
             return Some(rest);
         }
         let (line, later) = rest.split_once('\n')?;
@@ -43,7 +42,7 @@ pub fn body(text: &str) -> Option<&str> {
         if line.split(' ').next().is_some_and(|word| word.contains('=')) {
             return None;
         }
-        rest = later.trim_start();
+        rest = later.trim_ascii_start();
     }
     None
 }
@@ -58,7 +57,7 @@ pub fn outline<'a>(document: &'a Document<'a>, body: &'a str) -> Result<Contents
         let members = members.map_err(|error| broken(document, rest, &error))?.0;
         let (reply, later) = rest.split_at(replies.byte_offset());
         take_reply(&mut contents, document, reply, &members)?;
-        rest = later.trim_start();
+        rest = later.trim_ascii_start();
     }
     Ok(contents)
 }

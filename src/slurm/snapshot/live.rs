@@ -29,7 +29,7 @@ impl Query {
         match self {
             Self::Config => ("config.txt", "scontrol", &["show", "config"]),
             Self::Partitions => ("partitions.txt", "scontrol", &["-a", "show", "partition"]),
-            Self::Reservations => ("reservations.txt", "scontrol", &["-d", "show", "reservation"]),
+            Self::Reservations => ("reservations.txt", "scontrol", &["show", "reservation"]),
             Self::Licences => ("licenses.txt", "scontrol", &["show", "licenses"]),
             Self::Topology => ("topology.txt", "scontrol", &["show", "topology"]),
             Self::Qos => ("qos.txt", "sacctmgr", &["-P", "show", "qos"]),
@@ -91,6 +91,11 @@ pub fn capture(client: &Client, strict: bool, warnings: &mut Vec<Problem>) -> Re
         _ => ask(client, Query::JobsAsText)?,
     });
     Ok(replies)
+}
+
+/// Fails unless every reply is recognised and none is cut off.
+pub fn check_whole(replies: &[Reply]) -> Result<()> {
+    replies.iter().try_for_each(|reply| Snapshot::default().add(&Document::new(reply), true, &mut Vec::new()))
 }
 
 fn unreachable(error: CommandError) -> Problem {

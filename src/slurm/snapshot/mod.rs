@@ -34,7 +34,7 @@ mod waiting;
 pub use assemble::Moment;
 pub use chunk::Document;
 pub use files::{file as read_file, read as read_paths};
-pub use live::{Query, ask, capture};
+pub use live::{Query, ask, capture, check_whole};
 pub use save::save;
 
 use self::chunk::{Chunk, Contents, Kind, Layout};

@@ -61,14 +61,42 @@ pub fn outline<'a>(document: &'a Document<'a>) -> Result<Contents<'a>> {
     let contents = Contents::default();
     let mut outline = Outline { document, contents, section: Section::Records, printed: false, skipped: 0 };
     let mut rest: &str = &document.text;
-    if !rest.trim().is_empty() && rest.trim().bytes().all(|byte| byte.is_ascii_digit()) {
-        outline.push(Kind::Moment, Layout::Printed, rest.trim());
+    if !rest.trim_ascii().is_empty() && rest.trim_ascii().bytes().all(|byte| byte.is_ascii_digit()) {
+        outline.push(Kind::Moment, Layout::Printed, rest.trim_ascii());
         rest = "";
     }
     while !rest.is_empty() && outline.skipped <= MAX_PREAMBLE {
         rest = &rest[outline.take(rest)?..];
     }
-    Ok(outline.contents)
+    match outline.contents.chunks.last() {
+        Some(last) if is_cut_off(last, &outline.contents.chunks) => {
+            Err(last.place(Problem::error("this record is cut off").cure("take the snapshot again")))
+        }
+        _ => Ok(outline.contents),
+    }
+}
+
+/// Whether Slurm's last record stops before a field that it always prints.
+fn is_cut_off(last: &Chunk, all: &[Chunk]) -> bool {
+    // That late field, and the last one on the record's first line.
+    let (late, early) = match last.kind {
+        Kind::Job => ("WorkDir=", "JobName="),
+        Kind::Node => ("CfgTRES=", "CoresPerSocket="),
+        Kind::Partition => ("MaxMemPer", "PartitionName="),
+        Kind::Reservation => ("BurstBuffer=", "Duration="),
+        _ => return false,
+    };
+    let first = all.iter().find(|chunk| chunk.kind == last.kind).unwrap_or(last);
+    let is_slurms = match last.layout {
+        // Too little may be left to tell it by itself from a written record.
+        Layout::Written if first.layout == Layout::Printed => {
+            let ends_early = last.text.rsplit(' ').next().is_some_and(|word| word.starts_with(early));
+            ends_early || last.text.contains("\n   ") || !last.document.text.ends_with('\n')
+        }
+        Layout::Printed => first.text.contains(late) || last.text.contains(" AllocNode:Sid="),
+        _ => false,
+    };
+    is_slurms && !last.text.contains(late)
 }
 
 impl<'a> Outline<'a> {
@@ -80,7 +108,7 @@ impl<'a> Outline<'a> {
     /// Takes a record or a line from the front of `rest`, and returns its length.
     fn take(&mut self, rest: &'a str) -> Result<usize> {
         let whole_line = first_line(rest);
-        let line = whole_line.trim();
+        let line = whole_line.trim_ascii();
         if line.is_empty() || line.starts_with('#') {
             return Ok(whole_line.len());
         }
@@ -92,14 +120,14 @@ impl<'a> Outline<'a> {
             Kind::Job => job_header(&rest[..length]).is_some(),
             _ => memmem::find(&rest.as_bytes()[..length], mark.as_bytes()).is_some(),
         };
-        if printed && kind == Kind::Job && rest[..length].trim_end().len() > whole_line.len() {
+        if printed && kind == Kind::Job && rest[..length].trim_ascii_end().len() > whole_line.len() {
             length += spilt_length(&rest[..length], &rest[length..]);
         } else if !printed && kind == Kind::Job {
             length += broken_name_length(rest, length);
         }
         let printed = printed || (kind == Kind::Job && job_header(&rest[..length]).is_some());
         self.section = Section::Records;
-        self.push(kind, if printed { Layout::Printed } else { Layout::Written }, rest[..length].trim());
+        self.push(kind, if printed { Layout::Printed } else { Layout::Written }, rest[..length].trim_ascii());
         Ok(length)
     }
 
@@ -178,9 +206,12 @@ fn record_length(text: &str) -> usize {
 /// Slurm ends a job with a blank line. What comes before that, short of the next job, is the rest
 /// of a comment or path that holds a line feed.
 fn spilt_length(record: &str, rest: &str) -> usize {
-    let is_closed = |text: &str| text[text.trim_end().len()..].matches('\n').count() > 1;
+    let is_closed = |text: &str| text[text.trim_ascii_end().len()..].matches('\n').count() > 1;
     let (mut last, mut length) = (record, 0);
-    while length < rest.len() && !is_closed(last) && after(rest[length..].trim_start(), "JobId=").is_none() {
+    while length < rest.len()
+        && !is_closed(last)
+        && after(rest[length..].trim_ascii_start(), "JobId=").is_none()
+    {
         last = &rest[length..length + record_length(&rest[length..])];
         length += last.len();
     }
@@ -192,7 +223,9 @@ fn broken_name_length(text: &str, length: usize) -> usize {
     /// Slurm takes no longer name.
     const LONGEST_NAME: usize = 1024;
     let mut end = length;
-    while end < text.len().min(length + LONGEST_NAME) && after(text[end..].trim_start(), "JobId=").is_none() {
+    while end < text.len().min(length + LONGEST_NAME)
+        && after(text[end..].trim_ascii_start(), "JobId=").is_none()
+    {
         let part = &text[end..end + record_length(&text[end..])];
         end += part.len();
         if job_header(part).is_some() {
@@ -203,12 +236,12 @@ fn broken_name_length(text: &str, length: usize) -> usize {
 }
 
 fn is_setting(line: &str) -> bool {
-    let key = line.split_once('=').map_or("", |(key, _)| key.trim_end());
+    let key = line.split_once('=').map_or("", |(key, _)| key.trim_ascii_end());
     !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_[]".contains(&byte))
 }
 
 fn table_kind(line: &str) -> Option<Kind> {
-    let has = |names: &[&str]| line.split('|').any(|column| is_among(column.trim(), names));
+    let has = |names: &[&str]| line.split('|').any(|column| is_among(column.trim_ascii(), names));
     let qos_columns = ["Priority", "GraceTime", "Preempt", "PreemptMode", "Flags", "GrpTRES", "MaxWall"];
     match () {
         () if !line.contains('|') || has(&["JobID", "JobIDRaw", "JobName"]) => None,

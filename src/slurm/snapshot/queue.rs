@@ -24,8 +24,14 @@ pub struct Queue<'a> {
 }
 
 impl<'a> Queue<'a> {
-    pub fn read(&mut self, chunks: impl Iterator<Item = Chunk<'a>>, reader: &mut Reader) -> Result<()> {
-        let mut elder = Vec::new();
+    pub fn read(
+        &mut self,
+        chunks: impl Iterator<Item = Chunk<'a>> + Clone,
+        reader: &mut Reader,
+    ) -> Result<()> {
+        let (mut elder, count) = (Vec::new(), chunks.clone().count());
+        self.entries.reserve_exact(count);
+        self.seen.reserve(count);
         record::for_each(chunks, |record| {
             if record.is_written() {
                 inherit(record, &mut elder);

@@ -89,7 +89,7 @@ impl<'a> Record<'a> {
     }
 
     /// Adds a field, unless the record has it already or is full.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, key: &'a str, value: impl Into<Cow<'a, str>>) -> bool {
         let slot = self.slot(key);
         let is_new = self.slots[slot] == 0 && self.fields.len() < MAX_FIELDS;
@@ -132,17 +132,20 @@ impl<'a> Record<'a> {
         self.raw(key).filter(|value| !matches!(*value, "" | "(null)"))
     }
 
+    #[inline(always)]
     pub fn string(&self, key: &str) -> String {
         self.text(key).unwrap_or("").to_owned()
     }
 
+    #[inline(always)]
     pub fn list(&self, key: &str) -> impl Iterator<Item = &str> {
-        self.text(key).unwrap_or("").split(',').map(str::trim).filter(|item| !item.is_empty())
+        self.text(key).into_iter().flat_map(items)
     }
 
     /// Whether a list has one of `words`, in any case.
+    #[inline(always)]
     pub fn lists(&self, key: &str, words: &[&str]) -> bool {
-        self.list(key).any(|item| is_among(item, words))
+        self.text(key).is_some_and(|list| items(list).any(|item| is_among(item, words)))
     }
 
     /// Reads a value that Slurm leaves out with a word such as `N/A`.
@@ -171,6 +174,7 @@ impl<'a> Record<'a> {
     }
 
     /// A length of time; `None` also when it is unlimited.
+    #[inline(always)]
     pub fn duration(&self, key: &str) -> Result<Option<Seconds>> {
         Ok(self.parse(key, units::duration)?.flatten())
     }
@@ -198,14 +202,30 @@ impl<'a> Record<'a> {
     }
 }
 
+/// The items of a comma list. They are too short for `split`'s set-up to pay.
+pub fn items(list: &str) -> impl Iterator<Item = &str> {
+    let mut rest = list;
+    let items = std::iter::from_fn(move || {
+        let (item, later) = rest.split_at(rest.bytes().position(|byte| byte == b',').unwrap_or(rest.len()));
+        let is_done = rest.is_empty();
+        rest = later.get(1..).unwrap_or("");
+        (!is_done).then(|| item.trim_ascii())
+    });
+    items.filter(|item| !item.is_empty())
+}
+
+#[inline]
 pub fn is_among(word: &str, words: &[&str]) -> bool {
     words.iter().any(|other| word.eq_ignore_ascii_case(other))
 }
 
 #[inline]
 pub fn is_given(value: &str) -> bool {
-    value.as_bytes().first().is_some_and(u8::is_ascii_digit)
-        || !is_among(value, &["", "(null)", "*", "N/A", "None", "Unknown"])
+    match value.as_bytes() {
+        [] | [b'*'] => false,
+        [b'(' | b'N' | b'n' | b'U' | b'u', ..] => !is_among(value, &["(null)", "N/A", "None", "Unknown"]),
+        _ => true,
+    }
 }
 
 /// Reads `4`, and assoc_mgr's `4(2)`, which is a limit and its usage.

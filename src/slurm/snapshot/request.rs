@@ -1,7 +1,7 @@
 //! What a job asked for, recovered from fields in which Slurm also shows its own estimates.
 
 use super::node::{Directory, gres_of_tres};
-use super::record::{Record, is_among, number};
+use super::record::{Record, is_among, items, number};
 use crate::model::{Bar, Gres, Memory, Request, Seconds, Sharing, SwitchLimit, UNLIMITED_RUN};
 use crate::problem::Result;
 use crate::slurm::units::{self, quoted};
@@ -74,7 +74,7 @@ pub fn request(record: &Record, nodes_held: u32, directory: &Directory, gaps: &m
 
 /// One amount in a TRES list.
 pub fn tres_item<'a>(list: &'a str, name: &str) -> Option<&'a str> {
-    list.split(',').find_map(|item| item.strip_prefix(name)?.strip_prefix('='))
+    items(list).find_map(|item| item.strip_prefix(name)?.strip_prefix('='))
 }
 
 /// One amount in the list `key`, or in `TRES`, which before 23.02 serves for both lists.

@@ -101,7 +101,7 @@ fn cores(
         return Ok(Vec::new());
     };
     if !record.is_written() && nodes.len() > 1 {
-        let sentence = "Some reservations of cores were printed without -d, so their cores are spread evenly";
+        let sentence = "Some reservations do not show their cores on each node, so these are spread evenly";
         remarks.about(sentence, record.string("ReservationName"));
     }
     Ok(nodes.iter().map(|id| (id, total.div_ceil(nodes.len() as u32))).collect())

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use memchr::memmem::{self, Finder};
 
 use super::chunk::{Kind, Layout};
-use super::record::{Detail, MAX_FIELDS, Record, is_among};
+use super::record::{Detail, MAX_FIELDS, Record, count_ids, is_among};
 use super::vocabulary;
 use crate::problem::{Problem, Result};
 use crate::slurm::units::{self, quoted};
@@ -48,7 +48,7 @@ pub fn fill(record: &mut Record) -> Result<()> {
     match (record.chunk.layout, record.chunk.kind) {
         (Layout::Row(header), _) => {
             for (key, value) in header.split('|').zip(text.split('|')) {
-                record.add(key.trim(), value.trim());
+                record.add(key.trim_ascii(), value.trim_ascii());
             }
         }
         (Layout::Written, _) => written(record)?,
@@ -165,7 +165,7 @@ fn printed_job(record: &mut Record) {
     job_fields(record, &text[header..command]);
     match one_line {
         true => job_tail(record, words(&text[command..])),
-        false => job_tail(record, text[command..].lines().map(str::trim)),
+        false => job_tail(record, text[command..].lines().map(str::trim_ascii)),
     }
 }
 
@@ -211,33 +211,42 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 
 /// `parts` are the lines from `Command` on, or the words where there is only one line.
 fn job_tail<'a>(record: &mut Record<'a>, parts: impl Iterator<Item = &'a str>) {
-    let mut open_comment: Option<(&str, &str)> = None;
+    let (mut comment, mut previous) = (None, "");
     let mut late = [None; LATE_FIELDS.len()];
-    for part in parts {
+    for part in parts.filter(|part| !part.is_empty()) {
         let (key, value) = part.split_at(find_blank_or(part.as_bytes(), b'='));
-        let value = value.strip_prefix('=');
-        if let Some(value) = value.filter(|_| FREE_TEXT.contains(&key)) {
+        let (key, value) = value.strip_prefix('=').map_or(("", ""), |value| (key, value));
+        if FREE_TEXT.contains(&key) {
             // What seemed a field before this was part of some user's text.
-            late = [None; LATE_FIELDS.len()];
-            open_comment = key.ends_with("Comment").then_some((key, value));
-            open_comment.into_iter().for_each(|(key, value)| record.set(key, value));
-        } else if value.is_some() && key == "Power" {
+            late.fill(None);
+            comment.into_iter().for_each(|(key, start)| record.set(key, span(record, start, previous)));
+            comment = key.ends_with("Comment").then_some((key, value));
+        } else if key == "Power" {
             late[2..].fill(None);
-            open_comment = None;
-        } else if let Some(value) = value.filter(|_| LATE_FIELDS.contains(&key) || key.starts_with("Gres")) {
-            let is_flag = ["Gres", "Kill", "Spread"].iter().any(|start| key.starts_with(start));
-            let flags = part.split(',').filter_map(|flag| flag.split_once('=')).filter(|_| is_flag);
-            for (key, value) in [(key, value)].into_iter().chain(flags) {
-                let index = LATE_FIELDS.iter().position(|known| *known == key);
-                index.into_iter().for_each(|index| late[index] = words(value).next());
-            }
-            open_comment = None;
-        } else if let Some((key, start)) = open_comment.filter(|_| !part.is_empty()) {
+            comment = None;
+        } else {
+            add_late(&mut late, key, part);
+        }
+        if let Some((key, start)) = comment.filter(|_| late.iter().all(Option::is_none)) {
             record.set(key, span(record, start, part));
         }
+        previous = part;
     }
     for (key, value) in LATE_FIELDS.into_iter().zip(late) {
         value.into_iter().for_each(|value| record.set(key, value));
+    }
+}
+
+fn add_late<'a>(late: &mut [Option<&'a str>], key: &str, part: &'a str) {
+    // The flags share one word, as in `GresEnforceBind=Yes,SpreadJob=Yes`.
+    let is_flag = ["Gres", "Kill", "Spread"].iter().any(|start| key.starts_with(start));
+    for (key, value) in part.splitn(if is_flag { 9 } else { 1 }, ',').filter_map(|item| item.split_once('='))
+    {
+        // As 22.05 spells it.
+        let key = if key == "KillOInInvalidDependent" { "KillOnInvalidDependent" } else { key };
+        if let Some(index) = LATE_FIELDS.iter().position(|known| *known == key) {
+            late[index] = words(value).next();
+        }
     }
 }
 
@@ -255,7 +264,7 @@ fn written(record: &mut Record) -> Result<()> {
     let refuse = |part, cause: String, cure: &str| document.point_at(part, Problem::error(cause).cure(cure));
     for line in record.chunk.text.lines() {
         let mut prose = None;
-        let mut rest = line.trim();
+        let mut rest = line.trim_ascii();
         while !rest.is_empty() && !rest.starts_with('#') {
             let word = words(rest).next().unwrap_or(rest);
             let pair =
@@ -278,10 +287,16 @@ fn written(record: &mut Record) -> Result<()> {
                     return Err(refuse(word, format!("{} is not Key=Value", quoted(word)), cure));
                 }
             }
-            rest = rest[length..].trim_start();
+            rest = rest[length..].trim_ascii_start();
         }
     }
-    Ok(())
+    match record.details.iter().find(|detail| count_ids(&detail.ids).is_none_or(|count| count == 0)) {
+        Some(_) if kind == Kind::Job => {
+            let problem = Problem::error("Nodes describes an allocation, and needs its CPU_IDs");
+            Err(record.chunk.place(problem.cure("without them, use NodeList or NumNodes")))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn add_written<'a>(record: &mut Record<'a>, key: &'a str, value: &'a str) -> Result<()> {

@@ -72,7 +72,7 @@ pub fn settle(
              and checked against the nodes",
         );
     }
-    usage.check(cluster, &(just_taken | guessed), remarks);
+    usage.check(cluster, &just_taken, guessed, remarks);
     let is_excused = |id| just_left.contains(id) && !cluster.settings.private_jobs;
     let ids = 0..directory.nodes.len() as NodeId;
     ids.map(|id| if is_excused(id) { Resources::default() } else { usage.unexplained(id as usize) }).collect()
@@ -203,14 +203,14 @@ impl Usage<'_> {
         unexplained
     }
 
-    /// Says where jobs claim more than there is. `uncertain` nodes may, for a plain reason.
-    fn check(&self, cluster: &Cluster, uncertain: &NodeSet, remarks: &mut Remarks) {
+    /// Says where jobs claim more than there is. A node may not yet report what was `just_taken`.
+    fn check(&self, cluster: &Cluster, just_taken: &NodeSet, guessed: NodeSet, remarks: &mut Remarks) {
         let shares_cores = |sharing| matches!(sharing, OverSubscribe::Yes(_) | OverSubscribe::Force(_));
         let sharing = cluster.partitions.iter().filter(|partition| shares_cores(partition.oversubscribe));
-        let exempt = sharing.fold(uncertain.clone(), |all, partition| all | &partition.nodes);
+        let exempt = sharing.fold(guessed, |all, partition| all | &partition.nodes);
         for ((node, report), id) in self.directory.nodes.iter().zip(&self.directory.reports).zip(0..) {
-            let (held, most) =
-                (&self.running[id as usize], report.allocated.as_ref().unwrap_or(&node.capacity));
+            let reported = report.allocated.as_ref().filter(|_| !just_taken.contains(id));
+            let (held, most) = (&self.running[id as usize], reported.unwrap_or(&node.capacity));
             if (held.cpus > most.cpus || held.gpus() > node.capacity.gpus()) && !exempt.contains(id) {
                 let sentence = match report.allocated {
                     Some(_) => {
