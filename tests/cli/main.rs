@@ -1,7 +1,11 @@
 //! Tests that run the `hetplan` binary as a user does. They are one binary to save link time.
 
+mod captures;
+mod cases;
 mod check;
 mod conf_limits;
 mod conventions;
+mod scenario;
+mod snapshot;
 mod support;
 mod what_if;
