@@ -23,6 +23,8 @@ mod preemption;
 mod prey;
 mod rations;
 mod room;
+#[cfg(test)]
+mod tests;
 mod timeline;
 mod victims;
 

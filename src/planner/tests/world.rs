@@ -1,0 +1,120 @@
+//! Random clusters.
+
+use fastrand::Rng;
+
+use super::NOW;
+use super::reference::{Size, Uses};
+use crate::model::*;
+
+pub const GRACE: Seconds = 120;
+const QOS: [&str; 4] = ["scavenger", "low", "normal", "high"];
+
+pub struct Recipe {
+    pub nodes: u32,
+    pub pending: u32,
+    /// Whether `high` may preempt `scavenger` and `low`, and `normal` may preempt `scavenger`.
+    pub preemption: bool,
+}
+
+fn gpus(count: u64) -> Vec<Gres> {
+    (count > 0).then(|| Gres { name: "gpu".into(), kind: None, count }).into_iter().collect()
+}
+
+fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.usize(..choices.len())]
+}
+
+fn resources(rng: &mut Rng, with_gpus: bool) -> Resources {
+    let gres = gpus(if with_gpus { pick(rng, &[0, 1, 2, 4]) } else { 0 });
+    Resources { cpus: pick(rng, &[1, 2, 3, 4, 6, 8, 8, 8]), memory_mb: pick(rng, &[1000, 8000, 15_000, 30_000]), gres }
+}
+
+pub fn cluster(seed: u64, recipe: &Recipe) -> Cluster {
+    let rng = &mut Rng::with_seed(seed);
+    let first_gpu = recipe.nodes * 2 / 3;
+    let node = |at: u32| Node {
+        name: format!("n{at}"),
+        capacity: Resources {
+            cpus: pick(rng, &[8, 8, 8, 12]),
+            memory_mb: pick(rng, &[32_000, 64_000]),
+            gres: gpus(if at >= first_gpu { 4 } else { 0 }),
+        },
+        weight: pick(rng, &[1, 1, 1, 5]),
+        ..Node::default()
+    };
+    let mut cluster = Cluster { nodes: (0..recipe.nodes).map(node).collect(), ..Cluster::default() };
+    for (name, nodes) in [("cpu", 0..first_gpu), ("gpu", first_gpu..recipe.nodes), ("all", 0..recipe.nodes)] {
+        cluster.partitions.push(Partition { name: name.into(), nodes: nodes.collect(), ..Partition::default() });
+    }
+    for (priority, name) in (1..).zip(QOS) {
+        let preempts = QOS[..priority as usize - 1].iter().take(if name == "high" { 2 } else { usize::from(name == "normal") });
+        let preempts = preempts.map(|name| name.to_string()).collect();
+        cluster.qos.push(Qos { name: name.into(), priority, grace_time: GRACE, preempts, ..Qos::default() });
+    }
+    let backfill = &mut cluster.settings.backfill;
+    (backfill.resolution, backfill.window) = (pick(rng, &[60, 300, 600]), pick(rng, &[4, 8]) * 3600);
+    if recipe.preemption {
+        cluster.settings.preemption.rule = PreemptRule::Qos;
+        cluster.settings.preemption.mode.action = PreemptAction::Requeue;
+    }
+    let (start, nodes) = (NOW + rng.i64(1..20_000), (0..recipe.nodes).filter(|_| rng.u8(..5) == 0).collect());
+    cluster.reservations.push(Reservation { name: "window".into(), start, end: start + 3000, nodes, ..Reservation::default() });
+    (0..recipe.nodes * 3).for_each(|_| add_running(&mut cluster, rng));
+    (0..recipe.pending).for_each(|_| add_pending(&mut cluster, rng));
+    cluster
+}
+
+fn add(cluster: &mut Cluster, mut components: Vec<Component>) {
+    let number = cluster.jobs.last().map_or(1, |job| job.id.number + 4);
+    (number..).zip(&mut components).for_each(|(number, component)| component.number = number);
+    cluster.jobs.push(Job { id: number.into(), user: "user1".into(), components, ..Job::default() });
+}
+
+fn add_running(cluster: &mut Cluster, rng: &mut Rng) {
+    let uses = Uses::of_running(cluster, |_| true);
+    let (qos, start, end) = (pick(rng, &QOS[..3]), NOW - rng.i64(1..9000), NOW + rng.i64(400..15_000));
+    let mut taken = NodeSet::new();
+    let mut components = Vec::new();
+    for _ in 0..pick(rng, &[1, 1, 1, 2]) {
+        let partition = &cluster.partitions[rng.usize(..2)];
+        let each = resources(rng, partition.name == "gpu");
+        let has_room = |node: &NodeId| !taken.contains(*node) && uses.free(*node, NOW..NOW + 1).holds(Size::of(&each));
+        let mut open: Vec<NodeId> = partition.nodes.iter().filter(has_room).collect();
+        rng.shuffle(&mut open);
+        let nodes: NodeSet = open.into_iter().take(pick(rng, &[1, 1, 1, 2, 3])).collect();
+        if nodes.is_empty() {
+            return;
+        }
+        taken |= &nodes;
+        components.push(Component {
+            state: JobState::Running,
+            qos: qos.into(),
+            partitions: vec![partition.name.clone()],
+            restarts: rng.u32(..2),
+            run: Some(Run { start, end, preempt_time: None, allocation: vec![Share { nodes, each }] }),
+            ..Component::default()
+        });
+    }
+    add(cluster, components);
+}
+
+fn add_pending(cluster: &mut Cluster, rng: &mut Rng) {
+    let (qos, priority, limit) = (pick(rng, &QOS), rng.u32(1..1000), rng.i64(1..180) * 60);
+    let count = pick(rng, &[1, 1, 1, 2, 3]);
+    let widest = (cluster.nodes.len() as u32 / 5).max(2);
+    let component = |_| {
+        let partition = &cluster.partitions[rng.usize(..3)];
+        let each = resources(rng, partition.name == "gpu");
+        let nodes = if rng.bool() { 1 } else { rng.u32(1..=widest) };
+        let mut request = Request { memory: Some(Memory::PerNode(each.memory_mb)), gres_per_node: each.gres, ..Request::default() };
+        if count == 1 && rng.u8(..5) == 0 {
+            request.tasks = Some(rng.u32(2..=widest * 8));
+        } else {
+            (request.min_nodes, request.max_nodes, request.tasks_per_node) = (nodes, Some(nodes), Some(each.cpus));
+        }
+        let (qos, partitions) = (qos.into(), vec![partition.name.clone()]);
+        Component { qos, priority, partitions, request, time_limit: Some(limit), ..Component::default() }
+    };
+    let components = (0..count).map(component).collect();
+    add(cluster, components);
+}
