@@ -100,7 +100,7 @@ impl<'a> Uses<'a> {
             let open = self.open_nodes(component, &span).into_iter().map(|(node, _)| node).filter(|&node| !taken.contains(node));
             let nodes: NodeSet = open.take(component.request.max_nodes? as usize).collect();
             taken |= &nodes;
-            (nodes.len() == component.request.min_nodes.into()).then_some(nodes)
+            (nodes.len() == u64::from(component.request.min_nodes)).then_some(nodes)
         };
         job.components.iter().map(choose).collect()
     }
@@ -113,8 +113,8 @@ impl<'a> Uses<'a> {
             assert!(taken.is_disjoint(&nodes), "components of {} share a node", job.id);
             assert!(nodes.is_subset(&self.cluster.partition(&component.partitions[0]).unwrap().nodes));
             let cpus: u64 = placement.allocation.iter().map(|share| share.nodes.len() * u64::from(share.each.cpus)).sum();
-            assert_eq!(cpus, request.tasks.unwrap_or_else(|| request.min_nodes * request.tasks_per_node.unwrap()).into());
-            assert!(request.max_nodes.is_none_or(|count| nodes.len() == count.into()));
+            assert_eq!(cpus, u64::from(request.tasks.unwrap_or_else(|| request.min_nodes * request.tasks_per_node.unwrap())));
+            assert!(request.max_nodes.is_none_or(|count| nodes.len() == u64::from(count)));
             for (share, node) in placement.allocation.iter().flat_map(|share| share.nodes.iter().map(move |node| (share, node))) {
                 assert!(Size::of(&share.each).holds(Size::asked(request)));
                 let free = self.free(node, slot.held_from..slot.start + slot.duration);
