@@ -2,24 +2,25 @@
 
 use std::rc::Rc;
 
+use bitvec::vec::BitVec;
 use rustc_hash::FxHashMap;
 
 use super::board::{Board, is_freshly_completing};
 use super::demand::Part;
 use super::preemption::{self, Rights};
-use crate::model::{Policy, Seconds};
+use crate::model::{Policy, Seconds, Stage};
 
 pub struct Prey {
     pub id: u32,
-    /// Indexes into `Cluster::jobs`, ascending: those it may preempt, and those that are cleaning up.
-    jobs: Vec<usize>,
+    /// By index into `Cluster::jobs`: those that it may preempt, and those that are cleaning up.
+    jobs: BitVec,
     /// The grace times among them, ascending.
     pub graces: Vec<Seconds>,
 }
 
 impl Prey {
     pub fn includes(&self, job: usize) -> bool {
-        self.jobs.binary_search(&job).is_ok()
+        self.jobs[job]
     }
 }
 
@@ -43,19 +44,18 @@ impl<'c> PreyFinder<'c> {
 
     fn find(&mut self, board: &Board, policy: &Policy, rights: Rights) -> Option<Rc<Prey>> {
         let (cluster, now) = (board.cluster, board.grid.now);
-        let (mut jobs, mut graces) = (Vec::new(), Vec::new());
+        let (mut jobs, mut graces) = (BitVec::repeat(false, cluster.jobs.len()), Vec::new());
         for lodgers in board.lodgers.all().chunk_by(|a, b| a.job == b.job) {
             let (at, job) = (lodgers[0].job, &cluster.jobs[lodgers[0].job]);
             let is_open = || !policy.protected.contains(&job.id) && !preemption::is_exempt(cluster, job, now);
             let mut holding = job.components.iter().filter(|component| component.run.is_some());
             let is_leaving = holding.all(|component| is_freshly_completing(component, now));
-            let is_doomed =
-                lodgers[0].doomed && (is_leaving || preemption::stage(job) < crate::model::Stage::Completing);
+            let is_doomed = lodgers[0].doomed && (is_leaving || preemption::stage(job) < Stage::Completing);
             if rights.outrank(cluster, job) && (is_doomed || is_open()) {
-                jobs.push(at);
+                jobs.set(at, true);
                 graces.push(preemption::grace(cluster, job));
             } else if is_leaving {
-                jobs.push(at);
+                jobs.set(at, true);
             } else if !self.passed_over_suspension {
                 self.passed_over_suspension = rights.would_suspend(cluster, job);
             }

@@ -33,9 +33,14 @@ impl Amount for i64 {
 }
 
 impl Amount for Room {
+    #[inline]
     fn covers(&self, need: &Self) -> bool {
         // No short circuit, so that it compiles to vector instructions.
-        self.0.iter().zip(&need.0).fold(true, |all, (&free, &need)| all & ((need <= free) | (need == 0)))
+        let mut short = false;
+        for lane in 0..LANES {
+            short |= (need.0[lane] > self.0[lane]) & (need.0[lane] != 0);
+        }
+        !short
     }
 
     fn lesser(self, other: Self) -> Self {

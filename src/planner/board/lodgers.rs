@@ -8,6 +8,7 @@ use crate::model::{Component, Eviction, JobState, NEVER, NodeId, Run, Seconds, S
 use crate::planner::demand::time_limit;
 use crate::planner::placement::Seat;
 use crate::planner::room::Room;
+use crate::planner::victims::Harm;
 
 /// A job that has been completing for longer than this is not counted on to finish.
 const LONGEST_CLEANUP: Seconds = 600;
@@ -20,6 +21,8 @@ pub struct Lodger {
     own_end: Time,
     /// It is being preempted, by Slurm or under the ledger.
     pub doomed: bool,
+    /// What evicting its whole job would do, and that job's grace. Worked out when first asked for.
+    pub stake: OnceCell<(Harm, Seconds)>,
     preempted_by_slurm: bool,
     seats: Range<usize>,
     stay: usize,
@@ -44,8 +47,8 @@ impl Lodgers {
     }
 
     fn places(&self, job: usize) -> Range<usize> {
-        self.all.partition_point(|lodger| lodger.job < job)
-            ..self.all.partition_point(|lodger| lodger.job <= job)
+        let first = self.all.partition_point(|lodger| lodger.job < job);
+        first..first + self.all[first..].iter().take_while(|lodger| lodger.job == job).count()
     }
 
     pub fn of(&self, job: usize) -> &[Lodger] {
@@ -54,10 +57,6 @@ impl Lodgers {
 
     pub fn end_of(&self, job: usize) -> Option<Time> {
         self.of(job).iter().map(|lodger| lodger.end).max()
-    }
-
-    pub fn is_doomed(&self, job: usize) -> bool {
-        self.of(job).iter().any(|lodger| lodger.doomed)
     }
 
     pub fn seats(&self, lodger: &Lodger) -> &[Seat] {
@@ -125,6 +124,7 @@ impl<'c> Board<'c> {
             end,
             own_end: end,
             doomed,
+            stake: OnceCell::new(),
             preempted_by_slurm: doomed,
             seats: held,
             stay,

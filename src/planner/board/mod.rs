@@ -10,7 +10,7 @@ mod views;
 use std::ops::Range;
 use std::rc::Rc;
 
-pub use lodgers::{Lodgers, is_freshly_completing};
+pub use lodgers::{Lodger, Lodgers, is_freshly_completing};
 pub use quest::{Found, Quest};
 pub use statement::{Booking, Statement};
 pub use tenants::{Guest, Stay, Tenants, Who};

@@ -10,7 +10,7 @@ use crate::planner::meter::Meter;
 use crate::planner::placement::{Offer, Seat, Seating, seat_all};
 use crate::planner::pools::Claim;
 use crate::planner::prey::Prey;
-use crate::planner::timeline::Probe;
+use crate::planner::timeline::{Memo, Probe, Timeline, next_release};
 
 #[derive(Clone)]
 pub struct Quest<'a, 'c> {
@@ -56,35 +56,58 @@ impl<'c> Quest<'_, 'c> {
 impl<'c> Board<'c> {
     pub fn earliest(&mut self, quest: &Quest<'_, 'c>, meter: &mut Meter) -> Result<Option<Found>, Stop> {
         let (mut start, last) = quest.open_starts().into_inner();
-        let mut offers = vec![Vec::new(); quest.parts.len()];
         let (mut proved, mut held_by) = (true, None);
-        let (mut turn, mut agreed) = (0, 0);
-        while start <= last {
-            if agreed <= 1
-                && let Some((free, claim)) = self.pools.delay(quest.claims, start, quest.duration())
-            {
-                (start, held_by, agreed) = (self.grid.round_up(free), Some(claim), 0);
-                continue;
-            }
-            if agreed == quest.parts.len() {
-                match seat_all(quest.parts, &self.inventory, std::mem::take(&mut offers)) {
-                    Seating::Found(seats) => return Ok(Some(Found { start, seats, proved, held_by })),
-                    Seating::GaveUp => proved = false,
-                    Seating::Impossible => {}
+        'starts: while let Some((opens, claim)) = self.opening(quest, start..=last) {
+            held_by = if opens > start { claim } else { held_by };
+            start = opens;
+            let mut offers = Vec::with_capacity(quest.parts.len());
+            for part in 0..quest.parts.len() {
+                let Some((fits, offered)) = self.offers(quest, part, start..=last, meter)? else {
+                    break 'starts;
+                };
+                if fits > start {
+                    (start, held_by) = (fits, None);
+                    if quest.parts.len() > 1
+                        || self.pools.delay(quest.claims, start, quest.duration()).is_some()
+                    {
+                        continue 'starts;
+                    }
                 }
-                let later = self.releases.iter().find(|&&time| time > start);
-                (start, held_by, agreed) = (later.copied().unwrap_or(Time::MAX), None, 0);
-                offers.resize(quest.parts.len(), Vec::new());
-                continue;
+                offers.push(offered);
             }
-            let Some((fits, offered)) = self.offers(quest, turn, start..=last, meter)? else { break };
-            if fits > start {
-                (start, held_by, agreed) = (fits, None, 0);
+            match seat_all(quest.parts, &self.inventory, offers) {
+                Seating::Found(seats) => return Ok(Some(Found { start, seats, proved, held_by })),
+                Seating::GaveUp => proved = false,
+                Seating::Impossible => {}
             }
-            offers[turn] = offered;
-            (turn, agreed) = ((turn + 1) % quest.parts.len(), agreed + 1);
+            (start, held_by) = (next_release(&self.releases, start), None);
         }
         Ok(None)
+    }
+
+    /// The first of `starts` that neither a claim nor any part's index rules out, and the claim that set it.
+    fn opening(
+        &mut self,
+        quest: &Quest<'_, 'c>,
+        starts: RangeInclusive<Time>,
+    ) -> Option<(Time, Option<Claim>)> {
+        let ((mut start, last), count) = (starts.into_inner(), quest.parts.len());
+        let (mut held_by, mut turn, mut agreed) = (None, 0, 0);
+        while start <= last {
+            if agreed < count && count > 1 {
+                let (timeline, probe, memo) = self.probe(quest, turn);
+                let opens = timeline.opening(&probe, start..=last, memo)?.time;
+                if opens > start {
+                    (start, held_by, agreed) = (opens, None, 0);
+                }
+                (turn, agreed) = ((turn + 1) % count, agreed + 1);
+            } else if let Some((free, claim)) = self.pools.delay(quest.claims, start, quest.duration()) {
+                (start, held_by, agreed) = (self.grid.round_up(free), Some(claim), 0);
+            } else {
+                return Some((start, held_by));
+            }
+        }
+        None
     }
 
     /// The first of `starts` at which one part of the quest fits alone, and what the nodes offer it then.
@@ -95,10 +118,22 @@ impl<'c> Board<'c> {
         starts: RangeInclusive<Time>,
         meter: &mut Meter,
     ) -> Result<Option<(Time, Vec<Offer>)>, Stop> {
+        let (timeline, probe, memo) = self.probe(quest, part);
+        timeline.earliest(&probe, starts, memo, meter)
+    }
+
+    fn probe<'a>(
+        &'a mut self,
+        quest: &Quest<'a, 'c>,
+        part: usize,
+    ) -> (&'a mut Timeline<'c>, Probe<'a, 'c>, &'a mut Memo) {
         let view = self.view(&quest.outlook(part));
         let Self { inventory, tenants, grid, releases, views, memo, .. } = self;
         let part = quest.parts[part];
-        let probe = Probe { part, duration: part.duration + quest.extra, inventory, tenants, grid, releases };
-        views.get(view).earliest(&probe, starts, memo, meter)
+        (
+            views.get(view),
+            Probe { part, duration: part.duration + quest.extra, inventory, tenants, grid, releases },
+            memo,
+        )
     }
 }

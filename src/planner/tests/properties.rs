@@ -7,7 +7,9 @@ use crate::model::*;
 use crate::planner::{cycle, may_preempt};
 
 fn worlds(count: u64) -> impl Iterator<Item = Cluster> {
-    (0..count).map(|seed| world::cluster(seed, &Recipe { nodes: 6 + seed as u32 % 7, pending: 14, preemption: true }))
+    (0..count).map(|seed| {
+        world::cluster(seed, &Recipe { nodes: 6 + seed as u32 % 7, pending: 14, preemption: true })
+    })
 }
 
 /// An entry without its place in the list of jobs.
@@ -21,11 +23,19 @@ fn gists(entries: &[Entry]) -> Vec<Entry> {
 
 /// What is in the way of `entries[at]`: the entries before it, and the running jobs but those `gone`.
 /// The victims of earlier entries stay until they are killed.
-fn in_the_way<'a>(cluster: &'a Cluster, entries: &[Entry], at: usize, gone: impl Fn(&Job) -> bool) -> Uses<'a> {
+fn in_the_way<'a>(
+    cluster: &'a Cluster,
+    entries: &[Entry],
+    at: usize,
+    gone: impl Fn(&Job) -> bool,
+) -> Uses<'a> {
     let earlier = || entries[..at].iter().filter_map(|entry| entry.slot.as_ref());
-    let is_doomed = |job: &Job| earlier().any(|slot| job.run_id().is_some_and(|run| slot.victims.contains(&run)));
+    let is_doomed =
+        |job: &Job| earlier().any(|slot| job.run_id().is_some_and(|run| slot.victims.contains(&run)));
     let mut uses = Uses::of_running(cluster, |job| !gone(job) && !is_doomed(job));
-    for component in cluster.jobs.iter().filter(|job| !gone(job) && is_doomed(job)).flat_map(|job| &job.components) {
+    for component in
+        cluster.jobs.iter().filter(|job| !gone(job) && is_doomed(job)).flat_map(|job| &job.components)
+    {
         uses.add(&component.run.as_ref().unwrap().allocation, NOW..NOW + GRACE + cluster.settings.kill_wait);
     }
     earlier().for_each(|slot| uses.add_slot(slot));
@@ -44,7 +54,9 @@ fn no_node_is_overbooked_at_any_time() {
         for (at, entry) in entries.iter().enumerate() {
             let (job, Some(slot)) = (&cluster.jobs[entry.job], &entry.slot) else { continue };
             let will_preempt = matches!(entry.why, Why::Waits { will_preempt: true, .. });
-            let gone = |other: &Job| is_victim(slot, other) || (will_preempt && may_preempt(&cluster, job, other, NOW));
+            let gone = |other: &Job| {
+                is_victim(slot, other) || (will_preempt && may_preempt(&cluster, job, other, NOW))
+            };
             in_the_way(&cluster, &entries, at, gone).assert_room_for(job, slot);
             preempting += usize::from(entry.state == State::Preempting);
             later_preempting += usize::from(will_preempt);
@@ -63,11 +75,19 @@ fn every_victim_is_allowed_and_needed() {
             let (job, slot) = (&cluster.jobs[entry.job], entry.slot.as_ref().unwrap());
             for spared in cluster.jobs.iter().filter(|other| is_victim(slot, other)) {
                 assert!(may_preempt(&cluster, job, spared, NOW));
-                let uses = in_the_way(&cluster, &entries, at, |other| is_victim(slot, other) && other.id != spared.id);
-                assert!(!uses.fits(job, NOW..slot.start + slot.duration, &fenced), "job {} could spare {}", job.id, spared.id);
+                let uses = in_the_way(&cluster, &entries, at, |other| {
+                    is_victim(slot, other) && other.id != spared.id
+                });
+                assert!(
+                    !uses.fits(job, NOW..slot.start + slot.duration, &fenced),
+                    "job {} could spare {}",
+                    job.id,
+                    spared.id
+                );
                 victims += 1;
             }
-            let nodes = slot.placements.iter().fold(NodeSet::new(), |all, each| all | nodes_of(&each.allocation));
+            let nodes =
+                slot.placements.iter().fold(NodeSet::new(), |all, each| all | nodes_of(&each.allocation));
             assert!(fenced.is_disjoint(&nodes), "two commitments share a node");
             fenced |= nodes;
         }
@@ -92,12 +112,15 @@ fn a_failed_statement_changes_nothing() {
     let mut failures = 0;
     for cluster in worlds(150) {
         let (whole, ledger) = plan(&cluster);
-        let (placed, failed): (Vec<Entry>, Vec<Entry>) = whole.entries.into_iter().partition(|entry| entry.slot.is_some());
+        let (placed, failed): (Vec<Entry>, Vec<Entry>) =
+            whole.entries.into_iter().partition(|entry| entry.slot.is_some());
         // Only a job of a QOS that preempts nobody can be left out without changing the order.
         let is_dropped = |entry: &&Entry| {
             let qos = &cluster.jobs[entry.job].leader().qos;
-            let is_last_of_its_qos = |other: &Entry| cluster.jobs[other.job].leader().qos == *qos
-                && cluster.jobs[other.job].leader().priority < cluster.jobs[entry.job].leader().priority;
+            let is_last_of_its_qos = |other: &Entry| {
+                cluster.jobs[other.job].leader().qos == *qos
+                    && cluster.jobs[other.job].leader().priority < cluster.jobs[entry.job].leader().priority
+            };
             cluster.qos(qos).unwrap().preempts.is_empty() || placed.iter().any(is_last_of_its_qos)
         };
         let dropped: Vec<JobId> = failed.iter().filter(is_dropped).map(|entry| entry.id).collect();
@@ -124,7 +147,8 @@ fn a_cycle_cut_at_any_point_is_the_start_of_the_whole_plan() {
                 assert_eq!((&cut, &ledger), (&whole, &whole_ledger));
                 break;
             }
-            let decided = cut.entries.iter().take_while(|entry| entry.why != Why::OutOfBudget(Stop::MaxTime)).count();
+            let decided =
+                cut.entries.iter().take_while(|entry| entry.why != Why::OutOfBudget(Stop::MaxTime)).count();
             assert_eq!(cut.entries[..decided], whole.entries[..decided]);
             assert_eq!(cut.entries.len(), whole.entries.len());
             assert!(cut.entries[decided..].iter().all(|entry| entry.state == State::Deferred));
@@ -153,8 +177,16 @@ fn the_order_of_the_input_does_not_matter() {
 fn the_next_cycle_keeps_every_commitment() {
     for cluster in worlds(150) {
         let (_, ledger) = plan(&cluster);
-        let (next, kept) = cycle(&cluster, &Policy::default(), &ledger, NOW + 10, &mut |_| Some(Stop::MaxTime));
-        assert_eq!((&kept.commitments, &kept.evictions), (&ledger.commitments, &ledger.evictions));
+        let (next, kept) =
+            cycle(&cluster, &Policy::default(), &ledger, NOW + 10, &mut |_| Some(Stop::MaxTime));
+        let terms = |each: &Commitment| (each.job, each.components.clone(), each.deadline);
+        assert!(kept.commitments.iter().map(terms).eq(ledger.commitments.iter().map(terms)));
+        for (after, before) in kept.commitments.iter().zip(&ledger.commitments) {
+            // A victim that only an earlier job's plan made necessary is spared once the commitment comes first.
+            assert!(
+                after.victims == before.victims || (after.victims.is_empty() && after.clear_since.is_some())
+            );
+        }
         assert_eq!(next.changes, []);
     }
 }

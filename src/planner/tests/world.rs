@@ -26,7 +26,11 @@ fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
 
 fn resources(rng: &mut Rng, with_gpus: bool) -> Resources {
     let gres = gpus(if with_gpus { pick(rng, &[0, 1, 2, 4]) } else { 0 });
-    Resources { cpus: pick(rng, &[1, 2, 3, 4, 6, 8, 8, 8]), memory_mb: pick(rng, &[1000, 8000, 15_000, 30_000]), gres }
+    Resources {
+        cpus: pick(rng, &[1, 2, 3, 4, 6, 8, 8, 8]),
+        memory_mb: pick(rng, &[1000, 8000, 15_000, 30_000]),
+        gres,
+    }
 }
 
 pub fn cluster(seed: u64, recipe: &Recipe) -> Cluster {
@@ -44,21 +48,35 @@ pub fn cluster(seed: u64, recipe: &Recipe) -> Cluster {
     };
     let mut cluster = Cluster { nodes: (0..recipe.nodes).map(node).collect(), ..Cluster::default() };
     for (name, nodes) in [("cpu", 0..first_gpu), ("gpu", first_gpu..recipe.nodes), ("all", 0..recipe.nodes)] {
-        cluster.partitions.push(Partition { name: name.into(), nodes: nodes.collect(), ..Partition::default() });
+        cluster.partitions.push(Partition {
+            name: name.into(),
+            nodes: nodes.collect(),
+            ..Partition::default()
+        });
     }
     for (priority, name) in (1..).zip(QOS) {
-        let preempts = QOS[..priority as usize - 1].iter().take(if name == "high" { 2 } else { usize::from(name == "normal") });
+        let preempts = QOS[..priority as usize - 1].iter().take(if name == "high" {
+            2
+        } else {
+            usize::from(name == "normal")
+        });
         let preempts = preempts.map(|name| name.to_string()).collect();
         cluster.qos.push(Qos { name: name.into(), priority, grace_time: GRACE, preempts, ..Qos::default() });
     }
     let backfill = &mut cluster.settings.backfill;
-    (backfill.resolution, backfill.window) = (pick(rng, &[60, 300, 600]), pick(rng, &[4, 8]) * 3600);
+    (backfill.resolution, backfill.window) = pick(rng, &[(60, 3600), (300, 14_400), (600, 28_800)]);
     if recipe.preemption {
         cluster.settings.preemption.rule = PreemptRule::Qos;
         cluster.settings.preemption.mode.action = PreemptAction::Requeue;
     }
     let (start, nodes) = (NOW + rng.i64(1..20_000), (0..recipe.nodes).filter(|_| rng.u8(..5) == 0).collect());
-    cluster.reservations.push(Reservation { name: "window".into(), start, end: start + 3000, nodes, ..Reservation::default() });
+    cluster.reservations.push(Reservation {
+        name: "window".into(),
+        start,
+        end: start + 3000,
+        nodes,
+        ..Reservation::default()
+    });
     (0..recipe.nodes * 3).for_each(|_| add_running(&mut cluster, rng));
     (0..recipe.pending).for_each(|_| add_pending(&mut cluster, rng));
     cluster
@@ -78,7 +96,8 @@ fn add_running(cluster: &mut Cluster, rng: &mut Rng) {
     for _ in 0..pick(rng, &[1, 1, 1, 2]) {
         let partition = &cluster.partitions[rng.usize(..2)];
         let each = resources(rng, partition.name == "gpu");
-        let has_room = |node: &NodeId| !taken.contains(*node) && uses.free(*node, NOW..NOW + 1).holds(Size::of(&each));
+        let has_room =
+            |node: &NodeId| !taken.contains(*node) && uses.free(*node, NOW..NOW + 1).holds(Size::of(&each));
         let mut open: Vec<NodeId> = partition.nodes.iter().filter(has_room).collect();
         rng.shuffle(&mut open);
         let nodes: NodeSet = open.into_iter().take(pick(rng, &[1, 1, 1, 2, 3])).collect();
@@ -106,11 +125,16 @@ fn add_pending(cluster: &mut Cluster, rng: &mut Rng) {
         let partition = &cluster.partitions[rng.usize(..3)];
         let each = resources(rng, partition.name == "gpu");
         let nodes = if rng.bool() { 1 } else { rng.u32(1..=widest) };
-        let mut request = Request { memory: Some(Memory::PerNode(each.memory_mb)), gres_per_node: each.gres, ..Request::default() };
+        let mut request = Request {
+            memory: Some(Memory::PerNode(each.memory_mb)),
+            gres_per_node: each.gres,
+            ..Request::default()
+        };
         if count == 1 && rng.u8(..5) == 0 {
             request.tasks = Some(rng.u32(2..=widest * 8));
         } else {
-            (request.min_nodes, request.max_nodes, request.tasks_per_node) = (nodes, Some(nodes), Some(each.cpus));
+            (request.min_nodes, request.max_nodes, request.tasks_per_node) =
+                (nodes, Some(nodes), Some(each.cpus));
         }
         let (qos, partitions) = (qos.into(), vec![partition.name.clone()]);
         Component { qos, priority, partitions, request, time_limit: Some(limit), ..Component::default() }

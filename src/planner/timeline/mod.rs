@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 
 pub use grid::Grid;
 pub use index::{ALL, Thresholds, Words, nodes_in};
-pub use search::{Memo, Probe};
+pub use search::{Memo, Probe, next_release};
 pub use steps::Steps;
 
 use super::demand::{Kind, SIZE_FIGURES};

@@ -31,12 +31,15 @@ pub struct Memo {
     alive: Words,
 }
 
-impl Probe<'_, '_> {
-    /// A start can only succeed where an earlier one failed if some room came free between them.
-    pub fn next_release(&self, after: Time) -> Time {
-        let later = self.releases.partition_point(|&time| time <= after);
-        self.releases.get(later).copied().unwrap_or(Time::MAX)
-    }
+pub struct Opening {
+    pub time: Time,
+    /// No earlier start is possible at all, not just none of those asked for.
+    is_first: bool,
+}
+
+/// A start can only succeed where an earlier one failed if some room came free between them.
+pub fn next_release(releases: &[Time], after: Time) -> Time {
+    releases.get(releases.partition_point(|&time| time <= after)).copied().unwrap_or(Time::MAX)
 }
 
 impl<'c> Timeline<'c> {
@@ -49,70 +52,83 @@ impl<'c> Timeline<'c> {
         memo: &mut Memo,
         meter: &mut Meter,
     ) -> Result<Option<(Time, Vec<Offer>)>, Stop> {
-        let (from, last) = starts.into_inner();
-        if from > last {
-            return Ok(None);
-        }
+        let (part, from, last) = (probe.part, *starts.start(), *starts.end());
         memo.search += 1;
         memo.not_before.resize(self.steps.len(), (0, 0));
-        let on_grid = probe.grid.round_up(from);
-        if on_grid != from {
-            memo.alive.clone_from(&probe.part.field.words);
-            if let Ok(offers) = self.try_at(probe, from, memo) {
-                return Ok(Some((from, offers)));
-            }
-        }
-        self.walk_grid(probe, on_grid..=last, memo, meter)
-    }
-
-    fn walk_grid(
-        &mut self,
-        probe: &Probe<'_, 'c>,
-        starts: RangeInclusive<Time>,
-        memo: &mut Memo,
-        meter: &mut Meter,
-    ) -> Result<Option<(Time, Vec<Offer>)>, Stop> {
-        let (part, last) = (probe.part, *starts.end());
-        let mut filter = self.index.filter(&part.thresholds);
-        let sift_size = [i64::from(part.shape.fewest_nodes), probe.duration];
-        let sift_key = (part.field.id, filter);
-        let sift_bound = self.sifted.get(&sift_key).map_or(Time::MIN, |known| known.not_before(&sift_size));
-        let sift_bound = sift_bound.max(probe.grid.now);
-        if sift_bound > last {
-            return Ok(None);
-        }
-        let bound = sift_bound.max(self.fit_bound(probe));
-        // A search that begins later says nothing about the time before it.
-        let learns = *starts.start() <= bound;
-        let mut first_sifted = None;
-        let mut time = bound.max(*starts.start());
-        let mut found = None;
-        while time <= last {
-            if let Err(fails_until) = self.sift(probe, filter, time..time + probe.duration, memo) {
-                time = probe.next_release(fails_until);
-                continue;
-            }
+        let Some(Opening { mut time, is_first }) = self.opening(probe, starts, memo) else { return Ok(None) };
+        let opens = time;
+        let found = loop {
             meter.poll()?;
-            first_sifted.get_or_insert(time);
-            match self.try_at(probe, time, memo) {
-                Ok(offers) => {
-                    found = Some((time, offers));
-                    break;
-                }
-                Err(soonest) if filter.is_empty() => time = probe.next_release(time.max(soonest - 1)),
-                Err(_) => time = probe.next_release(time),
+            let soonest = match self.try_at(probe, time, memo) {
+                Ok(offers) => break Some((time, offers)),
+                Err(soonest) => soonest,
+            };
+            let filter = self.index.filter(&part.thresholds);
+            time = match probe.grid.round_up(time) {
+                on_grid if on_grid > time => on_grid,
+                _ if filter.is_empty() => next_release(probe.releases, time.max(soonest - 1)),
+                _ => next_release(probe.releases, time),
+            };
+            time = self.first_sifted(probe, filter, time..=last, memo);
+            if time > last {
+                break None;
             }
-            filter = self.index.filter(&part.thresholds);
-        }
-        let first_sifted = first_sifted.unwrap_or(time);
-        if learns && bound == sift_bound && first_sifted > bound {
-            self.sifted.entry(sift_key).or_default().learn(sift_size, first_sifted);
-        }
-        if learns && time > first_sifted && part.teaches(probe.tenants) && self.steps.len() > 1 {
+        };
+        if is_first && time > opens.max(from) && part.teaches(probe.tenants) && self.steps.len() > 1 {
             let known = self.fitted.entry((part.field.id, part.shape.recipe.kind.clone())).or_default();
             known.learn(part.shape.size(probe.duration), time);
         }
         Ok(found)
+    }
+
+    /// The first of `starts` that neither the index nor an earlier search rules out. It costs no look
+    /// at any node. The nodes that may serve then are left in `memo`.
+    pub fn opening(
+        &mut self,
+        probe: &Probe<'_, 'c>,
+        starts: RangeInclusive<Time>,
+        memo: &mut Memo,
+    ) -> Option<Opening> {
+        let (part, (from, last)) = (probe.part, starts.into_inner());
+        let filter = self.index.filter(&part.thresholds);
+        let on_grid = probe.grid.round_up(from);
+        // What searches have learnt holds for points of the grid only.
+        if on_grid > from
+            && from <= last
+            && self.sift(probe, filter, from..from + probe.duration, memo).is_ok()
+        {
+            return Some(Opening { time: from, is_first: false });
+        }
+        let (key, size) = ((part.field.id, filter), [i64::from(part.shape.fewest_nodes), probe.duration]);
+        let sift_bound = self.sifted.get(&key).map_or(Time::MIN, |known| known.not_before(&size));
+        let sift_bound = sift_bound.max(probe.grid.now);
+        if sift_bound.max(on_grid) > last {
+            return None;
+        }
+        let bound = sift_bound.max(self.fit_bound(probe));
+        let time = self.first_sifted(probe, filter, bound.max(on_grid)..=last, memo);
+        let is_first = on_grid <= bound;
+        if is_first && bound == sift_bound && time > bound {
+            self.sifted.entry(key).or_default().learn(size, time);
+        }
+        (time <= last).then_some(Opening { time, is_first })
+    }
+
+    /// The first of `starts` that the index lets through; else a later time before which none would be.
+    fn first_sifted(
+        &self,
+        probe: &Probe,
+        filter: Filter,
+        starts: RangeInclusive<Time>,
+        memo: &mut Memo,
+    ) -> Time {
+        let (mut time, last) = starts.into_inner();
+        while time <= last
+            && let Err(fails_until) = self.sift(probe, filter, time..time + probe.duration, memo)
+        {
+            time = next_release(probe.releases, fails_until);
+        }
+        time
     }
 
     fn fit_bound(&self, probe: &Probe<'_, 'c>) -> Time {

@@ -6,53 +6,65 @@ use crate::model::{Seconds, Time};
 use crate::planner::room::Amount;
 
 /// Each value holds from its time until the next. The first holds from the dawn of time.
+/// The times are kept apart so that finding a step touches little memory.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Steps<T>(Vec<(Time, T)>);
+pub struct Steps<T> {
+    times: Vec<Time>,
+    values: Vec<T>,
+}
 
 impl<T: Amount> Steps<T> {
     pub fn new(value: T) -> Self {
-        let mut steps = Vec::with_capacity(8);
-        steps.push((Time::MIN, value));
-        Self(steps)
+        let mut steps = Self { times: Vec::with_capacity(16), values: Vec::with_capacity(16) };
+        steps.times.push(Time::MIN);
+        steps.values.push(value);
+        steps
     }
 
     fn position(&self, time: Time) -> usize {
-        self.0.partition_point(|&(begins, _)| begins <= time) - 1
+        // A binary search waits for each of its reads in turn, which costs more than reading a short list.
+        match self.times.len() {
+            ..=64 => self.times.iter().filter(|&&begins| begins <= time).count() - 1,
+            _ => self.times.partition_point(|&begins| begins <= time) - 1,
+        }
     }
 
     fn end_of(&self, step: usize) -> Time {
-        self.0.get(step + 1).map_or(Time::MAX, |&(begins, _)| begins)
+        self.times.get(step + 1).copied().unwrap_or(Time::MAX)
     }
 
     /// The steps that touch `span`, each with the time at which it begins to do so.
     pub fn within(&self, span: Range<Time>) -> impl Iterator<Item = (Time, T)> + '_ {
-        let steps = self.0[self.position(span.start)..].iter();
-        steps
-            .take_while(move |&&(begins, _)| begins < span.end)
-            .map(move |&(at, value)| (at.max(span.start), value))
+        let steps = (self.position(span.start)..self.times.len())
+            .take_while(move |&step| self.times[step] < span.end);
+        steps.map(move |step| (self.times[step].max(span.start), self.values[step]))
     }
 
     /// The least that is free during `span` if that covers `need`; else the first value that does not.
     pub fn fit(&self, span: Range<Time>, need: &T) -> Result<T, T> {
-        let first = self.position(span.start);
-        let mut lowest = self.0[first].1;
-        for (_, value) in self.0[first..].iter().take_while(|&&(begins, _)| begins < span.end) {
+        let mut step = self.position(span.start);
+        let mut lowest = self.values[step];
+        loop {
+            let value = self.values[step];
             if !value.covers(need) {
-                return Err(*value);
+                return Err(value);
             }
-            lowest = lowest.lesser(*value);
+            lowest = lowest.lesser(value);
+            if self.end_of(step) >= span.end {
+                return Ok(lowest);
+            }
+            step += 1;
         }
-        Ok(lowest)
     }
 
     /// The first time from `from` at which `need` is free for `duration`; `Time::MAX` if there is none.
     pub fn earliest(&self, from: Time, duration: Seconds, need: &T) -> Time {
         let mut start = from;
-        for step in self.position(from)..self.0.len() {
+        for step in self.position(from)..self.times.len() {
             let ends = self.end_of(step);
-            if !self.0[step].1.covers(need) {
+            if !self.values[step].covers(need) {
                 start = ends;
-            } else if ends >= start + duration {
+            } else if ends >= start.saturating_add(duration) {
                 break;
             }
         }
@@ -69,26 +81,32 @@ impl<T: Amount> Steps<T> {
         if span.is_empty() {
             return;
         }
-        let first = self.split(span.start);
-        let last = self.split(span.end);
-        for step in first..last {
-            let (begins, old) = self.0[step];
-            self.0[step].1 = old + delta;
-            changed(begins..self.0[step + 1].0, &old, &self.0[step].1);
+        let first = self.split(self.position(span.start), span.start);
+        let mut step = first;
+        while self.times[step] < span.end {
+            if self.end_of(step) > span.end {
+                self.split(step, span.end);
+            }
+            let old = self.values[step];
+            self.values[step] = old + delta;
+            changed(self.times[step]..self.times[step + 1], &old, &self.values[step]);
+            step += 1;
         }
-        for edge in [last, first] {
-            if self.0[edge].1 == self.0[edge - 1].1 {
-                self.0.remove(edge);
+        for edge in [step, first] {
+            if self.values[edge] == self.values[edge - 1] {
+                self.times.remove(edge);
+                self.values.remove(edge);
             }
         }
     }
 
-    fn split(&mut self, time: Time) -> usize {
-        let step = self.position(time);
-        if self.0[step].0 == time {
+    /// Returns the step that begins at `time`, which lies within `step`.
+    fn split(&mut self, step: usize, time: Time) -> usize {
+        if self.times[step] == time {
             return step;
         }
-        self.0.insert(step + 1, (time, self.0[step].1));
+        self.times.insert(step + 1, time);
+        self.values.insert(step + 1, self.values[step]);
         step + 1
     }
 }

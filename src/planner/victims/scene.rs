@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::harm::{self, Harm};
 use crate::model::{NodeId, Seconds, Stop, Time};
-use crate::planner::board::{Board, Quest};
+use crate::planner::board::{Board, Lodger, Quest};
 use crate::planner::meter::Meter;
 use crate::planner::placement::{Offer, suffices};
 use crate::planner::preemption;
@@ -162,7 +162,7 @@ impl Builder {
         let occupants =
             board.lodgers.on(node).filter(|(lodger, _)| is_prey(lodger.job)).map(|(lodger, room)| {
                 let suspect = *self.suspect_of.entry(lodger.job).or_insert_with(|| {
-                    self.suspects.push(suspect(board, lodger.job));
+                    self.suspects.push(suspect(board, lodger));
                     self.suspects.len() as u32 - 1
                 });
                 self.suspects[suspect as usize].sites.push(site);
@@ -174,16 +174,18 @@ impl Builder {
     }
 }
 
-fn suspect(board: &Board, at: usize) -> Suspect {
-    let (cluster, job, now) = (board.cluster, &board.cluster.jobs[at], board.grid.now);
-    let left = board.lodgers.end_of(at).unwrap_or(now) - now;
-    let grace = preemption::grace(cluster, job);
-    let (fate, harm, grace) = if board.lodgers.is_doomed(at) {
+fn suspect(board: &Board, lodger: &Lodger) -> Suspect {
+    let (cluster, at, now) = (board.cluster, lodger.job, board.grid.now);
+    let job = &cluster.jobs[at];
+    let left = if job.is_hetjob() { board.lodgers.end_of(at).unwrap_or(now) } else { lodger.end } - now;
+    let &(harm, grace) =
+        lodger.stake.get_or_init(|| (Harm::of(cluster, job, now), preemption::grace(cluster, job)));
+    let (fate, harm, grace) = if lodger.doomed {
         (Fate::Doomed, Harm::default(), (left - cluster.settings.kill_wait).min(grace))
     } else if left <= grace.max(1) {
         (Fate::Leaving, Harm::default(), left - cluster.settings.kill_wait.max(1))
     } else {
-        (Fate::Open, Harm::of(cluster, job, now), grace)
+        (Fate::Open, harm, grace)
     };
     Suspect { job: at, fate, harm, cost: 0, grace, sites: Vec::new() }
 }
