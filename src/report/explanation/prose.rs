@@ -173,6 +173,8 @@ impl ExplanationView<'_> {
         items.extend(advice.cut_short.then(|| "bf_max_time ran out before every change was tried.".into()));
         let first = match (items.is_empty(), entry.state) {
             (_, State::Start | State::Preempting) => return None,
+            // Tasks that are not planned one by one have no start to better.
+            (true, _) if entry.tasks.is_some() => return None,
             (true, _) => {
                 "No shorter time limit, fewer nodes, or other partition or QOS would start it sooner."
             }

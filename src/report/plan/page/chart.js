@@ -2,8 +2,10 @@
 
 /** The width of the column of names, and the height of a partition's band, in pixels. */
 const [GUTTER, BAND] = [150, 36];
-/** The past takes this share of the width, so that a job that is about to end can be seen. */
-const PAST = 0.08;
+/** Running jobs fill this share of the width before now, so that one that is about to end can be seen. */
+const PAST = 0.06;
+/** With more hetjobs than this, their ties are faint until one is pointed at. */
+const MOST_BOLD_TIES = 8;
 const [MINUTE, HOUR, DAY] = [60, 3600, 86400];
 const TICKS = [MINUTE, 5 * MINUTE, 15 * MINUTE, 30 * MINUTE, HOUR, 3 * HOUR, 6 * HOUR, 12 * HOUR, DAY, 7 * DAY, 56 * DAY];
 
@@ -25,11 +27,11 @@ function shape(parent, name, attributes, text = "") {
 }
 
 /**
- * One path for boxes that come from the top down, those that touch joined into one.
+ * Of boxes that come from the top down, joins those that touch.
  * @param {Box[]} boxes
- * @returns {{d: string, tallest: Box}}
+ * @returns {Box[]}
  */
-function outline(boxes) {
+function join(boxes) {
   /** @type {Box[]} */
   const joined = [];
   for (const box of boxes) {
@@ -37,8 +39,15 @@ function outline(boxes) {
     if (last && Math.abs(last.bottom - box.top) < 0.01) last.bottom = box.bottom;
     else joined.push({ ...box });
   }
-  const d = joined.map((box) => `M${box.left} ${box.top}H${box.right}V${box.bottom}H${box.left}z`).join("");
-  return { d, tallest: joined.reduce((a, b) => (b.bottom - b.top > a.bottom - a.top + 0.01 ? b : a)) };
+  return joined;
+}
+
+/**
+ * @param {Box[]} boxes
+ * @returns {string}
+ */
+function outline(boxes) {
+  return join(boxes).map((box) => `M${box.left} ${box.top}H${box.right}V${box.bottom}H${box.left}z`).join("");
 }
 
 class Chart {
@@ -88,7 +97,9 @@ class Chart {
     this.drawReservations(drawing);
     this.drawJobs(drawing);
     shape(drawing, "path", { class: "now", d: `M${this.x(this.plan.now)} 0V${height}` });
-    for (const job of this.plan.jobs) this.drawMarks(drawing, job);
+    // The first of the plan end up on top.
+    for (const job of [...this.plan.jobs].reverse()) this.drawMarks(drawing, job);
+    drawing.classList.toggle("crowded", this.plan.jobs.filter((job) => job.components.length > 1).length > MOST_BOLD_TIES);
     return tops;
   }
 
@@ -104,14 +115,16 @@ class Chart {
     const capacity = group.nodes.reduce((sum, node) => sum + this.plan.nodes[node].cpus, 0) || 1;
     const samples = Math.max(1, this.width - GUTTER);
     const load = loadOf(group.nodes.flatMap((node) => this.bookings[node]), capacity, { ...this, samples });
-    let y = top + BAND;
-    const steps = load.map((share) => `V${(y - share * (BAND - 6)).toFixed(1)}h1`).join("");
+    // A folded band is all that is seen of its nodes, so it gets the room that there is.
+    const height = unfolded ? BAND : Math.max(BAND, Math.min(140, Math.floor(560 / this.plan.groups.length)));
+    let y = top + height;
+    const steps = load.map((share) => `V${(y - share * (height - 6)).toFixed(1)}h1`).join("");
     const band = shape(drawing, "g", { "data-about": `The share of these ${capacity} CPUs that is booked.` });
-    shape(band, "rect", { class: "band", y: top, width: this.width, height: BAND });
+    shape(band, "rect", { class: "band", y: top, width: this.width, height });
     shape(band, "path", { class: "load", d: `M${GUTTER} ${y}${steps}V${y}z` });
     shape(drawing, "path", { class: "rule", d: `M0 ${y}H${this.width}` });
     for (const node of group.nodes) {
-      this.middles[node] = unfolded ? y + this.rowHeight / 2 : top + BAND / 2;
+      this.middles[node] = unfolded ? y + this.rowHeight / 2 : top + height / 2;
       if (unfolded) y = this.drawRow(drawing, node, y);
     }
     return y;
@@ -173,7 +186,7 @@ class Chart {
   drawReservations(drawing) {
     for (const { about, start, end, nodes } of this.plan.reservations) {
       const boxes = this.rowBoxes(nodes, start, end);
-      if (boxes.length) shape(drawing, "path", { class: "closed", d: outline(boxes).d, "data-about": about });
+      if (boxes.length) shape(drawing, "path", { class: "closed", d: outline(boxes), "data-about": about });
     }
   }
 
@@ -193,10 +206,10 @@ class Chart {
     }
     for (const [job, own] of [...boxes].sort(([a], [b]) => a.start - b.start)) {
       const group = shape(drawing, "g", { class: `job ${job.kind}`, "data-job": job.id });
-      const { d, tallest } = outline(own);
-      shape(group, "path", { class: "bar", d });
-      if (tallest.bottom - tallest.top >= 11 && tallest.right - tallest.left > 14 + 7 * job.id.length) {
-        shape(group, "text", { x: tallest.left + 9, y: (tallest.top + tallest.bottom) / 2 + 4 }, job.id);
+      shape(group, "path", { class: "bar", d: outline(own) });
+      for (const { left, right, top, bottom } of join(own)) {
+        const fits = bottom - top >= 11.9 && right - left > 11 + 7 * job.id.length;
+        if (fits) shape(group, "text", { x: left + 9, y: (top + bottom) / 2 + 4 }, job.id);
       }
       this.drawn.set(job, group);
     }
@@ -213,7 +226,7 @@ class Chart {
     this.drawn.set(job, drawing.appendChild(marks));
     const nodes = job.components.map((shares) => shares.flatMap((share) => share.nodes));
     const fence = job.fenced ? this.rowBoxes(nodes.flat(), this.plan.now, job.end) : [];
-    if (fence.length) shape(marks, "path", { class: "fence", d: outline(fence).d });
+    if (fence.length) shape(marks, "path", { class: "fence", d: outline(fence) });
     if (nodes.length < 2) return;
     const x = this.x(job.start) + 4;
     const middles = nodes.flatMap((own) => this.middles[own[0]] ?? []);

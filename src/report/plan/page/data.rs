@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use crate::model::{self, Entry, Eviction, NodeId, NodeSet, RunId, Seconds, State, Time};
+use crate::model::{self, Entry, Eviction, NEVER, NodeId, NodeSet, RunId, Seconds, State, Time};
 use crate::report::names::{job_state_name, state_name};
 use crate::report::plan::PlanView;
 use crate::report::text::safe;
@@ -45,6 +45,7 @@ struct Job {
     name: String,
     user: String,
     kind: &'static str,
+    /// 0 for a job that runs already: the past is not drawn to scale.
     start: Time,
     end: Time,
     fenced: bool,
@@ -150,14 +151,14 @@ impl<'a> PlanView<'a> {
         let run_id = source.run_id()?;
         let runs = || source.components.iter().filter_map(|part| part.run.as_ref());
         let mut job = Job::named(source.id.to_string(), source);
-        (job.start, job.end) = (run_id.start, runs().map(|run| run.end).max()?.max(self.plan.now));
+        job.end = runs().map(|run| run.end).max()?.max(self.plan.now);
         job.components = runs().map(|run| shares(&run.allocation)).collect();
         job.kind = job_state_name(source.leader().state);
-        job.lines.push(format!(
-            "Started {}; its time is up {}.",
-            (self.clock)(job.start),
-            (self.clock)(job.end)
-        ));
+        let limit = match job.end < NEVER {
+            true => format!("its time is up {}", (self.clock)(job.end)),
+            false => "it has no time limit".into(),
+        };
+        job.lines.push(format!("Started {}; {limit}.", (self.clock)(run_id.start)));
         job.lines.extend(runs().map(|run| self.allocation(&run.allocation)));
         if let Some((eviction, preemptor)) = preemptors.get(&run_id) {
             job.kind = "victim";

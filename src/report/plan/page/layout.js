@@ -11,7 +11,7 @@
  * @property {string} name
  * @property {string} user
  * @property {string} kind Its state, or "victim".
- * @property {number} start
+ * @property {number} start 0 for a job that runs already.
  * @property {number} end
  * @property {boolean} fenced
  * @property {Share[][]} components Empty for a job that has no place.

@@ -5,7 +5,8 @@ const [MOST_UNFOLDED_NODES, MOST_LISTED_JOBS] = [128, 300];
 /** @type {[number, string][]} */
 const SPANS = [
   [10 * MINUTE, "10 minutes"], [HOUR, "1 hour"], [3 * HOUR, "3 hours"], [6 * HOUR, "6 hours"],
-  [12 * HOUR, "12 hours"], [DAY, "1 day"], [2 * DAY, "2 days"], [7 * DAY, "1 week"], [30 * DAY, "30 days"],
+  [12 * HOUR, "12 hours"], [DAY, "1 day"], [2 * DAY, "2 days"], [3 * DAY, "3 days"],
+  [7 * DAY, "1 week"], [14 * DAY, "2 weeks"], [30 * DAY, "30 days"],
 ];
 
 /** @param {string} id */
