@@ -47,7 +47,8 @@ impl Edit {
             }
             Self::Nodes { component, from, to } if component == offset => {
                 (request.min_nodes, request.max_nodes) = (to, Some(to));
-                request.tasks = request.tasks.map(|tasks| tasks.div_ceil(from).saturating_mul(to));
+                let each = request.tasks.map(|tasks| tasks.div_ceil(from)).or(request.tasks_per_node);
+                request.tasks = Some(each.unwrap_or(1).saturating_mul(to));
             }
             Self::Partition { component, ref name } if component == offset => {
                 part.partitions = vec![name.clone()]
@@ -67,12 +68,26 @@ impl Edit {
         }
     }
 
-    /// The `scontrol` commands that make the edit, each as its arguments.
+    /// The `scontrol` commands that make the edit, each as its arguments. With none, the job must be
+    /// submitted anew.
     pub fn commands(&self, job: &Job) -> Vec<Vec<String>> {
         let edited = self.applied_to(job);
         let pairs = job.components.iter().zip(&edited.components).enumerate();
         let changed = pairs.filter(|(_, (old, new))| old != new);
-        changed.map(|(offset, (_, new))| self.command(target(job, offset), new)).collect()
+        changed.filter_map(|(offset, (_, new))| Some(self.command(self.target(job, offset)?, new))).collect()
+    }
+
+    /// Names one record and no more: a bare id would reach an array's running tasks too, or every
+    /// component of a hetjob. `scontrol` changes nodes only by a plain id that has a single record.
+    fn target(&self, job: &Job, offset: usize) -> Option<String> {
+        let changes_nodes = matches!(self, Self::Nodes { .. } | Self::NoRequiredNodes { .. });
+        match (&job.pending_tasks, job.is_hetjob(), changes_nodes) {
+            (Some(tasks), _, false) => Some(format!("{}_[{tasks}]", job.id.number)),
+            (Some(_), _, true) => None,
+            (None, true, false) => Some(format!("{}+{offset}", job.id)),
+            (None, true, true) => (offset > 0).then(|| job.components[offset].number.to_string()),
+            (None, false, _) => Some(job.id.to_string()),
+        }
     }
 
     fn command(&self, target: String, edited: &Component) -> Vec<String> {
@@ -81,11 +96,9 @@ impl Edit {
             Self::TimeLimit(limit) => vec![format!("TimeLimit={}", format_duration(*limit))],
             Self::Nodes { to, .. } => {
                 // Slurm keeps the old totals unless it is told the new ones.
-                let cpus_per_task = edited.request.cpus_per_task.unwrap_or(1);
-                let totals = edited.request.tasks.into_iter().flat_map(|tasks| {
-                    [format!("NumTasks={tasks}"), format!("NumCPUs={}", tasks.saturating_mul(cpus_per_task))]
-                });
-                [format!("NumNodes={to}-{to}")].into_iter().chain(totals).collect()
+                let tasks = edited.request.tasks.unwrap_or(*to);
+                let cpus = tasks.saturating_mul(edited.request.cpus_per_task.unwrap_or(1));
+                vec![format!("NumNodes={to}-{to}"), format!("NumTasks={tasks}"), format!("NumCPUs={cpus}")]
             }
             Self::Partition { name, .. } => vec![format!("Partition={name}")],
             Self::Qos(name) => vec![format!("QOS={name}")],
@@ -95,15 +108,5 @@ impl Edit {
             Self::NoBeginTime => vec!["StartTime=now".into()],
         };
         ["scontrol".into(), "update".into(), format!("JobId={target}")].into_iter().chain(settings).collect()
-    }
-}
-
-/// Names one record and no more: a bare id would reach an array's running tasks too, or every
-/// component of a hetjob.
-fn target(job: &Job, offset: usize) -> String {
-    match &job.pending_tasks {
-        Some(tasks) => format!("{}_[{tasks}]", job.id.number),
-        None if job.is_hetjob() => format!("{}+{offset}", job.id),
-        None => job.id.to_string(),
     }
 }

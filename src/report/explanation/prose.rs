@@ -8,7 +8,9 @@ use crate::explain::advice::Help;
 use crate::explain::job::Waiting;
 use crate::explain::reason;
 use crate::hostlist;
-use crate::model::{ComponentDiagnosis, Eviction, Job, NEVER, PreemptAction, Slot, Stage, State, Time, Wait};
+use crate::model::{
+    ComponentDiagnosis, Eviction, Job, JobState, NEVER, PreemptAction, Slot, Stage, State, Time, Wait,
+};
 use crate::report::text::{self, Colour, count, safe};
 
 /// A longer list ends with how many more there are. JSON has them all.
@@ -67,7 +69,7 @@ impl ExplanationView<'_> {
             let components = diagnosis.components.iter().enumerate();
             paragraphs.extend(components.map(|(offset, seen)| self.about_nodes(job, waiting, offset, seen)));
         }
-        if !diagnosis.waits.is_empty() {
+        if !diagnosis.waits.is_empty() && entry.state != State::Preempting {
             let waits = diagnosis.waits.iter().map(|wait| self.about_wait(wait));
             paragraphs.push(("What it waits for, the latest first:".into(), abridged(waits, LONGEST_WAITS)));
         }
@@ -90,7 +92,7 @@ impl ExplanationView<'_> {
         let (wanted, all, partition) = (count(seen.wanted, "node"), seen.partition_nodes, &seen.partition);
         let free = if seen.free_now == 0 { "none".into() } else { seen.free_now.to_string() };
         let first = format!(
-            "{subject} needs {wanted} of the {all} in partition {partition}; {free} could take it now."
+            "{subject} needs {wanted}. Partition {partition} has {all}, and {free} could take it now."
         );
         let ruled_out = seen.ruled_out.iter();
         let mut items: Vec<String> = ruled_out
@@ -152,9 +154,9 @@ impl ExplanationView<'_> {
 
     fn about_slot(&self, job: &Job, slot: &Slot) -> Paragraph {
         let places = slot.placements.iter().enumerate().map(|(offset, placement)| {
-            let part = if job.is_hetjob() { format!("{}+{offset} in ", job.id) } else { String::new() };
+            let part = if job.is_hetjob() { format!("{}+{offset}: ", job.id) } else { String::new() };
             let partition = &self.plan.cluster.partitions[placement.partition].name;
-            format!("{part}partition {partition}, {}", self.plan.allocation(&placement.allocation))
+            format!("{part}{} in partition {partition}", self.plan.allocation(&placement.allocation))
         });
         let mut items = abridged(places, LONGEST_LIST);
         let given_up =
@@ -168,6 +170,9 @@ impl ExplanationView<'_> {
         for help in advice.helps.iter().take(LONGEST_LIST) {
             items.push(self.about_help(job, help));
             let commands = help.edit.commands(job);
+            items.extend(
+                commands.is_empty().then(|| "    (scontrol cannot change that; submit it anew)".into()),
+            );
             items.extend(commands.iter().map(|command| format!("    {}", phrases::command_line(command))));
         }
         items.extend(advice.cut_short.then(|| "bf_max_time ran out before every change was tried.".into()));
@@ -196,9 +201,11 @@ impl ExplanationView<'_> {
         let (Some(run), Some(end)) = (job.run_id(), runs().map(|run| run.end).max()) else {
             return vec![(format!("{} has {}.", self.subject(job), self.state_name()), Vec::new())];
         };
-        let mut items = abridged(runs().map(|run| self.plan.allocation(&run.allocation)), LONGEST_LIST);
+        let holds = runs().map(|run| format!("It holds {}.", self.plan.allocation(&run.allocation)));
+        let mut items = abridged(holds, LONGEST_LIST);
         items.push(format!("It started {}.", self.when(run.start)));
         items.push(match end < NEVER {
+            _ if job.all_are(JobState::Completing) => "It has ended, and is cleaning up.".into(),
             true => format!("Its time is up {}.", self.when(end)),
             false => "It has no time limit.".into(),
         });
@@ -223,14 +230,15 @@ impl ExplanationView<'_> {
             Some(job) => format!("to make room for job {job}"),
             None => "at an operator's request".into(),
         };
-        let first = match (eviction.signalled_at, is_present_run) {
-            (Some(at), true) => format!("It is being evicted {cause}; that began {}.", self.when(at)),
-            (Some(at), false) => format!("It was evicted {cause}, {}.", self.when(at)),
-            (None, true) => format!("The plan evicts it {cause}. It has had no signal yet."),
-            (None, false) => format!("It was to be evicted {cause}, but that run is over."),
+        let since = eviction.signalled_at.map(|at| format!(" It was signalled {}.", self.when(at)));
+        let first = match (is_present_run, eviction.stage, since) {
+            (true, Stage::Chosen, None) => format!("The plan evicts it {cause}. It has had no signal yet."),
+            (true, _, since) => format!("It is being evicted {cause}.{}", since.unwrap_or_default()),
+            (false, _, Some(since)) => format!("Its last run was evicted {cause}.{since}"),
+            (false, _, None) => format!("Its last run was chosen for eviction {cause}, and is over."),
         };
         let mut items = vec![format!("\"{}\"", eviction.message)];
-        if is_present_run {
+        if is_present_run && eviction.stage <= Stage::InGrace {
             let fate =
                 if eviction.action == PreemptAction::Requeue { "put back in the queue" } else { "cancelled" };
             let grace = if eviction.grace > 0 { length(eviction.grace) } else { "no time".into() };

@@ -51,20 +51,20 @@ impl<'a> PlanView<'a> {
         hostlist::fold(self.cluster.node_names(nodes))
     }
 
-    /// `gpu[1-2]: 8 CPUs, 8000 MiB, 4 GPUs each`.
+    /// `gpu[1-2] (8 CPUs, 8000 MiB, 4 GPUs each)`.
     pub fn allocation(&self, allocation: &[Share]) -> String {
         let described = |Share { nodes, each }: &Share| {
             let mut amounts = vec![count(each.cpus, "CPU")];
             amounts.extend((each.memory_mb > 0).then(|| format!("{} MiB", each.memory_mb)));
             amounts.extend((each.gpus() > 0).then(|| count(each.gpus(), "GPU")));
             format!(
-                "{}: {}{}",
+                "{} ({}{})",
                 self.hostlist(nodes),
                 amounts.join(", "),
                 if nodes.len() > 1 { " each" } else { "" }
             )
         };
-        allocation.iter().map(described).collect::<Vec<_>>().join("; ")
+        allocation.iter().map(described).collect::<Vec<_>>().join(", ")
     }
 
     /// The readers' assumptions, then the planner's.
