@@ -81,7 +81,26 @@ pub fn discard(big: impl Send + 'static) {
 
 #[cfg(test)]
 mod tests {
-    use super::timer;
+    use super::super::options::ConfOption;
+    use super::*;
+
+    #[test]
+    fn only_the_store_that_run_keeps_for_this_cluster_is_read() {
+        let cases =
+            [(Owner::Run, "scenario", true), (Owner::Plan, "scenario", false), (Owner::Run, "other", false)];
+        for (owner, cluster, is_read) in cases {
+            let folder = tempfile::tempdir().unwrap();
+            let (folder, conf) = (folder.path(), folder.path().join("slurm.conf"));
+            std::fs::write(&conf, "ClusterName=scenario").unwrap();
+            std::fs::write(folder.join("hetplan.conf"), format!("StateDir={}", folder.display())).unwrap();
+            Store::at(folder, Some(cluster))
+                .change(|state| (state.owner, state.ledger.as_of) = (owner, 7))
+                .unwrap();
+            let snapshots = vec![concat!(env!("CARGO_MANIFEST_DIR"), "/conf/scenario/2-wait.txt").into()];
+            let source = SourceOptions { conf: ConfOption { file: Some(conf) }, snapshots, now: None };
+            assert_eq!(ledger_of_run(&source.load().unwrap(), &source).as_of == 7, is_read);
+        }
+    }
 
     #[test]
     fn a_timer_that_has_run_out_stays_so() {

@@ -27,6 +27,21 @@ pub fn hetplan(arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Comman
     command
 }
 
+/// A real queue: a hetjob that must preempt, an array, a hold, a dependency and a begin time.
+pub const CAPTURE: &str = "tests/fixtures/captures/25.05";
+
+/// The options that read it.
+pub fn capture() -> [String; 3] {
+    [("conf", "slurm.conf"), ("snapshot", "text"), ("snapshot", "now")]
+        .map(|(option, path)| format!("--{option}={CAPTURE}/{path}"))
+}
+
+/// Runs a command on a scenario, as hetplan-snapshot(5) describes one. Its lines may be indented.
+pub fn scenario(arguments: impl IntoIterator<Item = impl AsRef<OsStr>>, text: &str) -> Ran {
+    let lines: Vec<&str> = text.lines().map(str::trim_start).collect();
+    hetplan(arguments).args(["--snapshot", "-"]).run_with_input(lines.join("\n") + "\n")
+}
+
 pub trait Run {
     fn run(&mut self) -> Ran;
     fn run_with_input(&mut self, input: impl AsRef<[u8]>) -> Ran;

@@ -4,6 +4,7 @@
 //!     cargo test --test lab -- --ignored --test-threads 8
 
 mod differential;
+mod examples;
 mod harness;
 mod harness_tests;
 mod live_plan;
