@@ -65,7 +65,10 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
     }
     let store =
         Store::at(arguments.options.store()?.folder(), sight.cluster.settings.cluster_name.as_deref());
+    // A round that is under way may have looked before these runs began.
+    let turn = store.take_turn()?;
     store.change(|stored| take_over(stored).map(|()| operator::evict(&evictions, stored)))??;
+    drop(turn);
     see_through(&evictions, Engine::new(slurm, store), out)
 }
 
@@ -82,7 +85,9 @@ fn show(evictions: &[Eviction], now: Time, out: &mut Output) -> Outcome {
     }
     let colour = out.colour;
     table.write(out, colour)?;
-    evictions.first().iter().try_for_each(|first| writeln!(out, "Message: {}", first.message))?;
+    if let Some(first) = evictions.first() {
+        writeln!(out, "Message: {}", first.message)?;
+    }
     Ok(out.flush()?)
 }
 

@@ -10,7 +10,7 @@ use tracing::{debug, error, info, warn};
 use super::operating::{StoreOptions, sleep_until, take_over};
 use super::output::{Outcome, Output, tell};
 use crate::enforce::{self, Config, Controller, DryRun, Engine, Round, Slurm, Trouble, Watch};
-use crate::model::{Cluster, Seconds};
+use crate::model::{Cluster, Seconds, Time};
 use crate::problem::{Level, Problem, Result};
 use crate::report::events::sentence;
 use crate::report::metrics::metrics;
@@ -60,7 +60,9 @@ impl Arguments {
         }
         tell(conf.findings());
         refuse_without_stickiness(&conf.cluster())?;
-        self.partitions.iter().for_each(|list| config.set_scope(list));
+        if let Some(list) = &self.partitions {
+            config.set_scope(list);
+        }
         config.interval = self.interval.unwrap_or(config.interval);
         if !config.has_scope() {
             let problem = Problem::error("`hetplan run` acts on nothing until it has a scope");
@@ -105,7 +107,7 @@ impl<'a> Daemon<'a> {
     }
 
     fn enforce(&mut self) -> Result<()> {
-        self.store.change(take_over)??;
+        self.store.change(take_over)?.map_err(|problem| problem.in_file(self.store.folder().display()))?;
         let Some(slurm) = self.reach_controller()? else { return Ok(()) };
         self.store.change(|_| ())?;
         let mut engine = Engine::new(slurm, self.store.clone());
@@ -206,7 +208,7 @@ impl<'a> Daemon<'a> {
     }
 
     /// Logs a turn, leaves a sign of life, and sleeps until the next.
-    fn conclude(&mut self, round: Round, next: crate::model::Time) -> Result<()> {
+    fn conclude(&mut self, round: Round, next: Time) -> Result<()> {
         round.done.iter().flat_map(|command| command.lines()).for_each(|line| debug!("did {line:?}"));
         round.events.iter().for_each(|event| info!("{}", safe(&sentence(&event.what))));
         if round.view.is_some() {
@@ -228,7 +230,9 @@ impl<'a> Daemon<'a> {
         self.pulse = Pulse { time: wall_clock(), last_success, interval_s: self.config.interval, trouble };
         if !self.arguments.dry_run {
             let failure = self.report().err();
-            failure.iter().filter(|_| !self.reporting_fails).for_each(|problem| warn!("{problem}"));
+            if let (Some(problem), false) = (&failure, self.reporting_fails) {
+                warn!("{problem}");
+            }
             self.reporting_fails = failure.is_some();
         }
         sleep_until(next, || self.stop.load(Ordering::Relaxed) || self.reread.load(Ordering::Relaxed));

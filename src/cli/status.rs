@@ -10,6 +10,7 @@ use crate::enforce::health;
 use crate::model::{JobId, Time};
 use crate::problem::{Problem, Result};
 use crate::report::status::{Selection, Status};
+use crate::report::text::safe;
 use crate::slurm::{Zone, wall_clock};
 use crate::store::{Owner, Store, Stored};
 
@@ -71,9 +72,7 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
     match &status.faults {
         _ if format.json => out.json(&status)?,
         Some(faults) if faults.is_empty() => writeln!(out, "OK")?,
-        Some(faults) => {
-            faults.iter().try_for_each(|fault| writeln!(out, "{}", crate::report::text::safe(fault)))?
-        }
+        Some(faults) => faults.iter().try_for_each(|fault| writeln!(out, "{}", safe(fault)))?,
         None => status.write(out, colour, zone, job)?,
     }
     if status.faults.is_some_and(|faults| !faults.is_empty()) { Err(Failure::Reported) } else { Ok(()) }

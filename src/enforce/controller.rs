@@ -67,6 +67,8 @@ pub enum Command {
     /// Writes to the output of the job with this numeric id.
     Notify(u32, String),
     End(Blow, Vec<RunId>),
+    /// Commands whose order does not matter, which may run side by side.
+    Together(Vec<Command>),
 }
 
 /// The commands that cannot be undone.

@@ -143,7 +143,9 @@ fn record(change: &Change, now: Time, stored: &mut Stored) {
         // The job may commit again in the same cycle, and then starts from nothing.
         stored.enforcer.holds.iter_mut().filter(|hold| hold.job == ended.job).for_each(|hold| hold.tries = 0);
     }
-    what.into_iter().for_each(|what| stored.record(now, what));
+    if let Some(what) = what {
+        stored.record(now, what);
+    }
 }
 
 fn decision(commitment: &Commitment, now: Time) -> Decision {

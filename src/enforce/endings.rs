@@ -1,15 +1,12 @@
-//! Takes each victim from chosen to gone: told, signalled, given its grace, then requeued or cancelled.
+//! Follows each victim from chosen to spared or gone, and revives one that exits on its signal.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::controller::{Address, Blow, Command, Fields};
-use super::footprint::{Name, with_message, without_message};
-use super::hold::Footing;
+use super::footprint::without_message;
 use super::step::{MAX_TRIES, View};
 use crate::hostlist;
-use crate::model::{
-    Bar, Component, Eviction, Job, JobId, JobState, Ledger, PreemptAction, RunId, Seconds, Time,
-};
+use crate::model::{Eviction, Job, JobId, JobState, Ledger, PreemptAction, RunId, Seconds, Time};
 use crate::planner::preempt_time;
 use crate::store::{Ending, Fate, Happening, Stored, Victim};
 
@@ -29,6 +26,11 @@ pub fn exit_of(job: &Job, run: RunId) -> Option<Time> {
 
 pub fn cannot_be_signalled(ending: &Ending) -> bool {
     ending.grace_from.is_none() && ending.tries > MAX_TRIES
+}
+
+/// An operator wants it, and it has not been given up.
+pub fn is_operators(ending: &Ending) -> bool {
+    ending.eviction.for_job.is_none() && !cannot_be_signalled(ending)
 }
 
 /// The jobs whose commitments count on this run's end.
@@ -84,14 +86,10 @@ pub fn follow(view: &View, stored: &mut Stored) -> Vec<Command> {
 /// A victim that surely had the signal is finished whatever happens. One that only may have had it
 /// is watched for its grace, in case it exits, and then left to run.
 fn is_spared(view: &View, ledger: &Ledger, ending: &Ending) -> bool {
-    let is_wanted = is_wanted(ledger, ending);
-    let is_watched = ending.signal_tried_at.is_some_and(|tried| view.now <= tried + ending.eviction.grace);
+    let is_wanted = is_operators(ending) || claimants(ledger, ending.eviction.run).next().is_some();
+    let is_watched =
+        ending.eviction.signalled_at.is_some_and(|tried| view.now <= tried + ending.eviction.grace);
     ending.grace_from.is_none() && !is_wanted && !is_watched
-}
-
-fn is_wanted(ledger: &Ledger, ending: &Ending) -> bool {
-    let by_operator = ending.eviction.for_job.is_none() && !cannot_be_signalled(ending);
-    by_operator || claimants(ledger, ending.eviction.run).next().is_some()
 }
 
 fn spare(view: &View, job: &Job, ending: &Ending, stored: &mut Stored) -> Vec<Command> {
@@ -120,7 +118,7 @@ fn follow_exit(
     if !is_requeued && job.is_some_and(|job| job.components.iter().any(|it| it.run.is_some())) {
         return true;
     }
-    let due = ending.due().unwrap_or(tried + ending.eviction.grace);
+    let due = ending.due().unwrap_or(ending.eviction.signalled_at.unwrap_or(tried) + ending.eviction.grace);
     let exit = job.and_then(|job| exit_of(job, run));
     if exit.is_some_and(|exit| !(tried..=due + LATE_EXIT).contains(&exit)) {
         stored.record(view.now, Happening::Spared(victim(&ending.eviction)));
@@ -158,127 +156,16 @@ fn adopt(view: &View, stored: &mut Stored) {
     adopted.into_iter().for_each(|what| stored.record(view.now, what));
 }
 
-/// Signals the victims whose commitments stand, and ends those whose grace is over.
-pub fn advance(
-    view: &View,
-    footings: &BTreeMap<JobId, Footing>,
-    exposed: &BTreeSet<RunId>,
-    stored: &mut Stored,
-) -> Vec<Command> {
-    let Stored { ledger, enforcer, .. } = stored;
-    let unsignalled = enforcer.endings.iter().filter(|ending| ending.grace_from.is_none());
-    let unready = unsignalled.map(|ending| ending.eviction.run).filter(|run| exposed.contains(run));
-    // All victims of a commitment get the signal at once, or none does.
-    let delayed = BTreeSet::from_iter(unready.flat_map(|run| claimants(ledger, run)));
-    let (mut commands, mut blows) = (Vec::new(), BTreeMap::<Blow, Vec<RunId>>::new());
-    for ending in &mut enforcer.endings {
-        let run = ending.eviction.run;
-        let Some(job) = view.job(run.job).filter(|job| is_running(job, run)) else { continue };
-        let claims: Vec<_> = claimants(ledger, run).map(|job| (job, footings.get(&job).copied())).collect();
-        if let Some(due) = ending.due() {
-            if !ending.told {
-                commands.extend(tell(job, ending));
-            }
-            let is_safe =
-                |(_, footing): &(_, _)| matches!(footing, Some(Footing::Stands | Footing::InSlurmsHands));
-            if view.now >= due && (claims.is_empty() || claims.iter().any(is_safe)) {
-                blows.entry(last_blow(job, &ending.eviction)).or_default().push(run);
-            }
-            continue;
-        }
-        let by_operator = ending.eviction.for_job.is_none() && !cannot_be_signalled(ending);
-        let mut standing = claims.iter().filter(|(_, footing)| *footing == Some(Footing::Stands)).peekable();
-        let is_turn = by_operator || standing.peek().is_some();
-        if is_turn && exposed.contains(&run) {
-            ending.tries += view.one_try();
-        } else if by_operator || standing.any(|(job, _)| !delayed.contains(job)) {
-            ending.tries += view.one_try();
-            commands.extend(tell(job, ending));
-            // Slurm sends no signal of its own where there is no grace.
-            let blow =
-                if ending.eviction.grace > 0 { Blow::Signal } else { last_blow(job, &ending.eviction) };
-            blows.entry(blow).or_default().push(run);
-        }
-    }
-    commands.extend(blows.into_iter().map(|(blow, runs)| Command::End(blow, runs)));
-    commands
-}
-
 /// As in Slurm, a job that cannot be requeued when its time comes is cancelled.
-fn last_blow(job: &Job, eviction: &Eviction) -> Blow {
+pub fn last_blow(job: &Job, eviction: &Eviction) -> Blow {
     let returns = eviction.action == PreemptAction::Requeue && job.leader().requeueable;
     if returns { Blow::Requeue } else { Blow::Cancel }
 }
 
-/// Comes before the signal, because a job that has exited takes neither a comment nor a notice.
-fn tell(job: &Job, ending: &mut Ending) -> Vec<Command> {
-    let message = &ending.eviction.message;
-    let mut commands = comment_on(job, |comment| with_message(comment, message));
-    if !std::mem::replace(&mut ending.told, true) || ending.signal_tried_at.is_none() {
-        // A hetjob has one output, which is its leader's.
-        commands.push(Command::Notify(job.leader().number, message.clone()));
-    }
-    commands
-}
-
-fn comment_on(job: &Job, rewrite: impl Fn(&str) -> Option<String>) -> Vec<Command> {
+pub fn comment_on(job: &Job, rewrite: impl Fn(&str) -> Option<String>) -> Vec<Command> {
     let update = |offset: usize| {
         let admin_comment = Some(rewrite(&job.components[offset].admin_comment)?);
         Some(Command::Update(Address::of(job, offset), Fields { admin_comment, ..Fields::default() }))
     };
     (0..job.components.len()).filter_map(update).collect()
-}
-
-/// The runs that a blow is still right for, by a list of jobs that was read just now.
-pub fn confirm(blow: Blow, runs: &[RunId], jobs: &[Job], stored: &Stored) -> Vec<RunId> {
-    let jobs = BTreeMap::from_iter(jobs.iter().map(|job| (job.id, job)));
-    let still_waits = |id: JobId| {
-        let is_pinned =
-            |it: &Component| it.reservation.as_deref().and_then(Name::parse).is_some_and(|pin| pin.job == id);
-        let is_held = |it: &Component| matches!(it.bar, Some(Bar::Held(_)));
-        let waits = |it: &Component| it.state == JobState::Pending && is_pinned(it) && !is_held(it);
-        jobs.get(&id).is_some_and(|job| job.components.iter().all(waits))
-    };
-    let is_right = |run: RunId| {
-        let (job, ending) = (jobs.get(&run.job)?, stored.enforcer.ending(run)?);
-        Some(match (blow, ending.grace_from) {
-            (Blow::Revive, _) => exit_of(job, run).is_some(),
-            _ if !is_running(job, run) => false,
-            (_, Some(from)) => preempt_time(job).is_none_or(|since| since < from),
-            (_, None) if preempt_time(job).is_some() => false,
-            (_, None) => ending.eviction.for_job.is_none() || claimants(&stored.ledger, run).any(still_waits),
-        })
-    };
-    runs.iter().copied().filter(|&run| is_right(run) == Some(true)).collect()
-}
-
-fn unsignalled<'a>(endings: &'a mut [Ending], runs: &[RunId]) -> impl Iterator<Item = &'a mut Ending> {
-    endings.iter_mut().filter(|ending| ending.grace_from.is_none() && runs.contains(&ending.eviction.run))
-}
-
-/// To be stored before a blow is dealt.
-pub fn before_blow(runs: &[RunId], now: Time, stored: &mut Stored) {
-    for ending in unsignalled(&mut stored.enforcer.endings, runs) {
-        ending.signal_tried_at.get_or_insert(now);
-        note_signal(&mut stored.ledger, &ending.eviction, now);
-    }
-}
-
-/// To be stored once Slurm has accepted it.
-pub fn after_blow(runs: &[RunId], now: Time, stored: &mut Stored) {
-    let mut events = Vec::new();
-    for ending in unsignalled(&mut stored.enforcer.endings, runs) {
-        // `now` is rounded down, and no grace may be short by a part of a second.
-        (ending.grace_from, ending.tries) = (Some(now + 1), 0);
-        note_signal(&mut stored.ledger, &ending.eviction, now);
-        events.push(Happening::Signalled(victim(&ending.eviction)));
-    }
-    events.into_iter().for_each(|what| stored.record(now, what));
-}
-
-fn note_signal(ledger: &mut Ledger, eviction: &Eviction, now: Time) {
-    match ledger.evictions.iter_mut().find(|listed| listed.run == eviction.run) {
-        Some(listed) => listed.signalled_at = Some(now),
-        None => ledger.evictions.push(Eviction { signalled_at: Some(now), ..eviction.clone() }),
-    }
 }

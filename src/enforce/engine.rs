@@ -4,13 +4,15 @@ use std::collections::BTreeSet;
 
 use super::controller::{Blow, Command, Controller, Fault, Sight};
 use super::step::{Duty, Order, View, step};
-use super::{endings, gates};
+use super::{blows, gates, hold};
 use crate::model::{JobId, RunId, Seconds, Stop, Time};
 use crate::problem::{Problem, Result};
 use crate::store::{self, Ending, Event, Happening, Store, Stored};
 
 /// How far a stamp may run ahead of the clock, when a hold is replaced within a second.
 const STAMP_SLACK: Seconds = 2;
+/// `bf_max_time` is sized for a controller that holds its locks meanwhile, and may be a second or two.
+const MIN_PLANNING_TIME: Seconds = 30;
 
 /// Where the state is kept.
 pub trait Journal {
@@ -160,10 +162,9 @@ impl<C: Controller, J: Journal> Engine<C, J> {
             Ok(()) => self.note_success(&command, round)?,
             Err(Fault::NoAnswer(problem)) => return Err(problem),
             Err(Fault::Refused(words)) => {
-                self.journal.write(|stored| {
-                    let hold = stored.enforcer.holds.iter_mut().find(|hold| Some(hold.job) == order.sets_up);
-                    hold.into_iter().for_each(|hold| hold.refusal = Some(words.clone()));
-                })?;
+                if let Some(job) = order.sets_up {
+                    self.journal.write(|stored| hold::refused(job, &words, stored))?;
+                }
                 round.refusals.push(words);
                 return Ok(false);
             }
@@ -177,9 +178,9 @@ impl<C: Controller, J: Journal> Engine<C, J> {
         let jobs = self.controller.jobs()?;
         let now = self.controller.now();
         self.journal.write(|stored| {
-            let runs = endings::confirm(blow, runs, &jobs, stored);
+            let runs = blows::confirm(blow, runs, &jobs, stored);
             if blow != Blow::Revive {
-                endings::before_blow(&runs, now, stored);
+                blows::before_blow(&runs, now, stored);
             }
             runs
         })
@@ -189,7 +190,7 @@ impl<C: Controller, J: Journal> Engine<C, J> {
         let now = self.controller.now();
         match command {
             Command::End(blow, runs) if *blow != Blow::Revive => {
-                record(&mut self.journal, round, |stored| endings::after_blow(runs, now, stored))
+                record(&mut self.journal, round, |stored| blows::after_blow(runs, now, stored))
             }
             Command::Update(address, fields) if fields.dependency.is_some() => {
                 self.journal.write(|stored| gates::rewritten(address, stored))
@@ -198,9 +199,6 @@ impl<C: Controller, J: Journal> Engine<C, J> {
         }
     }
 }
-
-/// `bf_max_time` is sized for a controller that holds its locks meanwhile, and may be a second or two.
-const MIN_PLANNING_TIME: Seconds = 30;
 
 /// Stores an edit, and adds its events to the round's.
 fn record<T>(

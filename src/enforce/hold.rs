@@ -69,6 +69,13 @@ pub fn keep_all(
     footings
 }
 
+/// Keeps Slurm's words, in case the commitment is released for them.
+pub fn refused(job: JobId, words: &str, stored: &mut Stored) {
+    if let Some(hold) = stored.enforcer.holds.iter_mut().find(|hold| hold.job == job) {
+        hold.refusal = Some(words.to_owned());
+    }
+}
+
 /// Whether a reservation belongs to a job's present hold.
 pub fn is_held(stored: &Stored, name: &Name) -> bool {
     let hold = stored.enforcer.hold(name.job);

@@ -2,24 +2,22 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::thread;
 use std::time::Duration;
 
-use super::controller::{Blow, Command, Controller, Fault, Fields, Sight};
-use crate::hostlist;
-use crate::model::{Cluster, Job, Resources, Seconds, Time};
+use super::controller::{Command, Controller, Fault, Sight};
+use crate::model::{Cluster, Component, Job, Resources, Seconds, Time, Topology};
 use crate::problem::{Problem, Result};
 use crate::slurm::client::{Client, CommandError, Failure};
 use crate::slurm::conf::Conf;
 use crate::slurm::snapshot::{self, Query, Reply};
-use crate::slurm::{self, Loaded, Zone, wall_clock};
+use crate::slurm::{self, Loaded, wall_clock};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// How long the configuration, the partitions and the accounting tables are trusted.
 const SLOW_FACTS_LAST: Seconds = 60;
-/// Keeps a command far below the kernel's limit on arguments.
-const JOBS_PER_COMMAND: usize = 1000;
-const FENCE_FLAGS: &str = "Flags=IGNORE_JOBS,OVERLAP";
-const PIN_FLAGS: &str = "Flags=IGNORE_JOBS,OVERLAP,PURGE_COMP=00:01:00,NO_HOLD_JOBS_AFTER_END";
+/// Telling many victims one by one would delay the signal for all of them.
+const COMMANDS_AT_ONCE: usize = 8;
 /// What the commands say when the controller never judged the request.
 const NO_ANSWER: [&str; 7] = [
     "unable to contact",
@@ -89,17 +87,13 @@ impl Slurm {
         let mut loaded = slurm::load_replies(self.conf.clone(), &self.replies, now)?;
         let cluster = &mut loaded.cluster;
         if cluster.jobs_unknown
-            || (cluster.jobs.is_empty() && !self.job_ids(&["--states=all"], "JobID")?.is_empty())
+            || (cluster.jobs.is_empty() && !self.numbers("--states=all", "JobID")?.is_empty())
         {
             return Err(Problem::error("`squeue --json` did not list the jobs"));
         }
         let options = ["DependencyParameters", "SchedulerParameters"].map(|key| self.setting(key));
         if options.iter().flatten().any(|list| list.to_lowercase().contains("kill_invalid_depend")) {
-            cluster
-                .jobs
-                .iter_mut()
-                .flat_map(|job| &mut job.components)
-                .for_each(|it| it.dies_with_dependency = true);
+            components(cluster).for_each(|component| component.dies_with_dependency = true);
         }
         Ok(loaded)
     }
@@ -118,11 +112,29 @@ impl Slurm {
         Ok(())
     }
 
-    /// A column of numbers, which no job's owner can write to.
-    fn job_ids(&self, filter: &[&str], column: &str) -> Result<BTreeSet<u32>> {
-        let output = self.client.run("squeue", &[&["-a", "-h", "-O", column], filter].concat())?;
+    /// The JSON of Slurm 22.05 leaves `--switches` out, so the planner cannot honour it.
+    fn doubt_switch_limits(&self, cluster: &mut Cluster) -> Result<()> {
+        let is_22_05 = self.setting("SLURM_VERSION").is_some_and(|version| version.starts_with("22.05"));
+        if !is_22_05 || !matches!(cluster.topology, Topology::Tree(_)) {
+            return Ok(());
+        }
+        let numbers = self.numbers("--states=PENDING", "JobID,ReqSwitch")?;
+        let limited = BTreeSet::from_iter(numbers.chunks_exact(2).filter(|row| row[1] > 0).map(|row| row[0]));
+        for component in components(cluster).filter(|component| limited.contains(&component.number)) {
+            component.unmodelled.push("--switches on Slurm 22.05".to_owned());
+        }
+        Ok(())
+    }
+
+    /// Columns of numbers, which no job's owner can write text to.
+    fn numbers(&self, filter: &str, columns: &str) -> Result<Vec<u32>> {
+        let output = self.client.run("squeue", &["-a", "-h", filter, "-O", columns])?;
         Ok(String::from_utf8_lossy(&output).split_whitespace().filter_map(|word| word.parse().ok()).collect())
     }
+}
+
+fn components(cluster: &mut Cluster) -> impl Iterator<Item = &mut Component> {
+    cluster.jobs.iter_mut().flat_map(|job| &mut job.components)
 }
 
 impl Controller for Slurm {
@@ -131,7 +143,7 @@ impl Controller for Slurm {
     }
 
     fn pending_hetjobs(&mut self) -> Result<BTreeSet<u32>> {
-        self.job_ids(&["--states=PENDING"], "HetJobID")
+        self.numbers("--states=PENDING", "HetJobID").map(BTreeSet::from_iter)
     }
 
     fn look(&mut self, fresh: bool) -> Result<Sight> {
@@ -147,6 +159,7 @@ impl Controller for Slurm {
         if cluster.partial_view {
             self.recheck_unexplained(&mut cluster, now)?;
         }
+        self.doubt_switch_limits(&mut cluster)?;
         Ok(Sight { cluster, now, zone, replies: self.replies.clone() })
     }
 
@@ -156,16 +169,33 @@ impl Controller for Slurm {
     }
 
     fn execute(&mut self, command: &Command) -> std::result::Result<(), Fault> {
-        let mut outcome = Ok(());
-        for line in command.lines() {
-            match self.client.run(&line[0], &line[1..]).map_err(fault) {
-                Err(Fault::NoAnswer(problem)) => return Err(Fault::NoAnswer(problem)),
-                // One job that has just ended must not spare the others.
-                result => outcome = outcome.and(result.map(drop)),
+        let width = if matches!(command, Command::Together(_)) { COMMANDS_AT_ONCE } else { 1 };
+        let (client, mut outcome) = (self.client, Ok(()));
+        for lines in command.lines().chunks(width) {
+            for result in run_side_by_side(client, lines) {
+                match result.map_err(fault) {
+                    Err(Fault::NoAnswer(problem)) => return Err(Fault::NoAnswer(problem)),
+                    // One job that has just ended must not spare the others.
+                    result => outcome = outcome.and(result.map(drop)),
+                }
             }
         }
         outcome
     }
+}
+
+fn run_side_by_side(
+    client: Client,
+    lines: &[Vec<String>],
+) -> Vec<std::result::Result<Vec<u8>, CommandError>> {
+    thread::scope(|scope| {
+        let running: Vec<_> =
+            lines.iter().map(|line| scope.spawn(move || client.run(&line[0], &line[1..]))).collect();
+        running
+            .into_iter()
+            .map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    })
 }
 
 pub(super) fn fault(error: CommandError) -> Fault {
@@ -175,69 +205,4 @@ pub(super) fn fault(error: CommandError) -> Fault {
         }
         _ => Fault::NoAnswer(error.into()),
     }
-}
-
-impl Command {
-    /// The programs that carry it out, each with its arguments.
-    pub fn lines(&self) -> Vec<Vec<String>> {
-        let named = |name: &str| format!("ReservationName={name}");
-        let on = |nodes: &[String]| format!("Nodes={}", hostlist::fold(nodes.iter().map(String::as_str)));
-        let end_at = |end: &Time| format!("EndTime={}", Zone::Utc.format(*end));
-        let arguments: Vec<String> = match self {
-            Self::CreateFence { name, nodes, end } => {
-                let fixed = ["Users=root".into(), FENCE_FLAGS.into()];
-                [&["create".into(), named(name), on(nodes), start_at(None), end_at(end)][..], &fixed].concat()
-            }
-            Self::CreatePin { name, nodes, user, start, duration } => {
-                let rest =
-                    [format!("Duration={}", (duration + 59) / 60), format!("Users={user}"), PIN_FLAGS.into()];
-                [&["create".into(), named(name), on(nodes), start_at(Some(*start))][..], &rest].concat()
-            }
-            Self::ExtendFence { name, end } => vec!["update".into(), named(name), end_at(end)],
-            Self::MovePin { name, start } => vec!["update".into(), named(name), start_at(*start)],
-            Self::Delete { name } => vec!["delete".into(), named(name)],
-            Self::Update(address, fields) => {
-                ["update".into(), format!("JobId={address}")].into_iter().chain(assignments(fields)).collect()
-            }
-            // The prefix also keeps scontrol from reading the text as an option.
-            Self::Notify(number, text) => {
-                vec!["notify".into(), number.to_string(), format!("hetplan: {text}")]
-            }
-            Self::End(blow, runs) => {
-                let ids: Vec<String> = runs.iter().map(|run| run.job.to_string()).collect();
-                return ids.chunks(JOBS_PER_COMMAND).flat_map(|ids| blow_lines(*blow, ids)).collect();
-            }
-        };
-        vec![line(&["scontrol"], &arguments)]
-    }
-}
-
-fn start_at(start: Option<Time>) -> String {
-    format!("StartTime={}", start.map_or("now".to_owned(), |start| Zone::Utc.format(start)))
-}
-
-fn assignments(fields: &Fields) -> impl Iterator<Item = String> {
-    let texts = [
-        ("ReservationName", &fields.reservation),
-        ("AdminComment", &fields.admin_comment),
-        ("Dependency", &fields.dependency),
-    ];
-    let texts = texts.into_iter().filter_map(|(key, text)| Some(format!("{key}={}", text.as_ref()?)));
-    texts.chain(fields.begin.map(|begin| start_at(Some(begin))))
-}
-
-fn blow_lines(blow: Blow, ids: &[String]) -> Vec<Vec<String>> {
-    match blow {
-        // Never `--full`: that also hits srun, which kills its step at once.
-        Blow::Signal => {
-            vec![line(&["scancel", "--signal=CONT"], ids), line(&["scancel", "--signal=TERM"], ids)]
-        }
-        Blow::Cancel => vec![line(&["scancel"], ids)],
-        Blow::Requeue => vec![line(&["scontrol", "requeue", "Incomplete"], &[ids.join(",")])],
-        Blow::Revive => vec![line(&["scontrol", "requeue"], &[ids.join(",")])],
-    }
-}
-
-fn line(fixed: &[&str], rest: &[String]) -> Vec<String> {
-    fixed.iter().map(|&word| word.to_owned()).chain(rest.iter().cloned()).collect()
 }

@@ -4,6 +4,7 @@
 //! do. [`Engine`] runs it against a [`Controller`], and [`Watch`] says when.
 
 mod archive;
+mod blows;
 mod config;
 mod controller;
 mod decide;
@@ -15,6 +16,7 @@ mod footprint;
 mod gates;
 pub mod health;
 mod hold;
+mod lines;
 mod live;
 pub mod operator;
 mod rights;

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use super::controller::Command;
 use super::footprint::Footprint;
 use super::hold::Footing;
-use super::{Config, decide, endings, gates, hold, sweep};
+use super::{Config, blows, decide, endings, gates, hold, sweep};
 use crate::model::{Cluster, Job, JobId, Time};
 use crate::planner::Budget;
 use crate::slurm::Zone;
@@ -93,7 +93,7 @@ pub fn step(view: &View, duty: Duty, stored: &mut Stored, budget: Budget) -> Ste
     let mut commands = endings::follow(view, stored);
     let gating = gates::keep_all(view, stored);
     commands.extend(gating.commands);
-    commands.extend(endings::advance(view, &footings, &gating.exposed, stored));
+    commands.extend(blows::order(view, &footings, &gating.exposed, stored));
     commands.extend(sweep::delete_reservations(view, stored, &footings, leftovers));
     orders.extend(commands.into_iter().map(Order::from));
     Step { orders, notices: verdict.notices }

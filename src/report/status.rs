@@ -181,7 +181,9 @@ impl Status {
     }
 
     fn write_overview(&self, out: &mut impl Write, colour: Colour) -> io::Result<()> {
-        self.enforcer.iter().try_for_each(|sentence| writeln!(out, "{}", safe(sentence)))?;
+        if let Some(sentence) = &self.enforcer {
+            writeln!(out, "{}", safe(sentence))?;
+        }
         if self.paused {
             writeln!(out, "{}", colour.paint(NOTICE, "New commitments are paused until `hetplan resume`."))?;
         }

@@ -60,7 +60,7 @@ pub struct Ending {
     pub eviction: Eviction,
     /// Its output may have been sent the message.
     pub told: bool,
-    /// From when it may have had the signal.
+    /// From when it may have had the signal. The last try is `Eviction::signalled_at`.
     pub signal_tried_at: Option<Time>,
     /// By when it has surely had the signal. Its grace counts from here.
     pub grace_from: Option<Time>,

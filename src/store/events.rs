@@ -156,7 +156,7 @@ pub(super) fn read(path: &Path) -> io::Result<History> {
 }
 
 pub(super) fn append(path: &Path, events: &[Event]) -> io::Result<()> {
-    let mut file = File::options().create(true).read(true).append(true).open(path)?;
+    let mut file = super::file::open(path, 0o666)?;
     let mut last = [b'\n'];
     if let Some(end) = file.metadata()?.len().checked_sub(1) {
         file.read_exact_at(&mut last, end)?;

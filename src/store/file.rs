@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
 use std::path::Path;
 
 use serde::Deserialize;
@@ -84,7 +85,7 @@ pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     let mut draft = path.as_os_str().to_owned();
     draft.push(".new");
     let _ = fs::remove_file(&draft);
-    let written = File::create_new(&draft).and_then(|mut file| {
+    let written = create(Path::new(&draft), 0o666).and_then(|mut file| {
         file.write_all(content)?;
         file.sync_all()
     });
@@ -92,6 +93,28 @@ pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
         let _ = fs::remove_file(&draft);
         return Err(error);
     }
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
-    File::open(folder.unwrap_or(Path::new(".")))?.sync_all()
+    File::open(folder_of(path))?.sync_all()
+}
+
+/// Opens a file for reading and appending, and creates it with `mode` if need be.
+pub fn open(path: &Path, mode: u32) -> io::Result<File> {
+    match create(path, mode) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+            File::options().read(true).append(true).open(path)
+        }
+        created => created,
+    }
+}
+
+/// What root makes goes to the folder's owner, or `sudo hetplan pause` would lock the service out.
+fn create(path: &Path, mode: u32) -> io::Result<File> {
+    let file = File::options().read(true).append(true).create_new(true).mode(mode).open(path)?;
+    let folder = fs::metadata(folder_of(path))?;
+    // Nobody else may give a file away.
+    let _ = fchown(&file, Some(folder.uid()), Some(folder.gid()));
+    Ok(file)
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }

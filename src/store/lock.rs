@@ -2,7 +2,6 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::ErrorKind;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::Duration;
 
@@ -59,6 +58,5 @@ fn open(folder: &Path, name: &str) -> Result<File> {
     fs::create_dir_all(folder).map_err(|error| Problem::io("create", folder, &error).cure(cure))?;
     let path = folder.join(name);
     // Whoever can open a file can lock it, and so stall the enforcer.
-    let opened = File::options().create(true).append(true).mode(0o600).open(&path);
-    opened.map_err(|error| Problem::io("open", &path, &error).cure(cure))
+    super::file::open(&path, 0o600).map_err(|error| Problem::io("open", &path, &error).cure(cure))
 }

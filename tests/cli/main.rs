@@ -8,6 +8,7 @@ mod conventions;
 mod examples;
 mod explain;
 mod install;
+mod operating;
 mod picture;
 mod plan;
 mod scenario;

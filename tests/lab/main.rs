@@ -4,6 +4,7 @@
 //!     cargo test --test lab -- --ignored --test-threads 8
 
 mod differential;
+mod enforce;
 mod examples;
 mod harness;
 mod harness_tests;

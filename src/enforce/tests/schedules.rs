@@ -163,7 +163,7 @@ fn play(scene: &Scene, mishaps: &[(usize, Mishap)]) -> usize {
         check_victims(scene, &site);
     }
     match scene.upset {
-        Upset::None | Upset::SecondHetjob | Upset::SlurmPreemptsFirst | Upset::OwnerIntrudes if !was_away => {
+        Upset::None | Upset::SecondHetjob | Upset::SlurmPreemptsFirst if !was_away => {
             assert!(site.slurm.job(HETJOB).all_are(JobState::Running), "{:#?}", site.stored.unlogged);
             assert_eq!(site.events("committed").len(), site.events("started").len());
             assert!(site.events("repaired").is_empty());

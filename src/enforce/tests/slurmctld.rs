@@ -214,6 +214,9 @@ impl Slurmctld {
             }
             Command::Update(address, fields) => self.update(address, fields),
             Command::Notify(..) => Ok(()),
+            Command::Together(commands) => {
+                commands.iter().map(|it| self.execute(it)).fold(Ok(()), Reply::and)
+            }
             Command::End(blow, runs) => {
                 runs.iter().map(|run| self.strike(*blow, run.job)).fold(Ok(()), Reply::and)
             }

@@ -169,6 +169,7 @@ impl Site {
             Command::ExtendFence { name, .. } | Command::MovePin { name, .. } | Command::Delete { name } => {
                 assert!(Name::parse(name).is_some(), "{name} is not ours");
             }
+            Command::Together(commands) => commands.iter().for_each(|command| self.check(command)),
             Command::Update(..) | Command::Notify(..) => {}
         }
     }
@@ -274,10 +275,9 @@ impl Journal for Link {
     }
 
     fn write<T>(&mut self, edit: impl FnOnce(&mut Stored) -> T) -> Result<T> {
-        self.call(|site| site.stored.clone()).and_then(|mut stored| {
-            let result = edit(&mut stored);
-            self.call(|site| site.stored = stored).map(|()| result)
-        })
+        let mut stored = self.read()?;
+        let result = edit(&mut stored);
+        self.call(|site| site.stored = stored).map(|()| result)
     }
 }
 

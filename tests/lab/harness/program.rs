@@ -55,10 +55,14 @@ impl Enforcer {
         String::from_utf8_lossy(&fs::read(&self.log).unwrap()).into_owned()
     }
 
+    pub fn signal(&self, name: &str) {
+        succeed(Command::new("kill").args(["-s", name, &self.child.id().to_string()]));
+    }
+
     /// Sends SIGTERM and expects a clean exit.
     pub fn stop(mut self) {
         assert!(self.child.try_wait().unwrap().is_none(), "hetplan run ended by itself");
-        succeed(Command::new("kill").arg(self.child.id().to_string()));
+        self.signal("TERM");
         let status = await_some("hetplan run ends", || self.child.try_wait().unwrap());
         assert!(status.success(), "hetplan run: {status}");
     }

@@ -1,8 +1,8 @@
 //! `hetplan run` and the operator's commands beside a real slurmctld, judged by Slurm's own records.
 
 mod commitments;
-mod failures;
+pub mod failures;
 mod operator;
 mod races;
-mod stage;
+pub mod stage;
 mod victims;

@@ -1,0 +1,77 @@
+//! Each command as the arguments of Slurm's own programs.
+
+use super::controller::{Blow, Command, Fields};
+use crate::hostlist;
+use crate::model::Time;
+use crate::slurm::Zone;
+
+/// Keeps a command far below the kernel's limit on arguments.
+const JOBS_PER_COMMAND: usize = 1000;
+const FENCE_FLAGS: &str = "Flags=IGNORE_JOBS,OVERLAP";
+const PIN_FLAGS: &str = "Flags=IGNORE_JOBS,OVERLAP,PURGE_COMP=00:01:00,NO_HOLD_JOBS_AFTER_END";
+
+impl Command {
+    /// The programs that carry it out, each with its arguments.
+    pub fn lines(&self) -> Vec<Vec<String>> {
+        let named = |name: &str| format!("ReservationName={name}");
+        let on = |nodes: &[String]| format!("Nodes={}", hostlist::fold(nodes.iter().map(String::as_str)));
+        let end_at = |end: &Time| format!("EndTime={}", Zone::Utc.format(*end));
+        let arguments: Vec<String> = match self {
+            Self::CreateFence { name, nodes, end } => {
+                let fixed = ["Users=root".into(), FENCE_FLAGS.into()];
+                [&["create".into(), named(name), on(nodes), start_at(None), end_at(end)][..], &fixed].concat()
+            }
+            Self::CreatePin { name, nodes, user, start, duration } => {
+                let rest =
+                    [format!("Duration={}", (duration + 59) / 60), format!("Users={user}"), PIN_FLAGS.into()];
+                [&["create".into(), named(name), on(nodes), start_at(Some(*start))][..], &rest].concat()
+            }
+            Self::ExtendFence { name, end } => vec!["update".into(), named(name), end_at(end)],
+            Self::MovePin { name, start } => vec!["update".into(), named(name), start_at(*start)],
+            Self::Delete { name } => vec!["delete".into(), named(name)],
+            Self::Update(address, fields) => {
+                ["update".into(), format!("JobId={address}")].into_iter().chain(assignments(fields)).collect()
+            }
+            // The prefix also keeps scontrol from reading the text as an option.
+            Self::Notify(number, text) => {
+                vec!["notify".into(), number.to_string(), format!("hetplan: {text}")]
+            }
+            Self::Together(commands) => return commands.iter().flat_map(Self::lines).collect(),
+            Self::End(blow, runs) => {
+                let ids: Vec<String> = runs.iter().map(|run| run.job.to_string()).collect();
+                return ids.chunks(JOBS_PER_COMMAND).flat_map(|ids| blow_lines(*blow, ids)).collect();
+            }
+        };
+        vec![line(&["scontrol"], &arguments)]
+    }
+}
+
+fn start_at(start: Option<Time>) -> String {
+    format!("StartTime={}", start.map_or("now".to_owned(), |start| Zone::Utc.format(start)))
+}
+
+fn assignments(fields: &Fields) -> impl Iterator<Item = String> {
+    let texts = [
+        ("ReservationName", &fields.reservation),
+        ("AdminComment", &fields.admin_comment),
+        ("Dependency", &fields.dependency),
+    ];
+    let texts = texts.into_iter().filter_map(|(key, text)| Some(format!("{key}={}", text.as_ref()?)));
+    texts.chain(fields.begin.map(|begin| start_at(Some(begin))))
+}
+
+fn blow_lines(blow: Blow, ids: &[String]) -> Vec<Vec<String>> {
+    match blow {
+        // Never `--full`: that also hits srun, which kills its step at once.
+        Blow::Signal => {
+            vec![line(&["scancel", "--signal=CONT"], ids), line(&["scancel", "--signal=TERM"], ids)]
+        }
+        Blow::Cancel => vec![line(&["scancel"], ids)],
+        Blow::Requeue => vec![line(&["scontrol", "requeue", "Incomplete"], &[ids.join(",")])],
+        Blow::Revive => vec![line(&["scontrol", "requeue"], &[ids.join(",")])],
+    }
+}
+
+fn line(fixed: &[&str], rest: &[String]) -> Vec<String> {
+    fixed.iter().map(|&word| word.to_owned()).chain(rest.iter().cloned()).collect()
+}

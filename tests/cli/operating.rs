@@ -1,0 +1,135 @@
+//! `run` and the operator's commands, as far as they go without a controller.
+
+use std::fs;
+
+use tempfile::TempDir;
+
+use crate::support::{Ran, Run, hetplan, project};
+
+const CONF: &str = "ClusterName=lab\nNodeName=n1\nPartitionName=cpu Nodes=n1\n";
+
+/// A folder with a slurm.conf, and a hetplan.conf that puts the store in `state`.
+struct Site(TempDir);
+
+impl Site {
+    fn new(own_keys: &str) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let state = folder.path().join("state");
+        fs::write(folder.path().join("slurm.conf"), CONF).unwrap();
+        fs::write(folder.path().join("hetplan.conf"), format!("{own_keys}\nStateDir={}\n", state.display()))
+            .unwrap();
+        Self(folder)
+    }
+
+    /// With a store of `run` that holds one of everything, from January 1970.
+    fn with_history() -> Self {
+        let site = Self::new("");
+        fs::create_dir(site.0.path().join("state")).unwrap();
+        for name in ["state.json", "events.jsonl"] {
+            fs::copy(project("src/store/format-1").join(name), site.0.path().join("state").join(name))
+                .unwrap();
+        }
+        site
+    }
+
+    fn ask(&self, line: &str) -> Ran {
+        let mut command = hetplan(line.split(' '));
+        command.current_dir(self.0.path()).env("SLURM_CONF", "slurm.conf");
+        command.env("USER", "root").env("SUDO_USER", "user1").run()
+    }
+}
+
+#[test]
+fn run_refuses_to_start_without_what_it_needs() {
+    for (own_keys, options, cause) in [
+        ("", "", "until it has a scope"),
+        ("bf_hetjob_sticky_preempt_timeout=0", " --partitions ALL", "turns stickiness off"),
+        ("MaxEvictedJobPerPlan=1", " --partitions ALL", "did you mean MaxEvictedJobsPerPlan?"),
+        ("Partitions=cpu", "", "not on PATH"),
+    ] {
+        let stderr = Site::new(own_keys).ask(&format!("run{options}")).failure(1);
+        assert!(stderr.contains(cause), "{stderr}");
+    }
+    Site::new("").ask("run --interval 0").failure(2);
+}
+
+#[test]
+fn a_dry_run_makes_no_store() {
+    let site = Site::new("Partitions=ALL");
+    site.ask("run --dry-run").failure(1);
+    assert!(!site.0.path().join("state").exists());
+}
+
+#[test]
+fn check_judges_the_keys_of_run() {
+    let ran = Site::new("Interval=soon").ask("check");
+    assert!(ran.status == 1 && ran.stdout.contains("hetplan.conf:1"), "{ran}");
+}
+
+#[test]
+fn a_pause_is_stored_and_logged_with_the_person_behind_sudo() {
+    let site = Site::new("");
+    assert!(site.ask("pause").success().contains("are paused"));
+    assert!(site.ask("pause").success().contains("already paused"));
+    assert_eq!(site.ask("status --json").json()["paused"], true);
+    site.ask("resume").success();
+    assert_eq!(site.ask("status --json").json()["paused"], false);
+    let log = fs::read_to_string(site.0.path().join("state/events.jsonl")).unwrap();
+    assert_eq!(log.lines().filter(|line| line.contains(r#""by":"user1""#)).count(), 2, "{log}");
+}
+
+#[test]
+fn status_shows_each_commitment_and_the_hours_lost() {
+    insta::assert_snapshot!(Site::with_history().ask("status --since 1970-01-01").success());
+}
+
+#[test]
+fn status_tells_a_victim_who_preempted_it_by_any_of_its_ids() {
+    let site = Site::with_history();
+    let story = site.ask("status 55_3").success();
+    insta::assert_snapshot!(story);
+    assert_eq!([site.ask("status 58").success(), site.ask("status 55").success()], [story.clone(), story]);
+    assert!(site.ask("status 55_4").success().contains("neither committed nor evicted"));
+}
+
+#[test]
+fn evictions_are_listed_by_user_and_date() {
+    let site = Site::with_history();
+    let lost = |options: &str| site.ask(&format!("status --json {options}")).json()["lost"].clone();
+    assert_eq!(lost("--since 1970-01-01 --user user2")[0]["gpu_hours"], 8.0);
+    assert!(lost("--since 1970-01-01 --user user1")[0].is_null() && lost("--since 1970-01-02")[0].is_null());
+    site.ask("status --since yesterday-ish").failure(2);
+}
+
+#[test]
+fn a_check_names_each_fault() {
+    let ran = Site::with_history().ask("status --check");
+    assert_eq!(ran.status, 1);
+    for fault in ["not running", "hetjob 101 is overdue", "cannot look for orphan fences"] {
+        assert!(ran.stdout.contains(fault), "{ran}");
+    }
+}
+
+#[test]
+fn a_release_is_stored_even_while_the_controller_is_away() {
+    let site = Site::with_history();
+    let ran = site.ask("release 101");
+    assert!(ran.stdout.contains("Job 55_3 is already signalled, and is requeued"), "{ran}");
+    assert!(ran.failure(1).contains("give this command again"));
+    let status = site.ask("status --json").json();
+    assert!(status["commitments"][0].is_null() && status["resting"][0]["id"] == "101");
+    assert!(site.ask("resume 101").success().contains("may commit again"));
+    assert!(site.ask("status --json").json()["resting"][0].is_null());
+    site.ask("release").failure(2);
+}
+
+#[test]
+fn a_damaged_store_is_refused_and_kept() {
+    let site = Site::with_history();
+    let path = site.0.path().join("state/state.json");
+    fs::write(&path, "{\"format\":1,").unwrap();
+    for command in ["status", "pause", "resume", "release --all", "run --partitions ALL"] {
+        assert!(site.ask(command).failure(1).contains("the store is damaged"), "{command}");
+    }
+    assert_eq!(fs::read_to_string(path).unwrap(), "{\"format\":1,");
+}
