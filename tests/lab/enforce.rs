@@ -121,3 +121,20 @@ fn a_hetjob_without_a_time_limit_gets_its_own_reservation_back() {
     assert!(stage.records(hetjob.id).iter().all(|record| &record["Reservation"] == "site"));
     enforcer.stop();
 }
+
+#[test]
+#[ignore = "needs Slurm and root"]
+fn a_switch_limit_that_the_json_hides_evicts_nobody() {
+    let tree = with_lua()
+        .conf("TopologyPlugin=topology/tree")
+        .file("topology.conf", "SwitchName=s0 Nodes=cpu1,gpu1");
+    let stage = Stage::of(tree.with("SCHED", "bf_interval=3600"), 1);
+    let victims = stage.fill();
+    let enforcer = stage.enforcer("");
+    stage.hetjob(&format!("--switches=1 {HETJOB}"));
+    await_true("the doubt is named", || enforcer.log().contains("--switches on Slurm 22.05 is not modelled"));
+    assert_eq!(stage.signalled(&victims), [0; 0]);
+    stage.hetjob(HETJOB);
+    stage.await_signalled(&victims, 2);
+    enforcer.stop();
+}
