@@ -21,6 +21,7 @@ mod run;
 mod snapshot;
 mod status;
 mod what_if;
+mod simulate;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -69,6 +70,8 @@ enum Command {
     Man(man::Arguments),
     /// Save the live cluster to a folder, to plan it later or elsewhere
     Snapshot(snapshot::Arguments),
+    /// Replay a trace or a snapshot under several policies, and compare them
+    Simulate(Box<simulate::Arguments>),
     /// Write a completion script for a shell
     Completions(completions::Arguments),
 }
@@ -88,6 +91,7 @@ impl Command {
             Self::Example(arguments) => example::run(arguments, out),
             Self::Man(arguments) => man::run(arguments, out),
             Self::Snapshot(arguments) => snapshot::run(arguments, out),
+            Self::Simulate(arguments) => simulate::run(*arguments, out),
             Self::Completions(arguments) => completions::run(arguments, out),
         }
     }

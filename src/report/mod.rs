@@ -7,6 +7,7 @@ pub mod metrics;
 pub mod names;
 pub mod plan;
 pub mod problem;
+pub mod simulation;
 pub mod status;
 pub mod text;
 pub mod what_if;

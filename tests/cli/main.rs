@@ -12,6 +12,7 @@ mod operating;
 mod picture;
 mod plan;
 mod scenario;
+mod simulate;
 mod snapshot;
 mod support;
 mod what_if;

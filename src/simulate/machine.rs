@@ -1,0 +1,144 @@
+//! The cluster to replay on, where a conf or a snapshot does not say all of it.
+
+use std::collections::BTreeMap;
+
+use super::workload::{MachineSize, Name, Workload};
+use crate::hostlist;
+use crate::model::{
+    Cluster, CpuUnit, Gres, Node, NodeSet, NodeState, Partition, PreemptRule, Resources, Time,
+};
+use crate::problem::{Problem, Result};
+
+/// The one partition of a machine whose jobs name none.
+const ONLY_PARTITION: &str = "all";
+/// A trace does not show how much memory a node has, so it never runs out.
+const AMPLE_MEMORY_MB: u64 = 1 << 40;
+
+/// Leaves the nodes and the rules of a snapshot, but nothing that held only at its moment.
+pub fn empty(cluster: &mut Cluster) {
+    cluster.jobs.clear();
+    cluster.reservations.clear();
+    cluster.partial_view = false;
+    for node in &mut cluster.nodes {
+        node.state = NodeState::default();
+        node.unexplained = Resources::default();
+    }
+}
+
+/// The partition of a job that names none.
+pub fn default_partition(cluster: &Cluster) -> &str {
+    let marked = cluster.partitions.iter().find(|partition| partition.is_default);
+    marked.or(cluster.partitions.first()).map_or("", |partition| &partition.name)
+}
+
+/// Gives a cluster without nodes those that the trace shows, and says which they are.
+pub fn infer(cluster: &mut Cluster, workload: &Workload) -> Result<String> {
+    cluster.settings.consumable.unit = CpuUnit::Cpu;
+    cluster.settings.consumable.memory = false;
+    match workload.size {
+        Some(size) => from_size(cluster, size),
+        None => from_node_lists(cluster, workload),
+    }
+}
+
+/// Puts all CPUs in one node, so that a reservation holds a number of them and not certain ones.
+pub fn pool(cluster: &mut Cluster) {
+    let cpus = cluster.nodes.iter().map(|node| node.capacity.cpus).sum();
+    cluster.nodes = vec![node("pool".into(), cpus, 0)];
+    cluster.partitions = vec![partition(ONLY_PARTITION, NodeSet::from([0]))];
+}
+
+/// What would make a replay mislead, one sentence each.
+pub fn doubts(cluster: &Cluster, workload: &Workload) -> Vec<String> {
+    let mut doubts = Vec::new();
+    if cluster.settings.preemption.rule == PreemptRule::Qos
+        && cluster.qos.is_empty()
+        && workload.present.is_empty()
+    {
+        doubts.push(
+            "There is no QOS table, so nobody is preempted. Give `sacctmgr -P show qos` with --snapshot."
+                .into(),
+        );
+    }
+    if !cluster.settings.unmodelled.is_empty() {
+        doubts.push(format!(
+            "Nobody is preempted, because this is not modelled: {}.",
+            cluster.settings.unmodelled.join(", ")
+        ));
+    }
+    doubts
+}
+
+fn from_size(cluster: &mut Cluster, MachineSize { processors, nodes }: MachineSize) -> Result<String> {
+    let count = nodes.filter(|&nodes| processors.is_multiple_of(nodes)).unwrap_or(processors);
+    if u64::from(count) > hostlist::MAX_HOSTS {
+        let cause = format!("the header gives {count} nodes, which is more than {}", hostlist::MAX_HOSTS);
+        return Err(Problem::error(cause).cure("give a MaxNodes that divides MaxProcs"));
+    }
+    cluster.nodes = (1..=count).map(|number| node(format!("n{number}"), processors / count, 0)).collect();
+    cluster.partitions = vec![partition(ONLY_PARTITION, (0..count).collect())];
+    Ok(format!("The machine is the header's: {processors} processors on {count} nodes."))
+}
+
+/// A change in the CPUs and GPUs that are in use on a node.
+type Change = (Time, i64, i64);
+
+/// Each node is as large as the most that ran on it at once, and is in the partitions that used it.
+fn from_node_lists(cluster: &mut Cluster, workload: &Workload) -> Result<String> {
+    let mut seen: BTreeMap<String, (Vec<Change>, Vec<&Name>)> = BTreeMap::new();
+    for record in &workload.records {
+        for part in &record.parts {
+            let Some(Ok(names)) = part.recorded_nodes.as_deref().map(hostlist::expand) else { continue };
+            let each = |all: u32| i64::from(all.div_ceil(names.len().max(1) as u32));
+            let (cpus, gpus) = (each(part.shape.cpus), each(part.shape.gpus));
+            let start = record.recorded_start.unwrap_or(record.arrival);
+            for name in names {
+                let (changes, partitions) = seen.entry(name).or_default();
+                changes.extend([(start, cpus, gpus), (start + record.run_time, -cpus, -gpus)]);
+                if !partitions.contains(&&part.shape.partitions) {
+                    partitions.push(&part.shape.partitions);
+                }
+            }
+        }
+    }
+    if seen.is_empty() {
+        return Err(Problem::error(
+            "the trace shows no machine: it has no NodeList column or MaxProcs header",
+        )
+        .cure("give the cluster with -f or --snapshot"));
+    }
+    let mut members: BTreeMap<&str, NodeSet> = BTreeMap::new();
+    for (id, (name, (changes, partitions))) in seen.into_iter().enumerate() {
+        let (cpus, gpus) = peak(changes);
+        cluster.nodes.push(node(name, cpus.try_into().unwrap_or(u32::MAX), gpus as u64));
+        for name in partitions.into_iter().flat_map(|list| list.split(',')) {
+            members.entry(if name.is_empty() { ONLY_PARTITION } else { name }).or_default().insert(id as u32);
+        }
+    }
+    cluster.partitions = members.into_iter().map(|(name, nodes)| partition(name, nodes)).collect();
+    Ok(format!(
+        "The machine is inferred from the nodes that jobs ran on ({}), each as large as its busiest moment, \
+         with no limit on memory. Give the real one with -f or --snapshot.",
+        cluster.nodes.len()
+    ))
+}
+
+fn peak(mut changes: Vec<Change>) -> (i64, i64) {
+    changes.sort_unstable();
+    let (mut used, mut most) = ((0, 0), (0, 0));
+    for (_, cpus, gpus) in changes {
+        used = (used.0 + cpus, used.1 + gpus);
+        most = (most.0.max(used.0), most.1.max(used.1));
+    }
+    most
+}
+
+fn node(name: String, cpus: u32, gpus: u64) -> Node {
+    let gres = (gpus > 0).then(|| Gres { name: "gpu".into(), kind: None, count: gpus });
+    let capacity = Resources { cpus, memory_mb: AMPLE_MEMORY_MB, gres: gres.into_iter().collect() };
+    Node { name, capacity, ..Node::default() }
+}
+
+fn partition(name: &str, nodes: NodeSet) -> Partition {
+    Partition { name: name.into(), nodes, is_default: name == ONLY_PARTITION, ..Partition::default() }
+}

@@ -1,0 +1,76 @@
+//! `easy` and `conservative` against plain versions that skip no cycle and leave out no job.
+
+use fastrand::Rng;
+
+use super::*;
+use crate::simulate::machine;
+use crate::simulate::workload::MachineSize;
+
+const CPUS: u32 = 16;
+
+fn random_workload(rng: &mut Rng) -> Workload {
+    let one = |_| {
+        let limit = rng.i64(1..200);
+        let shape = Shape { cpus: rng.u32(1..=CPUS).min(rng.u32(1..=CPUS)), ..Shape::default() };
+        Record { run_time: rng.i64(1..=limit), ..job(rng.i64(0..100) * 10, "normal", limit, &[shape]) }
+    };
+    let size = Some(MachineSize { processors: CPUS, nodes: None });
+    Workload { size, ..workload((0..60).map(one).collect()) }
+}
+
+/// At every event, gives the first `reservations` jobs that must wait the earliest start that they fit.
+fn plain(jobs: &[Record], reservations: usize) -> Vec<Option<Seconds>> {
+    let mut started: Vec<Option<Time>> = vec![None; jobs.len()];
+    let mut now = START;
+    while started.contains(&None) {
+        let booking = |job: &Record, start: Time| (start, start + job.time_limit.unwrap(), job.cpus());
+        let runs = jobs.iter().zip(&started).filter_map(|(job, start)| Some((job, (*start)?)));
+        let mut booked: Vec<_> = runs
+            .filter(|(job, start)| start + job.run_time > now)
+            .map(|(job, start)| booking(job, start))
+            .collect();
+        let mut left = reservations;
+        for (job, started) in
+            jobs.iter().zip(&mut started).filter(|(job, start)| job.arrival <= now && start.is_none())
+        {
+            let used = |at: Time| {
+                booked
+                    .iter()
+                    .filter(|(from, to, _)| (*from..*to).contains(&at))
+                    .map(|each| each.2)
+                    .sum::<u64>()
+            };
+            let fits = |&start: &Time| {
+                let (_, end, cpus) = booking(job, start);
+                let edges = booked.iter().map(|each| each.0).filter(|edge| (start..end).contains(edge));
+                edges.chain([start]).all(|at| used(at) + cpus <= CPUS.into())
+            };
+            let start = booked.iter().map(|each| each.1).chain([now]).filter(fits).min().unwrap();
+            if start == now {
+                *started = Some(now);
+            } else if left > 0 {
+                left -= 1;
+            } else {
+                continue;
+            }
+            booked.push(booking(job, start));
+        }
+        let ends = jobs.iter().zip(&started).filter_map(|(job, start)| Some((*start)? + job.run_time));
+        now = jobs.iter().map(|job| job.arrival).chain(ends).filter(|&event| event > now).min().unwrap();
+    }
+    started.into_iter().map(|start| Some(start? - START)).collect()
+}
+
+#[test]
+fn both_give_the_schedule_of_the_plain_algorithm() {
+    for seed in 0..15 {
+        let workload = random_workload(&mut Rng::with_seed(seed));
+        let mut cluster = Cluster::default();
+        machine::infer(&mut cluster, &workload).unwrap();
+        let conditions = Conditions { poolable: true, ..conditions(seed, 5) };
+        for (policy, reservations) in [(Policy::Easy, 1), (Policy::Conservative, usize::MAX)] {
+            let history = replay(policy, &cluster, &workload, &conditions);
+            assert_eq!(starts(&history), plain(&workload.records, reservations), "{policy:?}, seed {seed}");
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! Reads a trace, which is recognised by its content: SWF or `sacct -P`, gzipped or not.
+
+mod lines;
+mod sacct;
+mod swf;
+#[cfg(test)]
+mod tests;
+
+use std::io::Read;
+
+use super::workload::{MAX_JOBS, Workload};
+use crate::problem::{Problem, Result};
+use crate::slurm::Zone;
+use lines::{Line, Lines};
+
+/// A prompt or a title may take this many lines above the trace.
+const MAX_PREAMBLE: usize = 50;
+
+/// `columns` names those of an sacct dump that has no header, with commas between them.
+pub fn read(input: impl Read, name: &str, columns: Option<&str>, zone: &Zone) -> Result<Workload> {
+    let mut workload = read_records(input, columns, zone).map_err(|problem| problem.in_file(name))?;
+    workload.records.sort_by_key(|record| record.arrival);
+    workload.start = workload.records.first().map_or(0, |first| first.arrival);
+    workload.require_jobs().map_err(|problem| problem.in_file(name))?;
+    Ok(workload)
+}
+
+fn read_records(input: impl Read, columns: Option<&str>, zone: &Zone) -> Result<Workload> {
+    let mut lines = Lines::new(input)?;
+    if let Some(columns) = columns {
+        return sacct::read(&mut lines, sacct::Header::named(columns)?, zone);
+    }
+    let mut has_bars = false;
+    for _ in 0..MAX_PREAMBLE {
+        let Some(Line { number, text }) = lines.next()? else { break };
+        if let Some(header) = sacct::Header::recognise(&text) {
+            return sacct::read(&mut lines, header.map_err(|problem| problem.at_line(number))?, zone);
+        }
+        if swf::recognises(&text) {
+            lines.put_back();
+            return swf::read(&mut lines);
+        }
+        has_bars |= text.matches('|').count() > 2;
+    }
+    Err(match has_bars {
+        true => Problem::error("this dump has no header line, so no column is known to be Submit")
+            .cure("name its columns with --columns, as they were given to sacct --format"),
+        false => Problem::error("this is neither an SWF log nor the output of sacct -P").cure(sacct::COMMAND),
+    })
+}
+
+fn check_count(jobs: usize) -> Result<()> {
+    match jobs > MAX_JOBS {
+        true => {
+            Err(Problem::error(format!("there are more than {MAX_JOBS} jobs"))
+                .cure("replay a shorter period"))
+        }
+        false => Ok(()),
+    }
+}

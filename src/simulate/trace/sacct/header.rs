@@ -1,0 +1,231 @@
+//! Which column of a dump is which, and how a row is cut into them.
+
+use rustc_hash::FxHashSet;
+
+use super::COMMAND;
+use crate::problem::{Problem, Result};
+use crate::slurm::units;
+
+/// A row with more stray delimiters than this is not put together again.
+const MAX_STRAYS: usize = 64;
+const MAX_COLUMNS: usize = 500;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Column {
+    JobId,
+    JobIdRaw,
+    Cluster,
+    Submit,
+    Eligible,
+    Start,
+    End,
+    Elapsed,
+    ElapsedRaw,
+    Limit,
+    LimitRaw,
+    State,
+    Partition,
+    Qos,
+    Account,
+    User,
+    Nodes,
+    RequestedNodes,
+    Cpus,
+    RequestedCpus,
+    AllocatedTres,
+    RequestedTres,
+    AllocatedGres,
+    RequestedMemory,
+    NodeList,
+    /// Users write it, and sacct does not escape a delimiter in it.
+    FreeText,
+    Other,
+}
+
+use Column::*;
+
+const NAMES: [(Column, &[&str]); FreeText as usize + 1] = [
+    (JobId, &["jobid"]),
+    (JobIdRaw, &["jobidraw"]),
+    (Cluster, &["cluster"]),
+    (Submit, &["submit"]),
+    (Eligible, &["eligible"]),
+    (Start, &["start"]),
+    (End, &["end"]),
+    (Elapsed, &["elapsed"]),
+    (ElapsedRaw, &["elapsedraw"]),
+    (Limit, &["timelimit"]),
+    (LimitRaw, &["timelimitraw"]),
+    (State, &["state"]),
+    (Partition, &["partition"]),
+    (Qos, &["qos"]),
+    (Account, &["account"]),
+    (User, &["user"]),
+    (Nodes, &["nnodes", "allocnodes"]),
+    (RequestedNodes, &["reqnodes"]),
+    (Cpus, &["ncpus", "alloccpus"]),
+    (RequestedCpus, &["reqcpus"]),
+    (AllocatedTres, &["alloctres"]),
+    (RequestedTres, &["reqtres"]),
+    (AllocatedGres, &["allocgres", "reqgres"]),
+    (RequestedMemory, &["reqmem"]),
+    (NodeList, &["nodelist"]),
+    (
+        FreeText,
+        &[
+            "jobname",
+            "constraints",
+            "comment",
+            "admincomment",
+            "systemcomment",
+            "extra",
+            "submitline",
+            "workdir",
+        ],
+    ),
+];
+
+impl Column {
+    /// A name may carry a width, as in `JobName%30`.
+    fn named(name: &str) -> Self {
+        let name = name.split('%').next().unwrap_or(name).trim().to_ascii_lowercase();
+        NAMES.iter().find(|(_, names)| names.contains(&name.as_str())).map_or(Other, |&(column, _)| column)
+    }
+
+    /// A rough test, enough to tell this column's values from its neighbours'.
+    fn could_hold(self, text: &str) -> bool {
+        let is_time = || text.starts_with(|c: char| c.is_ascii_digit()) && text.len() >= 10;
+        let is_length = || text.contains(':') && units::duration(text).is_ok();
+        match self {
+            Submit => is_time(),
+            Eligible | Start | End => is_time() || matches!(text, "Unknown" | "None"),
+            Elapsed => is_length(),
+            JobId | JobIdRaw => text.starts_with(|c: char| c.is_ascii_digit()),
+            ElapsedRaw | Nodes | Cpus | RequestedCpus => units::count(text).is_ok(),
+            AllocatedTres | RequestedTres => text.is_empty() || text.contains('='),
+            State => text.starts_with(|c: char| c.is_ascii_alphabetic()),
+            _ => true,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Header {
+    columns: Vec<Column>,
+    /// Where each known column first stands.
+    positions: [Option<usize>; NAMES.len()],
+    delimiter: char,
+}
+
+/// The fields of one row.
+pub struct Row<'a> {
+    header: &'a Header,
+    fields: Vec<&'a str>,
+}
+
+impl<'a> Row<'a> {
+    pub fn has(&self, column: Column) -> bool {
+        self.header.has(column)
+    }
+
+    /// `None` when the column is missing or the field is empty.
+    pub fn get(&self, column: Column) -> Option<&'a str> {
+        let field = self.fields[self.header.positions[column as usize]?].trim();
+        (!field.is_empty()).then_some(field)
+    }
+}
+
+impl Header {
+    /// `None` unless the line is a header; an error if it lacks a column that a replay needs.
+    pub fn recognise(line: &str) -> Option<Result<Self>> {
+        if line.starts_with(|c: char| c.is_ascii_digit()) {
+            return None;
+        }
+        let is_header = |header: &Self| header.positions.iter().flatten().count() >= 2;
+        ['|', ';', '\t']
+            .into_iter()
+            .map(|delimiter| Self::new(line, delimiter))
+            .find(is_header)
+            .map(Self::checked)
+    }
+
+    /// From the names as `--format` takes them.
+    pub fn named(names: &str) -> Result<Self> {
+        Self { delimiter: '|', ..Self::new(names, ',') }.checked()
+    }
+
+    fn new(names: &str, delimiter: char) -> Self {
+        let columns: Vec<Column> = names.split(delimiter).take(MAX_COLUMNS).map(Column::named).collect();
+        let positions = NAMES.map(|(wanted, _)| columns.iter().position(|&column| column == wanted));
+        Self { columns, positions, delimiter }
+    }
+
+    fn checked(self) -> Result<Self> {
+        let any = |columns: &[Column]| columns.iter().any(|&column| self.has(column));
+        let needs = [
+            (self.has(Submit), "Submit column"),
+            (
+                any(&[Elapsed, ElapsedRaw]) || self.has(Start) && self.has(End),
+                "Elapsed column, nor Start and End",
+            ),
+            (any(&[Cpus, RequestedCpus, AllocatedTres, RequestedTres]), "NCPUS or AllocTRES column"),
+        ];
+        let missing: Vec<&str> = needs.iter().filter(|(met, _)| !met).map(|&(_, name)| name).collect();
+        match missing.is_empty() {
+            true => Ok(self),
+            false => {
+                Err(Problem::error(format!("this dump has no {}", missing.join(", and no "))).cure(COMMAND))
+            }
+        }
+    }
+
+    pub fn has(&self, column: Column) -> bool {
+        self.positions[column as usize].is_some()
+    }
+
+    pub fn is_short(&self, line: &str) -> bool {
+        line.matches(self.delimiter).count() + 1 < self.columns.len()
+    }
+
+    /// `None` when the fields cannot be matched to the columns.
+    pub fn row<'a>(&'a self, line: &'a str) -> Option<Row<'a>> {
+        let mut fields: Vec<&str> = line.split(self.delimiter).collect();
+        // `sacct -p` ends each row with a delimiter, which a list of columns does not show.
+        if fields.len() == self.columns.len() + 1
+            && fields.last() == Some(&"")
+            && self.columns.last() != Some(&Other)
+        {
+            fields.pop();
+        }
+        match fields.len().checked_sub(self.columns.len())? {
+            0 => Some(Row { header: self, fields }),
+            strays if strays <= MAX_STRAYS => {
+                let mut kept = Vec::new();
+                let aligned = self.align(&fields, &mut kept, &mut FxHashSet::default());
+                aligned.then_some(Row { header: self, fields: kept })
+            }
+            _ => None,
+        }
+    }
+
+    /// Gives the spare fields to columns of free text, so that every other column gets a value of its kind.
+    fn align<'a>(
+        &self,
+        rest: &[&'a str],
+        kept: &mut Vec<&'a str>,
+        tried: &mut FxHashSet<(usize, usize)>,
+    ) -> bool {
+        let Some(&column) = self.columns.get(kept.len()) else { return rest.is_empty() };
+        let strays = rest.len() - (self.columns.len() - kept.len());
+        if !column.could_hold(rest[0].trim()) || !tried.insert((kept.len(), strays)) {
+            return false;
+        }
+        kept.push(rest[0]);
+        let most = if column == FreeText { strays } else { 0 };
+        let aligned = (0..=most).any(|taken| self.align(&rest[1 + taken..], kept, tried));
+        if !aligned {
+            kept.pop();
+        }
+        aligned
+    }
+}

@@ -1,0 +1,166 @@
+//! What one row of a dump says.
+
+use super::header::{Column, Row};
+use crate::model::{JobId, Seconds, Time, Tres};
+use crate::simulate::workload::{DEFAULT_QOS, Names, Part, Record, Shape};
+use crate::slurm::Zone;
+use crate::slurm::units::{self, quoted};
+
+/// Slurm 20.11 and earlier could store `--mem-per-cpu` with this bit set, and print it as if per node.
+const PER_CPU_BIT: u64 = 1 << 31;
+
+/// Whose row it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Identity {
+    pub id: JobId,
+    /// In a hetjob.
+    pub offset: usize,
+    pub is_step: bool,
+}
+
+/// `None` for the row that stands for an array's waiting tasks, `55_[1-9]`.
+pub fn identity(row: &Row, line: usize) -> Result<Option<Identity>, String> {
+    let Some(text) = row.get(Column::JobId).or(row.get(Column::JobIdRaw)) else {
+        // Without ids, a step is known by what only a job has.
+        let is_step = [Column::Limit, Column::LimitRaw, Column::Partition, Column::User]
+            .map(|column| row.has(column).then(|| row.get(column).is_none()))
+            .into_iter()
+            .flatten()
+            .reduce(|one, other| one && other);
+        return Ok(Some(Identity { id: (line as u32).into(), offset: 0, is_step: is_step == Some(true) }));
+    };
+    if text.contains('[') {
+        return Ok(None);
+    }
+    let job = text.split('.').next().unwrap_or(text);
+    let offset = job.split_once('+').and_then(|(_, offset)| offset.parse().ok());
+    Ok(Some(Identity { id: job.parse()?, offset: offset.unwrap_or(0), is_step: job.len() < text.len() }))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    NeverStarted,
+    StillRunning,
+    /// Another run of the same job may follow.
+    Interrupted,
+    Final,
+}
+
+/// One run of one component.
+pub fn run(row: &Row, id: JobId, zone: &Zone, names: &mut Names) -> Result<(Record, Ending), String> {
+    let time = |column| moment(row.get(column), zone);
+    let submit = time(Column::Submit)?.ok_or("it has no submit time")?;
+    let (start, end) = (time(Column::Start)?, time(Column::End)?);
+    let elapsed = match (row.get(Column::ElapsedRaw), row.get(Column::Elapsed)) {
+        (Some(seconds), _) => Some(Seconds::from(whole(seconds)?)),
+        (None, Some(length)) => units::duration(length)?,
+        (None, None) => start.zip(end).map(|(start, end)| (end - start).max(0)),
+    };
+    let time_limit = time_limit(row)?;
+    let arrival = time(Column::Eligible)?.filter(|&eligible| start.is_none_or(|start| eligible <= start));
+    let record = Record {
+        id,
+        user: names.get(row.get(Column::User).unwrap_or("")),
+        account: names.get(row.get(Column::Account).unwrap_or("")),
+        qos: names.get(row.get(Column::Qos).unwrap_or(DEFAULT_QOS)),
+        arrival: arrival.unwrap_or(submit).max(submit),
+        time_limit,
+        run_time: elapsed.unwrap_or(0).min(time_limit.unwrap_or(Seconds::MAX)).max(1),
+        recorded_start: start,
+        parts: vec![Part {
+            shape: shape(row, names)?,
+            recorded_nodes: nodes(row).map(|list| names.get(list)),
+        }],
+    };
+    let has_start = start.is_some() || !row.has(Column::Start);
+    Ok((record, ending(row, elapsed.filter(|_| has_start))))
+}
+
+fn nodes<'a>(row: &Row<'a>) -> Option<&'a str> {
+    row.get(Column::NodeList).filter(|list| !list.contains(' '))
+}
+
+fn ending(row: &Row, elapsed: Option<Seconds>) -> Ending {
+    let state = row.get(Column::State).unwrap_or("").split(' ').next().unwrap_or("").to_ascii_uppercase();
+    let got_no_nodes = row.get(Column::NodeList).is_some() && nodes(row).is_none();
+    match (state.as_str(), elapsed) {
+        // A component that was rolled back has a start, and stays pending.
+        ("PENDING", _) | (_, None) | ("CANCELLED" | "DEADLINE" | "REVOKED", Some(0)) => Ending::NeverStarted,
+        (_, Some(0)) if got_no_nodes => Ending::NeverStarted,
+        ("RUNNING" | "SUSPENDED", _) => Ending::StillRunning,
+        ("REQUEUED" | "PREEMPTED" | "NODE_FAIL" | "RESIZING" | "BOOT_FAIL", _) => Ending::Interrupted,
+        _ => Ending::Final,
+    }
+}
+
+fn moment(text: Option<&str>, zone: &Zone) -> Result<Option<Time>, String> {
+    let is_known =
+        |text: &&str| !["Unknown", "None", "N/A"].iter().any(|word| text.eq_ignore_ascii_case(word));
+    let read = |text| {
+        zone.parse(text).ok_or_else(|| format!("{} is not a time such as 2026-01-31T09:30:00", quoted(text)))
+    };
+    text.filter(is_known).map(read).transpose()
+}
+
+fn whole(text: &str) -> Result<u32, String> {
+    units::count(text)?.try_into().map_err(|_| format!("{} is too large", quoted(text)))
+}
+
+/// A word, such as `UNLIMITED` or `Partition_Limit`, leaves the limit to the partition.
+fn time_limit(row: &Row) -> Result<Option<Seconds>, String> {
+    let text = row.get(Column::Limit).or(row.get(Column::LimitRaw));
+    let length = text.filter(|text| text.starts_with(|c: char| c.is_ascii_digit())).map(units::duration);
+    Ok(length.transpose()?.flatten().filter(|&limit| limit > 0))
+}
+
+/// What the job got is taken for what it asked, so that `--exclusive` and defaults are counted in.
+fn shape(row: &Row, names: &mut Names) -> Result<Shape, String> {
+    let tres = row.get(Column::AllocatedTres).or(row.get(Column::RequestedTres));
+    let tres = tres.map(units::tres).transpose()?.unwrap_or_default();
+    let count = |given: Column, name: &str, requested: Column| -> Result<Option<u32>, String> {
+        let listed = tres.get(name).map(|&count| count.try_into().unwrap_or(u32::MAX));
+        let read = |column| row.get(column).map(whole).transpose();
+        Ok([read(given)?, listed, read(requested)?].into_iter().flatten().find(|&count| count > 0))
+    };
+    let nodes = count(Column::Nodes, "node", Column::RequestedNodes)?;
+    let cpus = count(Column::Cpus, "cpu", Column::RequestedCpus)?.or(nodes).unwrap_or(1);
+    let memory_mb = match (tres.get("mem"), row.get(Column::RequestedMemory)) {
+        (Some(&all), _) => Some(all),
+        (None, Some(text)) => requested_memory(text, nodes.unwrap_or(1), cpus),
+        (None, None) => None,
+    };
+    Ok(Shape {
+        partitions: names.get(row.get(Column::Partition).unwrap_or("")),
+        nodes,
+        cpus,
+        gpus: gpus(row, &tres, nodes.unwrap_or(1)).try_into().unwrap_or(u32::MAX),
+        memory_mb: memory_mb.filter(|&all| all > 0),
+    })
+}
+
+fn gpus(row: &Row, tres: &Tres, nodes: u32) -> u64 {
+    let typed = || {
+        tres.iter()
+            .filter(|(name, _)| name.starts_with("gres/gpu:"))
+            .map(|(_, count)| *count)
+            .reduce(u64::saturating_add)
+    };
+    // Slurm 20.02 and earlier gave GRES for each node, in a column of their own.
+    let per_node = || {
+        let list = units::gres_list(row.get(Column::AllocatedGres)?).ok()?;
+        Some(list.iter().find(|gres| gres.name == "gpu")?.count.saturating_mul(nodes.into()))
+    };
+    tres.get("gres/gpu").copied().or_else(typed).or_else(per_node).unwrap_or(0)
+}
+
+/// In all. Older versions print `4000Mc` for each CPU and `64Gn` for each node.
+fn requested_memory(text: &str, nodes: u32, cpus: u32) -> Option<u64> {
+    let size = units::megabytes(text.trim_end_matches(['c', 'n'])).ok()?;
+    let (each, count) = match text.chars().last()? {
+        'n' if size / PER_CPU_BIT == 1 => (size - PER_CPU_BIT, cpus),
+        'n' => (size, nodes),
+        'c' => (size, cpus),
+        _ => (size, 1),
+    };
+    Some(each.saturating_mul(count.into()))
+}

@@ -1,0 +1,140 @@
+//! `hetplan simulate`.
+
+use std::fs;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::support::{Run, hetplan, project, shared};
+
+const XDMOD_COLUMNS: &str = "jobid,jobidraw,cluster,partition,qos,account,group,gid,user,uid,submit,eligible,\
+                             start,end,elapsed,exitcode,state,nnodes,ncpus,reqcpus,reqmem,reqtres,alloctres,\
+                             timelimit,nodelist,jobname";
+
+fn simulate(options: &str) -> Command {
+    hetplan(["simulate"].into_iter().chain(options.split_whitespace()))
+}
+
+fn example(options: &str) -> Command {
+    simulate(&format!("conf/replay/jobs.txt --snapshot conf/replay/cluster.txt {options}"))
+}
+
+fn public(trace: &str, options: &str) -> Command {
+    let mut command = simulate(options);
+    command.arg(shared("corpus/traces").join(trace)).arg("--json");
+    command
+}
+
+#[test]
+fn the_example_shows_the_difference_and_its_plot_is_the_readmes() {
+    let folder = tempfile::tempdir().unwrap();
+    let plot = folder.path().join("plot.svg");
+    insta::assert_snapshot!(example("--plot").arg(&plot).run());
+    let is_current = fs::read(plot).unwrap() == fs::read(project("conf/replay/plot.svg")).unwrap();
+    assert!(is_current, "make it again with --plot conf/replay/plot.svg");
+}
+
+#[test]
+fn a_snapshot_alone_plays_to_its_end() {
+    insta::assert_snapshot!(simulate("--snapshot conf/scenario/1-commit.txt --cleanup 5").run());
+}
+
+#[test]
+fn the_same_seed_gives_the_same_bytes() {
+    let options = "--json --events --until 3:00:00 --hetjobs 50% --node-mtbf 2-0 --cancellations 0.05 --seed";
+    let run = |seed| example(options).arg(seed).run().success();
+    assert_eq!(run("7"), run("7"));
+    assert_ne!(run("7"), run("8"));
+}
+
+#[test]
+fn a_sweep_shows_which_timeout_is_long_enough() {
+    let options = "--json --policy sticky --cleanup 10-600 --sweep bf_hetjob_sticky_preempt_timeout=300,900";
+    let result = example(options).run().json();
+    let [short, long] = &result["policies"].as_array().unwrap()[..] else { panic!("{result}") };
+    assert_eq!(short["settings"], json!({"bf_hetjob_sticky_preempt_timeout": "300"}));
+    assert!(short["releases"].as_u64() > Some(0) && short["wasted_evictions"].as_u64() > Some(0), "{short}");
+    assert_eq!([&long["releases"], &long["wasted_evictions"]], [0, 0]);
+}
+
+#[test]
+fn a_dump_alone_gives_the_machine_and_the_recorded_waits() {
+    let dump = "JobID|User|QOS|Submit|Start|End|NCPUS|NodeList\n\
+                1|=user1|<b>|1767225600|1767225610|1767225710|4|n[1-2]\n\
+                2|user2|normal|1767225600|1767225800|1767225900|2|n1\n";
+    let folder = tempfile::tempdir().unwrap();
+    let (csv, page) = (folder.path().join("jobs.csv"), folder.path().join("page.html"));
+    let mut command = simulate("- --policy easy --json");
+    let result = command.arg("--csv").arg(&csv).arg("--report").arg(&page).run_with_input(dump).json();
+    assert_eq!([&result["recorded"]["mean_wait_s"], &result["policies"][0]["mean_wait_s"]], [105.0, 50.0]);
+    insta::assert_snapshot!(fs::read_to_string(csv).unwrap());
+    let page = fs::read_to_string(page).unwrap();
+    assert!(page.contains("QOS &lt;b&gt;") && !page.contains("<b>") && page.contains("<polyline"), "{page}");
+}
+
+#[test]
+fn mistakes_are_named() {
+    let cases = [
+        (simulate(""), 2, "<TRACE>"),
+        (simulate("absent.swf"), 1, "cannot read it"),
+        (simulate("conf/replay/jobs.txt"), 1, "no NodeList column"),
+        (simulate("conf/replay/jobs.txt -f conf/slurm.conf"), 1, "too large for the cluster"),
+        (simulate("- --snapshot -"), 2, "standard input would be read twice"),
+        (example("--policy fast"), 2, "stock, sticky, easy, conservative"),
+        (example("--hetjobs 10"), 2, "from 0 to 1"),
+        (example("--sweep bf_intervall=1,2"), 1, "bf_interval"),
+        (example("--until 1 --csv absent/jobs.csv"), 1, "cannot write it"),
+    ];
+    for (mut command, status, expected) in cases {
+        let stderr = command.run().failure(status);
+        assert!(stderr.contains(expected), "{stderr}");
+    }
+}
+
+fn assert_published(trace: &str, jobs: u64, slowdown: f64, tolerance: f64) {
+    let easy = &public(trace, "--policy easy").run().json()["policies"][0];
+    let error = easy["mean_bounded_slowdown"].as_f64().unwrap() / slowdown - 1.0;
+    assert!(easy["jobs"] == jobs && error.abs() <= tolerance, "{easy}");
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn easy_gives_the_published_slowdown_on_kth() {
+    assert_published("KTH-SP2-1996-conv2006.swf.gz", 28_481, 92.58, 0.01);
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn easy_gives_the_published_slowdown_on_ctc() {
+    assert_published("CTC-SP2-1996-3.1-cln.swf.gz", 77_199, 49.57, 0.02);
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn easy_gives_the_published_slowdown_on_sdsc_blue() {
+    assert_published("SDSC-BLUE-2000-4.2-cln.swf.gz", 232_536, 36.52, 0.02);
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn sticky_wastes_no_eviction_on_a_public_trace() {
+    let options = "--policy sticky --hetjobs 0.1 --preemptible 0.3 --until 30-0";
+    let sticky = &public("KTH-SP2-1996-2.1-cln.swf.gz", options).run().json()["policies"][0];
+    assert!(sticky["evictions"].as_u64() > Some(50) && sticky["wasted_evictions"] == 0, "{sticky}");
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn public_dumps_replay_or_name_the_missing_column() {
+    let jobs = |trace, options: &str| -> Value {
+        let sticky = &public(trace, &format!("--policy sticky {options}")).run().json()["policies"][0];
+        assert_eq!(sticky["never_started"], 0, "{trace}");
+        sticky["jobs"].clone()
+    };
+    assert_eq!(jobs("sacct-aalto-steps.txt", ""), 2);
+    assert_eq!(jobs("sacct-gcm-steps.txt", ""), 1);
+    assert_eq!(jobs("sacct-ubccr-21.txt", ""), 6);
+    assert_eq!(jobs("sacct-xdmod-phillips.txt.gz", &format!("--columns {XDMOD_COLUMNS}")), 4285);
+    assert!(public("sacct-xdmod-phillips.txt.gz", "").run().failure(1).contains("Submit"));
+    assert!(public("sacct-kabre-2024.txt.gz", "").run().failure(1).contains("no Elapsed column"));
+}
