@@ -36,12 +36,15 @@ fn a_folder_skips_what_is_no_snapshot_but_a_named_file_must_be_one() {
         ("any-name", gzip(SCENARIO.as_bytes())),
         ("notes.txt", b"The queue on Monday.\n".into()),
         ("take.sh", b"#!/bin/sh\nTZ=UTC\nscontrol show job\n".into()),
+        ("plan.json", plan_input("NodeName=n1\nNo jobs in the system", &[]).success().into()),
+        ("about", b"taken=Monday\n".into()),
+        ("old-conf", b"SlurmctldHost=head\nNodeName=n1 State=DOWN\n".into()),
         ("README", b"JobId=7 is the one that starves\n".into()),
         ("slurm.conf", b"NodeName=n1 State=DOWN\n".into()),
     ];
     files.iter().for_each(|(name, bytes)| fs::write(folder.path().join(name), bytes).unwrap());
     let ran = plan_path(folder.path());
-    assert_eq!(ran.stderr.matches("skipped").count(), 2, "{ran}");
+    assert_eq!(ran.stderr.matches("skipped").count(), 5, "{ran}");
     assert_eq!(ran.json(), plan_input(SCENARIO, &[]).json());
     assert!(plan_path(&folder.path().join("notes.txt")).failure(1).contains("not part of a snapshot"));
     assert!(plan_path(&folder.path().join("absent")).failure(1).contains("No such file"));

@@ -83,8 +83,10 @@ fn limits(record: &Record) -> Result<Limits> {
     };
     let is_set = |key: &&str| {
         let mut limits = record.list(key).map(|item| item.rsplit('=').next().unwrap_or(item));
-        limits.any(|limit| {
-            !matches!(number::<f64>(limit), Ok(None)) && !(*key == "UsageThres" && limit.parse() == Ok(0.0))
+        limits.any(|limit| match number::<f64>(limit) {
+            Ok(None) => false,
+            Ok(Some(0.0)) => *key != "UsageThres",
+            _ => true,
         })
     };
     Ok(Limits {

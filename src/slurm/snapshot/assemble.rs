@@ -9,7 +9,7 @@ use super::record::{self, Record};
 use super::remarks::Remarks;
 use super::{Snapshot, accounting, partition, reservation, topology, usage};
 use crate::model::{
-    Cluster, JobState, Licence, Limits, Outage, PreemptAction, PreemptRule, Resources, Seconds, Time,
+    Cluster, JobState, Licence, Limits, Outage, PreemptAction, PreemptRule, Quota, Resources, Seconds, Time,
     Topology,
 };
 use crate::problem::{Problem, Result};
@@ -153,6 +153,11 @@ impl<'a> Assembly<'_, 'a> {
                     "assoc_mgr does not show whom a QOS may preempt: add the output of sacctmgr -P show qos",
                 );
             }
+            let columns = ["Priority", "GraceTime", "Preempt", "PreemptMode", "PreemptExemptTime"];
+            let is_row = matches!(record.chunk.layout, Layout::Row(_));
+            for column in columns.into_iter().filter(|column| is_row && record.raw(column).is_none()) {
+                self.remarks.about("The QOS table lacks some columns, which are taken as not set", column);
+            }
             let qos = accounting::qos(record)?;
             match *places.entry(qos.name.clone()).or_insert(self.cluster.qos.len()) {
                 place if place < self.cluster.qos.len() => self.cluster.qos[place] = qos,
@@ -165,7 +170,16 @@ impl<'a> Assembly<'_, 'a> {
             let association = accounting::association(record, self.cluster.settings.cluster_name.as_deref())?;
             self.cluster.associations.extend(association);
             Ok(())
-        })
+        })?;
+        let mut accounts = self.cluster.associations.iter().filter(|one| one.user.is_none());
+        let has_tree = accounts.clone().any(|account| account.parent_account.is_some());
+        let is_slurms = self.snapshot.chunks(Kind::Association).any(|chunk| chunk.layout != Layout::Written);
+        if is_slurms && !has_tree && accounts.any(|account| account.limits.group != Quota::default()) {
+            self.remarks.note(
+                "The associations show no ParentName, so an account's limits do not reach those below it",
+            );
+        }
+        Ok(())
     }
 
     /// Without a configuration that says otherwise, QOS rules and limits are there to be used.
@@ -210,21 +224,21 @@ impl<'a> Assembly<'_, 'a> {
 
     /// Slurm's records come first, since they date the snapshot and so say what `now` is in the written ones.
     fn jobs(&mut self, moment: &Moment) -> Result<Time> {
-        let is_written = |chunk: &Chunk| chunk.layout == Layout::Written;
         let (chunks, mut queue) = (self.snapshot.chunks(Kind::Job), Queue::default());
-        for (cut, _) in
-            chunks.clone().zip(chunks.clone().skip(1)).filter(|(one, next)| is_cut_by_its_name(one, next))
+        let (written, printed): (Vec<_>, Vec<_>) =
+            chunks.clone().partition(|chunk| chunk.layout == Layout::Written);
+        for (cut, _) in chunks.clone().zip(chunks.skip(1)).filter(|(one, next)| is_cut_by_its_name(one, next))
         {
             let cause = "this job ends within its name, so the next may be forged and nobody is evicted";
             queue.suspect(cut, cause.into(), &mut self.remarks);
         }
-        queue.read(chunks.clone().filter(|chunk| !is_written(chunk)), &mut self.reader())?;
+        queue.read(&printed, &mut self.reader())?;
         let taken = match moment.stated {
             Some(stated) => stated,
-            None => self.date(chunks.clone().filter(is_written), &queue, moment)?,
+            None => self.date(written.iter().copied(), &queue, moment)?,
         };
         self.clock.now = Some(taken);
-        queue.read(chunks.filter(is_written), &mut self.reader())?;
+        queue.read(&written, &mut self.reader())?;
 
         let unexplained =
             usage::settle(&mut queue.entries, &self.cluster, &self.directory, taken, &mut self.remarks);

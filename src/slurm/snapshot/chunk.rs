@@ -26,7 +26,11 @@ impl<'a> Document<'a> {
             [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
             _ => str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed),
         };
-        Self { name: &reply.name, text }
+        let has_only_returns = !text.contains('\n') && text.contains('\r');
+        Self {
+            name: &reply.name,
+            text: if has_only_returns { text.replace('\r', "\n").into() } else { text },
+        }
     }
 
     /// Where `part` begins, if it is a slice of this document.

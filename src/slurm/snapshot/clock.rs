@@ -6,6 +6,7 @@ use crate::problem::Result;
 use crate::slurm::Zone;
 use crate::slurm::units::quoted;
 
+#[derive(Clone, Copy)]
 pub struct Clock {
     pub zone: Zone,
     /// What `now` means in a file, once that is known.

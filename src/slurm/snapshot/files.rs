@@ -45,6 +45,7 @@ fn read_folder(folder: &Path, inputs: &mut Vec<Input>) -> Result<()> {
         // A conf has a scenario's keys and a README may quote records, so content cannot tell these.
         let is_other = name.starts_with('.')
             || name.starts_with("readme")
+            || name.contains(".conf.")
             || [".conf", ".md", "~"].iter().any(|end| name.ends_with(end));
         // A dangling link is reported; a folder or a pipe is not ours to open.
         if !is_other && (path.is_file() || !path.exists()) {

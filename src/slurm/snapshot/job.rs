@@ -39,6 +39,8 @@ pub struct Entry {
     pub totals: Option<Box<Totals>>,
     /// The nodes of a finished job, and when it left them.
     pub vacated: Option<Box<(NodeSet, Time)>>,
+    /// Its owner's text imitates Slurm's.
+    pub doubtful: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -282,7 +284,7 @@ fn identify(record: &Record, state: JobState) -> Result<(Entry, u32)> {
             false => job.id.task = tasks.iter().next(),
         }
     }
-    Ok((Entry { job, hetjob, totals: None, vacated: None }, number))
+    Ok((Entry { job, hetjob, totals: None, vacated: None, doubtful: record.doubtful }, number))
 }
 
 /// Slurm cuts a long list short with `...`, perhaps in the middle of a number.

@@ -83,7 +83,15 @@ fn take_reply<'a>(
         refuse_errors(document, errors)?;
     }
     for (list, kind) in LISTS.into_iter().filter_map(|(name, kind)| Some((member(name)?, kind))) {
-        let records: Vec<&RawValue> = serde_json::from_str(list).map_err(unreadable(list))?;
+        let Ok(records) = serde_json::from_str::<Vec<&RawValue>>(list) else { continue };
+        let is_slurms =
+            members.len() == 1 || member("meta").or(member("errors")).or(member("last_update")).is_some();
+        // Our own plan has a list of jobs, and so has sacct.
+        let is_history =
+            |first: &&RawValue| kind == Kind::Job && first.get().contains("\"allocation_nodes\":");
+        if !is_slurms || records.first().is_some_and(is_history) {
+            continue;
+        }
         contents.list(kind);
         contents.chunks.extend(records.into_iter().map(|record| chunk(kind, record.get())));
     }

@@ -69,9 +69,7 @@ impl<'a> Snapshot<'a> {
             Some(body) => json::outline(document, body)?,
             None => outline::outline(document)?,
         };
-        // A script's first assignment looks like a setting.
-        let only_settings = contents.lists == [Kind::Setting] && contents.printed_after.is_none();
-        if contents.lists.is_empty() || (only_settings && !required && contents.stray.is_some()) {
+        if contents.lists.is_empty() || (!required && only_looks_like_settings(&contents)) {
             let what = if document.text.trim().is_empty() { "empty" } else { "not part of a snapshot" };
             let problem = match required {
                 true => {
@@ -80,7 +78,11 @@ impl<'a> Snapshot<'a> {
                 false => Problem::new(Level::Note, format!("skipped, since it is {what}")),
             };
             let problem = problem.in_file(document.name);
-            return if required { Err(problem) } else { Ok(warnings.push(problem)) };
+            if required {
+                return Err(problem);
+            }
+            warnings.push(problem);
+            return Ok(());
         }
         if let Some(line) = contents.stray {
             let cure = "begin a record with a key such as JobId= or NodeName=, and a comment with #";
@@ -185,5 +187,17 @@ impl<'a> Snapshot<'a> {
             })?;
         }
         Ok(described && !shared)
+    }
+}
+
+/// Scripts, notes and a copy of slurm.conf have `Key=Value` lines too.
+fn only_looks_like_settings(contents: &Contents) -> bool {
+    let is_written = |chunk: &&Chunk| chunk.kind == Kind::Setting && chunk.layout == Layout::Written;
+    let mut lines = contents.chunks.iter().filter(is_written).map(|chunk| chunk.text);
+    let is_conf = |line: &str| ["SlurmctldHost", "ControlMachine"].iter().any(|key| line.starts_with(key));
+    let is_foreign = |line: &str| contents.stray.is_some() || Conf::default().set(line).is_err();
+    match contents.lists[..] {
+        [Kind::Setting] if lines.clone().next().is_some_and(is_foreign) => true,
+        _ => lines.any(is_conf),
     }
 }

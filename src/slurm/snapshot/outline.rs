@@ -153,6 +153,7 @@ impl<'a> Outline<'a> {
 
     fn take_member(&mut self, line: &'a str) -> Result<()> {
         match self.section {
+            Section::Table(..) if line.bytes().all(|byte| byte == b'|') => {}
             Section::Table(kind, header) if line.contains('|') => {
                 let columns = |row: &str| row.split('|').count();
                 if columns(line) != columns(header) {

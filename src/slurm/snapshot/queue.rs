@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::hash_map::Entry as Slot;
+use std::{panic, thread};
 
 use rustc_hash::FxHashMap;
 
@@ -14,44 +15,38 @@ use crate::problem::{Problem, Result};
 
 const FORGED_CURE: &str = "a job's name, comment or path may hold line feeds; take the job list as JSON";
 
+/// Fewer records than this are not worth a thread.
+const MIN_BATCH: usize = 400;
+const MAX_THREADS: usize = 8;
+
 #[derive(Default)]
 pub struct Queue<'a> {
     pub entries: Vec<Entry>,
     /// Each id's place in `entries`, and its record.
-    seen: FxHashMap<JobId, (usize, Chunk<'a>)>,
+    seen: FxHashMap<JobId, (usize, &'a Chunk<'a>)>,
     /// Whole records may be a user's invention.
     pub forged: bool,
 }
 
 impl<'a> Queue<'a> {
-    pub fn read(
-        &mut self,
-        chunks: impl Iterator<Item = Chunk<'a>> + Clone,
-        reader: &mut Reader,
-    ) -> Result<()> {
-        let (mut elder, count) = (Vec::new(), chunks.clone().count());
-        self.entries.reserve_exact(count);
-        self.seen.reserve(count);
-        record::for_each(chunks, |record| {
-            if record.is_written() {
-                inherit(record, &mut elder);
+    /// A long list of Slurm's is read on several threads, to the same result as on one.
+    pub fn read(&mut self, chunks: &'a [Chunk<'a>], reader: &mut Reader) -> Result<()> {
+        // A written record may lean on the one before it.
+        let is_worth_threads = chunks.len() >= 2 * MIN_BATCH && chunks[0].layout != Layout::Written;
+        let cores = is_worth_threads.then(|| thread::available_parallelism().ok()).flatten();
+        let threads = cores.map_or(1, |cores| cores.get().min(MAX_THREADS).min(chunks.len() / MIN_BATCH));
+        let batches = read_batches(chunks, threads, reader)?;
+        self.entries.reserve_exact(chunks.len());
+        self.seen.reserve(chunks.len());
+        for (entry, chunk) in batches.into_iter().flatten().zip(chunks) {
+            if entry.doubtful {
+                let id = entry.job.id;
+                let cause = format!("some text of job {id} imitates Slurm's fields, so nobody is evicted");
+                self.suspect(*chunk, cause, reader.remarks);
             }
-            let entry = reader.read(record)?;
-            reader.remarks.check_keys(record);
-            if record.doubtful {
-                let cause = format!(
-                    "some text of job {} imitates Slurm's fields, so nobody is evicted",
-                    entry.job.id
-                );
-                self.suspect(record.chunk, cause, reader.remarks);
-            }
-            if record.raw("ArrayTaskId").is_some_and(|tasks| tasks.contains("...")) {
-                let sentence = "Some task lists are cut short (print them with SLURM_BITSTR_LEN=0), and only \
-                                the tasks shown are planned";
-                reader.remarks.about(sentence, entry.job.id);
-            }
-            self.add(entry, record.chunk, reader.remarks)
-        })
+            self.add(entry, chunk, reader.remarks)?;
+        }
+        Ok(())
     }
 
     pub fn suspect(&mut self, chunk: Chunk, cause: String, remarks: &mut Remarks) {
@@ -59,7 +54,7 @@ impl<'a> Queue<'a> {
         remarks.warn(|| chunk.place(Problem::warning(cause).cure(FORGED_CURE)));
     }
 
-    fn add(&mut self, entry: Entry, chunk: Chunk<'a>, remarks: &mut Remarks) -> Result<()> {
+    fn add(&mut self, entry: Entry, chunk: &'a Chunk<'a>, remarks: &mut Remarks) -> Result<()> {
         let id = entry.job.id;
         let (index, earlier) = match self.seen.entry(id) {
             Slot::Occupied(slot) => *slot.get(),
@@ -74,7 +69,7 @@ impl<'a> Queue<'a> {
             let problem = Problem::error(format!("job {id} is written twice"));
             return Err(chunk.place(problem.cure("give each job an id of its own; 42+1 takes the id 43")));
         } else if is_same_file && chunk.layout != Layout::Json && chunk.text != earlier.text {
-            self.suspect(chunk, format!("job {id} is listed twice, so nobody is evicted"), remarks);
+            self.suspect(*chunk, format!("job {id} is listed twice, so nobody is evicted"), remarks);
         } else {
             remarks.about("Some jobs are listed twice, and the last record counts", id);
             self.entries[index] = entry;
@@ -106,6 +101,53 @@ impl<'a> Queue<'a> {
         }
         jobs
     }
+}
+
+fn read_batches(chunks: &[Chunk], threads: usize, reader: &mut Reader) -> Result<Vec<Vec<Entry>>> {
+    let (cluster, directory, clock) = (reader.cluster, reader.directory, *reader.clock);
+    let read = |batch: &[Chunk]| {
+        let (mut clock, mut remarks) = (clock, Remarks::default());
+        let entries =
+            read_batch(batch, Reader { cluster, directory, clock: &mut clock, remarks: &mut remarks });
+        (entries, clock.latest, remarks)
+    };
+    let mut batches = chunks.chunks(chunks.len().div_ceil(threads).max(1));
+    let outcomes: Vec<_> = thread::scope(|scope| {
+        let first = batches.next();
+        let spawn = |batch| (batch, thread::Builder::new().spawn_scoped(scope, move || read(batch)));
+        let others: Vec<_> = batches.map(spawn).collect();
+        let others = others.into_iter().map(|(batch, thread)| match thread {
+            Ok(thread) => thread.join().unwrap_or_else(|panic| panic::resume_unwind(panic)),
+            // A login node may ration threads.
+            Err(_) => read(batch),
+        });
+        first.map(read).into_iter().chain(others).collect()
+    });
+    let merged = outcomes.into_iter().map(|(entries, latest, remarks)| {
+        reader.clock.has_passed(latest);
+        reader.remarks.absorb(remarks);
+        entries
+    });
+    merged.collect()
+}
+
+fn read_batch(chunks: &[Chunk], mut reader: Reader) -> Result<Vec<Entry>> {
+    let (mut entries, mut elder) = (Vec::with_capacity(chunks.len()), Vec::new());
+    record::for_each(chunks.iter().copied(), |record| {
+        if record.is_written() {
+            inherit(record, &mut elder);
+        }
+        let entry = reader.read(record)?;
+        reader.remarks.check_keys(record);
+        if record.raw("ArrayTaskId").is_some_and(|tasks| tasks.contains("...")) {
+            let sentence = "Some task lists are cut short (print them with SLURM_BITSTR_LEN=0), and only \
+                            the tasks shown are planned";
+            reader.remarks.about(sentence, entry.job.id);
+        }
+        entries.push(entry);
+        Ok(())
+    })?;
+    Ok(entries)
 }
 
 fn join(leader: u32, mut group: Vec<Entry>, remarks: &mut Remarks) -> Option<Job> {

@@ -53,6 +53,15 @@ impl Remarks {
         }
     }
 
+    /// Takes over what was gathered later, elsewhere.
+    pub fn absorb(&mut self, later: Self) {
+        for topic in later.topics {
+            topic.examples.iter().for_each(|example| self.about(topic.sentence, example));
+            self.topic(topic.sentence).more |= topic.more;
+        }
+        later.warnings.into_iter().for_each(|warning| self.warn(|| warning));
+    }
+
     pub fn notes(&self) -> impl Iterator<Item = String> {
         self.topics.iter().map(|topic| match (&topic.examples[..], topic.more) {
             ([], _) => format!("{}.", topic.sentence),

@@ -69,6 +69,7 @@ fn pasted_and_resaved_files_read_the_same() {
             (fixture(&format!("captures/25.05/{form}")), "NodeName=cpu[1-6],gpu[1-4] CPUs=8");
         let variants = [
             clean.replace('\n', "\r\n"),
+            clean.replace('\n', "\r"),
             format!("\u{feff}{clean}"),
             format!("\n\n{}", clean.replace('\n', "\n\n")),
             format!("Last login: today\n[user1@login ~]$ TZ=UTC scontrol show all\n{clean}[user1@login ~]$ "),

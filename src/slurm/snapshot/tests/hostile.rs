@@ -104,6 +104,28 @@ fn text_that_is_cut_inside_a_record_is_an_error() {
 }
 
 #[test]
+fn a_long_list_reads_as_its_parts_do() {
+    let job = |id: u32| match id % 500 {
+        0 => {
+            printed(id, &[("JobState", "RUNNING"), ("StartTime", "9"), ("NodeList", &format!("n1,lost{id}"))])
+        }
+        _ => {
+            printed(id, &[("Priority", &id.to_string()), ("SubmitTime", &(NOW + i64::from(id)).to_string())])
+        }
+    };
+    let text: String = (1..=1001).map(job).collect();
+    let Read { cluster, taken, .. } = try_read(&[NODES, &text]).unwrap();
+    for id in [1, 500, 501, 502, 1001] {
+        assert_eq!(cluster.jobs[id as usize - 1], read(&[NODES, &job(id)]).jobs[0]);
+    }
+    assert_eq!((cluster.jobs.len(), taken), (1001, NOW + 1001));
+    assert_noted(&cluster, "left out: lost500, lost1000.");
+    assert!(
+        refusal(&[NODES, &text.replace("Priority=999", "Priority=x")]).starts_with("file2:24953: Priority")
+    );
+}
+
+#[test]
 fn deep_nesting_is_no_danger() {
     let deep = "[".repeat(200_000) + &"]".repeat(200_000);
     assert_eq!(

@@ -69,6 +69,10 @@ fn no_job_list_is_not_an_empty_one() {
 #[test]
 fn preemption_needs_the_qos_table_and_follows_it_without_a_conf() {
     assert_noted(&read(&["PreemptType=preempt/qos\nPreemptMode=REQUEUE"]), "no QOS table");
+    assert_noted(
+        &read(&["Name|Priority|Preempt\nlow|1|"]),
+        "not set: GraceTime, PreemptMode, PreemptExemptTime.",
+    );
     let table = fixture("requests/qos.txt");
     let cluster = read(&[&table]);
     assert_eq!(cluster.settings.preemption.rule, PreemptRule::Qos);
