@@ -18,10 +18,10 @@ mod preempt;
 mod release;
 mod resume;
 mod run;
+mod simulate;
 mod snapshot;
 mod status;
 mod what_if;
-mod simulate;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -47,7 +47,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Show when and where every pending job will start, and who is evicted for it
-    Plan(plan::Arguments),
+    Plan(Box<plan::Arguments>),
     /// Say why a job waits and what would help, or who evicts it
     Explain(explain::Arguments),
     /// Find mistakes in slurm.conf, and settings that work against hetjobs
@@ -79,7 +79,7 @@ enum Command {
 impl Command {
     fn run(self, out: &mut Output) -> Outcome {
         match self {
-            Self::Plan(arguments) => plan::run(arguments, out),
+            Self::Plan(arguments) => plan::run(*arguments, out),
             Self::Explain(arguments) => explain::run(arguments, out),
             Self::Check(arguments) => check::run(arguments, out),
             Self::Run(arguments) => run::run(arguments, out),

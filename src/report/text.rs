@@ -30,7 +30,7 @@ struct Painted<T>(Style, T);
 
 impl<T: Display> Display for Painted<T> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{0}{1}{0:#}", self.0, self.1)
+        if self.0.is_plain() { self.1.fmt(out) } else { write!(out, "{0}{1}{0:#}", self.0, self.1) }
     }
 }
 
@@ -38,7 +38,8 @@ impl<T: Display> Display for Painted<T> {
 /// reorder text are spelt out, as `\n` or `\u{1b}`.
 pub fn safe(text: &str) -> Cow<'_, str> {
     let steers = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    if !text.contains(steers) {
+    let is_plain = text.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~'));
+    if is_plain || !text.contains(steers) {
         return Cow::Borrowed(text);
     }
     let mut spelt = String::with_capacity(text.len() + 8);
@@ -83,17 +84,17 @@ impl Table {
 
     pub fn write(&self, out: &mut impl Write, colour: Colour) -> io::Result<()> {
         let widths: Vec<usize> = (0..self.right_aligned.len()).map(|column| self.width_of(column)).collect();
-        let mut line = String::new();
+        let (mut line, spaces) = (String::new(), " ".repeat(Self::WIDEST_COLUMN + 2));
         for (style, cells) in &self.rows {
             line.clear();
             for ((cell, width), &right) in cells.iter().zip(&widths).zip(&self.right_aligned) {
                 let gap = width.saturating_sub(width_of(cell));
                 let before = if right { gap } else { 0 };
-                line.extend(std::iter::repeat_n(' ', before));
+                line.push_str(&spaces[..before]);
                 line.push_str(cell);
-                line.extend(std::iter::repeat_n(' ', gap - before + 2));
+                line.push_str(&spaces[..gap - before + 2]);
             }
-            writeln!(out, "{}", colour.paint(*style, line.trim_end()))?;
+            writeln!(out, "{}", colour.paint(*style, line.trim_ascii_end()))?;
         }
         Ok(())
     }

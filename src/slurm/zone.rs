@@ -68,10 +68,13 @@ impl Zone {
 
     /// `2026-01-01T09:30:00`, or `Unknown` for a time that never comes.
     pub fn format(&self, time: Time) -> String {
-        match (0..=LAST_MOMENT - DAY).contains(&time) {
-            true => self.format_as(time, "%Y-%m-%dT%H:%M:%S"),
-            false => "Unknown".into(),
+        if !(0..=LAST_MOMENT - DAY).contains(&time) {
+            return "Unknown".into();
         }
+        // A table has a time in every row, and this is several times as fast as a pattern.
+        let mut text = naive(time).and_utc().with_timezone(&self.offset(time)).to_rfc3339();
+        text.truncate("YYYY-MM-DDTHH:MM:SS".len());
+        text
     }
 
     /// Formats by a valid strftime pattern.

@@ -30,7 +30,6 @@ impl<'a> PlanView<'a> {
             self.queue_table().write(out, colour)?;
             writeln!(out)?;
         }
-        // Said once here, rather than in every row.
         let has_later_starts = self.entries.iter().any(|entry| entry.state == State::Planned);
         let caveat =
             has_later_starts.then_some("Later starts assume that jobs run for their full time limits.");
@@ -103,9 +102,18 @@ impl<'a> PlanView<'a> {
             entry.start().map_or_else(|| "N/A".into(), self.clock),
             node_count.to_string(),
             nodes,
-            if offset == 0 { self.reason(entry).replace(FULL_LIMITS, "") } else { String::new() },
+            if offset == 0 { without_caveat(self.reason(entry)) } else { String::new() },
         ]
     }
+}
+
+/// The table has it once, below the rows.
+fn without_caveat(mut reason: String) -> String {
+    let mut commas = reason.match_indices(',').map(|(at, _)| at);
+    if let Some(at) = commas.find(|&at| reason[at..].starts_with(FULL_LIMITS)) {
+        reason.replace_range(at..at + FULL_LIMITS.len(), "");
+    }
+    reason
 }
 
 fn shortened(name: &str) -> String {
