@@ -64,13 +64,14 @@ fn usual_qos(user: &str, account: &str, cluster: &Cluster) -> (String, &'static 
 
 /// A new job has no age, so it ranks with the lowest of those that are most like it.
 fn newcomers_priority(qos: &str, partitions: &[String], cluster: &Cluster) -> (u32, &'static str) {
-    let lowest = |alike: &dyn Fn(&Component) -> bool| {
+    type Likeness<'a> = &'a dyn Fn(&Component) -> bool;
+    let lowest = |alike: Likeness| {
         let components = cluster.jobs.iter().flat_map(|job| &job.components);
         components.filter(|other| other.priority > 0 && alike(other)).map(|other| other.priority).min()
     };
     let waits = |other: &Component| other.state == JobState::Pending;
     let shares = |other: &Component| other.partitions.iter().any(|name| partitions.contains(name));
-    let grounds: [(&dyn Fn(&Component) -> bool, _); 4] = [
+    let grounds: [(Likeness, _); 4] = [
         (
             &|other| waits(other) && other.qos == qos && shares(other),
             "the lowest pending in its QOS and partition",
