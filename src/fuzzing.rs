@@ -7,14 +7,16 @@ use std::io::sink;
 use std::path::{Path, PathBuf};
 
 use crate::hostlist;
-use crate::model::{Ledger, Policy, Stop};
+use crate::model::{Cluster, Ledger, Policy, Stop};
 use crate::planner;
 use crate::report::check::Checked;
 use crate::report::plan::PlanView;
 use crate::report::text::Colour;
+use crate::simulate::{machine, screen, trace};
 use crate::slurm::conf::Conf;
 use crate::slurm::sbatch::{Submission, Submitter};
 use crate::slurm::{self, Loaded, Source, Zone, units};
+use crate::store::Store;
 
 /// 2026-01-01T00:00:00Z.
 const NOW: i64 = 1_767_225_600;
@@ -107,4 +109,33 @@ fn plan(Loaded { cluster, now, zone, .. }: &Loaded, ledger: &Ledger) -> Ledger {
     serde_json::to_writer(sink(), &view.json()).unwrap();
     view.page(zone.utc_offset(*now));
     ledger
+}
+
+/// A trace, a store's state, and the files that `snapshot` takes. The trace is fitted to the machine
+/// that it shows, and the state serves a cycle.
+pub fn stored(input: &[u8]) {
+    let [log, state, snapshot] = parts(input);
+    if let Ok(mut workload) = trace::read(log, "trace", None, &Zone::local()) {
+        let mut cluster = Cluster::default();
+        if machine::infer(&mut cluster, &workload).is_ok() && cluster.nodes.len() <= 200 {
+            screen(&mut workload, &cluster);
+        }
+    }
+    if state.is_empty() {
+        return;
+    }
+    let folder = tempfile::tempdir().expect("a folder can be made");
+    put(folder.path(), "state.json", &sealed(state).unwrap_or_else(|| state.to_owned()));
+    if let (Ok(ledger), Some(loaded)) = (Store::read(folder.path(), None), load(snapshot)) {
+        plan(&loaded, &ledger);
+    }
+}
+
+/// A store's file with its checksum put right, which no fuzzer would manage.
+fn sealed(file: &[u8]) -> Option<Vec<u8>> {
+    let mut document: serde_json::Value = serde_json::from_slice(file).ok()?;
+    let mut checksum = flate2::Crc::new();
+    checksum.update(document.get("state")?.to_string().as_bytes());
+    document["crc32"] = checksum.sum().into();
+    serde_json::to_vec(&document).ok()
 }
