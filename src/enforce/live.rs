@@ -16,6 +16,8 @@ use crate::slurm::{self, Loaded, wall_clock};
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// How long the configuration, the partitions and the accounting tables are trusted.
 const SLOW_FACTS_LAST: Seconds = 60;
+/// The same when a victim is about to be signalled.
+const FRESH_FACTS_LAST: Seconds = 5;
 /// Telling many victims one by one would delay the signal for all of them.
 const COMMANDS_AT_ONCE: usize = 8;
 /// What the commands say when the controller never judged the request.
@@ -148,7 +150,8 @@ impl Controller for Slurm {
 
     fn look(&mut self, fresh: bool) -> Result<Sight> {
         let now = self.now();
-        if fresh || self.replies.is_empty() || !(0..SLOW_FACTS_LAST).contains(&(now - self.captured_at)) {
+        let lifetime = if fresh { FRESH_FACTS_LAST } else { SLOW_FACTS_LAST };
+        if self.replies.is_empty() || !(0..lifetime).contains(&(now - self.captured_at)) {
             self.capture(now)?;
         } else {
             [Query::Reservations, Query::Nodes, Query::JobsAsJson]
