@@ -1,6 +1,6 @@
 //! The cluster to replay on, where a conf or a snapshot does not say all of it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::workload::{MachineSize, Name, Workload};
 use crate::hostlist;
@@ -51,14 +51,16 @@ pub fn pool(cluster: &mut Cluster) {
 /// What would make a replay mislead, one sentence each.
 pub fn doubts(cluster: &Cluster, workload: &Workload) -> Vec<String> {
     let mut doubts = Vec::new();
-    if cluster.settings.preemption.rule == PreemptRule::Qos
-        && cluster.qos.is_empty()
-        && workload.present.is_empty()
-    {
-        doubts.push(
-            "There is no QOS table, so nobody is preempted. Give `sacctmgr -P show qos` with --snapshot."
-                .into(),
-        );
+    if cluster.settings.preemption.rule == PreemptRule::Qos {
+        let named: BTreeSet<&str> = workload.arrivals().iter().map(|record| record.qos.as_ref()).collect();
+        let unknown: Vec<&str> = named.into_iter().filter(|name| cluster.qos(name).is_none()).collect();
+        if !unknown.is_empty() {
+            doubts.push(format!(
+                "Jobs neither preempt nor are preempted in a QOS that is not known: {}. Give the output of \
+                 `sacctmgr -P show qos` with --snapshot.",
+                unknown.join(", ")
+            ));
+        }
     }
     if !cluster.settings.unmodelled.is_empty() {
         doubts.push(format!(

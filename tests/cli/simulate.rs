@@ -73,6 +73,15 @@ fn a_dump_alone_gives_the_machine_and_the_recorded_waits() {
 }
 
 #[test]
+fn a_qos_that_the_cluster_lacks_is_named() {
+    let dump =
+        "Submit|Elapsed|NCPUS|QOS\n1767225600|00:01:00|1|LOW\n1767225600|00:01:00|1|gold\n---|---|---|---\n";
+    let result = simulate("- --snapshot conf/replay/cluster.txt --json").run_with_input(dump).json();
+    assert!(result["notes"].to_string().contains("a QOS that is not known: gold."), "{result}");
+    assert_eq!(result["dropped"], json!({}));
+}
+
+#[test]
 fn mistakes_are_named() {
     let cases = [
         (simulate(""), 2, "<TRACE>"),

@@ -59,7 +59,7 @@ pub fn read(lines: &mut Lines, mut header: Header, zone: &Zone) -> Result<Worklo
         } else if let Some(next) = Header::recognise(&text) {
             // Dumps of several periods may stand one after the other.
             header = next.map_err(|problem| problem.at_line(number))?;
-        } else {
+        } else if broken.is_some() || text.contains(char::is_alphanumeric) {
             let (first, mut joined) = broken.take().unwrap_or((number, String::new()));
             joined.push_str(&text);
             if header.is_short(&joined) {

@@ -62,7 +62,7 @@ pub fn run(row: &Row, id: JobId, zone: &Zone, names: &mut Names) -> Result<(Reco
         id,
         user: names.get(row.get(Column::User).unwrap_or("")),
         account: names.get(row.get(Column::Account).unwrap_or("")),
-        qos: names.get(row.get(Column::Qos).unwrap_or(DEFAULT_QOS)),
+        qos: names.get(&row.get(Column::Qos).unwrap_or(DEFAULT_QOS).to_lowercase()),
         arrival: arrival.unwrap_or(submit).max(submit),
         time_limit,
         run_time: elapsed.unwrap_or(0).min(time_limit.unwrap_or(Seconds::MAX)).max(1),
