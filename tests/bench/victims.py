@@ -46,7 +46,7 @@ def harm(victims: list[Running]) -> Harm:
 def free_without(cluster: Cluster, victims: list[Running]) -> dict[str, Size]:
     free = dict(cluster.free)
     for victim in victims:
-        free |= {node: Size(*map(sum, zip(free[node], victim.size))) for node in victim.nodes}
+        free |= {node: Size(*(a + b for a, b in zip(free[node], victim.size))) for node in victim.nodes}
     return free
 
 
