@@ -114,21 +114,14 @@ impl<'a> Trial<'a> {
 
     /// A refused job is in no snapshot, so hetplan is asked what would become of it.
     fn what_if(&self, replay: &str, probe: &Probe) -> Opinion {
-        let mut plan = self.lab.hetplan(&format!("plan {replay} --json"));
-        let output = plan
-            .arg(format!("--submit={}", probe.options(&format!("--uid={}", probe.user))))
-            .output()
-            .unwrap();
-        let words = String::from_utf8_lossy(&output.stderr).into_owned();
-        assert!(output.status.success(), "{plan:?}: {words}");
-        let plan: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
-        let ids = plan["jobs"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .filter_map(|entry| entry["id"].as_str()?.split('_').next());
-        let newest: u32 = ids.map(|id| id.parse().unwrap()).max().unwrap();
-        Opinion::of_plan(&plan, &newest.to_string())
+        let options = probe.options(&format!("--uid={}", probe.user));
+        let output = self.lab.hetplan(&format!("plan {replay} --json --submit")).arg(options).output().unwrap();
+        let words = String::from_utf8_lossy(&output.stderr).trim().to_owned();
+        if output.status.code() == Some(1) {
+            return Opinion { verdict: Verdict::NotNow, words };
+        }
+        let plan: serde_json::Value = serde_json::from_slice(&output.stdout).expect(&words);
+        Opinion::of_plan(&plan, plan["what_if"]["submitted"][0].as_str().unwrap())
     }
 
     /// Whether a job that Slurm left waiting can ever run shows only when it has its island to itself.
