@@ -78,7 +78,7 @@ fn compare(seed: u64) -> Vec<&'static str> {
 }
 
 fn outcome(site: &Site, case: &Case) -> &'static str {
-    if !case.slurm.agrees_with(&case.hetplan) {
+    if !case.is_agreed() {
         return known::difference(site, case).unwrap_or(UNEXPLAINED);
     }
     match case.slurm.verdict {
@@ -90,7 +90,7 @@ fn outcome(site: &Site, case: &Case) -> &'static str {
 }
 
 fn describe(seed: u64, site: &Site, case: &Case) -> String {
-    let Case { probe, job, slurm, hetplan, replay, neighbours } = case;
+    let Case { probe, job, slurm, hetplan, replay, neighbours, .. } = case;
     let island = &site.islands[probe.island];
     let neighbours: String =
         neighbours.iter().map(|job| format!("running: {} {}\n", job.user, job.options(""))).collect();

@@ -3,6 +3,7 @@
 use fastrand::Rng;
 
 use super::site::{Island, Site};
+use super::verdict::Placement;
 use super::{one_in, pick};
 
 const CONSTRAINTS: [&str; 10] = [
@@ -84,27 +85,30 @@ impl Probe {
         components.collect::<Vec<_>>().join(" : ")
     }
 
-    /// The same job, waiting for no other.
-    pub fn independent(&self) -> Self {
+    pub fn without(&self, option: &str) -> Self {
         let mut probe = self.clone();
-        probe.components[0].retain(|option| !option.starts_with("--dependency"));
+        probe.components.iter_mut().for_each(|options| options.retain(|given| !given.starts_with(option)));
         probe
+    }
+
+    /// The same job, told where to run.
+    pub fn placed(mut self, placements: &[Placement]) -> Self {
+        for (options, Placement { partition, nodes }) in self.components.iter_mut().zip(placements) {
+            options.push(format!("-p {partition} -N{} -w {}", nodes.len(), nodes.join(",")));
+        }
+        self
     }
 
     pub fn has(&self, option: &str) -> bool {
         self.components.iter().flatten().any(|given| given.contains(option))
-    }
-
-    pub fn is_hetjob(&self) -> bool {
-        self.components.len() > 1
     }
 }
 
 /// What one component asks of the nodes. `memory` picks its way of asking for memory.
 fn request(site: &Site, island: &Island, memory: u32, rng: &mut Rng) -> Vec<String> {
     let has_tres = site.selector.contains("cons_tres");
-    let nodes = pick(rng, &[1, 1, 1, 2, 2, 3]);
-    let each = rng.u32(1..=island.cpus / 2 + 1);
+    let nodes = pick(rng, &[1, 1, 1, 1, 2, 2, 2, 3]);
+    let each = if one_in(rng, 3) { rng.u32(1..=island.cpus) } else { rng.u32(1..=4) };
     let (shape, tasks) = match rng.u32(..7) {
         0 => (format!("-N{nodes}"), None),
         1 => (format!("-n{}", nodes * each), Some(nodes * each)),
@@ -119,7 +123,8 @@ fn request(site: &Site, island: &Island, memory: u32, rng: &mut Rng) -> Vec<Stri
 
     let wants_gpus = island.gpus > 0 && one_in(rng, 3);
     if wants_gpus {
-        let (kind, count) = (pick(rng, &["", "", "big:", "small:"]), pick(rng, &[1, 1, 2, 3]));
+        let (kind, count) =
+            (pick(rng, &["", "", "", "big:", "big:", "small:"]), pick(rng, &[1, 1, 1, 2, 2, 3]));
         options.push(match rng.u32(..if has_tres { 6 } else { 1 }) {
             1 => format!("--gpus-per-node={kind}{count}"),
             2 | 3 if options[0].starts_with("-N") || tasks >= Some(nodes) => {
@@ -134,7 +139,7 @@ fn request(site: &Site, island: &Island, memory: u32, rng: &mut Rng) -> Vec<Stri
         }
     }
     options.extend(match memory {
-        0..=2 => Some(format!("--mem={}", pick(rng, &["1G", "4000M", "7000", "15G", "30G", "0"]))),
+        0..=2 => Some(format!("--mem={}", pick(rng, &["1G", "4000M", "4G", "7000", "15G", "30G", "0"]))),
         3 | 4 => Some(format!("--mem-per-cpu={}", pick(rng, &["500M", "1G", "3000"]))),
         5 | 6 if wants_gpus && has_tres => Some(format!("--mem-per-gpu={}", pick(rng, &["2G", "5000M"]))),
         _ => None,

@@ -43,6 +43,9 @@ pub struct Island {
     pub gpus: u32,
     /// Its reservation that `user1` may name.
     pub reservation: Option<String>,
+    gres_conf: String,
+    /// The RealMemory of each kind of node.
+    memories: Vec<u32>,
     /// Its part of slurm.conf, and the commands that set up the rest.
     pub conf: String,
     pub commands: String,
@@ -84,6 +87,8 @@ impl Site {
             writeln!(switches, "SwitchName={name}right Nodes={name}[3-{nodes}]").unwrap();
             writeln!(switches, "SwitchName={name}top Switches={name}left,{name}right").unwrap();
         }
+        let gres: String = self.islands.iter().map(|island| island.gres_conf.as_str()).collect();
+        setup = setup.file("gres.conf", &gres);
         if self.has_switches {
             setup = setup.file("topology.conf", &switches);
         }
@@ -118,11 +123,21 @@ impl Island {
         island
     }
 
+    pub fn has_floating_reservation(&self) -> bool {
+        self.commands.contains("TIME_FLOAT")
+    }
+
+    /// Whether the memory that jobs may use is not one and the same RealMemory on every node.
+    pub fn has_unequal_memory(&self) -> bool {
+        self.conf.contains("MemSpecLimit") || self.memories.iter().any(|&memory| memory != self.memories[0])
+    }
+
     fn add_nodes(&mut self, count: u32, selector: &str, rng: &mut Rng) {
         let (sockets, cores, threads) = (rng.u32(1..=2), pick(rng, &[2, 4, 6]), pick(rng, &[1, 1, 2]));
+        let memory = pick(rng, &[8000, 16000, 32000]);
+        self.memories.push(memory);
         let mut keys = format!(
-            "Sockets={sockets} CoresPerSocket={cores} ThreadsPerCore={threads} RealMemory={} Weight={}",
-            pick(rng, &[8000, 16000, 32000]),
+            "Sockets={sockets} CoresPerSocket={cores} ThreadsPerCore={threads} RealMemory={memory} Weight={}",
             rng.u32(1..=2),
         );
         let (gres, gpus) =
@@ -131,7 +146,10 @@ impl Island {
             write!(keys, " Gres={gres}").unwrap();
         }
         match rng.u32(..10) {
-            0 if selector.contains("cons_tres") => keys += " CoreSpecCount=1",
+            // Only a slurmd turns CoreSpecCount into such a list.
+            0 if selector.contains("cons_tres") => {
+                keys += ["", " CpuSpecList=0", " CpuSpecList=0,1"][threads as usize]
+            }
             1 => keys += " MemSpecLimit=2000",
             2 if threads == 2 => write!(keys, " CPUs={}", sockets * cores).unwrap(),
             _ => {}
@@ -141,6 +159,10 @@ impl Island {
             let features: Vec<&str> = FEATURES.into_iter().filter(|_| rng.bool()).chain(["any"]).collect();
             let (name, number, features) = (self.name, self.nodes, features.join(","));
             writeln!(self.conf, "NodeName={name}{number} State=CLOUD {keys} Features={features}").unwrap();
+            for (index, (kind, count)) in gres.split_terminator(',').map(gpus_of).enumerate() {
+                let files = format!("/dev/gpu[{}-{}]", index * count, (index + 1) * count - 1);
+                writeln!(self.gres_conf, "NodeName={name}{number} Name=gpu {kind} File={files}").unwrap();
+            }
         }
         self.cpus = self.cpus.max(sockets * cores * threads);
         self.gpus = self.gpus.max(gpus);
@@ -250,4 +272,10 @@ impl Island {
             );
         }
     }
+}
+
+/// `gpu:big:2` as gres.conf's `Type=big`, and its count.
+fn gpus_of(gres: &str) -> (String, usize) {
+    let (kind, count) = gres.rsplit_once(':').unwrap();
+    (kind.strip_prefix("gpu:").map(|kind| format!("Type={kind}")).unwrap_or_default(), count.parse().unwrap())
 }

@@ -3,10 +3,12 @@
 //! A job is submitted with a begin time ahead, so that the snapshot shows it pending with no
 //! verdict of Slurm's to copy. hetplan plans for that moment; then the begin time is lifted.
 
+use std::collections::BTreeSet;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use fastrand::Rng;
 
+use super::known::{self, Difference};
 use super::one_in;
 use super::probe::Probe;
 use super::site::Site;
@@ -21,10 +23,18 @@ pub struct Case {
     pub job: Option<u32>,
     pub slurm: Opinion,
     pub hetplan: Opinion,
+    /// A listed difference that a second submission has shown to be the cause.
+    pub shown: Option<Difference>,
     /// The options of `hetplan plan` that gave its opinion.
     pub replay: String,
     /// The jobs that ran on its island.
     pub neighbours: Vec<Probe>,
+}
+
+impl Case {
+    pub fn is_agreed(&self) -> bool {
+        self.slurm.agrees_with(&self.hetplan)
+    }
 }
 
 pub struct Trial<'a> {
@@ -38,7 +48,13 @@ impl<'a> Trial<'a> {
     pub fn run(site: &'a Site, lab: &'a Lab, rounds: usize, rng: &mut Rng) -> Vec<Case> {
         let mut trial = Self { site, lab, running: Vec::new(), cases: Vec::new() };
         for round in 0..rounds {
+            let first = trial.cases.len();
             trial.round(round, rng);
+            trial.rephrase_where_only_hetplan_starts(first);
+            // Its own generator, so that what Slurm did with earlier jobs changes no later one.
+            let mut rng = rng.fork();
+            let ended = trial.running.extract_if(.., |_| one_in(&mut rng, 12));
+            on_each(lab, "scancel -Q ", ended.map(|(job, _)| job));
         }
         trial.retry_on_empty_islands();
         trial.cases
@@ -46,51 +62,33 @@ impl<'a> Trial<'a> {
 
     fn round(&mut self, round: usize, rng: &mut Rng) {
         let begin = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs() + LEAD_SECONDS;
-        let mut submitted = Vec::new();
-        for island in 0..self.site.islands.len() {
+        let submit = |island| {
             let running: Vec<u32> = self.running_on(island).map(|(job, _)| *job).collect();
-            // Its own generator, so that what Slurm did with earlier jobs changes no later one.
             let probe = Probe::new(self.site, island, &running, &mut rng.fork());
             let answer = self.submit(&probe, &format!("--begin=uts{begin}"));
-            submitted.push((probe, answer));
-        }
-        let folder = self.lab.scratch(&format!("round{round}"));
+            (probe, answer)
+        };
+        let submitted: Vec<_> = (0..self.site.islands.len()).map(submit).collect();
+        let (conf, folder) = (self.lab.dir().join("slurm.conf"), self.lab.scratch(&format!("round{round}")));
         succeed(self.lab.hetplan("snapshot").arg(&folder));
-        let replay = format!(
-            "-f {}/slurm.conf --snapshot {} --now {begin}",
-            self.lab.dir().display(),
-            folder.display()
-        );
+        let replay = format!("-f {} --snapshot {} --now {begin}", conf.display(), folder.display());
         let plan = self.lab.hetplan_json(&format!("plan {replay}"));
 
-        let jobs: Vec<u32> = submitted.iter().filter_map(|(_, answer)| answer.clone().ok()).collect();
-        self.on_each("scontrol update StartTime=now JobId=", &jobs);
+        let jobs = submitted.iter().filter_map(|(_, answer)| answer.clone().ok());
+        on_each(self.lab, "scontrol update StartTime=now JobId=", jobs);
         let queue = Queue::settled(self.lab);
         for (probe, answer) in submitted {
             let neighbours = self.running_on(probe.island).map(|(_, probe)| probe.clone()).collect();
-            let (slurm, hetplan) = match &answer {
-                Ok(job) => (queue.opinion(*job), Opinion::of_plan(&plan, &job.to_string())),
-                Err(words) => {
-                    (Opinion { verdict: Verdict::Never, words: words.clone() }, self.what_if(&replay, &probe))
-                }
+            let hetplan = match &answer {
+                Ok(job) => Opinion::of_plan(&plan, &job.to_string()),
+                Err(_) => self.what_if(&replay, &probe),
             };
-            self.running.extend(answer.iter().map(|job| (*job, probe.clone())));
-            self.cases.push(Case {
-                probe,
-                job: answer.ok(),
-                slurm,
-                hetplan,
-                replay: replay.clone(),
-                neighbours,
-            });
+            let (slurm, job, replay) = (queue.opinion(&answer), answer.ok(), replay.clone());
+            self.running.extend(job.map(|job| (job, probe.clone())));
+            self.cases.push(Case { probe, job, slurm, hetplan, shown: None, replay, neighbours });
         }
-
-        let mut rng = rng.fork();
-        let ends = |(job, _): &mut (u32, Probe)| {
-            !queue.holds(*job) || queue.has_pending(*job) || one_in(&mut rng, 12)
-        };
-        let ended: Vec<u32> = self.running.extract_if(.., ends).map(|(job, _)| job).collect();
-        self.on_each("scancel -Q ", &ended);
+        let ended = self.running.extract_if(.., |(job, _)| !queue.runs_whole(*job));
+        on_each(self.lab, "scancel -Q ", ended.map(|(job, _)| job));
     }
 
     fn running_on(&self, island: usize) -> impl Iterator<Item = &(u32, Probe)> {
@@ -101,56 +99,93 @@ impl<'a> Trial<'a> {
     fn submit(&self, probe: &Probe, more: &str) -> Result<u32, String> {
         let mut sbatch = self.lab.inside(&format!("sbatch --parsable {} --wrap true", probe.options(more)));
         let output = sbatch.env("LAB_USER", probe.user).output().unwrap();
-        let id = String::from_utf8_lossy(&output.stdout).trim().parse();
-        id.map_err(|_| {
-            String::from_utf8_lossy(&output.stderr).replace("sbatch: error: ", "").trim().replace('\n', "; ")
-        })
-    }
-
-    fn on_each(&self, command: &str, jobs: &[u32]) {
-        // Slurm may have ended one of them meanwhile, as it does at a deadline.
-        self.lab.shell(&jobs.iter().map(|job| format!("{command}{job} || :\n")).collect::<String>());
+        let refusal = String::from_utf8_lossy(&output.stderr).replace("sbatch: error: ", "");
+        String::from_utf8_lossy(&output.stdout).trim().parse().map_err(|_| refusal.trim().replace('\n', "; "))
     }
 
     /// A refused job is in no snapshot, so hetplan is asked what would become of it.
     fn what_if(&self, replay: &str, probe: &Probe) -> Opinion {
-        let options = probe.options(&format!("--uid={}", probe.user));
-        let output = self.lab.hetplan(&format!("plan {replay} --json --submit")).arg(options).output().unwrap();
-        let words = String::from_utf8_lossy(&output.stderr).trim().to_owned();
-        if output.status.code() == Some(1) {
-            return Opinion { verdict: Verdict::NotNow, words };
-        }
-        let plan: serde_json::Value = serde_json::from_slice(&output.stdout).expect(&words);
+        let mut plan = self.lab.hetplan(&format!("plan {replay} --json --submit"));
+        let plan = succeed(plan.arg(probe.options(&format!("--uid={}", probe.user))));
+        let plan: serde_json::Value = serde_json::from_str(&plan).unwrap();
         Opinion::of_plan(&plan, plan["what_if"]["submitted"][0].as_str().unwrap())
+    }
+
+    /// Slurm's verdicts on jobs of different islands. None of them stays.
+    fn put_to_slurm(&self, probes: &[Probe]) -> Vec<Verdict> {
+        if probes.is_empty() {
+            return Vec::new();
+        }
+        let answers: Vec<_> = probes.iter().map(|probe| self.submit(probe, "")).collect();
+        let queue = Queue::settled(self.lab);
+        on_each(self.lab, "scancel -Q ", answers.iter().flatten().copied());
+        answers.iter().map(|answer| queue.opinion(answer).verdict).collect()
+    }
+
+    /// Submits again, without what a listed difference hangs on, the cases from `first` on.
+    fn rephrase_where_only_hetplan_starts(&mut self, first: usize) {
+        let is_disputed = |case: &Case| !case.is_agreed() && case.hetplan.verdict.is_now();
+        let disputed = (first..self.cases.len()).filter(|&index| is_disputed(&self.cases[index]));
+        let (indexes, probes): (Vec<_>, Vec<_>) = self.rephrased(disputed).unzip();
+        for ((index, difference), verdict) in indexes.into_iter().zip(self.put_to_slurm(&probes)) {
+            self.cases[index].shown = verdict.is_now().then_some(difference);
+        }
+    }
+
+    fn rephrased(
+        &self,
+        indexes: impl Iterator<Item = usize>,
+    ) -> impl Iterator<Item = ((usize, Difference), Probe)> {
+        indexes.filter_map(|index| {
+            let (difference, probe) = known::rephrasing(&self.cases[index])?;
+            Some(((index, difference), probe))
+        })
     }
 
     /// Whether a job that Slurm left waiting can ever run shows only when it has its island to itself.
     fn retry_on_empty_islands(&mut self) {
-        let is_doubtful =
+        on_each(self.lab, "scancel -Q ", self.running.drain(..).map(|(job, _)| job));
+        let waited =
             |case: &Case| case.job.is_some() && matches!(case.slurm.verdict, Verdict::Later | Verdict::Never);
-        let mut doubtful: Vec<usize> =
-            (0..self.cases.len()).filter(|&index| is_doubtful(&self.cases[index])).collect();
-        while !doubtful.is_empty() {
-            self.lab.shell("scancel -u user1; scancel -u user2");
-            let mut taken = Vec::new();
-            let is_first_on_island = |index: &mut usize| {
-                let island = self.cases[*index].probe.island;
-                let is_first = !taken.contains(&island);
-                taken.push(island);
-                is_first
-            };
-            let batch: Vec<usize> = doubtful.extract_if(.., is_first_on_island).collect();
-            let jobs: Vec<_> =
-                batch.iter().map(|&index| self.submit(&self.cases[index].probe.independent(), "")).collect();
-            let queue = Queue::settled(self.lab);
-            for (index, job) in batch.into_iter().zip(jobs) {
-                let slurm = &mut self.cases[index].slurm;
-                slurm.verdict = match job.map(|job| queue.opinion(job).verdict) {
-                    Ok(Verdict::Now(_) | Verdict::Later) => Verdict::Later,
-                    Ok(verdict) => verdict,
-                    Err(_) => Verdict::Never,
+        for batch in self.batches(waited) {
+            let probes: Vec<Probe> =
+                batch.iter().map(|&index| self.cases[index].probe.without("--dependency")).collect();
+            for (index, verdict) in batch.into_iter().zip(self.put_to_slurm(&probes)) {
+                let floats = self.site.islands[self.cases[index].probe.island].has_floating_reservation();
+                self.cases[index].slurm.verdict = match verdict {
+                    Verdict::Now(_) => Verdict::Later,
+                    // Slurm's estimate is the end of a reservation that never begins.
+                    Verdict::Later if floats => Verdict::NotNow,
+                    verdict => verdict,
                 };
             }
         }
+        for batch in self
+            .batches(|case| (case.slurm.verdict, case.hetplan.verdict) == (Verdict::Never, Verdict::Later))
+        {
+            let alone = |(key, probe): (_, Probe)| (key, probe.without("--dependency"));
+            let (indexes, probes): (Vec<_>, Vec<_>) = self.rephrased(batch.into_iter()).map(alone).unzip();
+            for ((index, difference), verdict) in indexes.into_iter().zip(self.put_to_slurm(&probes)) {
+                self.cases[index].shown = (verdict != Verdict::Never).then_some(difference);
+            }
+        }
     }
+
+    /// The indexes of some cases, in groups that have at most one on each island.
+    fn batches(&self, is_wanted: impl Fn(&Case) -> bool) -> Vec<Vec<usize>> {
+        let mut left: Vec<usize> =
+            (0..self.cases.len()).filter(|&index| is_wanted(&self.cases[index])).collect();
+        let batch = || {
+            let mut islands = BTreeSet::new();
+            let batch: Vec<_> =
+                left.extract_if(.., |index| islands.insert(self.cases[*index].probe.island)).collect();
+            Some(batch).filter(|batch| !batch.is_empty())
+        };
+        std::iter::from_fn(batch).collect()
+    }
+}
+
+/// Slurm may have ended one of the jobs meanwhile, as it does at a deadline, so none must succeed.
+fn on_each(lab: &Lab, command: &str, jobs: impl Iterator<Item = u32>) {
+    lab.shell(&jobs.map(|job| format!("{command}{job} || :\n")).collect::<String>());
 }

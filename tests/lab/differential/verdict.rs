@@ -16,11 +16,43 @@ pub enum Verdict {
     NotNow,
 }
 
+impl Verdict {
+    pub fn is_now(self) -> bool {
+        matches!(self, Self::Now(_))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Placement {
+    pub partition: String,
+    pub nodes: Vec<String>,
+}
+
+/// The names in a host list of one island, such as `a[1-2,4]`.
+fn node_names(list: &str) -> Vec<String> {
+    let (island, numbers) = list.split_at(1);
+    let ranges = numbers.trim_matches(['[', ']']).split(',');
+    let numbers = ranges.flat_map(|range| range.chars().next().unwrap()..=range.chars().last().unwrap());
+    numbers.map(|number| format!("{island}{number}")).collect()
+}
+
+fn placements(entry: &Value) -> Vec<Placement> {
+    let placement = |component: &Value| Placement {
+        partition: component["partition"].as_str().unwrap().to_owned(),
+        nodes: node_names(component["nodes"].as_str().unwrap()),
+    };
+    entry["components"].as_array().unwrap().iter().map(placement).collect()
+}
+
 /// A verdict, and its giver's words.
 #[derive(Clone, Debug)]
 pub struct Opinion {
     pub verdict: Verdict,
     pub words: String,
+    /// Where hetplan puts each component of the job, or of its first task.
+    pub placements: Vec<Placement>,
+    /// The node lists of the tasks that start now.
+    pub started_on: Vec<Vec<String>>,
 }
 
 impl Opinion {
@@ -31,17 +63,19 @@ impl Opinion {
         let first = entries.first().unwrap_or_else(|| panic!("the plan lacks job {job}: {plan}"));
         let starts =
             entries.iter().filter(|entry| entry["state"] == "start" || entry["state"] == "preempting");
-        let verdict = match starts.count() {
+        let started_on: Vec<_> = starts.map(|entry| placements(entry).swap_remove(0).nodes).collect();
+        let verdict = match started_on.len() {
             0 if first["state"] == "blocked" => Verdict::Never,
             0 => Verdict::Later,
             count => Verdict::Now(count),
         };
-        Self { verdict, words: format!("{} {} {}", first["state"], first["reason"], first["components"]) }
+        let words = format!("{} {} {}", first["state"], first["reason"], first["components"]);
+        Self { verdict, words, placements: placements(first), started_on }
     }
 
     pub fn agrees_with(&self, plan: &Self) -> bool {
         match self.verdict {
-            Verdict::NotNow => !matches!(plan.verdict, Verdict::Now(_)),
+            Verdict::NotNow => !plan.verdict.is_now(),
             verdict => verdict == plan.verdict,
         }
     }
@@ -89,29 +123,30 @@ impl Queue {
         })
     }
 
-    pub fn holds(&self, job: u32) -> bool {
-        self.0.iter().any(|row| row.job == job)
+    pub fn runs_whole(&self, job: u32) -> bool {
+        let mut rows = self.0.iter().filter(|row| row.job == job).peekable();
+        rows.peek().is_some() && rows.all(|row| !row.is_pending)
     }
 
-    pub fn has_pending(&self, job: u32) -> bool {
-        self.0.iter().any(|row| row.job == job && row.is_pending)
-    }
-
-    /// `Later` and `Never` hold only if nothing else runs on the job's island.
-    pub fn opinion(&self, job: u32) -> Opinion {
-        let rows: Vec<&Row> = self.0.iter().filter(|row| row.job == job).collect();
-        let running = rows.iter().filter(|row| !row.is_pending).count();
-        let has_reason = |reason: &str| rows.iter().any(|row| row.reason == reason);
+    /// From sbatch's answer. `Later` and `Never` hold only if nothing else runs on the job's island.
+    pub fn opinion(&self, answer: &Result<u32, String>) -> Opinion {
+        let rows: Vec<&Row> = self.0.iter().filter(|row| answer == &Ok(row.job)).collect();
+        let started_on: Vec<_> =
+            rows.iter().filter(|row| !row.is_pending).map(|row| node_names(&row.nodes)).collect();
+        let has_reason = |start: &&str| rows.iter().any(|row| row.reason.starts_with(start));
         let verdict = match rows.first() {
             None => Verdict::Never,
-            Some(row) if row.is_component && running == rows.len() => Verdict::Now(1),
-            Some(row) if !row.is_component && running > 0 => Verdict::Now(running),
-            _ if has_reason("Dependency") || has_reason("Reservation") => Verdict::NotNow,
-            _ if rows.iter().all(|row| row.has_estimate && row.reason != "BeginTime") => Verdict::Later,
+            Some(row) if row.is_component && started_on.len() == rows.len() => Verdict::Now(1),
+            Some(row) if !row.is_component && !started_on.is_empty() => Verdict::Now(started_on.len()),
+            _ if ["Dependency", "Reservation"].iter().any(has_reason) => Verdict::NotNow,
+            // Slurm estimates a start without looking at every limit.
+            _ if ["Assoc", "QOS", "Max", "BeginTime"].iter().any(has_reason) => Verdict::Never,
+            _ if rows.iter().all(|row| row.has_estimate) => Verdict::Later,
             _ => Verdict::Never,
         };
         let words = rows.iter().map(|row| if row.is_pending { row.reason.as_str() } else { &row.nodes });
-        Opinion { verdict, words: words.collect::<Vec<_>>().join(" + ") }
+        let words = answer.clone().err().unwrap_or_else(|| words.collect::<Vec<_>>().join(" + "));
+        Opinion { verdict, words, placements: Vec::new(), started_on }
     }
 }
 
