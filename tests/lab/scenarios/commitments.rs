@@ -1,6 +1,6 @@
 //! Hetjobs that reach their start, from different beginnings.
 
-use super::stage::{HETJOB, Stage, whole, witness};
+use super::stage::{HETJOB, Stage, whole, with_lua, witness};
 use crate::harness::{FOREVER, Setup, await_true, succeed};
 
 #[test]
@@ -58,7 +58,7 @@ fn nobody_is_evicted_until_the_hetjob_becomes_startable() {
 #[test]
 #[ignore = "needs Slurm and root"]
 fn an_ordinary_users_hetjob_starts_and_the_victims_learn_whose_it_is() {
-    let stage = Stage::of(super::stage::with_lua().with("SLURMD_USER", "root"), 1);
+    let stage = Stage::of(with_lua().with("SLURMD_USER", "root"), 1);
     let victims = ["cpu1", "gpu1"].map(|node| stage.submit_as("user2", &whole(node, "low"), &witness("")));
     victims.iter().for_each(|&victim| stage.await_ready(victim));
     let enforcer = stage.enforcer("");
@@ -128,7 +128,7 @@ fn two_hetjobs_proceed_side_by_side_each_with_its_own_victims() {
 #[test]
 #[ignore = "needs Slurm and root"]
 fn a_hetjob_that_fits_is_left_to_slurm() {
-    let stage = Stage::new(2);
+    let stage = Stage::of(Setup::default(), 2);
     let bystanders = [stage.occupy("cpu1"), stage.occupy("gpu2")];
     let enforcer = stage.enforcer("");
     let hetjob = stage.hetjob(HETJOB);
@@ -140,5 +140,19 @@ fn a_hetjob_that_fits_is_left_to_slurm() {
     stage.await_signalled(&bystanders, 1);
     assert_ne!(&stage.job(bystanders[0])["PreemptTime"], "None");
     assert_eq!(&stage.job(ordinary)["Reservation"], "");
+    enforcer.stop();
+}
+
+#[test]
+#[ignore = "needs Slurm and root"]
+fn a_hetjob_that_slurm_starves_on_idle_nodes_starts() {
+    let stage = Stage::of(Setup::default(), 2);
+    let enforcer = stage.enforcer("");
+    // Slurm gives the first component the only node that the second can use.
+    let hetjob = stage.hetjob("-p cpu -q high -N1 -t 30 : -p cpu -q high -w cpu1 -t 30");
+    await_true("hetplan steps in", || enforcer.log().contains("cpu2"));
+    let running = stage.await_state(hetjob.id, "RUNNING");
+    assert_eq!([&running[0]["NodeList"], &running[1]["NodeList"]], ["cpu2", "cpu1"]);
+    stage.await_no_fence();
     enforcer.stop();
 }
