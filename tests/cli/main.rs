@@ -8,6 +8,7 @@ mod conventions;
 mod examples;
 mod explain;
 mod install;
+mod like_slurm;
 mod operating;
 mod picture;
 mod plan;

@@ -41,15 +41,19 @@ pub fn within_bounds(
         }
         limit = max;
     }
+    // Slurm does not trim a range that `-N` gave: both its ends must lie within the bounds.
+    let gives_range = component.request.max_nodes.is_some();
     if let Some(max) = partition.max_nodes.filter(|&max| most > max && !lifts(|qos| qos.lifts_max_nodes)) {
-        if fewest > max {
-            return outside("MaxNodes", max.into(), fewest.into());
+        let wanted = if gives_range { most } else { fewest };
+        if wanted > max {
+            return outside("MaxNodes", max.into(), wanted.into());
         }
         most = max;
     }
     if fewest < partition.min_nodes && !lifts(|qos| qos.lifts_min_nodes) {
-        if most < partition.min_nodes {
-            return outside("MinNodes", partition.min_nodes.into(), most.into());
+        let wanted = if gives_range { fewest } else { most };
+        if wanted < partition.min_nodes {
+            return outside("MinNodes", partition.min_nodes.into(), wanted.into());
         }
         fewest = partition.min_nodes;
     }

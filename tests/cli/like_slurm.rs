@@ -1,0 +1,28 @@
+//! Small cases whose answers are a real slurmctld's, as the lab's differential test found them.
+
+use serde_json::Value;
+
+use crate::support::{Run, hetplan};
+
+/// The plan's entry for a job with these sbatch options, on a written cluster.
+fn entry(cluster: &str, options: &str) -> Value {
+    let mut plan = hetplan(["plan", "--snapshot", "-", "--json", "--submit", options]);
+    let plan = plan.run_with_input(format!("Now=2026-01-05T09:00:00\n{cluster}\n")).json();
+    let is_new = |entry: &&Value| entry["id"] == plan["what_if"]["submitted"][0];
+    plan["jobs"].as_array().unwrap().iter().find(is_new).unwrap().clone()
+}
+
+#[track_caller]
+fn assert_state(cluster: &str, options: &str, state: &str) {
+    let entry = entry(cluster, options);
+    assert_eq!(entry["state"], state, "{entry}");
+}
+
+#[test]
+fn a_range_of_nodes_must_lie_whole_within_the_partitions_bounds() {
+    let cluster = "NodeName=n[1-5] CPUs=4 RealMemory=4000\nPartitionName=p Nodes=ALL MinNodes=2 MaxNodes=3";
+    assert_state(cluster, "-p p -N2-3", "start");
+    assert_state(cluster, "-p p -n6", "start");
+    assert_state(cluster, "-p p -N2-4", "blocked");
+    assert_state(cluster, "-p p -N1-3", "blocked");
+}
