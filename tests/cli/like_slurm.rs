@@ -26,3 +26,13 @@ fn a_range_of_nodes_must_lie_whole_within_the_partitions_bounds() {
     assert_state(cluster, "-p p -N2-4", "blocked");
     assert_state(cluster, "-p p -N1-3", "blocked");
 }
+
+#[test]
+fn a_whole_node_must_have_the_memory_for_every_one_of_its_cpus() {
+    let cluster =
+        "NodeName=n1 Sockets=1 CoresPerSocket=4 ThreadsPerCore=2 RealMemory=8000\nPartitionName=p Nodes=ALL";
+    assert_state(cluster, "-p p -n1 --mem-per-cpu=2000", "start");
+    assert_state(cluster, "-p p -n1 --mem-per-cpu=1000 --exclusive", "start");
+    assert_state(cluster, "-p p -n1 --mem-per-cpu=2000 --exclusive", "blocked");
+    assert_state(cluster, "-p p -n1 --mem-per-cpu=2000 --exclusive --threads-per-core=1", "start");
+}

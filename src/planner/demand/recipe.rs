@@ -147,7 +147,13 @@ impl<'c> Recipe<'c> {
             need = Need { take: Take { room: class.capacity, ..Take::default() }, loose: None };
             cpus = has.cpus;
             if self.kind.memory == MemoryBasis::Cpu {
-                memory = self.memory.saturating_mul(cpus.into()).min(has.memory_mb);
+                let per_core = class.node.cpus_per_core.max(1);
+                let usable = cpus / per_core * per_core.min(self.kind.threads_per_core);
+                memory = self.memory.saturating_mul(usable.into());
+                if self.kind.counts_memory && memory > has.memory_mb {
+                    return Err(Condition::TooLittleMemory(memory));
+                }
+                memory = memory.min(has.memory_mb);
             }
         }
         need.take.room.0[CPUS] = lane(u64::from(cpus) * u64::from(self.kind.cpu_weight));
