@@ -36,3 +36,11 @@ fn a_whole_node_must_have_the_memory_for_every_one_of_its_cpus() {
     assert_state(cluster, "-p p -n1 --mem-per-cpu=2000 --exclusive", "blocked");
     assert_state(cluster, "-p p -n1 --mem-per-cpu=2000 --exclusive --threads-per-core=1", "start");
 }
+
+#[test]
+fn least_loaded_nodes_are_taken_whatever_their_switches() {
+    let cluster = "TopologyPlugin=topology/tree\nNodeName=n[1-2] CPUs=4\nPartitionName=p Nodes=ALL\n\
+        PartitionName=lln Nodes=ALL LLN=YES\nSwitchName=a Nodes=n1\nSwitchName=b Nodes=n2\nSwitchName=top Switches=a,b";
+    assert_state(cluster, "-p p -N2 --switches=1@5", "planned");
+    assert_state(cluster, "-p lln -N2 --switches=1@5", "start");
+}

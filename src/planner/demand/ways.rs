@@ -107,7 +107,11 @@ impl<'c> Surveyor<'_, 'c> {
         component: &Component,
         mut visit: impl FnMut(&mut Self, Way<'c>),
     ) {
-        let switches = component.request.switches.filter(|limit| limit.count > 0 && self.network.is_tree());
+        // Choosing the least loaded nodes takes the place of choosing by switch.
+        let by_load =
+            self.cluster.settings.least_loaded || self.cluster.partitions[way.partition].least_loaded;
+        let switches =
+            component.request.switches.filter(|limit| limit.count > 0 && self.network.is_tree() && !by_load);
         let patience = switches.map(|limit| {
             let wait = limit.wait.min(self.cluster.settings.backfill.max_switch_wait);
             (limit.count, component.eligible_time.unwrap_or(self.now) + wait)
