@@ -44,3 +44,11 @@ fn least_loaded_nodes_are_taken_whatever_their_switches() {
     assert_state(cluster, "-p p -N2 --switches=1@5", "planned");
     assert_state(cluster, "-p lln -N2 --switches=1@5", "start");
 }
+
+#[test]
+fn a_limit_per_node_applies_to_the_mean_over_the_nodes() {
+    let cluster = "AccountingStorageEnforce=limits\nNodeName=n[1-2] CPUs=8\nPartitionName=p Nodes=ALL\n\
+        QOS=normal MaxTRESPerNode=cpu=4";
+    assert_state(cluster, "-p p -q normal -N2 -n8", "start");
+    assert_state(cluster, "-p p -q normal -N2 -n10", "blocked");
+}

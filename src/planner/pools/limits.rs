@@ -176,7 +176,7 @@ impl Rules<'_> {
     pub fn allow(&self, usage: &Usage) -> Result<(), Unfit> {
         self.bounds.iter().try_for_each(|(bound, limit)| {
             let wanted = if *bound == Bound::MaxPerNode {
-                usage.on_one_node(&limit.unit)
+                usage.per_node(&limit.unit)
             } else {
                 usage.total(&limit.unit)
             };
