@@ -12,17 +12,27 @@ pub type Difference = &'static str;
 
 const FIRST_CHOICE: Difference = "Slurm tries one choice of nodes";
 const PREFERENCE: Difference = "An impossible preference";
+const SOCKETS: Difference = "Cores and sockets";
 const EQUAL_NODES: Difference = "Equal nodes";
 const LINEAR_MEMORY: Difference = "All memory under select/linear";
 
-/// For a job that hetplan would run and Slurm would not: a difference, and the job without what
-/// that difference hangs on. It is the cause only if Slurm runs that one.
-pub fn rephrasing(case: &Case) -> Option<(Difference, Probe)> {
-    if case.probe.has("--prefer") && case.job.is_none() {
-        return Some((PREFERENCE, case.probe.without("--prefer")));
+/// The differences that a second submission can show to be the cause.
+pub const REPHRASINGS: [Difference; 3] = [PREFERENCE, SOCKETS, FIRST_CHOICE];
+
+/// A job that hetplan would run and Slurm would not, without what this difference hangs on. The
+/// difference is the cause only if Slurm starts that one.
+pub fn rephrased(case: &Case, difference: Difference) -> Option<Probe> {
+    let Case { probe, slurm, hetplan, .. } = case;
+    match difference {
+        PREFERENCE if probe.has("--prefer") && slurm.words.contains("submission failed") => {
+            Some(probe.without("--prefer"))
+        }
+        SOCKETS if probe.has("--gpus-per-socket") => Some(probe.on_any_socket()),
+        FIRST_CHOICE if case.job.is_some() && !hetplan.placements.is_empty() => {
+            Some(probe.without("--prefer").placed(&hetplan.placements))
+        }
+        _ => None,
     }
-    let planned = &case.hetplan.placements;
-    (!planned.is_empty()).then(|| (FIRST_CHOICE, case.probe.without("--prefer").placed(planned)))
 }
 
 pub fn difference(site: &Site, case: &Case) -> Option<Difference> {
@@ -57,7 +67,7 @@ fn the_manual_lists_every_difference_that_is_excused() {
     let manual = fs::read_to_string(project_file("man/hetplan.conf.5")).unwrap();
     let section =
         manual.split("\n.SH ").find(|section| section.starts_with("DIFFERENCES FROM SLURM")).unwrap();
-    for difference in [FIRST_CHOICE, PREFERENCE, EQUAL_NODES, LINEAR_MEMORY] {
+    for difference in REPHRASINGS.into_iter().chain([EQUAL_NODES, LINEAR_MEMORY]) {
         assert!(section.contains(&format!(".B {difference}\n")), "{difference}");
     }
 }

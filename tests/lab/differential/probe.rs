@@ -91,6 +91,20 @@ impl Probe {
         probe
     }
 
+    /// The same job, but waiting neither for another job nor for fewer switches.
+    pub fn impatient(&self) -> Self {
+        self.without("--dependency").without("--switches")
+    }
+
+    /// The same job with its GPUs on any socket.
+    pub fn on_any_socket(&self) -> Self {
+        let mut probe = self.clone();
+        for option in probe.components.iter_mut().flatten() {
+            *option = option.replace("--sockets-per-node=1 --gpus-per-socket", "--gpus-per-node");
+        }
+        probe
+    }
+
     /// The same job, told where to run.
     pub fn placed(mut self, placements: &[Placement]) -> Self {
         for (options, Placement { partition, nodes }) in self.components.iter_mut().zip(placements) {

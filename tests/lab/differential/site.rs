@@ -123,8 +123,11 @@ impl Island {
         island
     }
 
-    pub fn has_floating_reservation(&self) -> bool {
-        self.commands.contains("TIME_FLOAT")
+    /// Deletes its reservation `own` or `ahead`, if it has one that time would take out of the way.
+    pub fn lift_reservation(&self, role: &str) -> String {
+        let name = format!("ReservationName={}{role}", self.name);
+        let passes = self.commands.lines().any(|line| line.contains(&name) && !line.contains("TIME_FLOAT"));
+        if passes { format!("scontrol delete {name}\n") } else { String::new() }
     }
 
     /// Whether the memory that jobs may use is not one and the same RealMemory on every node.
@@ -147,7 +150,7 @@ impl Island {
         }
         match rng.u32(..10) {
             // Only a slurmd turns CoreSpecCount into such a list.
-            0 if selector.contains("cons_tres") => {
+            0 if selector.contains("cons_tres") && !selector.contains("CR_Socket") => {
                 keys += ["", " CpuSpecList=0", " CpuSpecList=0,1"][threads as usize]
             }
             1 => keys += " MemSpecLimit=2000",

@@ -111,62 +111,63 @@ impl<'a> Trial<'a> {
         Opinion::of_plan(&plan, plan["what_if"]["submitted"][0].as_str().unwrap())
     }
 
-    /// Slurm's verdicts on jobs of different islands. None of them stays.
-    fn put_to_slurm(&self, probes: &[Probe]) -> Vec<Verdict> {
+    /// Slurm's opinions of jobs of different islands. None of them stays.
+    fn put_to_slurm(&self, probes: &[Probe]) -> Vec<Opinion> {
         if probes.is_empty() {
             return Vec::new();
         }
         let answers: Vec<_> = probes.iter().map(|probe| self.submit(probe, "")).collect();
         let queue = Queue::settled(self.lab);
         on_each(self.lab, "scancel -Q ", answers.iter().flatten().copied());
-        answers.iter().map(|answer| queue.opinion(answer).verdict).collect()
+        answers.iter().map(|answer| queue.opinion(answer)).collect()
     }
 
-    /// Submits again, without what a listed difference hangs on, the cases from `first` on.
     fn rephrase_where_only_hetplan_starts(&mut self, first: usize) {
-        let is_disputed = |case: &Case| !case.is_agreed() && case.hetplan.verdict.is_now();
+        let is_disputed = |case: &Case| case.hetplan.verdict.is_now() && !case.slurm.verdict.is_now();
         let disputed = (first..self.cases.len()).filter(|&index| is_disputed(&self.cases[index]));
-        let (indexes, probes): (Vec<_>, Vec<_>) = self.rephrased(disputed).unzip();
-        for ((index, difference), verdict) in indexes.into_iter().zip(self.put_to_slurm(&probes)) {
-            self.cases[index].shown = verdict.is_now().then_some(difference);
+        self.rephrase(disputed.collect(), |probe| probe);
+    }
+
+    /// Submits these cases again, each without what a listed difference hangs on.
+    fn rephrase(&mut self, mut indexes: Vec<usize>, adapt: impl Fn(Probe) -> Probe) {
+        for difference in known::REPHRASINGS {
+            let rephrased =
+                |&index: &usize| Some((index, adapt(known::rephrased(&self.cases[index], difference)?)));
+            let (tried, probes): (Vec<_>, Vec<_>) = indexes.iter().filter_map(rephrased).unzip();
+            for (index, opinion) in tried.into_iter().zip(self.put_to_slurm(&probes)) {
+                self.cases[index].shown = opinion.verdict.is_now().then_some(difference);
+            }
+            indexes.retain(|&index| self.cases[index].shown.is_none());
         }
     }
 
-    fn rephrased(
-        &self,
-        indexes: impl Iterator<Item = usize>,
-    ) -> impl Iterator<Item = ((usize, Difference), Probe)> {
-        indexes.filter_map(|index| {
-            let (difference, probe) = known::rephrasing(&self.cases[index])?;
-            Some(((index, difference), probe))
-        })
-    }
-
-    /// Whether a job that Slurm left waiting can ever run shows only when it has its island to itself.
+    /// Slurm's estimates promise starts that never come. So a job that it left waiting can run only if
+    /// it does start once all that time would remove is gone.
     fn retry_on_empty_islands(&mut self) {
         on_each(self.lab, "scancel -Q ", self.running.drain(..).map(|(job, _)| job));
-        let waited =
-            |case: &Case| case.job.is_some() && matches!(case.slurm.verdict, Verdict::Later | Verdict::Never);
-        for batch in self.batches(waited) {
-            let probes: Vec<Probe> =
-                batch.iter().map(|&index| self.cases[index].probe.without("--dependency")).collect();
-            for (index, verdict) in batch.into_iter().zip(self.put_to_slurm(&probes)) {
-                let floats = self.site.islands[self.cases[index].probe.island].has_floating_reservation();
-                self.cases[index].slurm.verdict = match verdict {
-                    Verdict::Now(_) => Verdict::Later,
-                    // Slurm's estimate is the end of a reservation that never begins.
-                    Verdict::Later if floats => Verdict::NotNow,
-                    verdict => verdict,
-                };
+        for (role, names_one) in [("ahead", true), ("own", false)] {
+            self.lab.shell(
+                &self.site.islands.iter().map(|island| island.lift_reservation(role)).collect::<String>(),
+            );
+            let is_due = |case: &Case| case.probe.has("--reservation") == names_one;
+            for batch in self.batches(|case| is_due(case) && case.slurm.verdict == Verdict::Later) {
+                let probes: Vec<Probe> =
+                    batch.iter().map(|&index| self.cases[index].probe.impatient()).collect();
+                for (index, alone) in batch.into_iter().zip(self.put_to_slurm(&probes)) {
+                    let slurm = &mut self.cases[index].slurm;
+                    slurm.words += &format!("; alone: {}", alone.words);
+                    slurm.verdict = match alone.verdict {
+                        Verdict::Now(_) => Verdict::Later,
+                        Verdict::Later | Verdict::Never => Verdict::Never,
+                        Verdict::NotNow => Verdict::NotNow,
+                    };
+                }
             }
-        }
-        for batch in self
-            .batches(|case| (case.slurm.verdict, case.hetplan.verdict) == (Verdict::Never, Verdict::Later))
-        {
-            let alone = |(key, probe): (_, Probe)| (key, probe.without("--dependency"));
-            let (indexes, probes): (Vec<_>, Vec<_>) = self.rephrased(batch.into_iter()).map(alone).unzip();
-            for ((index, difference), verdict) in indexes.into_iter().zip(self.put_to_slurm(&probes)) {
-                self.cases[index].shown = (verdict != Verdict::Never).then_some(difference);
+            let verdicts = |case: &Case| (case.slurm.verdict, case.hetplan.verdict);
+            for batch in
+                self.batches(|case| is_due(case) && verdicts(case) == (Verdict::Never, Verdict::Later))
+            {
+                self.rephrase(batch, |probe| probe.impatient());
             }
         }
     }

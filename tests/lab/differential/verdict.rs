@@ -87,7 +87,6 @@ struct Row {
     is_component: bool,
     is_pending: bool,
     reason: String,
-    has_estimate: bool,
     nodes: String,
 }
 
@@ -96,7 +95,7 @@ pub struct Queue(Vec<Row>);
 impl Queue {
     pub fn read(lab: &Lab) -> Self {
         let row = |line: &str| {
-            let [id, state, start, nodes, reason] = line.splitn(5, '|').collect::<Vec<_>>()[..] else {
+            let [id, state, nodes, reason] = line.splitn(4, '|').collect::<Vec<_>>()[..] else {
                 panic!("squeue printed {line:?}")
             };
             Row {
@@ -104,11 +103,10 @@ impl Queue {
                 is_component: id.contains('+'),
                 is_pending: state == "PENDING",
                 reason: reason.to_owned(),
-                has_estimate: start != "N/A",
                 nodes: nodes.to_owned(),
             }
         };
-        Self(lab.slurm("squeue -h -r -t PD,R,CF -o %i|%T|%S|%N|%r").lines().map(row).collect())
+        Self(lab.slurm("squeue -h -r -t PD,R,CF -o %i|%T|%N|%r").lines().map(row).collect())
     }
 
     /// Lets the schedulers act on what is eligible now, until they have nothing more to do.
@@ -128,21 +126,17 @@ impl Queue {
         rows.peek().is_some() && rows.all(|row| !row.is_pending)
     }
 
-    /// From sbatch's answer. `Later` and `Never` hold only if nothing else runs on the job's island.
+    /// From sbatch's answer. A job that waits is `Later` until it has been tried alone.
     pub fn opinion(&self, answer: &Result<u32, String>) -> Opinion {
         let rows: Vec<&Row> = self.0.iter().filter(|row| answer == &Ok(row.job)).collect();
         let started_on: Vec<_> =
             rows.iter().filter(|row| !row.is_pending).map(|row| node_names(&row.nodes)).collect();
-        let has_reason = |start: &&str| rows.iter().any(|row| row.reason.starts_with(start));
         let verdict = match rows.first() {
             None => Verdict::Never,
             Some(row) if row.is_component && started_on.len() == rows.len() => Verdict::Now(1),
             Some(row) if !row.is_component && !started_on.is_empty() => Verdict::Now(started_on.len()),
-            _ if ["Dependency", "Reservation"].iter().any(has_reason) => Verdict::NotNow,
-            // Slurm estimates a start without looking at every limit.
-            _ if ["Assoc", "QOS", "Max", "BeginTime"].iter().any(has_reason) => Verdict::Never,
-            _ if rows.iter().all(|row| row.has_estimate) => Verdict::Later,
-            _ => Verdict::Never,
+            Some(row) if row.reason == "Dependency" || row.reason == "Reservation" => Verdict::NotNow,
+            _ => Verdict::Later,
         };
         let words = rows.iter().map(|row| if row.is_pending { row.reason.as_str() } else { &row.nodes });
         let words = answer.clone().err().unwrap_or_else(|| words.collect::<Vec<_>>().join(" + "));
