@@ -52,3 +52,11 @@ fn a_limit_per_node_applies_to_the_mean_over_the_nodes() {
     assert_state(cluster, "-p p -q normal -N2 -n8", "start");
     assert_state(cluster, "-p p -q normal -N2 -n10", "blocked");
 }
+
+#[test]
+fn memory_that_is_not_consumed_does_not_add_up_over_cpus() {
+    let cluster =
+        "SelectTypeParameters=CR_CPU\nNodeName=n1 CPUs=8 RealMemory=8000\nPartitionName=p Nodes=ALL";
+    assert_state(cluster, "-p p -n8 --mem-per-cpu=3000", "start");
+    assert_state(cluster, "-p p -n1 --mem-per-cpu=9000", "blocked");
+}

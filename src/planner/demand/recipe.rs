@@ -137,8 +137,10 @@ impl<'c> Recipe<'c> {
             MemoryBasis::Gpu => self.memory.saturating_mul(gpus),
             MemoryBasis::All => has.memory_mb,
         };
-        if memory > has.memory_mb {
-            return Err(Condition::TooLittleMemory(memory));
+        // Where memory is not consumed, Slurm holds only the figure that was asked against the node.
+        let checked = if self.kind.counts_memory { memory } else { self.memory };
+        if checked > has.memory_mb {
+            return Err(Condition::TooLittleMemory(checked));
         }
         if self.tmp_disk_mb > class.node.tmp_disk_mb {
             return Err(Condition::TooLittleDisk(self.tmp_disk_mb));
@@ -153,7 +155,6 @@ impl<'c> Recipe<'c> {
                 if self.kind.counts_memory && memory > has.memory_mb {
                     return Err(Condition::TooLittleMemory(memory));
                 }
-                memory = memory.min(has.memory_mb);
             }
         }
         need.take.room.0[CPUS] = lane(u64::from(cpus) * u64::from(self.kind.cpu_weight));
