@@ -60,3 +60,12 @@ fn memory_that_is_not_consumed_does_not_add_up_over_cpus() {
     assert_state(cluster, "-p p -n8 --mem-per-cpu=3000", "start");
     assert_state(cluster, "-p p -n1 --mem-per-cpu=9000", "blocked");
 }
+
+#[test]
+fn under_one_task_per_core_no_two_tasks_share_a_core() {
+    let cluster = "SelectTypeParameters=CR_Core,CR_ONE_TASK_PER_CORE\n\
+        NodeName=n1 Sockets=1 CoresPerSocket=3 ThreadsPerCore=2\nPartitionName=p Nodes=ALL";
+    assert_state(cluster, "-p p -n3 -c2", "start");
+    assert_state(cluster, "-p p -n2 -c3", "blocked");
+    assert_state(cluster, "-p p --mincpus=4", "blocked");
+}

@@ -178,9 +178,11 @@ impl<'c> Recipe<'c> {
         let (tasks, per_task) = (u64::from(tasks), u64::from(self.cpus_per_task));
         let for_gpus = gpus.saturating_mul(self.kind.cpus_per_gpu.into());
         let wanted = (tasks * per_task).max(for_gpus).max(self.min_cpus.into());
-        let mut cores = if threads == 1 { wanted } else { wanted.div_ceil(threads) };
+        // With one task a core, the threads that a task leaves over serve nobody.
+        let offered = if self.kind.one_task_per_core { threads.min(per_task) } else { threads };
+        let mut cores = if offered == 1 { wanted } else { wanted.div_ceil(offered) };
         if self.kind.one_task_per_core {
-            cores = cores.max(tasks);
+            cores = cores.max(tasks * per_task.div_ceil(threads));
         }
         let has = u64::from(node.capacity.cpus);
         if cores.saturating_mul(per_core) > has {
