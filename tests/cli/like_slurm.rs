@@ -69,3 +69,12 @@ fn under_one_task_per_core_no_two_tasks_share_a_core() {
     assert_state(cluster, "-p p -n2 -c3", "blocked");
     assert_state(cluster, "-p p --mincpus=4", "blocked");
 }
+
+#[test]
+fn the_one_task_per_core_that_every_job_shows_stops_no_preemption() {
+    let scenario = "Now=2026-01-05T09:00:00\nSelectTypeParameters=CR_Core,CR_ONE_TASK_PER_CORE\nNodeName=n1 CPUs=2\n\
+        PartitionName=p Nodes=ALL\nQOS=low\nQOS=normal Preempt=low\nJobId=1 QOS=low NodeList=n1\n\
+        JobId=2 NtasksPerN:B:S:C=0:0:*:1\n";
+    let plan = hetplan(["plan", "--snapshot", "-", "--json"]).run_with_input(scenario).json();
+    assert_eq!(plan["jobs"][0]["state"], "preempting", "{plan}");
+}

@@ -117,13 +117,18 @@ impl Reader<'_> {
         gaps.add(record.list("QOS").nth(1).is_some(), "a list of QOS");
         gaps.add(record.list("Reservation").nth(1).is_some(), "a list of reservations");
         let kill_flags = ["KILL_INV_DEP", "KILL_INVALID_DEPENDENCY"];
+        let request = request::request(record, nodes_held, self.directory, gaps)?;
+        if self.cluster.settings.one_task_per_core && request::tasks_per_core(record)? == Some(1) {
+            // Every job shows the cluster's rule as its own.
+            gaps.unmodelled.retain(|name| name != "--ntasks-per-core");
+        }
         Ok(Component {
             state,
             account: record.string("Account"),
             qos: record.list("QOS").next().unwrap_or("").to_owned(),
             partitions: record.list("Partition").map(str::to_owned).collect(),
             priority: record.number("Priority")?.unwrap_or(1),
-            request: request::request(record, nodes_held, self.directory, gaps)?,
+            request,
             time_limit: self.time_limit(record)?,
             time_min: record.duration("TimeMin")?.filter(|&length| length > 0),
             deadline: self.clock.time(record, "Deadline")?,

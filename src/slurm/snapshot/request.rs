@@ -192,15 +192,19 @@ fn four_counts(text: &str) -> Parsed<[Option<u32>; 4]> {
     Ok(counts)
 }
 
+pub fn tasks_per_core(record: &Record) -> Result<Option<u32>> {
+    let [.., per_core] = record.parse("NtasksPerN:B:S:C", four_counts)?.unwrap_or_default();
+    Ok(per_core.or(record.positive("NtasksPerCore")?))
+}
+
 fn layout(request: &mut Request, record: &Record, gaps: &mut Gaps) -> Result<()> {
-    let [per_node, _, per_socket, per_core] =
-        record.parse("NtasksPerN:B:S:C", four_counts)?.unwrap_or_default();
+    let [per_node, _, per_socket, _] = record.parse("NtasksPerN:B:S:C", four_counts)?.unwrap_or_default();
     let [_, _, cores, threads] = record.parse("ReqB:S:C:T", four_counts)?.unwrap_or_default();
     request.tasks_per_node = per_node.or(record.positive("NtasksPerNode")?);
     request.threads_per_core = threads.or(record.positive("ThreadsPerCore")?);
     gaps.add(per_socket.or(record.positive("NtasksPerSocket")?).is_some(), "--ntasks-per-socket");
     // `--hint=nomultithread` may set this beside one thread a core, which says the same.
-    let per_core = per_core.or(record.positive("NtasksPerCore")?);
+    let per_core = tasks_per_core(record)?;
     gaps.add(per_core.is_some() && per_core != request.threads_per_core, "--ntasks-per-core");
     gaps.add(cores.or(record.positive("CoresPerSocket")?).is_some(), "--cores-per-socket");
     gaps.add(request.sockets_per_node.is_some() && request.gres_per_socket.is_empty(), "--sockets-per-node");
