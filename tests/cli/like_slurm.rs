@@ -78,3 +78,10 @@ fn the_one_task_per_core_that_every_job_shows_stops_no_preemption() {
     let plan = hetplan(["plan", "--snapshot", "-", "--json"]).run_with_input(scenario).json();
     assert_eq!(plan["jobs"][0]["state"], "preempting", "{plan}");
 }
+
+#[test]
+fn a_node_counts_for_one_term_of_a_constraint() {
+    let cluster = "NodeName=n1 Features=red,blue\nNodeName=n2 Features=red\nPartitionName=p Nodes=ALL";
+    assert_state(cluster, "-p p -N2 -C [red*1&blue*1]", "start");
+    assert_state(cluster, "-p p -N1 -C [red*1&blue*1]", "blocked");
+}

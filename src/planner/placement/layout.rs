@@ -218,6 +218,7 @@ impl<'c> Layout<'c> {
         cover::reaches_totals(&part.shape, nodes)
             && nodes.iter().filter(|offer| self.is_required(offer)).count() == self.required.len()
             && self.counts.iter().all(|&(count, feature)| having(feature) >= count as usize)
+            && self.counts.iter().map(|&(count, _)| count as usize).sum::<usize>() <= nodes.len()
     }
 
     fn choose_anywhere(&self, part: &Part, ranked: &[Offer], wanted: usize) -> Option<Vec<Offer>> {
@@ -226,12 +227,22 @@ impl<'c> Layout<'c> {
         if chosen.len() < self.required.len() {
             return None;
         }
+        // No node counts for two terms of `[a*1&b*1]`, so each term first takes those that no other could.
+        let mut uncounted = chosen.clone();
         for &(count, feature) in &self.counts {
+            let mut missing = count as usize;
             let has = |offer: &Offer| offers_feature(part, offer, feature);
-            let missing = (count as usize).saturating_sub(chosen.iter().filter(|offer| has(offer)).count());
-            let before = chosen.len();
-            chosen.extend(others.extract_if(.., |offer| has(offer)).take(missing));
-            if chosen.len() < before + missing {
+            missing -= uncounted.extract_if(.., |offer| has(offer)).take(missing).count();
+            let terms_of =
+                |offer: &Offer| self.counts.iter().filter(|term| offers_feature(part, offer, term.1)).count();
+            for most_terms in [1, usize::MAX] {
+                let before = chosen.len();
+                chosen.extend(
+                    others.extract_if(.., |offer| has(offer) && terms_of(offer) <= most_terms).take(missing),
+                );
+                missing -= chosen.len() - before;
+            }
+            if missing > 0 {
                 return None;
             }
         }
