@@ -43,6 +43,15 @@ pub fn ways<'c>(board: &mut Board<'c>, job: &'c Job) -> Result<Vec<Vec<Part<'c>>
             // More nodes than it needs could run it into a limit.
             let rules = board.pools.rules_for(job, part.component, Some(part.partition()));
             part.shape.widens &= rules.is_none_or(|rules| rules.is_empty());
+            let allowed = part.shape.fewest_nodes..part.shape.most_nodes;
+            if let Some(most) = board.pools.most_nodes(job, part).filter(|most| allowed.contains(most)) {
+                let mut narrower = part.clone();
+                narrower.shape.bound(allowed.start, most);
+                *part = board
+                    .surveyor()
+                    .fit_to_hardware(narrower)
+                    .map_err(|cause| Why::Unfit { component, cause })?;
+            }
         }
         Ok(ways)
     };

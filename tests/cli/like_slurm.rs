@@ -85,3 +85,11 @@ fn a_node_counts_for_one_term_of_a_constraint() {
     assert_state(cluster, "-p p -N2 -C [red*1&blue*1]", "start");
     assert_state(cluster, "-p p -N1 -C [red*1&blue*1]", "blocked");
 }
+
+#[test]
+fn a_limit_on_nodes_narrows_a_job_that_could_take_more() {
+    let cluster = "AccountingStorageEnforce=limits\nNodeName=n[1-2] CPUs=4 RealMemory=100\nPartitionName=p Nodes=ALL\n\
+        QOS=normal MaxTRES=node=1\nJobId=1 NodeList=n1 NumCPUs=2\nJobId=2 NodeList=n2 NumCPUs=2";
+    let entry = entry(cluster, "-p p -q normal -n4 --mem-per-cpu=1");
+    assert_eq!(entry["components"][0]["nodes"], "n1", "{entry}");
+}

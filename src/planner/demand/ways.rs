@@ -202,7 +202,7 @@ impl<'c> Surveyor<'_, 'c> {
     }
 
     /// Drops the classes that are too small, and checks that the rest would do if they were empty.
-    fn fit_to_hardware(&mut self, mut part: Part<'c>) -> Result<Part<'c>, Unfit> {
+    pub fn fit_to_hardware(&mut self, mut part: Part<'c>) -> Result<Part<'c>, Unfit> {
         let classes = &self.inventory.classes;
         let holds = |shape: &Shape, class: usize| shape.need(&classes[class], shape.least());
         if !part.shape.is_fixed() || part.shape.tasks.total > 0 {

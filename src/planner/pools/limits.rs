@@ -11,6 +11,7 @@ use super::{Key, Pools};
 use crate::model::{
     Association, Cluster, Component, Job, Limit, Limits, Obstacle, Partition, Quota, Tres, Unfit,
 };
+use crate::planner::demand::Part;
 
 /// Accounts nest a few deep; this only ends a loop in bad data.
 const MAX_ACCOUNT_DEPTH: usize = 64;
@@ -117,6 +118,12 @@ impl<'c> Pools<'c> {
         Some(Rc::clone(self.rules.as_mut()?.entry(key).or_insert(Rc::new(rules))))
     }
 
+    /// The most nodes that the limits allow this part.
+    pub fn most_nodes(&mut self, job: &'c Job, part: &Part<'c>) -> Option<u32> {
+        let rules = self.rules_for(job, part.component, Some(part.partition()))?;
+        rules.most_nodes(self)?.try_into().ok()
+    }
+
     /// The limits that are not modelled, of those that apply to the jobs seen so far.
     pub fn unmodelled_limits(&self) -> impl Iterator<Item = &'c str> {
         let all = self.rules.iter().flatten().flat_map(|(_, rules)| rules.unmodelled.iter().copied());
@@ -154,6 +161,14 @@ impl<'c> Pools<'c> {
 impl Rules<'_> {
     pub fn is_empty(&self) -> bool {
         self.quotas.is_empty() && self.bounds.is_empty()
+    }
+
+    /// The most nodes that one job may have.
+    fn most_nodes(&self, pools: &Pools) -> Option<u64> {
+        let per_job =
+            self.bounds.iter().filter(|(bound, limit)| *bound == Bound::MaxPerJob && limit.unit == "node");
+        let shared = self.quotas.iter().filter(|quota| quota.binds && quota.unit == "node");
+        per_job.map(|(_, limit)| limit.allowed).chain(shared.map(|quota| pools.pools[quota.pool].total)).min()
     }
 
     fn add_bounds(&mut self, source: &Source) {
