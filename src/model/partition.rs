@@ -1,6 +1,6 @@
 //! Partitions.
 
-use super::{Consumable, JobDefaults, NodeSet, PreemptMode, Seconds};
+use super::{Consumable, JobDefaults, NodeSet, PreemptMode, Seconds, Settings};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Partition {
@@ -37,6 +37,13 @@ pub struct Partition {
     pub restricted: bool,
     /// Settings that bear on planning but are not modelled, by name.
     pub unmodelled: Vec<String>,
+}
+
+impl Partition {
+    /// `max_cpus_per_node`, which `select/linear` ignores.
+    pub fn cpu_cap(&self, settings: &Settings) -> Option<u32> {
+        self.max_cpus_per_node.filter(|_| !settings.whole_nodes)
+    }
 }
 
 impl Default for Partition {

@@ -93,3 +93,10 @@ fn a_limit_on_nodes_narrows_a_job_that_could_take_more() {
     let entry = entry(cluster, "-p p -q normal -n4 --mem-per-cpu=1");
     assert_eq!(entry["components"][0]["nodes"], "n1", "{entry}");
 }
+
+#[test]
+fn select_linear_ignores_max_cpus_per_node() {
+    let cluster = "NodeName=n[1-2] CPUs=8\nPartitionName=p Nodes=ALL MaxCPUsPerNode=4";
+    assert_state(cluster, "-p p -N1 -n5", "blocked");
+    assert_state(&format!("SelectType=select/linear\n{cluster}"), "-p p -N1 -n5", "start");
+}

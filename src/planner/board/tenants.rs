@@ -78,7 +78,7 @@ impl<'c> Tenants<'c> {
     pub fn restrict(&self, guest: &Guest) -> bool {
         self.anyone_alone
             || guest.alone
-            || self.cluster.partitions[guest.partition].max_cpus_per_node.is_some()
+            || self.cluster.partitions[guest.partition].cpu_cap(&self.cluster.settings).is_some()
             || guest.reservation.is_some_and(|own| !self.cluster.reservations[own].cores.is_empty())
     }
 
@@ -101,7 +101,7 @@ impl<'c> Tenants<'c> {
                 counted.clone().map(|(_, held, _)| held_at(held.start.max(span.start))).max().unwrap_or(0),
             )
         };
-        let partition_cap = self.cluster.partitions[guest.partition].max_cpus_per_node;
+        let partition_cap = self.cluster.partitions[guest.partition].cpu_cap(&self.cluster.settings);
         let reserved = guest.reservation.and_then(|own| {
             let (_, cores) = self.cluster.reservations[own].cores.iter().find(|(on, _)| *on == node)?;
             Some(cores * self.cluster.nodes[node as usize].cpus_per_core)

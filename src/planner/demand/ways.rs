@@ -221,10 +221,11 @@ impl<'c> Surveyor<'_, 'c> {
         }
         part.thresholds = thresholds(&part.field, &part.needs, self.inventory);
         let partition = part.partition();
-        if (part.layout.is_binding() || part.shape.varies_twice() || partition.max_cpus_per_node.is_some())
+        let cpu_cap = partition.cpu_cap(&self.cluster.settings);
+        if (part.layout.is_binding() || part.shape.varies_twice() || cpu_cap.is_some())
             && !placement::suffices(&part, &placement::offers_when_empty(&part, self.inventory))
         {
-            let rule = part.layout.rule().or(partition.max_cpus_per_node.map(|_| "MaxCPUsPerNode"));
+            let rule = part.layout.rule().or(cpu_cap.map(|_| "MaxCPUsPerNode"));
             return Err(Unfit::NoLayout {
                 partition: partition.name.clone(),
                 rule: rule.unwrap_or("--gpus"),

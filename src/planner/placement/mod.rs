@@ -49,7 +49,7 @@ impl Offer {
 }
 
 pub fn offers_when_empty(part: &Part, inventory: &Inventory) -> Vec<Offer> {
-    let open_cpus = part.partition().max_cpus_per_node.unwrap_or(u32::MAX);
+    let open_cpus = part.partition().cpu_cap(&part.cluster.settings).unwrap_or(u32::MAX);
     let offer = |node| part.offer(inventory, node, inventory.class(node).capacity, open_cpus);
     nodes_in(&part.field.words).filter_map(offer).collect()
 }
