@@ -1,10 +1,11 @@
 #!/usr/bin/env python3
-"""Times `hetplan simulate --policy easy` beside AccaSim, and on a trace eight times as long.
+"""Times `hetplan simulate --policy easy` beside AccaSim, and on a trace eight times as long,
+and compares its slowdowns with the published ones.
 
     tests/bench/replay.py HETPLAN TRACES
 
-TRACES is the folder with the Parallel Workloads Archive's KTH and SDSC-BLUE logs. The Python that runs
-this must have AccaSim (pip install accasim==1.1.3). Both programs get the same plain file, and the
+TRACES is the folder with the Parallel Workloads Archive's KTH, CTC and SDSC-BLUE logs. The Python that
+runs this must have AccaSim (pip install accasim==1.1.3). Both programs get the same plain file, and the
 figure is the CPU time of the whole process. The exit status is 1 when a target is missed.
 """
 import argparse
@@ -19,6 +20,8 @@ from pathlib import Path
 
 KTH = "KTH-SP2-1996-conv2006.swf.gz"
 BLUE = "SDSC-BLUE-2000-4.2-cln.swf.gz"
+# The mean bounded slowdown under EASY, and how far ours may lie from it.
+PUBLISHED = {KTH: (92.58, 0.01), "CTC-SP2-1996-3.1-cln.swf.gz": (49.57, 0.02), BLUE: (36.52, 0.02)}
 KTH_PROCESSORS = 100
 LEAST_RATIO = 100
 LEAST_PACE = 0.5
@@ -54,11 +57,20 @@ def hetplan(program: Path, trace: Path, repeats: int) -> tuple[float, int]:
     return statistics.median(seconds for seconds, _ in runs), json.loads(runs[0][1])["policies"][0]["jobs"]
 
 
+def is_as_published(program: Path, trace: Path) -> bool:
+    published, tolerance = PUBLISHED[trace.name]
+    _, output = timed(program, "simulate", trace, "--policy", "easy", "--json")
+    slowdown: float = json.loads(output)["policies"][0]["mean_bounded_slowdown"]
+    print(f"{trace.name}: slowdown {slowdown:.2f}, published {published}")
+    return abs(slowdown / published - 1) <= tolerance
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("hetplan", type=Path)
     parser.add_argument("traces", type=Path)
     arguments = parser.parse_args()
+    faithful = [is_as_published(arguments.hetplan, arguments.traces / name) for name in PUBLISHED]
     with tempfile.TemporaryDirectory() as scratch:
         kth = clean(arguments.traces / KTH, Path(scratch, "kth.swf"))
         blue = clean(arguments.traces / BLUE, Path(scratch, "blue.swf"))
@@ -74,7 +86,7 @@ def main() -> int:
     ratio, pace = peer_seconds / kth_seconds, blue_jobs / blue_seconds / (kth_jobs / kth_seconds)
     print(f"KTH: {ratio:.0f} times as fast as AccaSim (target {LEAST_RATIO})")
     print(f"SDSC-BLUE: {pace:.2f} of KTH's jobs a second (target {LEAST_PACE})")
-    return int(ratio < LEAST_RATIO or pace < LEAST_PACE)
+    return int(ratio < LEAST_RATIO or pace < LEAST_PACE or not all(faithful))
 
 
 if __name__ == "__main__":
