@@ -23,7 +23,7 @@ class Size(NamedTuple):
         return Size(*(mine - theirs for mine, theirs in zip(self, other)))
 
     def holds(self, other: "Size") -> bool:
-        return min(self.less(other)) >= 0
+        return self.cpus >= other.cpus and self.memory_mb >= other.memory_mb and self.gpus >= other.gpus
 
 
 class Component(NamedTuple):
@@ -99,17 +99,18 @@ class Cluster:
     def fill(self, widest_share: int, preemptible: float) -> None:
         """Starts jobs, on scattered nodes, until many in a row have found no room."""
         for partition in ("cpu", "gpu"):
-            open_nodes, misses = list(self.partitions[partition]), 0
-            self.rng.shuffle(open_nodes)
+            names = self.partitions[partition]
+            open_nodes, misses = dict.fromkeys(self.rng.sample(names, len(names))), 0
             while misses < 30:
-                component = self.shape(partition, len(self.partitions[partition]) // widest_share)
-                fitting = (node for node in reversed(open_nodes) if self.free[node].holds(component.size))
+                component = self.shape(partition, len(names) // widest_share)
+                fitting = (node for node in open_nodes if self.free[node].holds(component.size))
                 nodes = [node for _, node in zip(range(component.nodes), fitting)]
                 misses = misses + 1 if len(nodes) < component.nodes else 0
                 if not misses:
                     self.run(component, self.rng.choice(PREEMPTIBLE) if self.rng.random() < preemptible else "normal", nodes)
-                    while open_nodes and not self.free[open_nodes[-1]].holds(Size(16, 61_440, int(partition == "gpu"))):
-                        open_nodes.pop()
+                    for node in nodes:
+                        if not self.free[node].holds(Size(16, 8192, int(partition == "gpu"))):
+                            del open_nodes[node]
 
     def submit(self, components: list[Component], qos: str, minutes: int, more: str = "") -> int:
         leader = self.last_id + 1

@@ -3,6 +3,7 @@
 mod captures;
 mod cases;
 mod check;
+mod commitments;
 mod conf_limits;
 mod conventions;
 mod examples;
@@ -12,6 +13,7 @@ mod like_slurm;
 mod operating;
 mod picture;
 mod plan;
+mod rules;
 mod scenario;
 mod simulate;
 mod snapshot;

@@ -10,7 +10,7 @@ use crate::planner::meter::Meter;
 use crate::planner::placement::{Offer, Seat, Seating, seat_all};
 use crate::planner::pools::Claim;
 use crate::planner::prey::Prey;
-use crate::planner::timeline::{Memo, Probe, Timeline, next_release};
+use crate::planner::timeline::{Memo, Probe, Timeline, next_release, nodes_in};
 
 #[derive(Clone)]
 pub struct Quest<'a, 'c> {
@@ -75,14 +75,39 @@ impl<'c> Board<'c> {
                 }
                 offers.push(offered);
             }
+            let offered: Vec<usize> = offers.iter().map(Vec::len).collect();
             match seat_all(quest.parts, &self.inventory, offers) {
                 Seating::Found(seats) => return Ok(Some(Found { start, seats, proved, held_by })),
                 Seating::GaveUp => proved = false,
                 Seating::Impossible => {}
             }
-            (start, held_by) = (next_release(&self.releases, start), None);
+            (start, held_by) = (self.next_chance(quest, start, &offered), None);
         }
         Ok(None)
+    }
+
+    /// The next start that is worth a try, when each part had so many offers at `start` and yet they
+    /// could not be seated together.
+    fn next_chance(&mut self, quest: &Quest<'_, 'c>, start: Time, offered: &[usize]) -> Time {
+        let mut usable_from = vec![Time::MAX; self.inventory.node_count()];
+        let mut more_on_offer = Time::MAX;
+        for (at, part) in quest.parts.iter().enumerate() {
+            let (timeline, Probe { inventory, duration, .. }, _) = self.probe(quest, at);
+            let mut usable_now = 0;
+            for node in nodes_in(&part.field.words) {
+                let time = timeline.node(node).earliest(start, duration, &part.least(inventory, node).take.room);
+                usable_from[node as usize] = usable_from[node as usize].min(time);
+                if time == start { usable_now += 1 } else { more_on_offer = more_on_offer.min(time) }
+            }
+            // Otherwise a node may come to offer more without its room for the least load changing.
+            if !part.shape.is_fixed() || usable_now > offered[at] {
+                more_on_offer = start;
+            }
+        }
+        let wanted: usize = quest.parts.iter().map(|part| part.shape.fewest_nodes as usize).sum();
+        let last = wanted.min(usable_from.len()) - 1;
+        let enough_nodes = *usable_from.select_nth_unstable(last).1;
+        next_release(&self.releases, start.max(enough_nodes.max(more_on_offer) - 1))
     }
 
     /// The first of `starts` that neither a claim nor any part's index rules out, and the claim that set it.
