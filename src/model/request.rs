@@ -72,6 +72,7 @@ impl Default for Request {
 pub enum Memory {
     /// 0 is all of the node's memory.
     PerNode(u64),
+    /// 0 is no memory at all.
     PerCpu(u64),
     PerGpu(u64),
 }

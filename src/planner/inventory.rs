@@ -1,4 +1,4 @@
-//! The nodes in classes of alike hardware, and the translation between `Resources` and `Room`.
+//! The nodes in classes of alike hardware and weight, and the translation between `Resources` and `Room`.
 
 use bitvec::prelude::*;
 use rustc_hash::FxHashMap;
@@ -17,6 +17,8 @@ const SHARED_CPU: u32 = 1680;
 pub struct Inventory<'c> {
     pub classes: Vec<Class<'c>>,
     class_of: Vec<u32>,
+    /// For each 64 nodes, their class if they have but one.
+    class_of_word: Vec<Option<usize>>,
     /// How much of its lane one CPU is: more than 1 only where jobs may share cores.
     pub cpu_scale: u32,
 }
@@ -35,7 +37,15 @@ impl<'c> Inventory<'c> {
             cluster.partitions.iter().any(|each| jobs_per_core(each, Sharing::Oversubscribe) > 1);
         let cpu_scale = if shares_cores { SHARED_CPU } else { 1 };
         let hardware = |node: &'c Node| {
-            (&node.capacity, node.cpus_per_core, node.sockets, &node.unconsumed_gres, node.tmp_disk_mb)
+            let layout = (node.cpus_per_core, node.sockets);
+            (
+                &node.capacity,
+                layout,
+                &node.unconsumed_gres,
+                node.tmp_disk_mb,
+                node.weight,
+                node.state.powered_down,
+            )
         };
         let mut classes: Vec<Class> = Vec::new();
         let mut known = FxHashMap::default();
@@ -52,7 +62,13 @@ impl<'c> Inventory<'c> {
             previous = Some((node, class));
             class_of.push(class);
         }
-        Self { classes, class_of, cpu_scale }
+        let only_class =
+            |word: &[u32]| word.iter().all(|&class| class == word[0]).then_some(word[0] as usize);
+        Self { classes, class_of_word: class_of.chunks(64).map(only_class).collect(), class_of, cpu_scale }
+    }
+
+    pub fn class_of_word(&self, word: u32) -> Option<usize> {
+        self.class_of_word[word as usize]
     }
 
     pub fn node_count(&self) -> usize {

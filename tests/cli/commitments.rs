@@ -11,7 +11,9 @@ fn low(nodes: &[i32], more: &str) -> String {
 }
 
 fn story() -> Story {
-    Story::new("NodeName=n[1-5]\nQOS=low GraceTime=60\nSchedulerParameters=bf_hetjob_sticky_preempt_timeout=600")
+    Story::new(
+        "NodeName=n[1-5]\nQOS=low GraceTime=60\nSchedulerParameters=bf_hetjob_sticky_preempt_timeout=600",
+    )
 }
 
 #[test]
@@ -46,7 +48,11 @@ fn no_plan_is_made_whose_grace_outlasts_the_timeout() {
     let story = Story::new("NodeName=n1\nQOS=low GraceTime=1800");
     let plan = story.plan(0, &format!("{}JobId=10", low(&[1], "")));
     assert_eq!(plan.victims("10"), NOBODY);
-    assert!(plan.reason("10").contains("1830 s, more than bf_hetjob_sticky_preempt_timeout"), "{}", plan.reason("10"));
+    assert!(
+        plan.reason("10").contains("1830 s, more than bf_hetjob_sticky_preempt_timeout"),
+        "{}",
+        plan.reason("10")
+    );
 }
 
 #[test]
@@ -71,7 +77,8 @@ fn a_commitment_is_repaired_twice_and_then_released() {
 fn a_job_that_gets_in_and_stays_is_planned_around() {
     let story = story();
     story.plan(0, &format!("{}JobId=10", low(&[1, 2, 3, 4, 5], "")));
-    let with_intruder = |limit| format!("{}JobId=20 NodeList=n1 TimeLimit={limit}\nJobId=10", low(&[2, 3, 4, 5], ""));
+    let with_intruder =
+        |limit| format!("{}JobId=20 NodeList=n1 TimeLimit={limit}\nJobId=10", low(&[2, 3, 4, 5], ""));
     assert_eq!(story.plan(100, &with_intruder(5)).place("10"), "preempting n1");
     assert_eq!(story.plan(110, &with_intruder(60)).place("10"), "preempting n2");
 }
@@ -83,7 +90,10 @@ fn a_held_or_grown_job_is_released_and_its_unsignalled_victim_spared() {
         let running = low(&[1, 2, 3, 4, 5], "");
         assert_eq!(story.plan(0, &format!("{running}JobId=10")).victims("10"), ["1"]);
         assert_eq!(story.plan(10, &format!("{running}JobId=10 {change}")).victims("10"), NOBODY, "{change}");
-        assert!(!std::fs::read_to_string(story.state().join("state.json")).unwrap().contains("Preempted"), "{change}");
+        assert!(
+            !std::fs::read_to_string(story.state().join("state.json")).unwrap().contains("Preempted"),
+            "{change}"
+        );
     }
 }
 
@@ -102,7 +112,12 @@ fn the_retry_delay_doubles_and_the_third_release_waits_for_an_operator() {
         now += rest.unwrap_or(50_000);
         let just_before = story.plan(now - 1, &jobs(round));
         assert_eq!(just_before.victims("10"), NOBODY);
-        assert_eq!(just_before.reason("10").contains("hetplan resume"), rest.is_none(), "{}", just_before.reason("10"));
+        assert_eq!(
+            just_before.reason("10").contains("hetplan resume"),
+            rest.is_none(),
+            "{}",
+            just_before.reason("10")
+        );
     }
 }
 

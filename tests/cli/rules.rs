@@ -11,14 +11,18 @@ fn plan(cluster: &str, jobs: &str) -> Plan {
 /// The CPUs, memory and GPUs of a job's first component, for each set of alike nodes.
 fn allocation(plan: &Plan, id: &str) -> Vec<String> {
     let shares = plan.entry(id)["components"][0]["allocation"].as_array().unwrap().iter();
-    let figures = |share: &serde_json::Value| ["cpus", "memory_mb", "gpus"].map(|key| share[key].to_string()).join("/");
+    let figures =
+        |share: &serde_json::Value| ["cpus", "memory_mb", "gpus"].map(|key| share[key].to_string()).join("/");
     shares.map(|share| format!("{} {}", share["nodes"].as_str().unwrap(), figures(share))).collect()
 }
 
 #[test]
 fn a_job_takes_whole_cores_and_pays_memory_for_the_threads_that_it_may_use() {
     let cluster = "NodeName=n1 Sockets=1 CoresPerSocket=8 ThreadsPerCore=2 RealMemory=64000";
-    let plan = plan(cluster, "JobId=1 NumTasks=3 MinMemoryCPU=100\nJobId=2 NumTasks=3 ThreadsPerCore=1 MinMemoryCPU=100");
+    let plan = plan(
+        cluster,
+        "JobId=1 NumTasks=3 MinMemoryCPU=100\nJobId=2 NumTasks=3 ThreadsPerCore=1 MinMemoryCPU=100",
+    );
     assert_eq!([allocation(&plan, "1"), allocation(&plan, "2")], [["n1 4/400/0"], ["n1 6/300/0"]]);
 }
 
@@ -28,7 +32,8 @@ fn tasks_and_gpus_spread_over_as_few_nodes_as_hold_them() {
     let running = "JobId=1 NodeList=n1 NumCPUs=6 TresPerNode=gpu:3 MinMemoryNode=1";
     let tasks = plan(cluster, &format!("{running}\nJobId=2 NumTasks=10 MinMemoryCPU=10"));
     assert_eq!(allocation(&tasks, "2"), ["n1 2/20/0", "n2 8/80/0"]);
-    let gpus = plan(cluster, &format!("{running}\nJobId=2 TresPerJob=gpu:5 CpusPerTres=gpu:2 MemPerTres=gpu:10"));
+    let gpus =
+        plan(cluster, &format!("{running}\nJobId=2 TresPerJob=gpu:5 CpusPerTres=gpu:2 MemPerTres=gpu:10"));
     assert_eq!(allocation(&gpus, "2"), ["n1 2/10/1", "n2 8/40/4"]);
 }
 
@@ -41,7 +46,10 @@ fn an_untyped_gpu_may_be_of_any_type_and_a_typed_one_may_not() {
 
 #[test]
 fn a_range_of_nodes_takes_as_many_as_are_free() {
-    assert_eq!(plan("NodeName=n[1-4]", "JobId=1 NodeList=n2\nJobId=2 NumNodes=2-4").place("2"), "start n[1,3-4]");
+    assert_eq!(
+        plan("NodeName=n[1-4]", "JobId=1 NodeList=n2\nJobId=2 NumNodes=2-4").place("2"),
+        "start n[1,3-4]"
+    );
 }
 
 #[test]
@@ -100,7 +108,8 @@ fn partitions_cap_share_and_separate_their_jobs() {
 
 #[test]
 fn a_reservation_keeps_others_out_and_its_own_jobs_in() {
-    let cluster = "NodeName=n[1-2]\nReservationName=r Nodes=n2 StartTime=now+30minutes Duration=90 Users=user1";
+    let cluster =
+        "NodeName=n[1-2]\nReservationName=r Nodes=n2 StartTime=now+30minutes Duration=90 Users=user1";
     let plan = plan(cluster, "JobId=1 Reservation=r\nJobId=2 NumNodes=2\nJobId=3 NumNodes=2 TimeLimit=30");
     assert_eq!((&*plan.place("1"), plan.start("1")), ("planned n2", Some(HOUR / 2)));
     assert_eq!((plan.start("2"), plan.start("3")), (Some(2 * HOUR), Some(0)));
@@ -117,7 +126,10 @@ fn a_daily_reservation_comes_again() {
 fn time_min_fills_a_gap_and_a_deadline_bars_a_late_start() {
     let cluster = "NodeName=n1\nReservationName=r Nodes=n1 StartTime=now+40minutes Duration=60 Users=root";
     let plan = plan(cluster, "JobId=1 TimeMin=10\nJobId=2 Deadline=now+2hours");
-    assert_eq!((plan.start("1"), plan.entry("1")["end"].as_i64()), (Some(0), Some(crate::scenario::ZERO + 2400)));
+    assert_eq!(
+        (plan.start("1"), plan.entry("1")["end"].as_i64()),
+        (Some(0), Some(crate::scenario::ZERO + 2400))
+    );
     assert!(plan.place("2") == "blocked" && plan.reason("2").contains("deadline"), "{}", plan.reason("2"));
 }
 
@@ -126,7 +138,10 @@ fn a_dependent_follows_its_parents_planned_end_wherever_the_parent_is_in_the_que
     let jobs = "JobId=1 NodeList=n1\nJobId=2 Priority=9 Dependency=afterok:3\nJobId=3 Dependency=afterany:1
                 JobId=4 Dependency=afterok:5\nJobId=5 Dependency=afterok:4\nJobId=6 Dependency=afterok:2?after:1+10";
     let plan = plan("NodeName=n[1-4]", jobs);
-    assert_eq!(["2", "3", "4", "5", "6"].map(|id| plan.start(id)), [Some(2 * HOUR), Some(HOUR), None, None, Some(600)]);
+    assert_eq!(
+        ["2", "3", "4", "5", "6"].map(|id| plan.start(id)),
+        [Some(2 * HOUR), Some(HOUR), None, None, Some(600)]
+    );
 }
 
 #[test]
@@ -138,9 +153,11 @@ fn licences_and_throttles_are_counted_over_time() {
 
 #[test]
 fn limits_add_up_a_hetjobs_components_and_nobody_is_evicted_against_one() {
-    let cluster = "NodeName=n[1-3] CPUs=8\nAccountingStorageEnforce=limits\nQOS=high Preempt=low MaxTRESPerUser=cpu=16";
+    let cluster =
+        "NodeName=n[1-3] CPUs=8\nAccountingStorageEnforce=limits\nQOS=high Preempt=low MaxTRESPerUser=cpu=16";
     let running = "JobId=1 QOS=high NodeList=n1\nJobId=2 QOS=low NodeList=n[2-3] TimeLimit=9:00:00";
-    let plan = plan(cluster, &format!("{running}\nJobId=10+0 QOS=high\nJobId=10+1\nJobId=20 QOS=high NumNodes=3"));
+    let plan =
+        plan(cluster, &format!("{running}\nJobId=10+0 QOS=high\nJobId=10+1\nJobId=20 QOS=high NumNodes=3"));
     assert_eq!((plan.start("10"), plan.victims("10").len()), (Some(HOUR), 0));
     assert!(plan.reason("10").contains("MaxTRESPerUser"), "{}", plan.reason("10"));
     assert_eq!(plan.place("20"), "blocked");
@@ -171,7 +188,8 @@ fn only_those_whom_slurms_rules_expose_are_victims() {
         (tiers, "", "Partition=hi", true),
         (tiers, "QOS=low", "Partition=lo", false),
     ] {
-        let plan = plan(&format!("NodeName=n1\n{cluster}"), &format!("JobId=1 NodeList=n1 {victim}\nJobId=2 {job}"));
+        let plan =
+            plan(&format!("NodeName=n1\n{cluster}"), &format!("JobId=1 NodeList=n1 {victim}\nJobId=2 {job}"));
         assert_eq!(plan.victims("2").len(), usize::from(preempts), "{cluster}: {victim}; {job}");
     }
 }

@@ -44,6 +44,26 @@ impl<'c> Quest<'_, 'c> {
         self.parts.iter().map(|part| part.duration).max().unwrap_or(0) + self.extra
     }
 
+    /// The most nodes that a part could want to choose from among nodes that differ only in their name.
+    fn enough_alike(&self, part: usize) -> usize {
+        let part = self.parts[part];
+        if !part.layout.is_free() || part.cluster.settings.backfill.busy_nodes {
+            return usize::MAX;
+        }
+        let most = |other: &&Part| {
+            if other.shape.is_fixed() && !other.shape.widens {
+                other.shape.fewest_nodes
+            } else {
+                other.shape.most_nodes
+            }
+        };
+        let rivals = self
+            .parts
+            .iter()
+            .filter(|other| std::ptr::eq(**other, part) || other.field.overlaps(&part.field));
+        rivals.map(|other| most(other) as usize).sum()
+    }
+
     /// The starts that are open to every part.
     pub fn open_starts(&self) -> RangeInclusive<Time> {
         let narrow = |open: RangeInclusive<Time>, part: &&Part| {
@@ -62,7 +82,9 @@ impl<'c> Board<'c> {
             start = opens;
             let mut offers = Vec::with_capacity(quest.parts.len());
             for part in 0..quest.parts.len() {
-                let Some((fits, offered)) = self.offers(quest, part, start..=last, meter)? else {
+                let (timeline, probe, memo) = self.probe(quest, part);
+                let probe = Probe { enough: quest.enough_alike(part), ..probe };
+                let Some((fits, offered)) = timeline.earliest(&probe, start..=last, memo, meter)? else {
                     break 'starts;
                 };
                 if fits > start {
@@ -95,7 +117,8 @@ impl<'c> Board<'c> {
             let (timeline, Probe { inventory, duration, .. }, _) = self.probe(quest, at);
             let mut usable_now = 0;
             for node in nodes_in(&part.field.words) {
-                let time = timeline.node(node).earliest(start, duration, &part.least(inventory, node).take.room);
+                let time =
+                    timeline.node(node).earliest(start, duration, &part.least(inventory, node).take.room);
                 usable_from[node as usize] = usable_from[node as usize].min(time);
                 if time == start { usable_now += 1 } else { more_on_offer = more_on_offer.min(time) }
             }
@@ -135,7 +158,7 @@ impl<'c> Board<'c> {
         None
     }
 
-    /// The first of `starts` at which one part of the quest fits alone, and what the nodes offer it then.
+    /// The first of `starts` at which one part of the quest fits alone, and what all nodes offer it then.
     pub fn offers(
         &mut self,
         quest: &Quest<'_, 'c>,
@@ -157,7 +180,15 @@ impl<'c> Board<'c> {
         let part = quest.parts[part];
         (
             views.get(view),
-            Probe { part, duration: part.duration + quest.extra, inventory, tenants, grid, releases },
+            Probe {
+                part,
+                duration: part.duration + quest.extra,
+                enough: usize::MAX,
+                inventory,
+                tenants,
+                grid,
+                releases,
+            },
             memo,
         )
     }

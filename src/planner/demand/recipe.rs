@@ -72,7 +72,7 @@ impl<'c> Recipe<'c> {
         let default_cpus =
             own.cpus_per_gpu.or(shared.cpus_per_gpu).filter(|_| request.cpus_per_task.is_none());
         let (basis, memory) = match asked {
-            Memory::PerNode(0) | Memory::PerCpu(0) if consumable.memory => (MemoryBasis::All, 0),
+            Memory::PerNode(0) if consumable.memory => (MemoryBasis::All, 0),
             Memory::PerNode(amount) => (MemoryBasis::Node, amount),
             Memory::PerCpu(amount) => (MemoryBasis::Cpu, amount),
             Memory::PerGpu(amount) => (MemoryBasis::Gpu, amount),

@@ -128,19 +128,35 @@ impl Index {
         let (lane, threshold) = (0..INDEXED)
             .map(|lane| (lane, coarse(lane, wanted[lane])))
             .find(|&(lane, threshold)| threshold > 0 && free.0[lane] < threshold.min(capacity.0[lane]))?;
+        self.wish(lane, threshold, 1)
+    }
+
+    /// Notes so many looks at nodes that this level would have spared. Returns it if it is now worth building.
+    pub fn wish(&mut self, lane: usize, threshold: i32, looks: usize) -> Option<(usize, i32)> {
         let at =
             self.wishes.iter().position(|wish| (wish.0, wish.1) == (lane, threshold)).unwrap_or_else(|| {
                 self.wishes.push((lane, threshold, 0));
                 self.wishes.len() - 1
             });
-        self.wishes[at].2 += 1;
-        let price = self.words * (64 + self.samples.count / 16);
+        let (before, price) = (self.wishes[at].2, self.words * (64 + self.samples.count / 16));
+        self.wishes[at].2 += looks;
         let has_place = || {
             let in_lane = || self.levels.iter().filter(|level| level.lane == lane);
             let is_extreme = threshold == ALL || in_lane().all(|level| level.threshold > threshold);
             self.levels.len() < u64::BITS as usize && (is_extreme || in_lane().count() < MAX_LEVELS_PER_LANE)
         };
-        (self.wishes[at].2 == price && has_place()).then_some((lane, threshold))
+        (before < price && price <= before + looks && has_place()).then_some((lane, threshold))
+    }
+
+    pub fn is_sampled(&self, time: Time) -> bool {
+        let sample = self.samples.first_from(time);
+        sample < self.samples.count && self.samples.time(sample) == time
+    }
+
+    /// The filter that lets only wholly idle nodes through, if its level has been built.
+    pub fn idle_filter(&self) -> Option<Filter> {
+        let level = self.levels.iter().position(|level| (level.lane, level.threshold) == (CPUS, ALL))?;
+        Some(Filter([Some(level as u8), None, None]))
     }
 
     pub fn build(&mut self, (lane, threshold): (usize, i32), steps: &[Steps<Room>], inventory: &Inventory) {
@@ -225,9 +241,13 @@ impl Index {
 }
 
 /// The nodes in `words`, ascending.
-pub fn nodes_in(words: &Words) -> impl Iterator<Item = NodeId> + '_ {
+pub fn nodes_in(words: &[(u32, u64)]) -> impl Iterator<Item = NodeId> + '_ {
     words.iter().flat_map(|&(word, nodes)| {
-        let fewer = |nodes: &u64| Some(nodes & (nodes - 1)).filter(|&rest| rest != 0);
-        std::iter::successors(Some(nodes), fewer).map(move |nodes| word * 64 + nodes.trailing_zeros())
+        let mut left = nodes;
+        std::iter::from_fn(move || {
+            let lowest = std::num::NonZero::new(left)?.trailing_zeros();
+            left &= left - 1;
+            Some(word * 64 + lowest)
+        })
     })
 }

@@ -3,6 +3,7 @@
 mod bounds;
 mod grid;
 mod index;
+mod offers;
 mod search;
 mod steps;
 
@@ -12,12 +13,13 @@ use rustc_hash::FxHashMap;
 
 pub use grid::Grid;
 pub use index::{ALL, Thresholds, Words, nodes_in};
-pub use search::{Memo, Probe, next_release};
+pub use offers::Memo;
+pub use search::{Probe, next_release};
 pub use steps::Steps;
 
 use super::demand::{Kind, SIZE_FIGURES};
-use super::inventory::Inventory;
-use super::room::Room;
+use super::inventory::{Inventory, Mask};
+use super::room::{CPUS, Room};
 use crate::model::{NodeId, Time};
 use bounds::Bounds;
 use index::{Filter, Index};
@@ -25,6 +27,8 @@ use index::{Filter, Index};
 pub struct Timeline<'c> {
     steps: Vec<Steps<Room>>,
     index: Index,
+    /// Nodes that the index may show as idle while part of them is in use.
+    unsampled: Mask,
     /// By field and filter: when so many nodes first pass the index for so long.
     sifted: FxHashMap<(u32, Filter), Bounds<2>>,
     /// By field and kind of request: when one of that size first fits.
@@ -34,17 +38,21 @@ pub struct Timeline<'c> {
 impl Timeline<'_> {
     pub fn empty(inventory: &Inventory, grid: &Grid) -> Self {
         let nodes = 0..inventory.node_count() as NodeId;
-        Self::of(nodes.map(|node| Steps::new(inventory.class(node).capacity)).collect(), grid)
+        Self::of(
+            nodes.map(|node| Steps::new(inventory.class(node).capacity)).collect(),
+            inventory.no_nodes(),
+            grid,
+        )
     }
 
-    fn of(steps: Vec<Steps<Room>>, grid: &Grid) -> Self {
+    fn of(steps: Vec<Steps<Room>>, unsampled: Mask, grid: &Grid) -> Self {
         let index = Index::new(grid, steps.len());
-        Self { steps, index, sifted: FxHashMap::default(), fitted: FxHashMap::default() }
+        Self { steps, index, unsampled, sifted: FxHashMap::default(), fitted: FxHashMap::default() }
     }
 
     /// The same room, without what searches have learnt.
     pub fn copy(&self, grid: &Grid) -> Self {
-        Self::of(self.steps.clone(), grid)
+        Self::of(self.steps.clone(), self.unsampled.clone(), grid)
     }
 
     pub fn node(&self, node: NodeId) -> &Steps<Room> {
@@ -77,8 +85,13 @@ impl Timeline<'_> {
         span: Range<Time>,
         deltas: impl Iterator<Item = (NodeId, Room)>,
     ) {
+        let is_sampled = self.index.is_sampled(span.start);
         for (node, delta) in deltas {
             let capacity = &inventory.class(node).capacity;
+            let cpus_taken = -delta.0[CPUS];
+            if cpus_taken == 0 || (!is_sampled && (1..capacity.0[CPUS]).contains(&cpus_taken)) {
+                self.unsampled.set(node as usize, true);
+            }
             let record = |span, old: &Room, new: &Room| self.index.changed(node, capacity, span, old, new);
             self.steps[node as usize].add(span.clone(), delta, record);
         }

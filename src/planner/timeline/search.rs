@@ -2,33 +2,26 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use super::index::{Filter, Words, nodes_in};
-use super::{Grid, Timeline};
-use crate::model::{NodeId, Seconds, Stop, Time};
+use super::index::Filter;
+use super::{Grid, Memo, Timeline};
+use crate::model::{Seconds, Stop, Time};
 use crate::planner::board::Tenants;
 use crate::planner::demand::Part;
 use crate::planner::inventory::Inventory;
 use crate::planner::meter::Meter;
-use crate::planner::placement::{self, Offer};
+use crate::planner::placement::Offer;
 
 /// One question to a timeline.
 pub struct Probe<'a, 'c> {
     pub part: &'a Part<'c>,
     pub duration: Seconds,
+    /// How many offers from idle nodes of one class are of any use.
+    pub enough: usize,
     pub inventory: &'a Inventory<'c>,
     pub tenants: &'a Tenants<'c>,
     pub grid: &'a Grid,
     /// The points of the grid at which any room comes free, ascending.
     pub releases: &'a [Time],
-}
-
-/// What one search has learnt about single nodes. It is reused, to spare the allocations.
-#[derive(Default)]
-pub struct Memo {
-    search: u64,
-    /// For each node: the search that wrote this, and the time before which the node cannot serve it.
-    not_before: Vec<(u64, Time)>,
-    alive: Words,
 }
 
 pub struct Opening {
@@ -53,8 +46,7 @@ impl<'c> Timeline<'c> {
         meter: &mut Meter,
     ) -> Result<Option<(Time, Vec<Offer>)>, Stop> {
         let (part, from, last) = (probe.part, *starts.start(), *starts.end());
-        memo.search += 1;
-        memo.not_before.resize(self.steps.len(), (0, 0));
+        memo.begin_search(self.steps.len());
         let Some(Opening { mut time, is_first }) = self.opening(probe, starts, memo) else { return Ok(None) };
         let opens = time;
         let found = loop {
@@ -145,47 +137,5 @@ impl<'c> Timeline<'c> {
             return Ok(());
         }
         self.index.sift(filter, span, &mut memo.alive, probe.part.field.count - probe.part.shape.fewest_nodes)
-    }
-
-    /// Checks the nodes in `memo.alive` exactly. On failure, says when any of them may next offer more.
-    fn try_at(&mut self, probe: &Probe<'_, 'c>, start: Time, memo: &mut Memo) -> Result<Vec<Offer>, Time> {
-        let mut offers = Vec::new();
-        let mut soonest = Time::MAX;
-        for node in nodes_in(&memo.alive) {
-            let known = &mut memo.not_before[node as usize];
-            if known.0 != memo.search || known.1 <= start {
-                match self.offer(probe, node, start) {
-                    Ok(offer) => {
-                        offers.push(offer);
-                        continue;
-                    }
-                    Err(not_before) => *known = (memo.search, not_before),
-                }
-            }
-            soonest = soonest.min(known.1);
-        }
-        if placement::suffices(probe.part, &offers) {
-            return Ok(offers);
-        }
-        Err(if offers.is_empty() || probe.part.shape.is_fixed() { soonest } else { start + 1 })
-    }
-
-    /// What the node offers from `start`, or the time before which it offers nothing.
-    fn offer(&mut self, probe: &Probe<'_, 'c>, node: NodeId, start: Time) -> Result<Offer, Time> {
-        let Probe { part, inventory, duration, .. } = *probe;
-        let (steps, span) = (&self.steps[node as usize], start..start + duration);
-        let need = &part.least(inventory, node).take.room;
-        match steps.fit(span.clone(), need) {
-            Ok(free) => part.offer_among(probe.tenants, inventory, node, free, span).ok_or(start + 1),
-            Err(free) => {
-                let not_before = steps.earliest(start, duration, need);
-                if let Some(level) =
-                    self.index.missed(&part.thresholds, &free, &inventory.class(node).capacity)
-                {
-                    self.index.build(level, &self.steps, inventory);
-                }
-                Err(not_before)
-            }
-        }
     }
 }
