@@ -166,7 +166,7 @@ fn notices(view: &View, plan: &Plan, scope: &Scope, protected: &BTreeMap<JobId, 
     for entry in plan.entries.iter().filter(|entry| covers(scope, &view.cluster.jobs[entry.job])) {
         one_waits |= matches!(entry.why, Why::Waits { .. } | Why::BeyondWindow);
         match &entry.why {
-            Why::Waits { restraint: Some(restraint), .. } => {
+            Why::Waits { restraint: Some(restraint), .. } | Why::Restrained(restraint) => {
                 let why = reason::restraint(restraint, &clock);
                 notices.push(format!("nobody is evicted for hetjob {}: {why}", entry.id));
             }
