@@ -57,7 +57,10 @@ pub fn ledger_of_run(loaded: &Loaded, source: &SourceOptions) -> Ledger {
 pub fn timer(limit: Seconds) -> impl FnMut() -> bool {
     const SKIPPED_POLLS: u32 = 15;
     const FAST: Duration = Duration::from_micros(200);
-    let (began, limit) = (Instant::now(), Duration::from_secs(limit.max(0).unsigned_abs()));
+    /// Listing the jobs that were not reached takes time too.
+    const TO_FINISH: Duration = Duration::from_millis(50);
+    let (began, limit) =
+        (Instant::now(), Duration::from_secs(limit.max(0).unsigned_abs()).saturating_sub(TO_FINISH));
     let (mut skips, mut last_seen) = (0, Duration::ZERO);
     move || {
         if skips > 0 {

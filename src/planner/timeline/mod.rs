@@ -29,8 +29,8 @@ pub struct Timeline<'c> {
     index: Index,
     /// Nodes that the index may show as idle while part of them is in use.
     unsampled: Mask,
-    /// By field and filter: when so many nodes first pass the index for so long.
-    sifted: FxHashMap<(u32, Filter), Bounds<2>>,
+    /// By field, filter and order of size: when so many nodes first pass the index for so long.
+    sifted: FxHashMap<(u32, Filter, u32), Bounds<2>>,
     /// By field and kind of request: when one of that size first fits.
     fitted: FxHashMap<(u32, Kind<'c>), Bounds<SIZE_FIGURES>>,
 }

@@ -91,17 +91,23 @@ impl<'c> Timeline<'c> {
         {
             return Some(Opening { time: from, is_first: false });
         }
-        let (key, size) = ((part.field.id, filter), [i64::from(part.shape.fewest_nodes), probe.duration]);
+        let nodes = part.shape.fewest_nodes;
+        let (key, size) = ((part.field.id, filter, nodes.ilog2()), [i64::from(nodes), probe.duration]);
         let sift_bound = self.sifted.get(&key).map_or(Time::MIN, |known| known.not_before(&size));
         let sift_bound = sift_bound.max(probe.grid.now);
         if sift_bound.max(on_grid) > last {
             return None;
         }
         let bound = sift_bound.max(self.fit_bound(probe));
-        let time = self.first_sifted(probe, filter, bound.max(on_grid)..=last, memo);
-        let is_first = on_grid <= bound;
-        if is_first && bound == sift_bound && time > bound {
+        // A search teaches only if it leaves out no start, which is worth one look too many.
+        let begins = if on_grid <= bound.saturating_add(probe.grid.resolution) { bound } else { on_grid };
+        let mut time = self.first_sifted(probe, filter, begins..=last, memo);
+        if begins == sift_bound && time > bound {
             self.sifted.entry(key).or_default().learn(size, time);
+        }
+        let is_first = begins == bound && time >= on_grid;
+        if time < on_grid {
+            time = self.first_sifted(probe, filter, on_grid..=last, memo);
         }
         (time <= last).then_some(Opening { time, is_first })
     }
