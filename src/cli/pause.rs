@@ -5,7 +5,7 @@ use std::io::Write;
 use super::operating::{StoreOptions, operator_or_someone};
 use super::output::{Outcome, Output};
 use crate::enforce::operator;
-use crate::report::text::count;
+use crate::explain::words::count;
 use crate::slurm::wall_clock;
 
 #[derive(clap::Args)]

@@ -5,3 +5,4 @@ pub mod edit;
 pub mod job;
 pub mod reason;
 pub mod what_if;
+pub mod words;

@@ -1,5 +1,6 @@
 //! The words for the planner's reasons.
 
+use super::words::{count, exact_length};
 use crate::hostlist;
 use crate::model::{
     Bar, Cluster, Condition, Entry, Gres, Limit, Obstacle, ReleaseCause, Restraint, Seconds, Stop, Time,
@@ -19,7 +20,7 @@ pub fn sentence(entry: &Entry, cluster: &Cluster, clock: Clock) -> String {
         Why::NodesClear => "The nodes that it is committed to are clear.".to_owned(),
         Why::Victims { left: 0 } => "It waits for the nodes that it is committed to.".to_owned(),
         Why::Victims { left } => {
-            format!("It waits for {} to leave its nodes.", some(*left as u64, "preempted job"))
+            format!("It waits for {} to leave its nodes.", count(*left, "preempted job"))
         }
         Why::Waits { obstacle, will_preempt, restraint } => {
             waits(obstacle, *will_preempt, restraint.as_ref(), clock)
@@ -57,7 +58,7 @@ pub fn sentence(entry: &Entry, cluster: &Cluster, clock: Clock) -> String {
         Why::BeyondWindow => {
             format!(
                 "It has no start within the next {} (bf_window).",
-                length(cluster.settings.backfill.window)
+                exact_length(cluster.settings.backfill.window)
             )
         }
         Why::NotBefore(cause, time) => {
@@ -126,7 +127,7 @@ pub fn obstacle(obstacle: &Obstacle) -> String {
         Obstacle::Dependency(job) => format!("its dependency on job {job}"),
         Obstacle::Licence(name) => format!("free {name} licences"),
         Obstacle::ArrayThrottle(tasks) => {
-            format!("its array's limit of {} at a time", some((*tasks).into(), "task"))
+            format!("its array's limit of {} at a time", count(*tasks, "task"))
         }
         Obstacle::Limit(each) => format!("room under {}", limit(each)),
         Obstacle::Switches => "the end of its wait for fewer switches".to_owned(),
@@ -140,12 +141,12 @@ fn limit(limit: &Limit) -> String {
 
 fn amount(number: u64, unit: &str) -> String {
     match unit {
-        "jobs" => some(number, "running job"),
-        "minutes" => length(number.saturating_mul(60).min(i64::MAX as u64) as Seconds),
-        "cpu" => some(number, "CPU"),
-        "node" => some(number, "node"),
+        "jobs" => count(number, "running job"),
+        "minutes" => exact_length(number.saturating_mul(60).min(i64::MAX as u64) as Seconds),
+        "cpu" => count(number, "CPU"),
+        "node" => count(number, "node"),
         "mem" => format!("{number} MiB"),
-        "gres/gpu" => some(number, "GPU"),
+        "gres/gpu" => count(number, "GPU"),
         other => format!("{number} {other}"),
     }
 }
@@ -199,7 +200,7 @@ fn unfit(cause: &Unfit) -> String {
             format!("names reservation {name}, which is unknown, over or never begins")
         }
         Unfit::Licence { name, wanted, total } => {
-            format!("asks for {}, but the cluster has {total}", some(*wanted, &format!("{name} licence")))
+            format!("asks for {}, but the cluster has {total}", count(*wanted, &format!("{name} licence")))
         }
         Unfit::Limit(each) => {
             format!("asks for {}, against {}", amount(each.wanted, &each.unit), limit(each))
@@ -220,10 +221,7 @@ fn too_few(partition: &str, wanted: u32, usable: u32, ruled_out: &[(Condition, u
     let causes: Vec<String> =
         ruled_out.iter().map(|(cause, nodes)| format!("{nodes} {}", condition(cause))).collect();
     let causes = if causes.is_empty() { String::new() } else { format!(" ({})", causes.join(", ")) };
-    format!(
-        "needs {}, but partition {partition} has {usable} that would do{causes}",
-        some(wanted.into(), "node")
-    )
+    format!("needs {}, but partition {partition} has {usable} that would do{causes}", count(wanted, "node"))
 }
 
 fn kind_of(gres: &Gres) -> String {
@@ -246,7 +244,7 @@ pub fn condition(condition: &Condition) -> String {
             format!("with fewer than {} of {}", gres.count, kind_of(gres))
         }
         Condition::TooFewGres(gres) => format!("with fewer than {} {}", gres.count, kind_of(gres)),
-        Condition::TooFewCpus(cpus) => format!("with fewer than {}", some((*cpus).into(), "usable CPU")),
+        Condition::TooFewCpus(cpus) => format!("with fewer than {}", count(*cpus, "usable CPU")),
         Condition::TooLittleMemory(size) => format!("with less than {size} MiB of memory"),
         Condition::TooLittleDisk(size) => format!("with less than {size} MiB of temporary disk"),
         Condition::OutOfService => "down or drained".to_owned(),
@@ -273,16 +271,4 @@ pub fn release_cause(cause: &ReleaseCause) -> String {
         ReleaseCause::Operator => "an operator released it".to_owned(),
         ReleaseCause::NotEnforced(why) => why.clone(),
     }
-}
-
-fn some(number: u64, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
-/// In the largest unit that divides it.
-fn length(seconds: Seconds) -> String {
-    let units = [(86_400, "day"), (3600, "hour"), (60, "minute")];
-    let (size, name) =
-        units.into_iter().find(|(size, _)| seconds % size == 0 && seconds > *size).unwrap_or((60, "minute"));
-    some((seconds / size) as u64, name)
 }

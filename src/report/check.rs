@@ -6,7 +6,8 @@ use std::path::Path;
 use serde_json::json;
 
 use super::problem::render;
-use super::text::{self, Colour, count, safe};
+use super::text::{self, Colour, safe};
+use crate::explain::words::count;
 use crate::model::Cluster;
 use crate::problem::{Level, Problem};
 

@@ -1,6 +1,6 @@
 //! The event log in words.
 
-use super::text::count;
+use crate::explain::words::count;
 use crate::store::{Decision, Fate, Happening, Victim};
 
 pub fn sentence(what: &Happening) -> String {

@@ -55,11 +55,6 @@ pub fn html(text: &str) -> String {
     escaped.replace('"', "&quot;").replace('\'', "&#39;")
 }
 
-/// `1 node`, `2 nodes`.
-pub fn count<N: Display + PartialEq + From<u8>>(number: N, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == N::from(1) { "" } else { "s" })
-}
-
 /// Columns under a header, as `squeue` has them. Every cell is made safe.
 pub struct Table {
     right_aligned: Vec<bool>,

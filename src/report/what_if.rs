@@ -6,8 +6,9 @@ use serde_json::{Value, json};
 
 use super::names::state_name;
 use super::plan::PlanView;
-use super::text::{self, Colour, Table, count, safe};
+use super::text::{self, Colour, Table, safe};
 use crate::explain::what_if::{Comparison, Move, Shift};
+use crate::explain::words::count;
 use crate::model::{Entry, Eviction, JobId, NodeSet, nodes_of};
 use crate::slurm::units::format_duration;
 

@@ -3,15 +3,16 @@
 use std::io::{self, Write};
 
 use super::ExplanationView;
-use super::phrases::{self, length};
+use super::phrases;
 use crate::explain::advice::Help;
 use crate::explain::job::Waiting;
 use crate::explain::reason;
+use crate::explain::words::{count, length};
 use crate::hostlist;
 use crate::model::{
     ComponentDiagnosis, Eviction, Job, JobState, NEVER, PreemptAction, Slot, Stage, State, Time, Wait,
 };
-use crate::report::text::{self, Colour, count, safe};
+use crate::report::text::{self, Colour, safe};
 
 /// A longer list ends with how many more there are. JSON has them all.
 const LONGEST_LIST: usize = 20;

@@ -12,9 +12,9 @@ pub use filter::Filter;
 pub use json::JobJson;
 
 use crate::explain::reason;
+use crate::explain::words::count;
 use crate::hostlist;
 use crate::model::{Cluster, Entry, Eviction, NodeSet, Plan, RunId, Share, Time};
-use crate::report::text::count;
 
 /// A plan, with all that it takes to put it into words.
 pub struct PlanView<'a> {

@@ -4,10 +4,10 @@ use rustc_hash::FxHashSet;
 
 use super::PlanView;
 use crate::explain::reason;
+use crate::explain::words::count;
 use crate::hostlist;
 use crate::model::{Change, Entry, JobId, State, Stop};
 use crate::report::names::state_name;
-use crate::report::text::count;
 
 const STATES: [State; 5] = [State::Start, State::Preempting, State::Planned, State::Blocked, State::Deferred];
 

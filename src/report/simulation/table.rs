@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use super::SimulationReport;
-use crate::report::text::{BOLD, Colour, DIM, PLAIN, Table, count, safe};
+use crate::explain::words::count;
+use crate::report::text::{BOLD, Colour, DIM, PLAIN, Table, safe};
 use crate::simulate::{Costs, Measures, Waits};
 use crate::slurm::units::format_duration;
 
