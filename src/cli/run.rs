@@ -159,13 +159,13 @@ impl<'a> Daemon<'a> {
 
     fn check_cluster(&mut self, slurm: &mut Slurm) -> std::result::Result<(), Trouble> {
         let cluster = slurm.look(true)?.cluster;
-        if let Some((named, seen)) = self.conf_cluster().zip(cluster.settings.cluster_name.as_ref()) {
-            if !named.eq_ignore_ascii_case(seen) {
-                let problem = Problem::error(format!(
-                    "the conf is of the cluster {named:?}, but Slurm's commands reach {seen:?}"
-                ));
-                return Err(Trouble::Fatal(problem.cure("set SLURM_CONF to the same file")));
-            }
+        if let Some((named, seen)) = self.conf_cluster().zip(cluster.settings.cluster_name.as_ref())
+            && !named.eq_ignore_ascii_case(seen)
+        {
+            let problem = Problem::error(format!(
+                "the conf is of the cluster {named:?}, but Slurm's commands reach {seen:?}"
+            ));
+            return Err(Trouble::Fatal(problem.cure("set SLURM_CONF to the same file")));
         }
         let partitions: Vec<&str> =
             cluster.partitions.iter().map(|partition| partition.name.as_str()).collect();

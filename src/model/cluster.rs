@@ -1,6 +1,6 @@
 //! Everything that is known about a cluster at one moment.
 
-use super::{Association, Job, JobId, Node, NodeSet, Partition, Qos, Reservation, Settings};
+use super::{Association, Job, Node, NodeSet, Partition, Qos, Reservation, Settings};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Cluster {
@@ -31,10 +31,6 @@ impl Cluster {
 
     pub fn qos(&self, name: &str) -> Option<&Qos> {
         self.qos.iter().find(|qos| qos.name == name)
-    }
-
-    pub fn job(&self, id: JobId) -> Option<&Job> {
-        self.jobs.iter().find(|job| job.id == id)
     }
 
     pub fn node_names<'a>(&'a self, nodes: &'a NodeSet) -> impl Iterator<Item = &'a str> {

@@ -17,6 +17,7 @@ pub struct Plan {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(clippy::enum_variant_names, reason = "they are Slurm's names")]
 pub enum Stop {
     MaxTime,
     MaxJobTest,

@@ -69,6 +69,7 @@ impl Default for Request {
 
 /// In MiB.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[expect(clippy::enum_variant_names, reason = "they are Slurm's names")]
 pub enum Memory {
     /// 0 is all of the node's memory.
     PerNode(u64),

@@ -69,7 +69,7 @@ pub enum Obstacle {
     Dependency(JobId),
     Licence(String),
     ArrayThrottle(u32),
-    Limit(Limit),
+    Limit(Box<Limit>),
     /// Its wait for a better set of switches.
     Switches,
     /// Nothing but a later cycle: the nodes are free once others are evicted.

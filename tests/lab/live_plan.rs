@@ -6,7 +6,8 @@ use crate::harness::{FOREVER, Setup, succeed};
 
 fn entry(plan: &Value, job: u32) -> &Value {
     let jobs = plan["jobs"].as_array().unwrap();
-    jobs.iter().find(|entry| entry["id"] == job.to_string()).unwrap_or_else(|| panic!("no {job} in {plan}"))
+    let id = job.to_string();
+    jobs.iter().find(|entry| entry["id"] == id).unwrap_or_else(|| panic!("no {job} in {plan}"))
 }
 
 #[test]

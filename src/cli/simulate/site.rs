@@ -27,7 +27,7 @@ pub fn prepare(arguments: &Arguments, points: &[Vec<String>]) -> Result<Site> {
     let has_snapshot = !arguments.source.snapshots.is_empty();
     // A snapshot knows the zone of the trace, and the trace tells whether a conf is looked for.
     let early = has_snapshot.then(|| load_all(arguments, points, None)).transpose()?;
-    let zone = early.as_ref().map_or_else(Zone::local, |loaded| loaded[0].zone.clone());
+    let zone = early.as_ref().map_or_else(Zone::local, |loaded| loaded[0].zone);
     let read = |path| read_trace(path, arguments.columns.as_deref(), &zone);
     let mut workload = arguments.trace.as_deref().map(read).transpose()?.unwrap_or_default();
     let loaded = early.map_or_else(|| load_all(arguments, points, Some(&workload)), Ok)?;

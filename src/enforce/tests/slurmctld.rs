@@ -34,7 +34,8 @@ fn refuse_unless(holds: bool, words: &str) -> Reply {
 
 impl Slurmctld {
     pub fn job(&self, id: impl Into<JobId>) -> &Job {
-        self.cluster.job(id.into()).unwrap()
+        let id = id.into();
+        self.cluster.jobs.iter().find(|job| job.id == id).unwrap()
     }
 
     pub fn job_mut(&mut self, id: impl Into<JobId>) -> &mut Job {

@@ -147,7 +147,7 @@ impl<'c> Pools<'c> {
                 let limit =
                     || Limit { owner: source.owner.clone(), name, unit: unit.to_owned(), allowed, wanted: 0 };
                 let key = Key::Limit(source.owner.clone(), name, unit, whose);
-                let pool = self.pool(key, allowed, || Obstacle::Limit(limit()));
+                let pool = self.pool(key, allowed, || Obstacle::Limit(Box::new(limit())));
                 let overrules = |earlier: &SharedLimit| {
                     (earlier.scope, earlier.unit) == (scope, unit) && !(scope == 0 && earlier.of_association)
                 };

@@ -125,7 +125,7 @@ impl<'c> Pools<'c> {
     fn exceeded(&self, claim: &Claim) -> Unfit {
         let (wanted, total) = (claim.amount as u64, self.pools[claim.pool].total);
         match self.obstacle(claim) {
-            Obstacle::Limit(limit) => Unfit::Limit(limit),
+            Obstacle::Limit(limit) => Unfit::Limit(*limit),
             Obstacle::Licence(name) => Unfit::Licence { name, wanted, total },
             _ => Unfit::Licence { name: "array throttle".to_owned(), wanted, total },
         }
@@ -133,7 +133,9 @@ impl<'c> Pools<'c> {
 
     pub fn obstacle(&self, claim: &Claim) -> Obstacle {
         match &self.pools[claim.pool].name {
-            Obstacle::Limit(limit) => Obstacle::Limit(Limit { wanted: claim.amount as u64, ..limit.clone() }),
+            Obstacle::Limit(limit) => {
+                Obstacle::Limit(Box::new(Limit { wanted: claim.amount as u64, ..Limit::clone(limit) }))
+            }
             other => other.clone(),
         }
     }
