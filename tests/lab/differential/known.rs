@@ -13,6 +13,7 @@ pub type Difference = &'static str;
 const FIRST_CHOICE: Difference = "Slurm tries one choice of nodes";
 const PREFERENCE: Difference = "An impossible preference";
 const SOCKETS: Difference = "Cores and sockets";
+const LARGER_NODES: Difference = "A limit that only some nodes break";
 const EQUAL_NODES: Difference = "Equal nodes";
 const LINEAR_MEMORY: Difference = "All memory under select/linear";
 
@@ -39,6 +40,7 @@ pub fn difference(site: &Site, case: &Case) -> Option<Difference> {
     let Case { probe, slurm, hetplan, .. } = case;
     let island = &site.islands[probe.island];
     let both_start = slurm.verdict.is_now() && hetplan.verdict.is_now();
+    let rounds_up = site.selector.contains("CR_Socket") || site.selector.contains("linear");
     case.shown.or(match () {
         () if probe.has("--array") && both_start && placed_apart(&slurm.started_on, &hetplan.started_on) => {
             Some(EQUAL_NODES)
@@ -50,6 +52,9 @@ pub fn difference(site: &Site, case: &Case) -> Option<Difference> {
             && island.has_unequal_memory() =>
         {
             Some(LINEAR_MEMORY)
+        }
+        () if rounds_up && island.has_unequal_cpus() && hetplan.words.contains("CPUs, against the limit") => {
+            Some(LARGER_NODES)
         }
         () => None,
     })
@@ -67,7 +72,7 @@ fn the_manual_lists_every_difference_that_is_excused() {
     let manual = fs::read_to_string(project_file("man/hetplan.conf.5")).unwrap();
     let section =
         manual.split("\n.SH ").find(|section| section.starts_with("DIFFERENCES FROM SLURM")).unwrap();
-    for difference in REPHRASINGS.into_iter().chain([EQUAL_NODES, LINEAR_MEMORY]) {
+    for difference in REPHRASINGS.into_iter().chain([EQUAL_NODES, LARGER_NODES, LINEAR_MEMORY]) {
         assert!(section.contains(&format!(".B {difference}\n")), "{difference}");
     }
 }

@@ -44,6 +44,8 @@ pub struct Island {
     /// Its reservation that `user1` may name.
     pub reservation: Option<String>,
     gres_conf: String,
+    /// The CPUs of each kind of node.
+    sizes: Vec<u32>,
     /// The RealMemory of each kind of node.
     memories: Vec<u32>,
     /// Its part of slurm.conf, and the commands that set up the rest.
@@ -87,8 +89,11 @@ impl Site {
             writeln!(switches, "SwitchName={name}right Nodes={name}[3-{nodes}]").unwrap();
             writeln!(switches, "SwitchName={name}top Switches={name}left,{name}right").unwrap();
         }
-        let gres: String = self.islands.iter().map(|island| island.gres_conf.as_str()).collect();
-        setup = setup.file("gres.conf", &gres);
+        // select/linear crashes on the devices of a node that has never registered.
+        if self.selector.contains("cons_tres") {
+            let gres: String = self.islands.iter().map(|island| island.gres_conf.as_str()).collect();
+            setup = setup.file("gres.conf", &gres);
+        }
         if self.has_switches {
             setup = setup.file("topology.conf", &switches);
         }
@@ -130,6 +135,10 @@ impl Island {
         if passes { format!("scontrol delete {name}\n") } else { String::new() }
     }
 
+    pub fn has_unequal_cpus(&self) -> bool {
+        self.sizes.iter().any(|&size| size != self.cpus)
+    }
+
     /// Whether the memory that jobs may use is not one and the same RealMemory on every node.
     pub fn has_unequal_memory(&self) -> bool {
         self.conf.contains("MemSpecLimit") || self.memories.iter().any(|&memory| memory != self.memories[0])
@@ -167,6 +176,7 @@ impl Island {
                 writeln!(self.gres_conf, "NodeName={name}{number} Name=gpu {kind} File={files}").unwrap();
             }
         }
+        self.sizes.push(sockets * cores * threads);
         self.cpus = self.cpus.max(sockets * cores * threads);
         self.gpus = self.gpus.max(gpus);
     }
