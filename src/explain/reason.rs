@@ -188,7 +188,11 @@ fn unfit(cause: &Unfit) -> String {
             format!("is in partition {partition}, which does not admit its {what}")
         }
         Unfit::PartitionBound { partition, bound, allowed, wanted } => {
-            let unit = if *bound == "MaxTime" { "minutes" } else { "node" };
+            let unit = match *bound {
+                "MaxTime" => "minutes",
+                "MaxMemPerNode" => "mem",
+                _ => "node",
+            };
             format!(
                 "asks for {}, but partition {partition} has a {bound} of {}",
                 amount(*wanted, unit),

@@ -100,3 +100,10 @@ fn select_linear_ignores_max_cpus_per_node() {
     assert_state(cluster, "-p p -N1 -n5", "blocked");
     assert_state(&format!("SelectType=select/linear\n{cluster}"), "-p p -N1 -n5", "start");
 }
+
+#[test]
+fn more_memory_than_max_mem_per_node_is_never_granted() {
+    let cluster = "NodeName=n1 CPUs=4 RealMemory=32000\nPartitionName=p Nodes=ALL MaxMemPerNode=12000";
+    assert_state(cluster, "-p p --mem=12000", "start");
+    assert_state(cluster, "-p p --mem=12001", "blocked");
+}

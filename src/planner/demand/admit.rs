@@ -1,6 +1,6 @@
 //! Whether a partition and a reservation let a component in at all.
 
-use crate::model::{Cluster, Component, Partition, QosFlags, Seconds, Time, Unfit};
+use crate::model::{Cluster, Component, Memory, Partition, QosFlags, Seconds, Time, Unfit};
 
 fn flags(cluster: &Cluster, component: &Component) -> QosFlags {
     cluster.qos(&component.qos).map(|qos| qos.flags).unwrap_or_default()
@@ -40,6 +40,13 @@ pub fn within_bounds(
             return outside("MaxTime", max as u64 / 60, (limit as u64).div_ceil(60));
         }
         limit = max;
+    }
+    let max_memory = partition.defaults.max_memory.or(cluster.settings.defaults.max_memory);
+    if let (Some(Memory::PerNode(wanted)), Some(Memory::PerNode(max @ 1..))) =
+        (component.request.memory, max_memory)
+        && wanted > max
+    {
+        return outside("MaxMemPerNode", max, wanted);
     }
     // Slurm does not trim a range that `-N` gave: both its ends must lie within the bounds.
     let gives_range = component.request.max_nodes.is_some();
