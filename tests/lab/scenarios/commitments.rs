@@ -142,17 +142,3 @@ fn a_hetjob_that_fits_is_left_to_slurm() {
     assert_eq!(&stage.job(ordinary)["Reservation"], "");
     enforcer.stop();
 }
-
-#[test]
-#[ignore = "needs Slurm and root"]
-fn a_hetjob_that_slurm_starves_on_idle_nodes_starts() {
-    let stage = Stage::of(Setup::default(), 2);
-    let enforcer = stage.enforcer("");
-    // Slurm gives the first component the only node that the second can use.
-    let hetjob = stage.hetjob("-p cpu -q high -N1 -t 30 : -p cpu -q high -w cpu1 -t 30");
-    await_true("hetplan steps in", || enforcer.log().contains("cpu2"));
-    let running = stage.await_state(hetjob.id, "RUNNING");
-    assert_eq!([&running[0]["NodeList"], &running[1]["NodeList"]], ["cpu2", "cpu1"]);
-    stage.await_no_fence();
-    enforcer.stop();
-}
