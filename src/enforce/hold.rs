@@ -100,7 +100,7 @@ struct Keeper<'a> {
 
 impl Keeper<'_> {
     fn keep(&self, hold: &mut Hold) -> (Footing, Vec<Command>) {
-        let missing: Vec<Command> = self.fence(hold).into_iter().chain(self.pins(hold)).collect();
+        let missing: Vec<Command> = self.pins(hold).into_iter().chain(self.fence(hold)).collect();
         if !missing.is_empty() {
             hold.tries += self.view.one_try();
             return (Footing::Building, missing);
@@ -183,30 +183,30 @@ impl Keeper<'_> {
         }
     }
 
-    /// Every pin comes before any attachment, so that a refusal leaves the job untouched.
+    /// The first attachment comes as early as it can. Until then Slurm sees our reservations as nodes
+    /// that the job cannot have, and may preempt for it on others.
     fn pins(&self, hold: &Hold) -> Vec<Command> {
-        let (mut commands, mut attachments) = (Vec::new(), Vec::new());
+        let mut commands = Vec::new();
         let start = hold.opens_at;
         for (offset, (pin, planned)) in pin_names(hold).zip(&self.commitment.components).enumerate() {
             let (name, seen) = (pin.to_string(), self.view.footprint.reservation(&pin));
-            if seen.is_none() || self.view.footprint.attached.get(&(self.job.id, offset)) != Some(&pin) {
-                let admin_comment = Some(with_note(&self.job.components[offset].admin_comment, &self.note()));
-                let fields = Fields { reservation: Some(name.clone()), admin_comment, ..Fields::default() };
-                attachments.push(Command::Update(Address::of(self.job, offset), fields));
-            }
             match seen {
                 None => {
                     let nodes = planned.nodes().map(str::to_owned).collect();
                     let (user, duration) = (self.job.user.clone(), self.time_limit() + self.pin_margin());
-                    commands.push(Command::CreatePin { name, nodes, user, start, duration });
+                    commands.push(Command::CreatePin { name: name.clone(), nodes, user, start, duration });
                 }
                 Some(seen) if seen.start < start && !self.clear => {
-                    commands.push(Command::MovePin { name, start: Some(start) });
+                    commands.push(Command::MovePin { name: name.clone(), start: Some(start) });
                 }
                 Some(_) => {}
             }
+            if seen.is_none() || self.view.footprint.attached.get(&(self.job.id, offset)) != Some(&pin) {
+                let admin_comment = Some(with_note(&self.job.components[offset].admin_comment, &self.note()));
+                let fields = Fields { reservation: Some(name), admin_comment, ..Fields::default() };
+                commands.push(Command::Update(Address::of(self.job, offset), fields));
+            }
         }
-        commands.extend(attachments);
         commands
     }
 
