@@ -1,7 +1,7 @@
 //! Standard output, standard error and the exit status.
 
 use std::io::{self, BufWriter, StdoutLock, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anstream::{AutoStream, ColorChoice};
@@ -103,6 +103,20 @@ pub fn tell<'a>(problems: impl IntoIterator<Item = &'a Problem>) {
         // There is nowhere left to report a failure.
         let _ = stderr.write_all(crate::report::problem::render(problem, colour).as_bytes());
     }
+}
+
+/// Refuses to write a result over a file that the same command reads.
+pub fn keep_inputs<'a>(
+    outputs: impl IntoIterator<Item = &'a PathBuf>,
+    inputs: impl IntoIterator<Item = &'a PathBuf>,
+) -> problem::Result<()> {
+    let inputs: Vec<PathBuf> = inputs.into_iter().filter_map(|path| path.canonicalize().ok()).collect();
+    let is_input = |path: &&PathBuf| path.canonicalize().is_ok_and(|path| inputs.contains(&path));
+    outputs.into_iter().find(is_input).map_or(Ok(()), |path| {
+        Err(Problem::error("this input would be overwritten")
+            .in_file(path.display())
+            .cure("name another file to write"))
+    })
 }
 
 /// Writes a whole file, such as a report, that the user named.

@@ -1,10 +1,10 @@
 //! What a plan assumed or left out.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::board::Board;
 use super::inventory::MAX_GRES_KINDS;
-use crate::model::{JobId, Plan};
+use crate::model::{Cluster, JobId, Plan, PreemptRule};
 
 const JOBS_NAMED: usize = 3;
 
@@ -37,6 +37,7 @@ pub fn of(board: &Board, plan: &Plan, ledger_is_newer: bool, passed_over_suspens
         format!("The limit {name} is not modelled, so nobody is evicted for a job that it applies to.")
     }));
     notes.extend(unmodelled_requests(board, plan));
+    notes.extend(unknown_qos(cluster));
     if passed_over_suspension {
         notes.push(
             "Suspension is not planned: jobs that Slurm would suspend are taken to run to their limit."
@@ -52,6 +53,19 @@ pub fn of(board: &Board, plan: &Plan, ledger_is_newer: bool, passed_over_suspens
         ));
     }
     notes
+}
+
+/// A misspelt QOS would otherwise just preempt nobody, and be preempted by nobody.
+fn unknown_qos(cluster: &Cluster) -> impl Iterator<Item = String> {
+    let matters = cluster.settings.preemption.rule == PreemptRule::Qos && !cluster.qos.is_empty();
+    let jobs = if matters { &cluster.jobs[..] } else { &[] };
+    let of_jobs = jobs.iter().flat_map(|job| &job.components).map(|component| &component.qos);
+    let named = of_jobs.chain(cluster.qos.iter().filter(|_| matters).flat_map(|qos| &qos.preempts));
+    let unknown: BTreeSet<&String> =
+        named.filter(|name| !name.is_empty() && cluster.qos(name).is_none()).collect();
+    unknown
+        .into_iter()
+        .map(|name| format!("QOS {name} is not in the QOS table, so it has no limits and preempts nobody."))
 }
 
 fn unmodelled_requests(board: &Board, plan: &Plan) -> Vec<String> {

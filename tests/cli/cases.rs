@@ -18,6 +18,7 @@ fn case_01_victims_are_chosen_once_and_their_nodes_held() {
     for plan in [&commit, &wait] {
         assert_eq!((&*plan.place("10"), plan.victims("10")), ("preempting a1 b1", vec!["1", "3"]));
         assert_eq!(plan.entry("10")["deadline"], commit.entry("10")["deadline"]);
+        assert_eq!(plan.entry("10")["start"], start.entry("10")["start"]);
     }
     assert_eq!(start.place("10"), "start a1 b1");
     assert_eq!(start.entry("10")["start"], commit.0["now"].as_i64().unwrap() + 90);

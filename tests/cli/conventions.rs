@@ -22,3 +22,16 @@ fn a_full_disk_is_an_error() {
     let stderr = hetplan(["completions", "bash"]).stdout(full).run().failure(1);
     assert!(stderr.starts_with("error: cannot write the output: No space left"), "{stderr}");
 }
+
+#[test]
+fn no_output_overwrites_an_input() {
+    let input = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&input, "NodeName=n1\n").unwrap();
+    let path = input.path().to_str().unwrap();
+    for command in
+        [["plan", "--snapshot", path, "--report", path], ["simulate", "--snapshot", path, "--csv", path]]
+    {
+        assert!(hetplan(command).run().failure(1).contains("would be overwritten"));
+        assert_eq!(std::fs::read_to_string(path).unwrap(), "NodeName=n1\n");
+    }
+}

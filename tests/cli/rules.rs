@@ -208,3 +208,9 @@ fn the_bf_options_ration_tests_and_slots() {
         assert_eq!(["2", "3", "4"].map(|id| plan.start(id).is_some()), planned, "{option}");
     }
 }
+
+#[test]
+fn a_qos_that_the_table_lacks_is_named() {
+    let notes = plan("NodeName=n1\nQOS=top Preempt=lwo", "JobId=1 QOS=hihg").0["notes"].to_string();
+    assert!(notes.contains("QOS lwo is not") && notes.contains("QOS hihg is not"), "{notes}");
+}

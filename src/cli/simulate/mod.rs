@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::output::{Failure, Outcome, Output, save};
+use super::output::{Failure, Outcome, Output, keep_inputs, save};
 use super::planning::discard;
 use crate::problem::{Problem, Result};
 use crate::report::simulation::SimulationReport;
@@ -24,6 +24,9 @@ const MAX_POINTS: usize = 100;
 const QUICK: Duration = Duration::from_millis(500);
 
 pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
+    let Arguments { trace, source, csv, report, plot, .. } = &arguments;
+    let inputs = source.snapshots.iter().chain(trace).chain(&source.conf.file);
+    keep_inputs([csv, report, plot].into_iter().flatten(), inputs)?;
     let points = points(&arguments)?;
     let site = site::prepare(&arguments, &points)?;
     let comparison = replay(&arguments, &site, &points)?;

@@ -212,7 +212,8 @@ impl<'c> Review<'_, '_, 'c> {
             self.drop_victims(&mut commitment, |_, _| true);
         }
         let begin_time = pinned.job.components.iter().filter_map(|component| component.eligible_time).max();
-        let start = nodes.ready_at.max(begin_time.unwrap_or(now)).max(now + i64::from(!is_clear));
+        let at_the_soonest = if is_clear { now } else { commitment.expected_start.max(now + 1) };
+        let start = nodes.ready_at.max(begin_time.unwrap_or(now)).max(at_the_soonest);
         let mut bookings = pinned.bookings();
         let (claims, _) =
             claims_of(self.board, pinned.job, &pinned.parts.iter().collect::<Vec<_>>(), &bookings);
