@@ -44,7 +44,7 @@ fn slurm_starts_a_job_whose_owner_follows_the_advice() {
     let lab = Setup::default().with("SLURMD_USER", "root").with("CLEANUP", 0).up();
     let blocker = lab.submit("-w cpu[1-2] --exclusive -t 120", "sleep 7200");
     lab.await_state(blocker, "RUNNING");
-    lab.slurm("scontrol create reservation StartTime=now+1hour Duration=60 Nodes=cpu[3-4] Users=user2");
+    lab.slurm("scontrol create reservation ReservationName=ahead StartTime=now+1hour Duration=60 Nodes=cpu[3-4] Users=user2");
     for (options, kind) in [
         ("-t 90", "time limit"),
         ("-t 10 -N4 -n16 -c2", "instead of"),
@@ -57,6 +57,8 @@ fn slurm_starts_a_job_whose_owner_follows_the_advice() {
         ("-t 90 : -p gpu -t 90", "time limit"),
         ("-t 90 --array 1-2", "time limit"),
     ] {
+        // An advised limit just fits, so leave most of a minute in which to follow it.
+        lab.slurm("scontrol update ReservationName=ahead StartTime=now+3658");
         follow_advice(&lab, lab.submit_as("user1", options, "sleep 600"), kind);
     }
 }
