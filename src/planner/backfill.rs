@@ -18,7 +18,7 @@ pub struct Backfill<'a, 'm, 'c> {
     pub meter: &'a mut Meter<'m>,
     pub job: &'c Job,
     pub id: JobId,
-    /// A limit that the job breaks with the nodes that it would get.
+    /// A limit that the job breaks with the nodes that it would get by its last option.
     pub broken_limit: Option<Why>,
 }
 
@@ -92,6 +92,7 @@ impl<'c> Backfill<'_, '_, 'c> {
                 .map_or(last, |deadline| last.min(deadline - part.duration - quest.extra));
         }
         let mut delayed_by = None;
+        self.broken_limit = None;
         while let Some(found) =
             self.board.earliest(&Quest { starts: from..=last, ..quest.clone() }, self.meter)?
         {

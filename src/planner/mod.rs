@@ -25,6 +25,7 @@ mod rations;
 mod room;
 #[cfg(test)]
 mod tests;
+mod thrift;
 mod timeline;
 mod victims;
 

@@ -53,6 +53,7 @@ pub fn ways<'c>(board: &mut Board<'c>, job: &'c Job) -> Result<Vec<Vec<Part<'c>>
                     .map_err(|cause| Why::Unfit { component, cause })?;
             }
         }
+        super::thrift::add_ways(board, job, &mut ways);
         Ok(ways)
     };
     (0..job.components.len()).map(of_component).collect()
