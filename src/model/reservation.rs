@@ -20,6 +20,13 @@ pub struct Reservation {
     pub unmodelled: Vec<String>,
 }
 
+impl Reservation {
+    /// Its jobs run on its reserved cores and on no others.
+    pub fn confines_to_cores(&self) -> bool {
+        !self.cores.is_empty() && !self.flags.flex
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ReservationFlags {
     pub maintenance: bool,

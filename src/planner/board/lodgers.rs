@@ -89,7 +89,7 @@ impl<'c> Board<'c> {
             .reservation
             .as_ref()
             .and_then(|name| cluster.reservations.iter().position(|reservation| reservation.name == *name));
-        let in_cores = reservation.is_some_and(|own| !cluster.reservations[own].cores.is_empty());
+        let in_cores = reservation.is_some_and(|own| cluster.reservations[own].confines_to_cores());
         let uses_cpus = !in_cores && component.state != JobState::Suspended;
         let weight =
             if uses_cpus { self.inventory.cpu_weight(partition, component.request.sharing) } else { 0 };

@@ -79,7 +79,7 @@ impl<'c> Tenants<'c> {
         self.anyone_alone
             || guest.alone
             || self.cluster.partitions[guest.partition].cpu_cap(&self.cluster.settings).is_some()
-            || guest.reservation.is_some_and(|own| !self.cluster.reservations[own].cores.is_empty())
+            || guest.reservation.is_some_and(|own| self.cluster.reservations[own].confines_to_cores())
     }
 
     /// How many CPUs the rules for sharing leave to `guest` on the node throughout `span`.
@@ -103,7 +103,8 @@ impl<'c> Tenants<'c> {
         };
         let partition_cap = self.cluster.partitions[guest.partition].cpu_cap(&self.cluster.settings);
         let reserved = guest.reservation.and_then(|own| {
-            let (_, cores) = self.cluster.reservations[own].cores.iter().find(|(on, _)| *on == node)?;
+            let own = Some(&self.cluster.reservations[own]).filter(|own| own.confines_to_cores())?;
+            let (_, cores) = own.cores.iter().find(|(on, _)| *on == node)?;
             Some(cores * self.cluster.nodes[node as usize].cpus_per_core)
         });
         let in_partition = partition_cap.map(|cap| left_of(cap, &|other| other.partition == guest.partition));

@@ -119,7 +119,7 @@ impl<'c> Board<'c> {
         let reservations = &self.cluster.reservations;
         for own in outlook.reservation.map(|own| &reservations[own]).into_iter() {
             let is_open = |other: &&Reservation| std::ptr::eq(own, *other) || overrides(own, other);
-            for open in reservations.iter().filter(is_open).filter(|open| open.cores.is_empty()) {
+            for open in reservations.iter().filter(is_open).filter(|open| !open.confines_to_cores()) {
                 let seats = reserved_seats(open, inventory);
                 occurrences(open, now, self.grid.horizon)
                     .for_each(|span| timeline.give(inventory, span, rooms(&seats)));

@@ -138,7 +138,7 @@ impl<'c> Surveyor<'_, 'c> {
             reservation: way.reservation,
             alone: request.sharing == Sharing::SameUser || partition.exclusive_user,
         };
-        let in_cores = reservation.is_some_and(|reservation| !reservation.cores.is_empty());
+        let in_cores = reservation.is_some_and(|reservation| reservation.confines_to_cores());
         let cpu_weight =
             if in_cores { 0 } else { self.inventory.cpu_weight(Some(partition), request.sharing) };
         let mut shape = Shape::new(request, partition, &cluster.settings, cpu_weight);
