@@ -107,3 +107,59 @@ fn more_memory_than_max_mem_per_node_is_never_granted() {
     assert_state(cluster, "-p p --mem=12000", "start");
     assert_state(cluster, "-p p --mem=12001", "blocked");
 }
+
+#[test]
+fn select_linear_counts_every_thread() {
+    let cluster = "SelectType=select/linear\nSelectTypeParameters=CR_Memory,CR_ONE_TASK_PER_CORE\n\
+        NodeName=n1 Sockets=1 CoresPerSocket=4 ThreadsPerCore=2 RealMemory=8000\nPartitionName=p Nodes=ALL";
+    assert_state(cluster, "-p p -N1 -n8", "start");
+    assert_state(cluster, "-p p -c8 --hint=nomultithread", "start");
+    assert_state(cluster, "-p p --mem-per-cpu=1G --hint=nomultithread", "blocked");
+}
+
+#[test]
+fn jobs_that_share_a_node_under_select_linear_take_only_the_gpus_that_they_ask_for() {
+    let cluster = "SelectType=select/linear\nNodeName=n1 CPUs=4 Gres=gpu:4\n\
+        PartitionName=p Nodes=ALL OverSubscribe=FORCE:2\nPartitionName=whole Nodes=ALL";
+    let gpus = |options| entry(cluster, options)["components"][0]["allocation"][0]["gpus"].take();
+    assert_eq!([gpus("-p p --gres=gpu:1"), gpus("-p whole --gres=gpu:1")], [1, 4]);
+}
+
+#[test]
+fn a_count_in_a_constraint_raises_the_nodes_of_a_job_that_names_no_number() {
+    let cluster = "NodeName=n1\nNodeName=n[2-3] Features=red\nPartitionName=p Nodes=ALL";
+    assert_eq!(entry(cluster, "-p p -n1 -C red*2")["components"][0]["nodes"], "n[2-3]");
+    assert_state(cluster, "-p p -N1 -C red*2", "blocked");
+}
+
+#[test]
+fn a_job_in_a_flex_reservation_of_cores_uses_up_cpus_like_any_other() {
+    let cluster = "NodeName=n[1-2] CPUs=4 RealMemory=100\nPartitionName=p Nodes=ALL DefMemPerCPU=1\n\
+        ReservationName=r Nodes=n1 StartTime=now Duration=600 Users=user1 Flags=FLEX\n   NodeName=n1 CoreIDs=0\n\
+        JobId=1 NodeList=n2 NumCPUs=3 Reservation=r TimeLimit=60";
+    assert_state(cluster, "-p p -t5 --uid=user1 --reservation=r -w n1 -c4", "start");
+    assert_state(cluster, "-p p -t5 --uid=user1 --reservation=r -w n2 -c2", "planned");
+    assert_state(cluster, "-p p -t5 -w n1 -c3", "start");
+    assert_state(cluster, "-p p -t5 -w n1 -c4", "planned");
+    assert_state(cluster, "-p p -t5 -w n2 -c2", "planned");
+}
+
+#[test]
+fn whole_nodes_that_would_break_a_limit_are_passed_over_for_smaller_ones() {
+    let cluster = |limit: &str| {
+        format!(
+            "AccountingStorageEnforce=limits\nNodeName=big[1-3] CPUs=12 Gres=gpu:2\n\
+             NodeName=small CPUs=4 Weight=2\nPartitionName=p Nodes=ALL\nQOS=normal {limit}"
+        )
+    };
+    let nodes = |limit, count| {
+        entry(&cluster(limit), &format!("-p p --exclusive -N{count}"))["components"][0]["nodes"].take()
+    };
+    assert_eq!(nodes("MaxTRES=cpu=12", 1), "big1");
+    assert_eq!(nodes("MaxTRES=cpu=8", 1), "small");
+    assert_eq!(nodes("GrpTRES=gres/gpu=1", 1), "small");
+    assert_eq!(nodes("MaxTRES=cpu=16", 2), "big1,small");
+    assert_state(&cluster("MaxTRES=cpu=15"), "-p p --exclusive -N2", "blocked");
+    let busy = cluster("MaxTRES=cpu=16") + "\nJobId=1 NodeList=small TimeLimit=30-0";
+    assert_state(&busy, "-p p --exclusive -N2", "deferred");
+}

@@ -3,7 +3,7 @@
 use crate::model::{
     Condition, CpuUnit, Gres, Memory, OverSubscribe, Partition, Request, Resources, Settings, Sharing,
 };
-use crate::planner::inventory::Class;
+use crate::planner::inventory::{Class, jobs_per_core};
 use crate::planner::room::{Amount, CPUS, FIRST_GRES, GPUS, LANES, MEMORY, Room, Take, lane};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -27,6 +27,8 @@ pub struct Kind<'c> {
     one_task_per_core: bool,
     whole_sockets: bool,
     whole_node: bool,
+    /// With the whole node come its GRES, unless select/linear lets other jobs share the node.
+    all_gres: bool,
     /// How much of the CPU lane each CPU uses up; 0 inside a reservation of cores, which holds them already.
     pub cpu_weight: u32,
 }
@@ -82,15 +84,19 @@ impl<'c> Recipe<'c> {
             OverSubscribe::Force(jobs) if jobs > 1 => settings.whole_nodes,
             _ => settings.whole_nodes || request.sharing == Sharing::WholeNodes,
         };
+        // select/linear counts every thread, whatever the job or the conf says about cores.
+        let minds_cores = !settings.whole_nodes;
+        let threads_per_core = request.threads_per_core.filter(|_| minds_cores);
         let kind = Kind {
             gres,
             memory: basis,
             counts_memory: consumable.memory,
             cpus_per_gpu: request.cpus_per_gpu.or(default_cpus).unwrap_or(0),
-            threads_per_core: request.threads_per_core.unwrap_or(u32::MAX).max(1),
-            one_task_per_core: settings.one_task_per_core,
+            threads_per_core: threads_per_core.unwrap_or(u32::MAX).max(1),
+            one_task_per_core: settings.one_task_per_core && minds_cores,
             whole_sockets: consumable.unit == CpuUnit::Socket,
             whole_node,
+            all_gres: whole_node && jobs_per_core(partition, request.sharing) == 1,
             cpu_weight,
         };
         let cpus_per_task = request.cpus_per_task.unwrap_or(1).max(1);
@@ -145,8 +151,10 @@ impl<'c> Recipe<'c> {
         if self.tmp_disk_mb > class.node.tmp_disk_mb {
             return Err(Condition::TooLittleDisk(self.tmp_disk_mb));
         }
-        if self.kind.whole_node {
+        if self.kind.all_gres {
             need = Need { take: Take { room: class.capacity, ..Take::default() }, loose: None };
+        }
+        if self.kind.whole_node {
             cpus = has.cpus;
             if self.kind.memory == MemoryBasis::Cpu {
                 let per_core = class.node.cpus_per_core.max(1);

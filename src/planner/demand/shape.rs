@@ -1,7 +1,7 @@
 //! How a component's tasks and GRES may be spread over nodes.
 
 use super::recipe::{GresWanted, Need, Recipe};
-use crate::model::{Gres, Partition, Request, Seconds, Settings};
+use crate::model::{Constraint, Gres, Partition, Request, Seconds, Settings};
 use crate::planner::inventory::Class;
 use crate::planner::room::Room;
 
@@ -86,6 +86,15 @@ fn counted(list: &[Gres]) -> impl Iterator<Item = &Gres> {
     list.iter().filter(|gres| gres.count > 0)
 }
 
+/// The nodes that `[a*2&b*1]` names. Slurm gives them to a job without `-N`, however few its tasks.
+fn nodes_counted(constraint: &Constraint) -> u32 {
+    match constraint {
+        Constraint::AtLeast(count, _) => *count,
+        Constraint::All(all) => all.iter().map(nodes_counted).fold(0, u32::saturating_add),
+        _ => 0,
+    }
+}
+
 impl<'c> Shape<'c> {
     pub fn new(request: &'c Request, partition: &Partition, settings: &Settings, cpu_weight: u32) -> Self {
         let mut gres = Vec::new();
@@ -98,6 +107,9 @@ impl<'c> Shape<'c> {
         }
         let required = request.required_nodes.len().min(request.max_nodes.unwrap_or(u32::MAX).into());
         let mut fewest = request.min_nodes.max(small(required)).max(1);
+        if let (Some(constraint), None) = (&request.constraint, request.max_nodes) {
+            fewest = fewest.max(nodes_counted(constraint));
+        }
         let (mut tasks, mut dealt) = (request.tasks, 0);
         for each in counted(&request.gres_per_job) {
             match wanted(&mut gres, each) {
