@@ -5,6 +5,7 @@ use std::fs;
 use super::probe::Probe;
 use super::site::Site;
 use super::trial::Case;
+use super::verdict::Verdict;
 use crate::harness::project_file;
 
 /// A heading under DIFFERENCES FROM SLURM.
@@ -13,7 +14,7 @@ pub type Difference = &'static str;
 const FIRST_CHOICE: Difference = "Slurm tries one choice of nodes";
 const PREFERENCE: Difference = "An impossible preference";
 const SOCKETS: Difference = "Cores and sockets";
-const LARGER_NODES: Difference = "A limit that only some nodes break";
+const DEADLINE: Difference = "A deadline behind other jobs";
 const EQUAL_NODES: Difference = "Equal nodes";
 const LINEAR_MEMORY: Difference = "All memory under select/linear";
 
@@ -40,7 +41,6 @@ pub fn difference(site: &Site, case: &Case) -> Option<Difference> {
     let Case { probe, slurm, hetplan, .. } = case;
     let island = &site.islands[probe.island];
     let both_start = slurm.verdict.is_now() && hetplan.verdict.is_now();
-    let rounds_up = site.selector.contains("CR_Socket") || site.selector.contains("linear");
     case.shown.or(match () {
         () if probe.has("--array") && both_start && placed_apart(&slurm.started_on, &hetplan.started_on) => {
             Some(EQUAL_NODES)
@@ -53,8 +53,11 @@ pub fn difference(site: &Site, case: &Case) -> Option<Difference> {
         {
             Some(LINEAR_MEMORY)
         }
-        () if rounds_up && island.has_unequal_cpus() && hetplan.words.contains("CPUs, against the limit") => {
-            Some(LARGER_NODES)
+        () if slurm.verdict == Verdict::Later
+            && hetplan.words.contains("to end by its deadline")
+            && probe.deadline().is_some_and(|deadline| slurm.ends_after.is_none_or(|end| end > deadline)) =>
+        {
+            Some(DEADLINE)
         }
         () => None,
     })
@@ -72,7 +75,7 @@ fn the_manual_lists_every_difference_that_is_excused() {
     let manual = fs::read_to_string(project_file("man/hetplan.conf.5")).unwrap();
     let section =
         manual.split("\n.SH ").find(|section| section.starts_with("DIFFERENCES FROM SLURM")).unwrap();
-    for difference in REPHRASINGS.into_iter().chain([EQUAL_NODES, LARGER_NODES, LINEAR_MEMORY]) {
+    for difference in REPHRASINGS.into_iter().chain([EQUAL_NODES, DEADLINE, LINEAR_MEMORY]) {
         assert!(section.contains(&format!(".B {difference}\n")), "{difference}");
     }
 }

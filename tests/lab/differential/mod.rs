@@ -3,9 +3,6 @@
 //! Each hundred jobs get a cluster of their own. By default a slice of three clusters runs, on which
 //! the two are known to agree. `HETPLAN_LAB_JOBS` asks for so many jobs instead, on clusters whose
 //! seeds count up from `HETPLAN_LAB_SEED` (0).
-//!
-//! Slurm never clears the owner of a node that is still powering up, so a cancelled `--exclusive=user`
-//! job can keep other users off its nodes. That shows as a difference, and is the lab's doing.
 
 mod grammar;
 mod known;

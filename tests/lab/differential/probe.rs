@@ -113,6 +113,12 @@ impl Probe {
         self
     }
 
+    /// In seconds from its submission.
+    pub fn deadline(&self) -> Option<u64> {
+        let given = self.components[0].iter().find_map(|option| option.strip_prefix("--deadline=now+"))?;
+        Some(given.trim_end_matches("minutes").parse::<u64>().unwrap() * 60)
+    }
+
     pub fn has(&self, option: &str) -> bool {
         self.components.iter().flatten().any(|given| given.contains(option))
     }

@@ -44,8 +44,6 @@ pub struct Island {
     /// Its reservation that `user1` may name.
     pub reservation: Option<String>,
     gres_conf: String,
-    /// The CPUs of each kind of node.
-    sizes: Vec<u32>,
     /// The RealMemory of each kind of node.
     memories: Vec<u32>,
     /// Its part of slurm.conf, and the commands that set up the rest.
@@ -61,7 +59,7 @@ impl Site {
         let mode = if preempter == "preempt/none" { "OFF" } else { "CANCEL" };
         let mut conf = format!(
             "SelectType={select_type}\nSelectTypeParameters={parameters}\nPreemptType={preempter}\nPreemptMode={mode}\n\
-             DefMemPerCPU={}\nDebugFlags=Backfill\n",
+             DefMemPerCPU={}\nDebugFlags=Backfill\nReconfigFlags=KeepPartInfo\n",
             pick(rng, &[250, 500, 1000]),
         );
         let has_switches = one_in(rng, 3);
@@ -104,8 +102,8 @@ impl Site {
 
     /// The settings that all islands share.
     pub fn summary(&self) -> String {
-        let lines =
-            self.conf.lines().filter(|line| !line.starts_with("Licenses") && !line.starts_with("Debug"));
+        let is_dull = |line: &str| ["Licenses", "Debug", "Reconfig"].iter().any(|key| line.starts_with(key));
+        let lines = self.conf.lines().filter(|line| !is_dull(line));
         lines.collect::<Vec<_>>().join(" ")
     }
 }
@@ -133,10 +131,6 @@ impl Island {
         let name = format!("ReservationName={}{role}", self.name);
         let passes = self.commands.lines().any(|line| line.contains(&name) && !line.contains("TIME_FLOAT"));
         if passes { format!("scontrol delete {name}\n") } else { String::new() }
-    }
-
-    pub fn has_unequal_cpus(&self) -> bool {
-        self.sizes.iter().any(|&size| size != self.cpus)
     }
 
     /// Whether the memory that jobs may use is not one and the same RealMemory on every node.
@@ -170,13 +164,14 @@ impl Island {
             self.nodes += 1;
             let features: Vec<&str> = FEATURES.into_iter().filter(|_| rng.bool()).chain(["any"]).collect();
             let (name, number, features) = (self.name, self.nodes, features.join(","));
-            writeln!(self.conf, "NodeName={name}{number} State=CLOUD {keys} Features={features}").unwrap();
+            // A name that does not resolve stalls the controller for seconds.
+            let node = format!("NodeName={name}{number} NodeAddr=127.0.0.1 State=CLOUD");
+            writeln!(self.conf, "{node} {keys} Features={features}").unwrap();
             for (index, (kind, count)) in gres.split_terminator(',').map(gpus_of).enumerate() {
                 let files = format!("/dev/gpu[{}-{}]", index * count, (index + 1) * count - 1);
                 writeln!(self.gres_conf, "NodeName={name}{number} Name=gpu {kind} File={files}").unwrap();
             }
         }
-        self.sizes.push(sockets * cores * threads);
         self.cpus = self.cpus.max(sockets * cores * threads);
         self.gpus = self.gpus.max(gpus);
     }

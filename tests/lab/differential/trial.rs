@@ -61,6 +61,7 @@ impl<'a> Trial<'a> {
     }
 
     fn round(&mut self, round: usize, rng: &mut Rng) {
+        self.forget_former_owners();
         let begin = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs() + LEAD_SECONDS;
         let submit = |island| {
             let running: Vec<u32> = self.running_on(island).map(|(job, _)| *job).collect();
@@ -91,6 +92,12 @@ impl<'a> Trial<'a> {
         on_each(self.lab, "scancel -Q ", ended.map(|(job, _)| job));
     }
 
+    /// A node loses its `--exclusive=user` owner when its epilog ends, and these nodes run none. Reading
+    /// the conf again makes Slurm work the owners out from the jobs that run.
+    fn forget_former_owners(&self) {
+        self.lab.shell("if scontrol show node | grep -q Owner=user; then scontrol reconfigure; fi");
+    }
+
     fn running_on(&self, island: usize) -> impl Iterator<Item = &(u32, Probe)> {
         self.running.iter().filter(move |(_, probe)| probe.island == island)
     }
@@ -116,6 +123,7 @@ impl<'a> Trial<'a> {
         if probes.is_empty() {
             return Vec::new();
         }
+        self.forget_former_owners();
         let answers: Vec<_> = probes.iter().map(|probe| self.submit(probe, "")).collect();
         let queue = Queue::settled(self.lab);
         on_each(self.lab, "scancel -Q ", answers.iter().flatten().copied());

@@ -53,6 +53,8 @@ pub struct Opinion {
     pub placements: Vec<Placement>,
     /// The node lists of the tasks that start now.
     pub started_on: Vec<Vec<String>>,
+    /// Slurm's own estimate of the seconds from its submission to its end.
+    pub ends_after: Option<u64>,
 }
 
 impl Opinion {
@@ -70,7 +72,7 @@ impl Opinion {
             count => Verdict::Now(count),
         };
         let words = format!("{} {} {}", first["state"], first["reason"], first["components"]);
-        Self { verdict, words, placements: placements(first), started_on }
+        Self { verdict, words, placements: placements(first), started_on, ends_after: None }
     }
 
     pub fn agrees_with(&self, plan: &Self) -> bool {
@@ -88,6 +90,8 @@ struct Row {
     is_pending: bool,
     reason: String,
     nodes: String,
+    has_reservation: bool,
+    ends_after: Option<u64>,
 }
 
 pub struct Queue(Vec<Row>);
@@ -95,7 +99,8 @@ pub struct Queue(Vec<Row>);
 impl Queue {
     pub fn read(lab: &Lab) -> Self {
         let row = |line: &str| {
-            let [id, state, nodes, reason] = line.splitn(4, '|').collect::<Vec<_>>()[..] else {
+            let fields: Vec<&str> = line.splitn(7, '|').collect();
+            let [id, state, nodes, reservation, submitted, end, reason] = fields[..] else {
                 panic!("squeue printed {line:?}")
             };
             Row {
@@ -104,9 +109,11 @@ impl Queue {
                 is_pending: state == "PENDING",
                 reason: reason.to_owned(),
                 nodes: nodes.to_owned(),
+                has_reservation: reservation != "(null)",
+                ends_after: end.parse::<u64>().ok().map(|end| end - submitted.parse::<u64>().unwrap()),
             }
         };
-        Self(lab.slurm("squeue -h -r -t PD,R,CF -o %i|%T|%N|%r").lines().map(row).collect())
+        Self(lab.slurm("squeue -h -r -t PD,R,CF -o %i|%T|%N|%v|%V|%e|%r").lines().map(row).collect())
     }
 
     /// Lets the schedulers act on what is eligible now, until they have nothing more to do.
@@ -135,12 +142,14 @@ impl Queue {
             None => Verdict::Never,
             Some(row) if row.is_component && started_on.len() == rows.len() => Verdict::Now(1),
             Some(row) if !row.is_component && !started_on.is_empty() => Verdict::Now(started_on.len()),
-            Some(row) if row.reason == "Dependency" || row.reason == "Reservation" => Verdict::NotNow,
+            Some(row) if row.reason == "Dependency" => Verdict::NotNow,
+            Some(row) if row.reason == "Reservation" && row.has_reservation => Verdict::NotNow,
             _ => Verdict::Later,
         };
         let words = rows.iter().map(|row| if row.is_pending { row.reason.as_str() } else { &row.nodes });
         let words = answer.clone().err().unwrap_or_else(|| words.collect::<Vec<_>>().join(" + "));
-        Opinion { verdict, words, placements: Vec::new(), started_on }
+        let ends_after = rows.first().and_then(|row| row.ends_after);
+        Opinion { verdict, words, placements: Vec::new(), started_on, ends_after }
     }
 }
 
