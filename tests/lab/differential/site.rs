@@ -22,6 +22,9 @@ const SELECTORS: [&str; 10] = [
     "select/linear CR_ONE_TASK_PER_CORE",
 ];
 const PREEMPTERS: [&str; 3] = ["preempt/qos", "preempt/partition_prio", "preempt/none"];
+/// Without power saving the nodes stay powered down. One that is powering up would be lost when the conf
+/// is read again.
+const FOR_THE_TEST: &str = "DebugFlags=Backfill\nReconfigFlags=KeepPartInfo\nSuspendTime=-1";
 pub const FEATURES: [&str; 3] = ["red", "green", "blue"];
 
 pub struct Site {
@@ -59,7 +62,7 @@ impl Site {
         let mode = if preempter == "preempt/none" { "OFF" } else { "CANCEL" };
         let mut conf = format!(
             "SelectType={select_type}\nSelectTypeParameters={parameters}\nPreemptType={preempter}\nPreemptMode={mode}\n\
-             DefMemPerCPU={}\nDebugFlags=Backfill\nReconfigFlags=KeepPartInfo\n",
+             DefMemPerCPU={}\n",
             pick(rng, &[250, 500, 1000]),
         );
         let has_switches = one_in(rng, 3);
@@ -79,7 +82,7 @@ impl Site {
             "SCHED",
             "bf_interval=1,bf_max_time=600,sched_interval=1,bf_window=10080,max_switch_wait=86400",
         );
-        setup = setup.conf(&self.conf);
+        setup = setup.conf(FOR_THE_TEST).conf(&self.conf);
         let mut switches = String::new();
         for Island { name, nodes, conf, .. } in &self.islands {
             setup = setup.conf(conf);
@@ -102,8 +105,7 @@ impl Site {
 
     /// The settings that all islands share.
     pub fn summary(&self) -> String {
-        let is_dull = |line: &str| ["Licenses", "Debug", "Reconfig"].iter().any(|key| line.starts_with(key));
-        let lines = self.conf.lines().filter(|line| !is_dull(line));
+        let lines = self.conf.lines().filter(|line| !line.starts_with("Licenses"));
         lines.collect::<Vec<_>>().join(" ")
     }
 }
