@@ -38,6 +38,13 @@ pub fn of(board: &Board, plan: &Plan, ledger_is_newer: bool, passed_over_suspens
     }));
     notes.extend(unmodelled_requests(board, plan));
     notes.extend(unknown_qos(cluster));
+    if board.tenants.mixing.is_possible() && cluster.settings.preemption.rule != PreemptRule::None {
+        notes.push(
+            "Preemption on shared cores is not modelled, so a job that shares cores is evicted only for one \
+             that takes whole nodes."
+                .into(),
+        );
+    }
     if passed_over_suspension {
         notes.push(
             "Suspension is not planned: jobs that Slurm would suspend are taken to run to their limit."

@@ -163,3 +163,31 @@ fn whole_nodes_that_would_break_a_limit_are_passed_over_for_smaller_ones() {
     let busy = cluster("MaxTRES=cpu=16") + "\nJobId=1 NodeList=small TimeLimit=30-0";
     assert_state(&busy, "-p p --exclusive -N2", "deferred");
 }
+
+#[test]
+fn a_job_that_shares_cores_and_one_that_does_not_stay_off_each_others_nodes() {
+    let running_in = |partition: &str| {
+        format!(
+            "NodeName=n1 CPUs=8 RealMemory=100\nDefMemPerCPU=1\n\
+             PartitionName=plain Nodes=ALL\nPartitionName=force Nodes=ALL OverSubscribe=FORCE:2\n\
+             PartitionName=yes Nodes=ALL OverSubscribe=YES:2\n\
+             JobId=1 NodeList=n1 NumCPUs=1 TimeLimit=60 Partition={partition}"
+        )
+    };
+    assert_state(&running_in("plain"), "-p plain", "start");
+    assert_state(&running_in("plain"), "-p force", "planned");
+    assert_state(&running_in("force"), "-p force", "start");
+    assert_state(&running_in("force"), "-p plain", "planned");
+    assert_state(&running_in("yes"), "-p yes", "start");
+    assert_state(&running_in("yes"), "-p yes --oversubscribe", "planned");
+}
+
+#[test]
+fn a_job_that_shares_cores_is_evicted_only_for_a_whole_node() {
+    let cluster = "NodeName=n1 CPUs=2 RealMemory=100\nDefMemPerCPU=1\n\
+        PartitionName=plain Nodes=ALL\nPartitionName=force Nodes=ALL OverSubscribe=FORCE:2\nQOS=low\nQOS=normal Preempt=low\n\
+        JobId=1 NodeList=n1 NumCPUs=2 TimeLimit=60 Partition=force QOS=low\n\
+        JobId=2 NodeList=n1 NumCPUs=2 TimeLimit=60 Partition=force QOS=low";
+    assert_state(cluster, "-p plain -n1", "planned");
+    assert_state(cluster, "-p plain --exclusive", "preempting");
+}

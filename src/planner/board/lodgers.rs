@@ -109,6 +109,7 @@ impl<'c> Board<'c> {
             reservation,
             alone: component.request.sharing == Sharing::SameUser
                 || partition.is_some_and(|own| own.exclusive_user),
+            sharing: component.request.sharing,
         };
         if component.state != JobState::Completing {
             self.pools.hold_for_running(&cluster.jobs[job], component, partition, run, span.clone());

@@ -1,6 +1,7 @@
 //! All that is booked so far in a cycle. Searches only read it; a statement changes it, whole.
 
 mod lodgers;
+mod mixing;
 mod occupancy;
 mod quest;
 mod statement;

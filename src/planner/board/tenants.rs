@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use crate::model::{Cluster, JobId, NodeId, Obstacle, Time};
+use super::mixing::Mixing;
+use crate::model::{Cluster, JobId, NodeId, Obstacle, Sharing, Time};
 
 /// What the rules for sharing a node need to know about a job.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -12,6 +13,7 @@ pub struct Guest<'c> {
     pub reservation: Option<usize>,
     /// It shares nodes with its own user's jobs only.
     pub alone: bool,
+    pub sharing: Sharing,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +39,7 @@ pub struct Tenants<'c> {
     /// For each node: indexes into `stays`, with the CPUs held there.
     on_node: Vec<Vec<(u32, u32)>>,
     anyone_alone: bool,
+    pub mixing: Mixing<'c>,
 }
 
 impl Who {
@@ -54,7 +57,14 @@ impl Who {
 impl<'c> Tenants<'c> {
     pub fn new(cluster: &'c Cluster, now: Time) -> Self {
         let on_node = vec![Vec::new(); cluster.nodes.len()];
-        Self { cluster, now, stays: Vec::with_capacity(cluster.jobs.len()), on_node, anyone_alone: false }
+        Self {
+            cluster,
+            now,
+            stays: Vec::with_capacity(cluster.jobs.len()),
+            on_node,
+            anyone_alone: false,
+            mixing: Mixing::new(cluster),
+        }
     }
 
     pub fn add(&mut self, stay: Stay<'c>, cpus: impl Iterator<Item = (NodeId, u32)>) -> usize {
@@ -78,6 +88,7 @@ impl<'c> Tenants<'c> {
     pub fn restrict(&self, guest: &Guest) -> bool {
         self.anyone_alone
             || guest.alone
+            || self.mixing.restricts(guest)
             || self.cluster.partitions[guest.partition].cpu_cap(&self.cluster.settings).is_some()
             || guest.reservation.is_some_and(|own| self.cluster.reservations[own].confines_to_cores())
     }
@@ -90,7 +101,8 @@ impl<'c> Tenants<'c> {
         let meanwhile =
             self.on(node).filter(|(stay, _)| stay.span.start < span.end && span.start < stay.span.end);
         let others = meanwhile.filter_map(|(stay, cpus)| Some((stay.guest.as_ref()?, &stay.span, cpus)));
-        if others.clone().any(|(other, ..)| (guest.alone || other.alone) && other.user != guest.user) {
+        let is_stranger = |other: &Guest| (guest.alone || other.alone) && other.user != guest.user;
+        if others.clone().any(|(other, ..)| is_stranger(other) || self.mixing.parts(guest, other)) {
             return 0;
         }
         let left_of = |cap: u32, counts: &dyn Fn(&Guest) -> bool| {

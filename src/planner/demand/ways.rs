@@ -137,6 +137,7 @@ impl<'c> Surveyor<'_, 'c> {
             partition: way.partition,
             reservation: way.reservation,
             alone: request.sharing == Sharing::SameUser || partition.exclusive_user,
+            sharing: request.sharing,
         };
         let in_cores = reservation.is_some_and(|reservation| reservation.confines_to_cores());
         let cpu_weight =
