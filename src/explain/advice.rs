@@ -11,6 +11,10 @@ use crate::planner;
 
 /// A shorter limit than this is no use to anyone.
 const SHORTEST_MINUTES: Seconds = 5;
+/// A gap shrinks while the advice is read, so a limit leaves so much of it over.
+const SPARE_MINUTES: Seconds = 5;
+/// From so many minutes on, a limit is a multiple of so many.
+const ROUND_MINUTES: [(Seconds, Seconds); 4] = [(2880, 720), (240, 60), (60, 15), (0, 5)];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Help {
@@ -64,8 +68,8 @@ struct Trials<'a> {
 }
 
 impl Trials<'_> {
-    /// `None` unless the edit starts the job sooner.
-    fn plan_with(&mut self, edit: &Edit) -> Option<Help> {
+    /// The job's entry once it is edited. `None` if the edit changes nothing, or time has run out.
+    fn entry_with(&mut self, edit: &Edit) -> Option<Entry> {
         let Situation { cluster, policy, ledger, now } = *self.situation;
         let job = &cluster.jobs[self.entry.job];
         let edited = edit.applied_to(job);
@@ -78,7 +82,12 @@ impl Trials<'_> {
         }
         self.cluster.jobs[self.entry.job] = edited;
         let (mut plan, _) = planner::diagnose(&self.cluster, policy, ledger, now, self.entry.id);
-        let Entry { state, slot, .. } = plan.entries.pop().filter(|entry| entry.id == self.entry.id)?;
+        plan.entries.pop().filter(|entry| entry.id == self.entry.id)
+    }
+
+    /// `None` unless the edit starts the job sooner.
+    fn plan_with(&mut self, edit: &Edit) -> Option<Help> {
+        let Entry { state, slot, .. } = self.entry_with(edit)?;
         let slot = slot.filter(|slot| self.entry.start().is_none_or(|before| slot.start < before))?;
         Some(Help { edit: edit.clone(), state, start: slot.start, victims: slot.victims.len() })
     }
@@ -88,30 +97,49 @@ impl Trials<'_> {
         let limits = job.components.iter().map(|part| part.time_limit.unwrap_or(UNLIMITED_RUN));
         let present = self.entry.slot.as_ref().map_or(limits.max().unwrap_or(0), |slot| slot.duration);
         let least = job.components.iter().filter_map(|part| part.time_min).max().map_or(0, minutes);
-        self.smallest_cuts(least.max(SHORTEST_MINUTES), minutes(present), |limit| Edit::TimeLimit(limit * 60))
+        let least = least.max(SHORTEST_MINUTES);
+        let longest = self.smallest_cuts(least + SPARE_MINUTES, minutes(present), time_limit);
+        let mut helps: Vec<Help> =
+            longest.into_iter().map(|cut| self.with_time_to_spare(cut, least)).collect();
+        helps.dedup();
+        helps
+    }
+
+    /// A round limit below the longest that works, unless that one is just what a partition or QOS allows.
+    fn with_time_to_spare(&mut self, (longest, exact): (i64, Help), least: i64) -> Help {
+        let longer = self.entry_with(&time_limit(longest + 1));
+        if matches!(longer.as_ref().unwrap_or(self.entry).why, Why::Unfit { .. }) {
+            return exact;
+        }
+        let limit = longest - SPARE_MINUTES;
+        let step = ROUND_MINUTES.iter().find(|&&(from, _)| limit >= from).map_or(1, |&(_, step)| step);
+        let round = self.plan_with(&time_limit((limit / step * step).max(least)));
+        round.filter(|help| help.start <= exact.start).unwrap_or(exact)
     }
 
     fn fewer_nodes(&mut self, job: &Job, component: usize, wanted: u32) -> Vec<Help> {
         let request = &job.components[component].request;
         let from = request.min_nodes.max(wanted);
         let least = request.required_nodes.len().max(1) as i64;
-        self.smallest_cuts(least, from.into(), |to| Edit::Nodes { component, from, to: to as u32 })
+        let cuts =
+            self.smallest_cuts(least, from.into(), |to| Edit::Nodes { component, from, to: to as u32 });
+        cuts.into_iter().map(|(_, help)| help).collect()
     }
 
     /// Of the amounts from `least` up to the `present` one: the largest that gives the earliest start
     /// of all, and for a job without a start, also the largest that gives it one.
-    fn smallest_cuts(&mut self, least: i64, present: i64, edit: impl Fn(i64) -> Edit) -> Vec<Help> {
+    fn smallest_cuts(&mut self, least: i64, present: i64, edit: impl Fn(i64) -> Edit) -> Vec<(i64, Help)> {
         let Some(best) = (least < present).then(|| self.plan_with(&edit(least))).flatten() else {
             return Vec::new();
         };
         let by = best.start;
-        let (amount, soonest) = self.bisect((least, best), present, by, &edit);
-        let mut helps = vec![soonest.clone()];
+        let soonest = self.bisect((least, best), present, by, &edit);
+        let mut cuts = vec![soonest.clone()];
         if self.entry.slot.is_none() {
-            helps.push(self.bisect((amount, soonest), present, Time::MAX, &edit).1);
+            cuts.push(self.bisect(soonest, present, Time::MAX, &edit));
         }
-        helps.dedup();
-        helps
+        cuts.dedup();
+        cuts
     }
 
     /// The largest amount below `bad` that starts the job `by` then, given one that is `good`.
@@ -131,6 +159,10 @@ impl Trials<'_> {
         }
         good
     }
+}
+
+fn time_limit(minutes: i64) -> Edit {
+    Edit::TimeLimit(minutes * 60)
 }
 
 /// The components that are worth changing: the one to blame, where that is known.

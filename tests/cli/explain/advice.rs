@@ -101,17 +101,34 @@ fn advice_in_the_gap(lines: &str) -> Vec<String> {
 }
 
 #[test]
-fn the_longest_limit_that_fits_a_gap() {
+fn a_limit_that_fits_a_gap() {
     assert_eq!(
         advice_in_the_gap("JobId=3 Account=lab TimeLimit=3:00:00"),
-        ["With a time limit of 45 minutes"]
+        ["With a time limit of 40 minutes"]
     );
+}
+
+#[test]
+fn an_advised_limit_is_round_and_still_holds_five_minutes_later() {
+    for (gap, minutes, words) in
+        [(13, 5, "5 minutes"), (64, 55, "55 minutes"), (127, 120, "2 hours"), (544, 480, "8 hours")]
+    {
+        let queue = GAP
+            .replace("StartTime=now TimeLimit=45", &format!("StartTime=2026-01-05T09:00:00 TimeLimit={gap}"));
+        let explained =
+            scenario(["explain", "--json", "3"], &format!("{queue}\nJobId=3 Account=lab TimeLimit=600"));
+        assert_eq!(explained.json()["help"][0]["change"], format!("With a time limit of {words}"));
+        let later = queue.replace("Now=2026-01-05T09:00", "Now=2026-01-05T09:05");
+        let plan =
+            scenario(["plan", "--json", "-j3"], &format!("{later}\nJobId=3 Account=lab TimeLimit={minutes}"));
+        assert_eq!(plan.json()["jobs"][0]["state"], "start", "{words}");
+    }
 }
 
 #[test]
 fn a_job_without_a_start_also_hears_what_gives_it_one() {
     let changes = advice_in_the_gap("JobId=3 Account=lab TimeLimit=2-0");
-    assert_eq!(changes, ["With a time limit of 45 minutes", "With a time limit of 10 hours"]);
+    assert_eq!(changes, ["With a time limit of 40 minutes", "With a time limit of 10 hours"]);
     let changes = advice_in_the_gap("JobId=3 Account=lab NumNodes=5 NumTasks=20 TimeLimit=30");
     assert_eq!(changes, ["With 1 node instead of 5", "With 2 nodes instead of 5"]);
 }
@@ -119,7 +136,7 @@ fn a_job_without_a_start_also_hears_what_gives_it_one() {
 #[test]
 fn only_partitions_that_are_open_to_the_owner() {
     let changes = advice_in_the_gap("JobId=3 Account=physics TimeLimit=3:00:00");
-    assert_eq!(changes, ["With a time limit of 45 minutes", "With partition physics"]);
+    assert_eq!(changes, ["With a time limit of 40 minutes", "With partition physics"]);
 }
 
 #[test]
