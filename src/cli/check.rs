@@ -27,6 +27,7 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
     let path = Conf::find(arguments.conf.file.as_deref()).ok_or_else(missing)?;
     let conf = Conf::inspect(&path);
     let mut findings = conf.findings().to_vec();
+    findings.extend(conf.emptiness());
     findings.extend(crate::enforce::Config::read(&conf).1);
     let has_errors = |findings: &[Problem]| findings.iter().any(|finding| finding.level == Level::Error);
     let qos = if arguments.snapshots.is_empty() || has_errors(&findings) {

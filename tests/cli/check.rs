@@ -52,3 +52,39 @@ fn a_missing_conf_is_an_error() {
     let ran = check(&[], &[]);
     assert!(ran.status == 1 && ran.stdout.contains("No such file"), "{ran}");
 }
+
+/// The exit status, and each finding's level and message.
+fn findings(conf: &str) -> (i32, Vec<String>) {
+    let ran = check(&[("slurm.conf", conf)], &["--json"]);
+    let found: serde_json::Value = serde_json::from_str(&ran.stdout).unwrap();
+    let line = |finding: &serde_json::Value| format!("{} {}", finding["level"], finding["message"]);
+    (ran.status, found["findings"].as_array().unwrap().iter().map(line).collect())
+}
+
+#[test]
+fn errors_hide_no_warning_and_cause_none() {
+    let conf = |window: u32| {
+        format!(
+            "KillWait=soon\nPreemptType=preempt/qos\nPreemptMode=GENTLE\nSchedulerParameters=bf_window={window}\n\
+             NodeName=n1\nNodeName=n2 RealMemory=64G\nPartitionName=p Nodes=n1 MaxTime=2-0\n"
+        )
+    };
+    let (status, errors) = findings(&conf(2880));
+    assert!(
+        status == 1 && errors.len() == 3 && errors.iter().all(|it| it.starts_with("\"error")),
+        "{errors:?}"
+    );
+    let (_, all) = findings(&conf(60));
+    assert!(all.len() == 4 && all[3].contains("shorter than the MaxTime"), "{all:?}");
+}
+
+#[test]
+fn a_conf_that_describes_no_cluster_does_not_pass_in_silence() {
+    for empty in ["", "# To be written.\n"] {
+        let (status, found) = findings(empty);
+        assert!(status == 1 && found[0].contains("no setting"), "{found:?}");
+    }
+    let (status, found) = findings("SelectType=select/cons_tres\n");
+    assert!(status == 0 && found[0].contains("no node is defined"), "{found:?}");
+    assert_eq!(findings("SelectType=select/cons_tres\nMaxNodeCount=100\n"), (0, vec![]));
+}

@@ -5,7 +5,7 @@ use super::backfill::STICKY_TIMEOUT;
 use super::settings::plugin;
 use crate::model::{PreemptAction, PreemptRule, Qos};
 use crate::problem::{Level, Problem};
-use crate::slurm::units::{format_duration, quoted};
+use crate::slurm::units::{format_duration, preempt_mode, quoted};
 
 pub fn advice(conf: &Conf, qos: &[Qos]) -> impl Iterator<Item = Problem> {
     let of_backfill = [backfill_off(conf), short_window(conf), short_timeout(conf, qos)];
@@ -72,6 +72,8 @@ fn short_timeout(conf: &Conf, qos: &[Qos]) -> Option<Problem> {
 }
 
 fn preemption_half_on(conf: &Conf) -> Option<Problem> {
+    // A mode that cannot be read is an error already, and only looks like OFF.
+    conf.keys.read("PreemptMode", preempt_mode).ok()?;
     let preemption = &conf.settings.preemption;
     let has_mode = preemption.mode.action != PreemptAction::Off;
     let (key, cause, cure) = match (plugin(&conf.keys, "PreemptType").is_some(), has_mode) {

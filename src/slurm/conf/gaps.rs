@@ -2,10 +2,10 @@
 
 use super::Conf;
 use super::settings::plugin;
-use super::topology::Wiring;
+use super::topology::{Lack, Wiring};
 
 /// Those that can make Slurm refuse a placement that fits by count. They forbid evictions.
-pub fn unmodelled(conf: &Conf) -> Vec<String> {
+pub fn unmodelled(conf: &Conf, lack: Option<Lack>) -> Vec<String> {
     let keys = &conf.keys;
     let has_plugin = |key| plugin(keys, key).is_some();
     let selects = |word| keys.lists("SelectTypeParameters", word);
@@ -19,7 +19,7 @@ pub fn unmodelled(conf: &Conf) -> Vec<String> {
         (selects("ONE_TASK_PER_SHARING_GRES"), "SelectTypeParameters=ONE_TASK_PER_SHARING_GRES"),
         (restricted_cores, "RestrictedCoresPerGPU"),
         (matches!(conf.wiring, Wiring::Yaml), "topology.yaml"),
-        (matches!(conf.wiring, Wiring::BlocksUnknown), "topology/block without its topology.conf"),
+        (lack == Some(Lack::Blocks), "topology/block without its topology.conf"),
     ];
     let foreign = [
         ("SelectType", &["cons_tres", "cons_res", "linear"][..]),
@@ -34,7 +34,7 @@ pub fn unmodelled(conf: &Conf) -> Vec<String> {
 }
 
 /// Those that only change which nodes Slurm picks, or when; and what had to be assumed.
-pub fn notes(conf: &Conf) -> Vec<String> {
+pub fn notes(conf: &Conf, lack: Option<Lack>) -> Vec<String> {
     let (keys, options) = (&conf.keys, conf.scheduler_options());
     let ranks_nodes = matches!(plugin(keys, "TopologyPlugin").as_deref(), Some("3d_torus" | "node_rank"));
     let choices = those_present([
@@ -51,7 +51,7 @@ pub fn notes(conf: &Conf) -> Vec<String> {
             "assoc_limit_stop is not modelled, so Slurm may start jobs later.",
         ),
         (
-            matches!(conf.wiring, Wiring::TreeUnknown),
+            lack == Some(Lack::Switches),
             "There is no topology.conf for topology/tree, so all nodes are taken to share one switch.",
         ),
         (

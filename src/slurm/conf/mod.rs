@@ -30,7 +30,7 @@ use self::limits::MAX_OWN_KEYS;
 use self::line::Pair;
 use self::options::Options;
 use self::record::Record;
-use self::topology::Wiring;
+use self::topology::{Lack, Wiring};
 use super::spelling::closest;
 use super::units::{self, quoted};
 use crate::model::{Cluster, Licence, Node, Qos, Settings, Topology};
@@ -184,13 +184,22 @@ impl Conf {
 
     /// The settings, nodes, partitions, topology and licences, with no job.
     pub fn cluster(&self) -> Cluster {
+        self.cluster_that_lacks(self.wiring.lack())
+    }
+
+    /// The same, for a caller that has the switches or blocks from elsewhere.
+    pub fn cluster_to_be_wired(&self) -> Cluster {
+        self.cluster_that_lacks(None)
+    }
+
+    fn cluster_that_lacks(&self, lack: Option<Lack>) -> Cluster {
         Cluster {
-            settings: self.settings.clone(),
+            settings: Settings { unmodelled: gaps::unmodelled(self, lack), ..self.settings.clone() },
             nodes: self.layout.nodes.clone(),
             partitions: self.layout.partitions.clone(),
             topology: self.topology(&self.layout.nodes),
             licences: self.licences.clone(),
-            notes: gaps::notes(self),
+            notes: gaps::notes(self, lack),
             ..Cluster::default()
         }
     }
@@ -207,8 +216,26 @@ impl Conf {
 
     /// What only `check` shows. `qos` is the cluster's QOS table, if that is at hand.
     pub fn advice(&self, qos: &[Qos]) -> Vec<Problem> {
-        let together = advice::advice(self, qos).filter(|_| !self.findings.has_errors());
+        let together = advice::advice(self, qos).filter(|_| !self.findings.is_hopeless());
         self.findings.advice.iter().cloned().chain(together).collect()
+    }
+
+    /// What `check` says of a file that was read without an error but describes no cluster.
+    pub fn emptiness(&self) -> Option<Problem> {
+        let is_own = self.path().is_some_and(|path| path.ends_with("hetplan.conf"));
+        // With MaxNodeCount, nodes may join while Slurm runs.
+        let has_nodes = !self.layout.nodes.is_empty() || self.keys.get("MaxNodeCount").is_some();
+        if is_own || has_nodes || self.findings.has_errors() {
+            return None;
+        }
+        let problem = match self.keys.pairs().is_empty() && self.layout.partitions.is_empty() {
+            true => Problem::error("the file has no setting of Slurm's")
+                .cure("name the cluster's slurm.conf with -f"),
+            false => {
+                Problem::warning("no node is defined").cure("add the NodeName lines, or an Include of them")
+            }
+        };
+        Some(self.in_file(problem))
     }
 
     fn pair(&self, key: &str) -> Option<&Pair> {
@@ -293,15 +320,14 @@ impl Conf {
 
     fn derive(&mut self) {
         let mut findings = self.found_in_files.clone();
-        let settings = settings::settings(self, &mut findings);
-        self.settings = findings.keep(settings).unwrap_or_default();
+        self.settings = settings::settings(self, &mut findings);
         let licences = findings.keep(self.keys.read("Licenses", units::licence_list)).flatten();
         let licence = |(name, total)| Licence { name, total, used_elsewhere: 0 };
         self.licences = licences.into_iter().flatten().map(licence).collect();
         let plugin = settings::plugin(&self.keys, "TopologyPlugin");
         let wiring = Wiring::read(self.path(), plugin.as_deref(), &mut findings);
         self.wiring = findings.keep(wiring).unwrap_or_default();
-        self.settings.unmodelled = gaps::unmodelled(self);
+        self.settings.unmodelled = gaps::unmodelled(self, self.wiring.lack());
         self.findings = findings;
     }
 }

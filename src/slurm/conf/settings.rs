@@ -6,13 +6,13 @@ use super::line::Pair;
 use super::record::Record;
 use super::{Conf, keys};
 use crate::model::{Consumable, CpuUnit, PreemptRule, Preemption, PriorityWeights, Seconds, Settings};
-use crate::problem::Result;
 use crate::slurm::units;
 
 /// From this release on, `SelectType` defaults to `cons_tres` rather than `linear`.
 const CONS_TRES_BY_DEFAULT: (u32, u32) = (23, 11);
 
-pub fn settings(conf: &Conf, findings: &mut Findings) -> Result<Settings> {
+/// A value that cannot be read is an error among the findings, and its default stands in.
+pub fn settings(conf: &Conf, findings: &mut Findings) -> Settings {
     let (keys, default) = (&conf.keys, Settings::default());
     let (scheduler, preempt) = (conf.scheduler_options(), conf.preempt_options());
     scheduler.proofread(findings);
@@ -23,26 +23,26 @@ pub fn settings(conf: &Conf, findings: &mut Findings) -> Result<Settings> {
     let by_default = Consumable { memory: !whole_nodes, ..default.consumable };
     let parameters = keys.get("SelectTypeParameters");
     let requeue_delay = scheduler.number("requeue_delay", 0..=ANY, findings).or(credential_life(keys));
-    Ok(Settings {
+    Settings {
         cluster_name: keys.value("ClusterName").map(str::to_lowercase),
         backfill,
-        preemption: preemption(conf, findings)?,
+        preemption: preemption(conf, findings),
         priority: priority_weights(keys),
         whole_nodes,
         consumable: parameters.and_then(|pair| consumable(pair, findings)).unwrap_or(by_default),
         least_loaded: keys.lists("SelectTypeParameters", "CR_LLN"),
         one_task_per_core: keys.lists("SelectTypeParameters", "CR_ONE_TASK_PER_CORE"),
         topology_optional: keys.lists("TopologyParam", "TopoOptional"),
-        defaults: keys.job_defaults()?,
-        kill_wait: keys.number("KillWait")?.map_or(default.kill_wait, Seconds::from),
-        over_time_limit: keys.over_time_limit()?.unwrap_or(0),
+        defaults: findings.keep(keys.job_defaults()).unwrap_or_default(),
+        kill_wait: findings.keep(keys.number("KillWait")).flatten().map_or(default.kill_wait, Seconds::from),
+        over_time_limit: findings.keep(keys.over_time_limit()).flatten().unwrap_or(0),
         requeue_delay: requeue_delay.map_or(default.requeue_delay, |delay| delay + 1),
         private_jobs: ["job", "jobs", "all"].iter().any(|word| keys.lists("PrivateData", word)),
         enforces_limits: ["limits", "safe", "all", "2"]
             .iter()
             .any(|word| keys.lists("AccountingStorageEnforce", word)),
         unmodelled: Vec::new(),
-    })
+    }
 }
 
 /// A plugin's own name, such as `qos` for `preempt/qos`. `None` when the key names none.
@@ -82,7 +82,7 @@ pub fn consumable(pair: &Pair, findings: &mut Findings) -> Option<Consumable> {
     chosen
 }
 
-fn preemption(conf: &Conf, findings: &mut Findings) -> Result<Preemption> {
+fn preemption(conf: &Conf, findings: &mut Findings) -> Preemption {
     let (keys, options) = (&conf.keys, conf.preempt_options());
     let rule = match plugin(keys, "PreemptType").as_deref() {
         Some("qos") => PreemptRule::Qos,
@@ -90,17 +90,21 @@ fn preemption(conf: &Conf, findings: &mut Findings) -> Result<Preemption> {
         _ => PreemptRule::None,
     };
     let min_exempt_priority = options.number("min_exempt_priority", 0..=u32::MAX.into(), findings);
-    Ok(Preemption {
+    Preemption {
         rule,
-        mode: keys.read("PreemptMode", units::preempt_mode)?.unwrap_or_default(),
+        mode: findings.keep(keys.read("PreemptMode", units::preempt_mode)).flatten().unwrap_or_default(),
         // Slurm takes -1 to mean that there is none.
-        exempt_time: keys.read("PreemptExemptTime", units::duration)?.flatten().unwrap_or(0),
+        exempt_time: findings
+            .keep(keys.read("PreemptExemptTime", units::duration))
+            .flatten()
+            .flatten()
+            .unwrap_or(0),
         youngest_first: options.flag("youngest_first")
             || conf.scheduler_options().flag("preempt_youngest_first"),
         min_exempt_priority: min_exempt_priority.map(|priority| priority as u32),
         send_user_signal: options.flag("send_user_signal")
             || keys.lists("SlurmctldParameters", "preempt_send_user_signal"),
-    })
+    }
 }
 
 /// No plan depends on these, so a value that cannot be read counts as not given.

@@ -24,10 +24,16 @@ pub enum Wiring {
     Tree(Vec<Unit>),
     Blocks(Vec<Unit>, Vec<u32>),
     /// The plugin is set, but its file is not at hand.
-    TreeUnknown,
-    BlocksUnknown,
+    Unknown(Lack),
     /// topology.yaml, which takes the place of topology.conf.
     Yaml,
+}
+
+/// What a missing topology.conf would have listed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lack {
+    Switches,
+    Blocks,
 }
 
 /// A switch or a block.
@@ -45,10 +51,14 @@ impl Wiring {
             _ if beside("topology.yaml").is_some() => Ok(Self::Yaml),
             (Some("tree"), Some(path)) => tree(&records(&path, findings)?),
             (Some("block"), Some(path)) => blocks(&records(&path, findings)?),
-            (Some("tree"), None) => Ok(Self::TreeUnknown),
-            (Some("block"), None) => Ok(Self::BlocksUnknown),
+            (Some("tree"), None) => Ok(Self::Unknown(Lack::Switches)),
+            (Some("block"), None) => Ok(Self::Unknown(Lack::Blocks)),
             _ => Ok(Self::Flat),
         }
+    }
+
+    pub fn lack(&self) -> Option<Lack> {
+        if let Self::Unknown(lack) = *self { Some(lack) } else { None }
     }
 
     /// Names that are not among `nodes` are passed over, as Slurm does.
@@ -117,7 +127,7 @@ fn blocks(records: &[Record]) -> Result<Wiring> {
     }
     let sizes = named(records, "BlockSizes").last().map(|(pair, _)| pair.read(block_sizes)).transpose()?;
     Ok(if blocks.is_empty() {
-        Wiring::BlocksUnknown
+        Wiring::Unknown(Lack::Blocks)
     } else {
         Wiring::Blocks(blocks, sizes.unwrap_or_default())
     })
@@ -148,7 +158,7 @@ fn tree(records: &[Record]) -> Result<Wiring> {
         let below = below[index].iter().map(|&child| places[child]).collect();
         units.push(Unit { nodes: record.get("Nodes").cloned(), below });
     }
-    Ok(if units.is_empty() { Wiring::TreeUnknown } else { Wiring::Tree(units) })
+    Ok(if units.is_empty() { Wiring::Unknown(Lack::Switches) } else { Wiring::Tree(units) })
 }
 
 /// For each switch, the indices of those that it lists.

@@ -47,7 +47,9 @@ impl Snapshot<'_> {
         moment: &Moment,
         warnings: &mut Vec<Problem>,
     ) -> Result<(Cluster, Time)> {
-        let mut cluster = conf.map(Conf::cluster).unwrap_or_default();
+        let has_wiring = self.lists(Kind::Block) || self.lists(Kind::Switch);
+        let mut cluster =
+            conf.map(if has_wiring { Conf::cluster_to_be_wired } else { Conf::cluster }).unwrap_or_default();
         let directory = Directory::new(std::mem::take(&mut cluster.nodes));
         let clock = Clock { zone: moment.zone, now: moment.stated, latest: None };
         let mut assembly =
@@ -124,15 +126,8 @@ impl<'a> Assembly<'_, 'a> {
         self.cluster.topology = match (snapshot.lists(Kind::Block), snapshot.lists(Kind::Switch)) {
             (true, _) => topology::blocks(snapshot.chunks(Kind::Block), directory)?,
             (_, true) => topology::tree(snapshot.chunks(Kind::Switch), directory)?,
-            _ => {
-                self.cluster.topology =
-                    plugin.and(conf).map_or(Topology::Flat, |conf| conf.topology(&directory.nodes));
-                return Ok(());
-            }
+            _ => plugin.and(conf).map_or(Topology::Flat, |conf| conf.topology(&directory.nodes)),
         };
-        // The conf's reader missed the file whose content we now have.
-        self.cluster.notes.retain(|note| !note.contains("topology.conf"));
-        self.cluster.settings.unmodelled.retain(|name| !name.contains("topology.conf"));
         Ok(())
     }
 
