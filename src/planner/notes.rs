@@ -12,10 +12,8 @@ pub fn of(board: &Board, plan: &Plan, ledger_is_newer: bool, passed_over_suspens
     let cluster = board.cluster;
     let mut notes = Vec::new();
     if ledger_is_newer {
-        notes.push(
-            "The snapshot is older than the stored state or has no job list, so no commitment changed."
-                .into(),
-        );
+        let flaw = if cluster.jobs_unknown { "has no job list" } else { "is older than the stored state" };
+        notes.push(format!("The snapshot {flaw}, so no commitment changed."));
     }
     let in_partitions =
         cluster.partitions.iter().flat_map(|each| each.unmodelled.iter().map(|name| (name, &each.name)));

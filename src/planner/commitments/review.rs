@@ -213,7 +213,9 @@ impl<'c> Review<'_, '_, 'c> {
         }
         let begin_time = pinned.job.components.iter().filter_map(|component| component.eligible_time).max();
         let at_the_soonest = if is_clear { now } else { commitment.expected_start.max(now + 1) };
-        let start = nodes.ready_at.max(begin_time.unwrap_or(now)).max(at_the_soonest);
+        // An older snapshot shows victims running on that the ledger knows to be gone.
+        let ready_at = if now < self.books.ledger.as_of { now } else { nodes.ready_at };
+        let start = ready_at.max(begin_time.unwrap_or(now)).max(at_the_soonest);
         let mut bookings = pinned.bookings();
         let (claims, _) =
             claims_of(self.board, pinned.job, &pinned.parts.iter().collect::<Vec<_>>(), &bookings);
