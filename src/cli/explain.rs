@@ -2,7 +2,7 @@
 
 use super::options::{FormatOption, SourceOptions, StateOption};
 use super::output::{Outcome, Output};
-use super::planning::{ledger_of_run, timer};
+use super::planning::{ledger_of_run, timer, warn_if_overtaken};
 use crate::explain::job::{Situation, explain};
 use crate::model::{JobId, Policy};
 use crate::report::explanation::ExplanationView;
@@ -30,6 +30,7 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
         Some(folder) => Store::read(folder, cluster.settings.cluster_name.as_deref())?,
         None => ledger_of_run(&loaded, &arguments.source),
     };
+    warn_if_overtaken(&loaded, &ledger, &arguments.source);
     let situation = Situation { cluster, policy: &Policy::default(), ledger: &ledger, now: loaded.now };
     let explanation = explain(&situation, arguments.job, &mut timer(cluster.settings.backfill.max_time))?;
     let clock = |time| loaded.zone.format(time);

@@ -54,8 +54,19 @@ pub fn take_over(stored: &mut Stored) -> Result<()> {
 
 /// The person behind sudo.
 pub fn operator() -> Option<String> {
-    let names = ["SUDO_USER", "USER", "LOGNAME"].iter().filter_map(|variable| std::env::var(variable).ok());
-    names.map(|name| crate::report::text::safe(&name).into_owned()).find(|name| !name.is_empty())
+    name_in("SUDO_USER").or_else(caller)
+}
+
+/// The user who runs this. Cron and containers may set neither variable.
+pub fn caller() -> Option<String> {
+    name_in("USER")
+        .or_else(|| name_in("LOGNAME"))
+        .or_else(|| uzers::get_current_username()?.into_string().ok())
+}
+
+fn name_in(variable: &str) -> Option<String> {
+    let name = std::env::var(variable).ok().filter(|name| !name.is_empty())?;
+    Some(crate::report::text::safe(&name).into_owned())
 }
 
 pub fn operator_or_someone() -> String {

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::options::{FormatOption, SourceOptions, StateOption};
 use super::output::{Outcome, Output, keep_inputs, save};
-use super::planning::{discard, ledger_of_run, timer};
+use super::planning::{discard, ledger_of_run, timer, warn_if_overtaken};
 use super::what_if::WhatIfOptions;
 use crate::model::{Cluster, JobId, Ledger, Plan, Policy};
 use crate::planner;
@@ -61,12 +61,16 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
     }
     let loaded = arguments.source.load()?;
     let filter = arguments.filter.checked_against(&loaded.cluster)?;
+    let plan_from = |ledger: &Ledger| {
+        warn_if_overtaken(&loaded, ledger, &arguments.source);
+        cycle(&loaded, ledger)
+    };
     let plan = match &arguments.state.folder {
         Some(folder) => {
             let cluster_name = loaded.cluster.settings.cluster_name.as_deref();
-            Store::update(folder, cluster_name, |ledger| cycle(&loaded, ledger))?
+            Store::update(folder, cluster_name, plan_from)?
         }
-        None => cycle(&loaded, &ledger_of_run(&loaded, &arguments.source)).0,
+        None => plan_from(&ledger_of_run(&loaded, &arguments.source)).0,
     };
     let clock = |time| loaded.zone.format(time);
     let view = PlanView::new(&loaded.cluster, &plan, &clock).filtered(&filter);

@@ -52,6 +52,18 @@ pub fn ledger_of_run(loaded: &Loaded, source: &SourceOptions) -> Ledger {
     state.ledger
 }
 
+/// Warns of a saved snapshot that the store has overtaken. A live one may lag `hetplan run` by a moment.
+pub fn warn_if_overtaken(loaded: &Loaded, ledger: &Ledger, source: &SourceOptions) {
+    if loaded.now < ledger.as_of && !source.snapshots.is_empty() {
+        let [taken, stored] = [loaded.now, ledger.as_of].map(|time| loaded.zone.format(time));
+        let cause = format!(
+            "the snapshot ({taken}) is older than the store ({stored}), so commitments and their victims are \
+             shown as they were stored, and none is made or changed"
+        );
+        tell([&Problem::warning(cause).cure("take a newer snapshot, or name an empty folder with --state")]);
+    }
+}
+
 /// Says whether `limit` has passed since it was made. Searches poll it in their inner loops, so while
 /// polls come fast it reads the clock for only some of them.
 pub fn timer(limit: Seconds) -> impl FnMut() -> bool {

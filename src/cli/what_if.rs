@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use super::operating::caller;
 use super::options::SourceOptions;
 use super::output::{Outcome, Output, save, tell};
 use super::plan::cycle;
-use super::planning::ledger_of_run;
+use super::planning::{ledger_of_run, warn_if_overtaken};
 use crate::explain::what_if;
 use crate::model::{JobId, Ledger, Plan, State, Stop};
 use crate::problem::{Problem, Result};
@@ -76,6 +77,7 @@ impl WhatIfOptions {
             Some(folder) => Store::read(folder, plain.cluster.settings.cluster_name.as_deref())?,
             None => ledger_of_run(&plain, source),
         };
+        warn_if_overtaken(&plain, &ledger, source);
         let (before, after) = (Side::of(plain, &ledger), Side::of(changed, &ledger));
         let imagined = Imagined { before, after, submitted };
         Ok(if imagined.stops_short() { imagined.deepened(&ledger) } else { imagined })
@@ -98,8 +100,7 @@ impl WhatIfOptions {
 }
 
 fn submit(submission: &Submission, Loaded { cluster, now, zone, .. }: &mut Loaded) -> Result<JobId> {
-    let user =
-        ["USER", "LOGNAME"].iter().find_map(|name| std::env::var(name).ok()).unwrap_or("nobody".into());
+    let user = caller().unwrap_or_else(|| uzers::get_current_uid().to_string());
     let (job, assumed) = submission.job(&Submitter { cluster, user: &user, now: *now, zone })?;
     let id = job.id;
     cluster.jobs.push(job);

@@ -62,6 +62,9 @@ impl<'a> WhatIfView<'a> {
                 Shift::Later(delay) => (text::BAD, format!("{} later", format_duration(delay))),
                 Shift::GainsStart => (text::GOOD, "gets a start".into()),
                 Shift::LosesStart => (text::BAD, "loses its start".into()),
+                Shift::Changed if self.when(moved.before) == self.when(moved.after) => {
+                    (text::PLAIN, "other victims".into())
+                }
                 other => (text::PLAIN, shift_name(other).into()),
             };
             let entry = moved.entry();

@@ -132,3 +132,17 @@ fn an_older_snapshot_changes_no_commitment() {
     assert_eq!(story.plan(60, &format!("{jobs}\nJobId=11")).victims("11"), NOBODY);
     assert_eq!(stored(), before);
 }
+
+#[test]
+fn an_older_snapshot_is_warned_of_and_shows_the_start_that_is_stored() {
+    let story = story();
+    let jobs = |running| format!("{}JobId=10", low(running, ""));
+    let start = story.plan(0, &jobs(&[1, 2, 3, 4, 5])).start("10");
+    let ran = story.run(&["plan"], 40, &jobs(&[2, 3, 4, 5]));
+    assert_eq!(ran.stderr, "");
+    for command in [&["plan"][..], &["explain", "10"], &["plan", "--cancel", "5"]] {
+        let ran = story.run(command, 0, &jobs(&[1, 2, 3, 4, 5]));
+        assert!(ran.status == 0 && ran.stderr.contains(":00) is older than the store ("), "{ran}");
+    }
+    assert_eq!(story.plan(0, &jobs(&[1, 2, 3, 4, 5])).start("10"), start);
+}

@@ -1,6 +1,7 @@
 //! The what-if options of `hetplan plan`.
 
 use std::fs;
+use std::process::Command;
 
 use serde_json::{Value, json};
 
@@ -135,4 +136,24 @@ fn a_change_that_cannot_be_made_is_refused() {
         let stderr = plan_of(SCENARIO, &options).failure(1);
         assert!(stderr.contains(words), "{stderr}");
     }
+}
+
+#[test]
+fn a_job_that_keeps_its_start_but_not_its_victims_is_said_to() {
+    let urgent = format!("{SCENARIO}JobId=5 UserId=user1 QOS=high Priority=90 NumNodes=2 TimeLimit=60\n");
+    let text = plan_of(&urgent, &["--cancel", "1"]).success();
+    assert!(text.contains("5  user1  other victims") && text.contains("No longer evicted: 1 "), "{text}");
+}
+
+#[test]
+fn a_hetjob_of_whoever_runs_hetplan_has_each_assumption_told_once() {
+    let scenario = format!("{SCENARIO}PartitionName=q Nodes=ALL\n");
+    let mut plan = hetplan(["plan", "--snapshot", "-", "--submit", "-p p : -p q : -p q --nice=4"]);
+    let (text, me) = (plan.run_with_input(scenario).success(), Command::new("id").arg("-un").run().success());
+    let note = format!(
+        "by {}, assuming QOS normal (Slurm's usual default), priority 10 (the lowest pending in its QOS and \
+         partition), priority 6 for component 2 (the lowest pending in its QOS, less --nice).",
+        me.trim()
+    );
+    assert!(text.contains(&note), "{text}");
 }

@@ -3,7 +3,7 @@
 use super::Submitter;
 use super::options::{Choices, Effect, Parsed};
 use super::request::request;
-use super::standing::standing;
+use super::standing::{Guess, standing};
 use crate::model::{Bar, Cluster, Component, Dependency, DependsOn, Seconds, Time, UNLIMITED_RUN};
 use crate::problem::{Problem, Result};
 use crate::slurm::spelling::closest;
@@ -15,7 +15,7 @@ pub fn component(
     number: u32,
     user: &str,
     by: &Submitter,
-) -> Result<(Component, Vec<String>)> {
+) -> Result<(Component, Vec<Guess>)> {
     let cluster = by.cluster;
     let partitions = partitions(choices, cluster)?;
     let standing = standing(choices, user, &partitions, cluster)?;

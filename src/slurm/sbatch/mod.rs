@@ -15,6 +15,7 @@ pub use request::nodes_named;
 use self::options::{Choices, Given, take_options};
 use self::request::MEMORY_OPTIONS;
 use self::script::{Script, split};
+use self::standing::Guess;
 use super::Zone;
 use super::units;
 use crate::model::{Cluster, Job, Time};
@@ -96,15 +97,21 @@ impl Submission {
     pub fn job(&self, by: &Submitter) -> Result<(Job, String)> {
         let (first, number) = (&self.components[0], next_number(by.cluster)?);
         let user = first.text("uid").unwrap_or(by.user);
-        let mut guesses: Vec<String> = Vec::new();
+        let (mut guesses, mut guessed) = (Vec::new(), Vec::new());
         let mut components = Vec::new();
         for (choices, number) in self.components.iter().zip(number..) {
             if let Some(array) = choices.get("array").filter(|_| self.components.len() > 1) {
                 return Err(array.error("a hetjob cannot be an array"));
             }
-            let (component, mut more) = component::component(choices, number, user, by)?;
-            more.retain(|guess| !guesses.contains(guess));
-            guesses.append(&mut more);
+            let (component, more) = component::component(choices, number, user, by)?;
+            for Guess { value, ground } in more {
+                if !guessed.contains(&value) {
+                    let offset = components.len();
+                    let whose = if offset == 0 { String::new() } else { format!(" for component {offset}") };
+                    guesses.push(format!("{value}{whose} ({ground})"));
+                    guessed.push(value);
+                }
+            }
             components.push(component);
         }
         let (pending_tasks, throttle) = first.read("array", units::task_set)?.unzip();

@@ -14,8 +14,14 @@ pub struct Standing {
     pub account: String,
     pub qos: String,
     pub priority: u32,
-    /// Each guess with its ground, such as "account physics (that of the user's newest job)".
-    pub guesses: Vec<String>,
+    pub guesses: Vec<Guess>,
+}
+
+pub struct Guess {
+    /// Such as "account physics".
+    pub value: String,
+    /// Such as "that of the user's newest job".
+    pub ground: String,
 }
 
 pub fn standing(choices: &Choices, user: &str, partitions: &[String], cluster: &Cluster) -> Result<Standing> {
@@ -23,7 +29,7 @@ pub fn standing(choices: &Choices, user: &str, partitions: &[String], cluster: &
     let mut given_or = |name, label, guess: Option<(String, &str)>| match (choices.text(name), guess) {
         (Some(given), _) => given.to_lowercase(),
         (None, Some((guess, ground))) => {
-            guesses.push(format!("{label} {guess} ({ground})"));
+            guesses.push(Guess { value: format!("{label} {guess}"), ground: ground.to_owned() });
             guess
         }
         (None, None) => String::new(),
@@ -37,7 +43,7 @@ pub fn standing(choices: &Choices, user: &str, partitions: &[String], cluster: &
             let nice = choices.read("nice", nice)?.unwrap_or(0);
             let less = if nice == 0 { "" } else { ", less --nice" };
             let priority = (i64::from(base) - nice).clamp(1, TOP.into()) as u32;
-            guesses.push(format!("priority {priority} ({ground}{less})"));
+            guesses.push(Guess { value: format!("priority {priority}"), ground: format!("{ground}{less}") });
             priority
         }
     };
