@@ -9,7 +9,7 @@ use super::events::sentence;
 use super::names::{action_name, stage_name};
 use super::text::{BAD, BOLD, Colour, DIM, NOTICE, PLAIN, Table, safe};
 use crate::hostlist;
-use crate::model::{Commitment, Eviction, JobId, Seconds, Stage, Time};
+use crate::model::{Commitment, Eviction, JobId, Seconds, Stage, StuckNode, Time};
 use crate::slurm::Zone;
 use crate::slurm::units::format_duration;
 use crate::store::{Event, Happening, Stored, Victim};
@@ -26,6 +26,8 @@ pub struct Status {
     evictions: Vec<VictimRow>,
     resting: Vec<RestRow>,
     stuck_nodes: String,
+    /// The same nodes, by the job that stays on them.
+    stuck: Vec<StuckRow>,
     lost: Vec<LossRow>,
     /// For one job only.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -63,6 +65,13 @@ struct VictimRow {
 struct RestRow {
     id: String,
     until: Option<Time>,
+}
+
+#[derive(Serialize)]
+struct StuckRow {
+    nodes: String,
+    /// `None` for nodes that are completing with no job to show for it.
+    job: Option<String>,
 }
 
 /// One user's evictions on one day.
@@ -138,6 +147,7 @@ impl Status {
                 .map(|rest| RestRow { id: rest.job.to_string(), until: rest.until })
                 .collect(),
             stuck_nodes: hostlist::fold(ledger.stuck_nodes.iter().map(|stuck| stuck.node.as_str())),
+            stuck: stuck_rows(&ledger.stuck_nodes),
             lost: losses(&events, selection, zone),
             events: selection.job.map(|_| events),
             ..Self::default()
@@ -187,8 +197,10 @@ impl Status {
         if self.paused {
             writeln!(out, "{}", colour.paint(NOTICE, "New commitments are paused until `hetplan resume`."))?;
         }
-        if !self.stuck_nodes.is_empty() {
-            writeln!(out, "{}", colour.paint(BAD, format!("Never cleared: {}", safe(&self.stuck_nodes))))?;
+        for StuckRow { nodes, job } in &self.stuck {
+            let cause =
+                job.as_ref().map_or("completing with no job".into(), |job| format!("held by job {job}"));
+            writeln!(out, "{}", colour.paint(BAD, format!("Never cleared: {}, {cause}", safe(nodes))))?;
         }
         if self.commitments.is_empty() {
             writeln!(out, "No commitments.")?;
@@ -284,6 +296,18 @@ fn commitment_row(
         repairs: commitment.repairs,
         victims,
     })
+}
+
+fn stuck_rows(stuck: &[StuckNode]) -> Vec<StuckRow> {
+    let mut by_job = BTreeMap::<Option<JobId>, Vec<&str>>::new();
+    for StuckNode { node, run } in stuck {
+        by_job.entry(run.map(|run| run.job)).or_default().push(node);
+    }
+    let row = |(job, nodes): (Option<JobId>, Vec<&str>)| StuckRow {
+        nodes: hostlist::fold(nodes),
+        job: job.map(|job| job.to_string()),
+    };
+    by_job.into_iter().map(row).collect()
 }
 
 fn victim_row(eviction: &Eviction) -> VictimRow {

@@ -3,9 +3,11 @@
 #[path = "../cli/examples/documents.rs"]
 mod documents;
 
+use std::fs;
+
 use crate::harness::{Lab, Setup, succeed};
 
-/// The documents speak of job 38.
+/// The documents speak of the pending hetjob 38 and the running job 40.
 #[test]
 #[ignore = "needs Slurm and root"]
 fn every_example_that_needs_slurm_works() {
@@ -14,11 +16,16 @@ fn every_example_that_needs_slurm_works() {
     lab.await_state(ended, "COMPLETED");
     lab.await_state(lab.submit("-N4 --exclusive -t 60", "sleep 3600"), "RUNNING");
     assert_eq!(lab.submit("-t 10 : -p gpu -t 10", "sleep 600"), 38);
+    assert_eq!(lab.submit("-p gpu -q high -w gpu4 -t 5", "sleep 300"), 40);
+    lab.await_state(40, "RUNNING");
+    fs::write(lab.dir().join("hetplan.conf"), format!("StateDir={}", lab.scratch("state").display()))
+        .unwrap();
     let examples: Vec<_> = documents::examples().into_iter().filter(|example| example.needs_slurm).collect();
     assert!(examples.len() > 5, "the examples were not found");
     for example in examples {
         example.check(&mut lab.outside("/usr/bin/env"), &lab.scratch(""));
     }
+    assert!(lab.job(40)["AdminComment"].ends_with("the node needs a new disk"));
 }
 
 /// Has the job's owner paste each suggestion of this kind, and expects Slurm itself to start the job.
@@ -57,8 +64,6 @@ fn slurm_starts_a_job_whose_owner_follows_the_advice() {
         ("-t 90 : -p gpu -t 90", "time limit"),
         ("-t 90 --array 1-2", "time limit"),
     ] {
-        // An advised limit just fits, so leave most of a minute in which to follow it.
-        lab.slurm("scontrol update ReservationName=ahead StartTime=now+3658");
         follow_advice(&lab, lab.submit_as("user1", options, "sleep 600"), kind);
     }
 }
