@@ -31,8 +31,10 @@ const OWNERS_FIELDS: [&str; 11] = [
 
 /// A script whose step notes that it is ready, and does `on_term` after noting each SIGTERM.
 pub fn witness(on_term: &str) -> String {
+    // The lab tracks processes by their parents, so a `sleep` that begins just as its shell is killed
+    // lives on. If it held the step's output open, Slurm would give up on the step and drain the node.
     let step = format!(
-        "trap 'echo >>term-$SLURM_JOB_ID; {on_term}' TERM; : >ready-$SLURM_JOB_ID; while :; do sleep 600 & wait; done"
+        "exec >/dev/null 2>&1; trap 'echo >>term-$SLURM_JOB_ID; {on_term}' TERM; : >ready-$SLURM_JOB_ID; while :; do sleep 600 & wait; done"
     );
     format!("trap '' TERM; srun -n1 env --default-signal=TERM sh -c {}", shlex::try_quote(&step).unwrap())
 }
