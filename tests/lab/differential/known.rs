@@ -17,6 +17,7 @@ const SOCKETS: Difference = "Cores and sockets";
 const DEADLINE: Difference = "A deadline behind other jobs";
 const EQUAL_NODES: Difference = "Equal nodes";
 const LINEAR_MEMORY: Difference = "All memory under select/linear";
+const LINEAR_CORES: Difference = "One task per core under select/linear";
 
 /// The differences that a second submission can show to be the cause.
 pub const REPHRASINGS: [Difference; 3] = [PREFERENCE, SOCKETS, FIRST_CHOICE];
@@ -53,6 +54,11 @@ pub fn difference(site: &Site, case: &Case) -> Option<Difference> {
         {
             Some(LINEAR_MEMORY)
         }
+        () if site.selector == "select/linear CR_ONE_TASK_PER_CORE"
+            && probe.cpus_for_tasks().zip(&slurm.cpus).any(|(asked, &given)| given < asked) =>
+        {
+            Some(LINEAR_CORES)
+        }
         () if slurm.verdict == Verdict::Later
             && hetplan.words.contains("to end by its deadline")
             && probe.deadline().is_some_and(|deadline| slurm.ends_after.is_none_or(|end| end > deadline)) =>
@@ -75,7 +81,7 @@ fn the_manual_lists_every_difference_that_is_excused() {
     let manual = fs::read_to_string(project_file("man/hetplan.conf.5")).unwrap();
     let section =
         manual.split("\n.SH ").find(|section| section.starts_with("DIFFERENCES FROM SLURM")).unwrap();
-    for difference in REPHRASINGS.into_iter().chain([EQUAL_NODES, DEADLINE, LINEAR_MEMORY]) {
+    for difference in REPHRASINGS.into_iter().chain([EQUAL_NODES, DEADLINE, LINEAR_MEMORY, LINEAR_CORES]) {
         assert!(section.contains(&format!(".B {difference}\n")), "{difference}");
     }
 }

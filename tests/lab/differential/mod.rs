@@ -1,8 +1,7 @@
 //! hetplan against slurmctld, job by job, on "can start now" and "can never run".
 //!
-//! Each hundred jobs get a cluster of their own. By default a slice of three clusters runs, on which
-//! the two are known to agree. `HETPLAN_LAB_JOBS` asks for so many jobs instead, on clusters whose
-//! seeds count up from `HETPLAN_LAB_SEED` (0).
+//! Each hundred jobs get a cluster of their own. `HETPLAN_LAB_JOBS` says how many jobs there are, and
+//! the clusters' seeds count up from `HETPLAN_LAB_SEED` (0).
 
 mod grammar;
 mod known;
@@ -21,8 +20,8 @@ use site::Site;
 use trial::{Case, Trial};
 use verdict::Verdict;
 
-/// One for each preemption plugin.
-const SLICE: [u64; 3] = [4, 6, 8];
+/// Three clusters: one for each preemption plugin.
+const DEFAULT_JOBS: u64 = 300;
 const ISLANDS: usize = 10;
 const ROUNDS: usize = 10;
 const LABS_AT_ONCE: usize = 4;
@@ -45,11 +44,8 @@ pub fn setting(name: &str, default: u64) -> u64 {
 #[ignore = "needs Slurm and root"]
 fn slurmctld_starts_and_refuses_the_jobs_that_hetplan_says() {
     let first = setting("HETPLAN_LAB_SEED", 0);
-    let seeds = match setting("HETPLAN_LAB_JOBS", 0).div_ceil((ISLANDS * ROUNDS) as u64) {
-        0 => SLICE.to_vec(),
-        clusters => (first..first + clusters).collect(),
-    };
-    let seeds = Mutex::new(seeds.into_iter());
+    let clusters = setting("HETPLAN_LAB_JOBS", DEFAULT_JOBS).div_ceil((ISLANDS * ROUNDS) as u64);
+    let seeds = Mutex::new(first..first + clusters);
     let tally = Mutex::new(BTreeMap::<&str, usize>::new());
     let next_seed = || seeds.lock().unwrap().next();
     thread::scope(|scope| {

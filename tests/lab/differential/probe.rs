@@ -119,6 +119,15 @@ impl Probe {
         Some(given.trim_end_matches("minutes").parse::<u64>().unwrap() * 60)
     }
 
+    /// For each component, the product of `-n` and `-c`; 0 unless it has both.
+    pub fn cpus_for_tasks(&self) -> impl Iterator<Item = u32> {
+        let product = |option: &String| {
+            let (tasks, each) = option.strip_prefix("-n")?.split_once(" -c")?;
+            Some(tasks.parse::<u32>().ok()? * each.parse::<u32>().ok()?)
+        };
+        self.components.iter().map(move |options| options.iter().find_map(product).unwrap_or(0))
+    }
+
     pub fn has(&self, option: &str) -> bool {
         self.components.iter().flatten().any(|given| given.contains(option))
     }

@@ -53,6 +53,8 @@ pub struct Opinion {
     pub placements: Vec<Placement>,
     /// The node lists of the tasks that start now.
     pub started_on: Vec<Vec<String>>,
+    /// The CPUs that Slurm gave each component or task, when it started the job at once or alone.
+    pub cpus: Vec<u32>,
     /// Slurm's own estimate of the seconds from its submission to its end.
     pub ends_after: Option<u64>,
 }
@@ -72,7 +74,7 @@ impl Opinion {
             count => Verdict::Now(count),
         };
         let words = format!("{} {} {}", first["state"], first["reason"], first["components"]);
-        Self { verdict, words, placements: placements(first), started_on, ends_after: None }
+        Self { verdict, words, placements: placements(first), started_on, cpus: Vec::new(), ends_after: None }
     }
 
     pub fn agrees_with(&self, plan: &Self) -> bool {
@@ -90,6 +92,7 @@ struct Row {
     is_pending: bool,
     reason: String,
     nodes: String,
+    cpus: u32,
     has_reservation: bool,
     ends_after: Option<u64>,
 }
@@ -99,8 +102,8 @@ pub struct Queue(Vec<Row>);
 impl Queue {
     pub fn read(lab: &Lab) -> Self {
         let row = |line: &str| {
-            let fields: Vec<&str> = line.splitn(7, '|').collect();
-            let [id, state, nodes, reservation, submitted, end, reason] = fields[..] else {
+            let fields: Vec<&str> = line.splitn(8, '|').collect();
+            let [id, state, nodes, cpus, reservation, submitted, end, reason] = fields[..] else {
                 panic!("squeue printed {line:?}")
             };
             Row {
@@ -109,11 +112,12 @@ impl Queue {
                 is_pending: state == "PENDING",
                 reason: reason.to_owned(),
                 nodes: nodes.to_owned(),
+                cpus: cpus.parse().unwrap(),
                 has_reservation: reservation != "(null)",
                 ends_after: end.parse::<u64>().ok().map(|end| end - submitted.parse::<u64>().unwrap()),
             }
         };
-        Self(lab.slurm("squeue -h -r -t PD,R,CF -o %i|%T|%N|%v|%V|%e|%r").lines().map(row).collect())
+        Self(lab.slurm("squeue -h -r -t PD,R,CF -o %i|%T|%N|%C|%v|%V|%e|%r").lines().map(row).collect())
     }
 
     /// Lets the schedulers act on what is eligible now, until they have nothing more to do.
@@ -148,8 +152,9 @@ impl Queue {
         };
         let words = rows.iter().map(|row| if row.is_pending { row.reason.as_str() } else { &row.nodes });
         let words = answer.clone().err().unwrap_or_else(|| words.collect::<Vec<_>>().join(" + "));
+        let cpus = rows.iter().filter(|row| !row.is_pending).map(|row| row.cpus).collect();
         let ends_after = rows.first().and_then(|row| row.ends_after);
-        Opinion { verdict, words, placements: Vec::new(), started_on, ends_after }
+        Opinion { verdict, words, placements: Vec::new(), started_on, cpus, ends_after }
     }
 }
 
