@@ -53,10 +53,11 @@ pub fn ways<'c>(board: &mut Board<'c>, job: &'c Job) -> Result<Vec<Vec<Part<'c>>
                     .map_err(|cause| Why::Unfit { component, cause })?;
             }
         }
-        super::thrift::add_ways(board, job, &mut ways);
         Ok(ways)
     };
-    (0..job.components.len()).map(of_component).collect()
+    let mut ways = (0..job.components.len()).map(of_component).collect::<Result<Vec<_>, _>>()?;
+    super::thrift::add_ways(board, job, &mut ways);
+    Ok(ways)
 }
 
 /// The combinations that could ever work, the preferred first; if none, what is wrong with the last.

@@ -1,4 +1,4 @@
-//! Where a job gets whole sockets or nodes, what it counts for against a limit depends on its nodes.
+//! Where a job gets whole cores, sockets or nodes, what it counts for against a limit depends on its nodes.
 
 use super::board::{Board, Booking};
 use super::demand::Part;
@@ -6,54 +6,102 @@ use super::inventory::Inventory;
 use super::options::claims_of;
 use super::placement::Seat;
 use super::pools::Usage;
+use super::room::GPUS;
 use super::timeline::nodes_in;
 use crate::model::{Job, Limit, NodeId, Share, Unfit};
 
 /// For each way whose larger nodes would break a limit, adds one on the smaller nodes alone.
-pub fn add_ways<'c>(board: &mut Board<'c>, job: &'c Job, ways: &mut Vec<Part<'c>>) {
-    for at in (0..ways.len()).rev() {
-        let Some(thrifty) = on_smaller_nodes(board, job, &ways[at]) else { continue };
-        // On several nodes, a large one may yet do beside small ones.
-        if ways[at].shape.fewest_nodes > 1 { ways.insert(at + 1, thrifty) } else { ways[at] = thrifty }
+pub fn add_ways<'c>(board: &mut Board<'c>, job: &'c Job, ways: &mut [Vec<Part<'c>>]) {
+    let mut is_at_risk = |part: &Part<'c>| {
+        let mut rules = || board.pools.rules_for(job, part.component, Some(part.partition()));
+        part.needs.windows(2).any(|pair| pair[0] != pair[1]) && rules().is_some_and(|rules| !rules.is_empty())
+    };
+    if !ways.iter().flatten().any(&mut is_at_risk) {
+        return;
+    }
+    if let [ways] = ways {
+        for at in (0..ways.len()).rev() {
+            let Some(thrifty) = within_limits(board, job, &ways[at]) else { continue };
+            // On several nodes, a large one may yet do beside small ones.
+            if ways[at].shape.fewest_nodes > 1 { ways.insert(at + 1, thrifty) } else { ways[at] = thrifty }
+        }
+    } else if let Some(unit) = exceeded_together(board, job, ways) {
+        for ways in ways {
+            let thrifty: Vec<_> =
+                ways.iter().filter_map(|part| on_smallest_nodes(board, part, &unit)).collect();
+            ways.extend(thrifty);
+        }
     }
 }
 
 /// The part on as many of its smallest nodes as can be had without any choice of them breaking a limit.
-fn on_smaller_nodes<'c>(board: &mut Board<'c>, job: &'c Job, part: &Part<'c>) -> Option<Part<'c>> {
-    if part.needs.windows(2).all(|pair| pair[0] == pair[1]) {
-        return None;
-    }
-    board.pools.rules_for(job, part.component, Some(part.partition())).filter(|rules| !rules.is_empty())?;
-    let wanted = part.shape.fewest_nodes;
-    let unit = (0..part.needs.len()).find_map(|class| {
-        let usage = || usage_on(&board.inventory, part, class, wanted);
-        let claimed =
-            board.pools.claim(&mut Vec::new(), (job, part.component, Some(part.partition())), usage);
-        exceeded_unit(claimed.err()?)
-    })?;
-
-    let sizes: Vec<u64> =
-        (0..part.needs.len()).map(|class| usage_on(&board.inventory, part, class, 1).total(&unit)).collect();
-    let mut nodes: Vec<NodeId> = nodes_in(&part.field.words).collect();
-    nodes.sort_by_cached_key(|&node| {
-        let class = board.inventory.class_index(node);
-        sizes[part.field.classes.partition_point(|&(other, _)| other < class)]
-    });
-    let choices: Vec<&[NodeId]> = nodes.windows(wanted as usize).collect();
+fn within_limits<'c>(board: &mut Board<'c>, job: &'c Job, part: &Part<'c>) -> Option<Part<'c>> {
+    let unit = (0..part.needs.len()).find_map(|class| exceeded_on(board, job, [(part, class)]))?;
+    let (_, nodes): (Vec<u64>, Vec<NodeId>) = by_size(&board.inventory, part, &unit).into_iter().unzip();
+    let wanted = part.shape.fewest_nodes as usize;
+    let choices: Vec<&[NodeId]> = nodes.windows(wanted).collect();
     let allowed = choices.partition_point(|choice| !breaks_a_limit(board, job, part, choice));
-    if allowed == 0 || allowed == choices.len() {
+    confined(board, part, &nodes[..allowed.checked_sub(1)? + wanted])
+}
+
+/// The unit of a limit that the components break together when each gets its largest nodes.
+fn exceeded_together<'c>(board: &mut Board<'c>, job: &'c Job, ways: &[Vec<Part<'c>>]) -> Option<String> {
+    let largest = |part: &Part| {
+        let takes = part.needs.iter().map(|need| need.take).enumerate();
+        takes
+            .max_by_key(|(_, take)| (take.cpus, take.room.0[GPUS], take.memory_mb))
+            .map_or(0, |(class, _)| class)
+    };
+    exceeded_on(board, job, ways.iter().filter_map(|ways| ways.last()).map(|part| (part, largest(part))))
+}
+
+/// The part on nodes that are no larger than it cannot do without.
+fn on_smallest_nodes<'c>(board: &mut Board<'c>, part: &Part<'c>, unit: &str) -> Option<Part<'c>> {
+    let (sizes, nodes): (Vec<u64>, Vec<NodeId>) = by_size(&board.inventory, part, unit).into_iter().unzip();
+    let largest = sizes[part.shape.fewest_nodes as usize - 1];
+    confined(board, part, &nodes[..sizes.partition_point(|&size| size <= largest)])
+}
+
+/// `None` unless these nodes are fewer than it had, and will do.
+fn confined<'c>(board: &mut Board<'c>, part: &Part<'c>, nodes: &[NodeId]) -> Option<Part<'c>> {
+    if nodes.len() == part.field.count as usize {
         return None;
     }
-    nodes.truncate(allowed + wanted as usize - 1);
     let mut surveyor = board.surveyor();
-    let field = surveyor.fields.of(nodes.into_iter(), surveyor.inventory);
+    let field = surveyor.fields.of(nodes.iter().copied(), surveyor.inventory);
     surveyor.fit_to_hardware(Part { field, ..part.clone() }).ok()
+}
+
+/// Its nodes, each with how much of `unit` its least load takes there, the smallest first.
+fn by_size(inventory: &Inventory, part: &Part, unit: &str) -> Vec<(u64, NodeId)> {
+    let mut sizes = vec![0; inventory.classes.len()];
+    for (at, &(class, _)) in part.field.classes.iter().enumerate() {
+        sizes[class] = usage_on(inventory, part, at, 1).total(unit);
+    }
+    let mut nodes: Vec<_> =
+        nodes_in(&part.field.words).map(|node| (sizes[inventory.class_index(node)], node)).collect();
+    nodes.sort_unstable();
+    nodes
 }
 
 /// What its least load counts for on so many nodes of one class, given by its place in the field.
 fn usage_on(inventory: &Inventory, part: &Part, class: usize, nodes: u32) -> Usage {
     let each = inventory.classes[part.field.classes[class].0].resources(&part.needs[class].take);
     Usage::of(&[Share { nodes: (0..nodes).collect(), each }], part.component, part.duration)
+}
+
+/// The unit of a limit that these parts break if each has only nodes of its class.
+fn exceeded_on<'a, 'c: 'a>(
+    board: &mut Board<'c>,
+    job: &'c Job,
+    parts: impl IntoIterator<Item = (&'a Part<'c>, usize)>,
+) -> Option<String> {
+    let mut claims = Vec::new();
+    parts.into_iter().find_map(|(part, class)| {
+        let usage = || usage_on(&board.inventory, part, class, part.shape.fewest_nodes);
+        let claimed = board.pools.claim(&mut claims, (job, part.component, Some(part.partition())), usage);
+        exceeded_unit(claimed.err()?)
+    })
 }
 
 fn breaks_a_limit<'c>(board: &mut Board<'c>, job: &'c Job, part: &Part<'c>, nodes: &[NodeId]) -> bool {
