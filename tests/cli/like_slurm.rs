@@ -191,3 +191,38 @@ fn a_job_that_shares_cores_is_evicted_only_for_a_whole_node() {
     assert_state(cluster, "-p plain -n1", "planned");
     assert_state(cluster, "-p plain --exclusive", "preempting");
 }
+
+#[test]
+fn a_hetjob_takes_smaller_nodes_to_stay_within_a_limit_on_all_its_components() {
+    let cluster = "AccountingStorageEnforce=limits\nNodeName=big[1-2] CPUs=12\nNodeName=small CPUs=4 Weight=2\n\
+        PartitionName=p Nodes=ALL OverSubscribe=EXCLUSIVE Default=YES\nQOS=normal GrpTRES=cpu=16";
+    assert_state(cluster, "-N1 : -N1", "start");
+    assert_state(cluster, "-N1 : -c8", "start");
+    assert_state(cluster, "-c8 : -c8", "blocked");
+}
+
+#[test]
+fn a_whole_node_must_have_the_cpus_and_memory_for_every_one_of_its_gpus() {
+    let cluster = "NodeName=n1 CPUs=8 RealMemory=16000 Gres=gpu:4\nPartitionName=p Nodes=ALL DefMemPerCPU=1";
+    assert_state(cluster, "-p p --gpus=1 --mem-per-gpu=5000 --cpus-per-gpu=3", "start");
+    assert_state(cluster, "-p p --gpus=1 --mem-per-gpu=4000 --cpus-per-gpu=2 --exclusive", "start");
+    assert_state(cluster, "-p p --gpus=1 --mem-per-gpu=5000 --exclusive", "blocked");
+    assert_state(cluster, "-p p --gpus=1 --cpus-per-gpu=3 --exclusive", "blocked");
+}
+
+#[test]
+fn tasks_fill_the_spare_threads_on_every_node_before_they_take_more_cores() {
+    let cluster = "AccountingStorageEnforce=limits\nNodeName=n[1-3] Sockets=1 CoresPerSocket=4 ThreadsPerCore=2\n\
+        PartitionName=p Nodes=ALL\nQOS=normal MaxTRES=cpu=8";
+    assert_state(cluster, "-p p -N3 -n7", "start");
+    assert_state(cluster, "-p p -N3 -n9", "blocked");
+}
+
+#[test]
+fn time_min_lets_a_job_end_before_a_floating_reservation() {
+    let cluster = "NodeName=n1\nPartitionName=p Nodes=ALL\n\
+        ReservationName=r Nodes=n1 StartTime=now+90minutes Duration=60 Users=root Flags=TIME_FLOAT";
+    let cut = entry(cluster, "-p p -t 240 --time-min=60");
+    assert_eq!(cut["end"].as_i64().unwrap() - cut["start"].as_i64().unwrap(), 90 * 60, "{cut}");
+    assert_state(cluster, "-p p -t 240 --time-min=100", "blocked");
+}

@@ -1,6 +1,7 @@
 //! Whether a partition and a reservation let a component in at all.
 
-use crate::model::{Cluster, Component, Memory, Partition, QosFlags, Seconds, Time, Unfit};
+use super::time_limit;
+use crate::model::{Cluster, Component, Job, Memory, Partition, QosFlags, Seconds, Time, Unfit};
 
 fn flags(cluster: &Cluster, component: &Component) -> QosFlags {
     cluster.qos(&component.qos).map(|qos| qos.flags).unwrap_or_default()
@@ -77,6 +78,14 @@ pub fn own_reservation(cluster: &Cluster, component: &Component, now: Time) -> R
     };
     let soonest = names.split(',').filter_map(usable).min_by_key(|&at| cluster.reservations[at].start);
     soonest.map(Some).ok_or_else(|| Unfit::Reservation(names.clone()))
+}
+
+/// The limit to which `--time-min` lets a job be cut, so that it may use the nodes of a floating reservation.
+pub fn cut_short(cluster: &Cluster, job: &Job, partition: &Partition, now: Time) -> Option<Seconds> {
+    let [component] = job.components.as_slice() else { return None };
+    let shorter = component.time_min?.max(1)..time_limit(component, Some(partition));
+    let floating = cluster.reservations.iter().filter(|reservation| reservation.flags.floating);
+    floating.map(|reservation| (reservation.start - now) / 60 * 60).filter(|gap| shorter.contains(gap)).min()
 }
 
 /// The active magnetic reservations that would draw in a component that names none.

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::field::{Admission, Field};
 use super::recipe::Need;
-use super::shape::Shape;
+use super::shape::{Load, Shape};
 use crate::model::{Cluster, Component, NodeId, Partition, Seconds, Time};
 use crate::planner::board::{Guest, Tenants};
 use crate::planner::inventory::Inventory;
@@ -56,6 +56,18 @@ impl<'c> Part<'c> {
                 let class = inventory.class_index(node);
                 &needs[self.field.classes.partition_point(|&(other, _)| other < class)]
             }
+        }
+    }
+
+    /// How many more tasks than the least load fit on the CPUs that the least load takes on the node.
+    pub fn spare_tasks(&self, inventory: &Inventory, offer: &Offer) -> u32 {
+        let (least, cpus) = (self.shape.least(), self.least(inventory, offer.node()).take.cpus);
+        let tasks = offer.load.tasks.min(cpus / self.shape.recipe.cpus_per_task);
+        let need = || self.shape.need(inventory.class(offer.node()), Load { tasks, ..least });
+        if tasks > least.tasks && need().is_some_and(|need| need.take.cpus == cpus) {
+            tasks - least.tasks
+        } else {
+            0
         }
     }
 

@@ -68,11 +68,14 @@ impl<'c> Recipe<'c> {
     ) -> Self {
         let consumable = partition.consumable.unwrap_or(settings.consumable);
         let (own, shared) = (&partition.defaults, &settings.defaults);
-        let wants_gpus = gres.iter().any(|gres| gres.name == "gpu");
+        // select/linear has no defaults per GPU.
+        let wants_gpus = gres.iter().any(|gres| gres.name == "gpu") && !settings.whole_nodes;
         let per_gpu = own.memory_per_gpu.or(shared.memory_per_gpu).filter(|_| wants_gpus).map(Memory::PerGpu);
         let asked = request.memory.or(per_gpu).or(own.memory).or(shared.memory).unwrap_or(Memory::PerNode(0));
-        let default_cpus =
-            own.cpus_per_gpu.or(shared.cpus_per_gpu).filter(|_| request.cpus_per_task.is_none());
+        let default_cpus = own
+            .cpus_per_gpu
+            .or(shared.cpus_per_gpu)
+            .filter(|_| wants_gpus && request.cpus_per_task.is_none());
         let (basis, memory) = match asked {
             Memory::PerNode(0) if consumable.memory => (MemoryBasis::All, 0),
             Memory::PerNode(amount) => (MemoryBasis::Node, amount),
@@ -133,7 +136,11 @@ impl<'c> Recipe<'c> {
             let for_tasks = wanted.per_task.saturating_mul(tasks.into());
             let count = wanted.per_node.max(for_tasks).max(if wanted.dealt { dealt.into() } else { 0 });
             need.add_gres(class, wanted, count)?;
-            gpus = gpus.saturating_add(if wanted.name == "gpu" { count } else { 0 });
+            if wanted.name == "gpu" {
+                // On a whole node it needs the CPUs and memory for every GPU of its type.
+                let all = || class.slots("gpu", wanted.kind).map(|slot| class.gres[slot].count).sum();
+                gpus = gpus.saturating_add(if self.kind.all_gres { all() } else { count });
+            }
         }
         let has = &class.node.capacity;
         let (mut cpus, usable_cpus) = self.cpus(class, tasks, gpus)?;

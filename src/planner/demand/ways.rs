@@ -34,6 +34,8 @@ struct Way<'c> {
     /// The alternative of `[a|b]` that all nodes share.
     shared_feature: Option<&'c Constraint>,
     leaf_switches: Option<u32>,
+    /// What `--time-min` lets the time limit be cut to.
+    longest: Seconds,
     starts: RangeInclusive<Time>,
     in_any_state: bool,
 }
@@ -66,6 +68,7 @@ impl<'c> Surveyor<'_, 'c> {
                 constraint,
                 shared_feature: None,
                 leaf_switches: None,
+                longest: UNLIMITED_RUN,
                 starts: now..=NEVER,
                 in_any_state,
             };
@@ -75,7 +78,9 @@ impl<'c> Surveyor<'_, 'c> {
                 drawn.map(|magnet| Way { reservation: Some(magnet), starts: now..=now, ..plain.clone() });
             let prefer = component.request.prefer.as_ref();
             let preferred = prefer.map(|_| Way { constraint: prefer, starts: now..=now, ..plain.clone() });
-            for way in drawn.chain(preferred).chain([plain.clone()]) {
+            let cut = admit::cut_short(cluster, job, &cluster.partitions[partition], now);
+            let cut = cut.map(|longest| Way { longest, ..plain.clone() });
+            for way in drawn.chain(preferred).chain([plain.clone()]).chain(cut) {
                 self.each_variant(way, component, |surveyor, way| match surveyor.part(job, offset, way) {
                     Ok(part) => parts.push(part),
                     Err(unfit) => trouble = Some(unfit),
@@ -146,6 +151,7 @@ impl<'c> Surveyor<'_, 'c> {
         let (limit, nodes) = (time_limit(component, Some(partition)), (shape.fewest_nodes, shape.most_nodes));
         let (mut duration, fewest, most) = admit::within_bounds(cluster, component, partition, limit, nodes)?;
         shape.bound(fewest, most);
+        duration = duration.min(way.longest);
         if cluster.settings.backfill.time_min_as_soft_limit {
             duration = component.time_min.map_or(duration, |least| least.clamp(1, duration));
         }

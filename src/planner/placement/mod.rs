@@ -92,12 +92,18 @@ fn seats(part: &Part, inventory: &Inventory, mut chosen: Vec<Offer>) -> Option<V
         tasks: beyond_least(shape.tasks.total, least.tasks),
         dealt: beyond_least(shape.dealt.total, least.dealt),
     };
+    // The threads that the least load leaves over cost nothing, so they are filled first.
+    let spare = |offer: &Offer| part.spare_tasks(inventory, offer);
+    let mut on_spare = if left.tasks == 0 { 0 } else { left.tasks.min(chosen.iter().map(spare).sum()) };
+    left.tasks -= on_spare;
     let seat = |offer: &Offer| {
-        let more = Load {
-            tasks: left.tasks.min(offer.load.tasks - least.tasks),
+        let free = if on_spare == 0 { 0 } else { on_spare.min(spare(offer)) };
+        let mut more = Load {
+            tasks: left.tasks.min(offer.load.tasks - least.tasks - free),
             dealt: left.dealt.min(offer.load.dealt - least.dealt),
         };
         left = Load { tasks: left.tasks - more.tasks, dealt: left.dealt - more.dealt };
+        (on_spare, more.tasks) = (on_spare - free, more.tasks + free);
         let need = if more == Load::default() {
             *part.least(inventory, offer.node())
         } else {
