@@ -1,4 +1,4 @@
-//! Where a job gets whole cores, sockets or nodes, what it counts for against a limit depends on its nodes.
+//! What a job counts for against a limit may depend on its nodes. These are its ways on the cheaper ones.
 
 use super::board::{Board, Booking};
 use super::demand::Part;
@@ -10,8 +10,29 @@ use super::room::GPUS;
 use super::timeline::nodes_in;
 use crate::model::{Job, Limit, NodeId, Share, Unfit};
 
-/// For each way whose larger nodes would break a limit, adds one on the smaller nodes alone.
 pub fn add_ways<'c>(board: &mut Board<'c>, job: &'c Job, ways: &mut [Vec<Part<'c>>]) {
+    add_smaller_nodes(board, job, ways);
+    for ways in ways {
+        for at in (0..ways.len()).rev() {
+            if let Some(thrifty) = on_counted_nodes(board, job, &ways[at]) {
+                ways.insert(at, thrifty);
+            }
+        }
+    }
+}
+
+/// The part beside the jobs that have used up its limit on nodes, where it counts for none.
+fn on_counted_nodes<'c>(board: &mut Board<'c>, job: &'c Job, part: &Part<'c>) -> Option<Part<'c>> {
+    if part.fills_its_nodes() {
+        return None;
+    }
+    let counted = board.pools.counted_nodes(job, part, board.grid.now)?;
+    let nodes: Vec<NodeId> = counted.iter().filter(|&node| part.field.mask[node as usize]).collect();
+    confined(board, part, &nodes)
+}
+
+/// For each way whose larger nodes would break a limit, adds one on the smaller nodes alone.
+fn add_smaller_nodes<'c>(board: &mut Board<'c>, job: &'c Job, ways: &mut [Vec<Part<'c>>]) {
     let mut is_at_risk = |part: &Part<'c>| {
         let mut rules = || board.pools.rules_for(job, part.component, Some(part.partition()));
         part.needs.windows(2).any(|pair| pair[0] != pair[1]) && rules().is_some_and(|rules| !rules.is_empty())
@@ -64,7 +85,7 @@ fn on_smallest_nodes<'c>(board: &mut Board<'c>, part: &Part<'c>, unit: &str) -> 
 
 /// `None` unless these nodes are fewer than it had, and will do.
 fn confined<'c>(board: &mut Board<'c>, part: &Part<'c>, nodes: &[NodeId]) -> Option<Part<'c>> {
-    if nodes.len() == part.field.count as usize {
+    if !(part.shape.fewest_nodes..part.field.count).contains(&(nodes.len() as u32)) {
         return None;
     }
     let mut surveyor = board.surveyor();

@@ -59,6 +59,10 @@ impl<'c> Part<'c> {
         }
     }
 
+    pub fn fills_its_nodes(&self) -> bool {
+        self.thresholds[CPUS] == ALL
+    }
+
     /// How many more tasks than the least load fit on the CPUs that the least load takes on the node.
     pub fn spare_tasks(&self, inventory: &Inventory, offer: &Offer) -> u32 {
         let (least, cpus) = (self.shape.least(), self.least(inventory, offer.node()).take.cpus);

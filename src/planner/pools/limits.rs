@@ -6,10 +6,11 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use super::usage::{JOBS, MINUTES, Usage};
+use super::usage::{JOBS, MINUTES, NODES, Usage};
 use super::{Key, Pools};
 use crate::model::{
-    Association, Cluster, Component, Job, Limit, Limits, Obstacle, Partition, Quota, Tres, Unfit,
+    Association, Cluster, Component, Job, Limit, Limits, NodeSet, Obstacle, Partition, Quota, Time, Tres,
+    Unfit,
 };
 use crate::planner::demand::Part;
 
@@ -124,6 +125,17 @@ impl<'c> Pools<'c> {
         rules.most_nodes(self)?.try_into().ok()
     }
 
+    /// Where limits on nodes have too little room for the part, the nodes that they count already.
+    pub fn counted_nodes(&mut self, job: &'c Job, part: &Part<'c>, now: Time) -> Option<NodeSet> {
+        let rules = self.rules_for(job, part.component, Some(part.partition()))?;
+        let quotas = rules.quotas.iter().filter(|quota| quota.binds && quota.unit == NODES);
+        let (span, wanted) = (now..now + part.duration, i64::from(part.shape.fewest_nodes));
+        let full = quotas
+            .map(|quota| &self.pools[quota.pool])
+            .filter(|pool| pool.free.fit(span.clone(), &wanted).is_err());
+        full.map(|pool| pool.holders.nodes_at(now)).reduce(|one, other| one & other)
+    }
+
     /// The limits that are not modelled, of those that apply to the jobs seen so far.
     pub fn unmodelled_limits(&self) -> impl Iterator<Item = &'c str> {
         let all = self.rules.iter().flatten().flat_map(|(_, rules)| rules.unmodelled.iter().copied());
@@ -166,8 +178,8 @@ impl Rules<'_> {
     /// The most nodes that one job may have.
     fn most_nodes(&self, pools: &Pools) -> Option<u64> {
         let per_job =
-            self.bounds.iter().filter(|(bound, limit)| *bound == Bound::MaxPerJob && limit.unit == "node");
-        let shared = self.quotas.iter().filter(|quota| quota.binds && quota.unit == "node");
+            self.bounds.iter().filter(|(bound, limit)| *bound == Bound::MaxPerJob && limit.unit == NODES);
+        let shared = self.quotas.iter().filter(|quota| quota.binds && quota.unit == NODES);
         per_job.map(|(_, limit)| limit.allowed).chain(shared.map(|quota| pools.pools[quota.pool].total)).min()
     }
 

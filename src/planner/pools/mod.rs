@@ -1,6 +1,7 @@
 //! What is counted across the cluster and not on nodes: licences, array throttles and accounting limits.
 
 mod limits;
+mod nodes;
 mod usage;
 
 use std::ops::Range;
@@ -12,9 +13,11 @@ pub use usage::Usage;
 
 use super::timeline::Steps;
 use crate::model::{
-    Cluster, Component, Job, Limit, Obstacle, Partition, Reservation, Run, Seconds, Time, Unfit,
+    Cluster, Component, Job, Limit, NodeSet, Obstacle, Partition, Reservation, Run, Seconds, Time, Unfit,
 };
 use limits::Rules;
+use nodes::Holders;
+use usage::NODES;
 
 /// More than any real count, and safe to add up.
 const MOST: u64 = 1 << 56;
@@ -25,9 +28,22 @@ pub struct Claim {
     amount: i64,
     /// False where it is counted, but another limit takes precedence.
     binds: bool,
+    overlap: Overlap,
+}
+
+/// Whether the nodes that a job claims may be counted already, for other jobs under the same limit.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Overlap {
+    None,
+    /// Its nodes are not chosen yet.
+    Unknown,
+    /// By its nodes' place in `Pools::node_sets`.
+    On(usize),
 }
 
 struct Pool {
+    /// Only a limit on nodes has any.
+    holders: Holders,
     free: Steps<i64>,
     total: u64,
     name: Obstacle,
@@ -45,6 +61,7 @@ pub struct Pools<'c> {
     cluster: &'c Cluster,
     pools: Vec<Pool>,
     places: FxHashMap<Key<'c>, usize>,
+    node_sets: Vec<NodeSet>,
     /// By QOS, partition, user and account. `None` when no limit applies to anyone.
     rules: Option<FxHashMap<[&'c str; 4], Rc<Rules<'c>>>>,
 }
@@ -52,7 +69,8 @@ pub struct Pools<'c> {
 impl<'c> Pools<'c> {
     pub fn new(cluster: &'c Cluster) -> Self {
         let rules = limits::exist(cluster).then(FxHashMap::default);
-        let mut pools = Self { cluster, pools: Vec::new(), places: FxHashMap::default(), rules };
+        let mut pools =
+            Self { cluster, pools: Vec::new(), places: FxHashMap::default(), node_sets: Vec::new(), rules };
         for licence in &cluster.licences {
             let name = || Obstacle::Licence(licence.name.clone());
             let pool = pools.pool(Key::Licence(&licence.name), licence.total, name);
@@ -69,7 +87,12 @@ impl<'c> Pools<'c> {
 
     fn pool(&mut self, key: Key<'c>, total: u64, name: impl FnOnce() -> Obstacle) -> usize {
         *self.places.entry(key).or_insert_with(|| {
-            self.pools.push(Pool { free: Steps::new(total.min(MOST) as i64), total, name: name() });
+            self.pools.push(Pool {
+                holders: Holders::default(),
+                free: Steps::new(total.min(MOST) as i64),
+                total,
+                name: name(),
+            });
             self.pools.len() - 1
         })
     }
@@ -89,27 +112,56 @@ impl<'c> Pools<'c> {
         for (name, count) in &component.request.licences {
             match self.places.get(&Key::Licence(name)) {
                 Some(_) if self.comes_with_reservation(component, name) => {}
-                Some(&pool) => wanted.push((pool, *count, true)),
+                Some(&pool) => wanted.push((pool, *count, true, Overlap::None)),
                 None => outcome = Err(Unfit::Licence { name: name.clone(), wanted: *count, total: 0 }),
             }
         }
-        wanted.extend(self.places.get(&Key::Array(job.id.number)).map(|&pool| (pool, 1, true)));
+        wanted
+            .extend(self.places.get(&Key::Array(job.id.number)).map(|&pool| (pool, 1, true, Overlap::None)));
         if let Some(rules) = self.rules_for(job, component, partition).filter(|rules| !rules.is_empty()) {
             let usage = usage();
             outcome = outcome.and(rules.allow(&usage));
-            wanted
-                .extend(rules.quotas.iter().map(|quota| (quota.pool, usage.total(quota.unit), quota.binds)));
+            for quota in &rules.quotas {
+                let overlap = if quota.unit == NODES { self.overlap(&usage) } else { Overlap::None };
+                wanted.push((quota.pool, usage.total(quota.unit), quota.binds, overlap));
+            }
         }
-        for (pool, amount, binds) in wanted.into_iter().filter(|&(_, amount, _)| amount > 0) {
+        for (pool, amount, binds, overlap) in wanted.into_iter().filter(|&(_, amount, ..)| amount > 0) {
             let amount = amount.min(MOST) as i64;
             match claims.iter_mut().find(|claim| claim.pool == pool) {
-                Some(claim) => (claim.amount, claim.binds) = (claim.amount + amount, claim.binds || binds),
-                None => claims.push(Claim { pool, amount, binds }),
+                Some(claim) => {
+                    (claim.amount, claim.binds) = (claim.amount + amount, claim.binds || binds);
+                    claim.overlap = self.joined(claim.overlap, overlap);
+                }
+                None => claims.push(Claim { pool, amount, binds, overlap }),
             }
         }
         let too_large =
             claims.iter().find(|claim| claim.binds && claim.amount as u64 > self.pools[claim.pool].total);
         outcome.and(too_large.map_or(Ok(()), |claim| Err(self.exceeded(claim))))
+    }
+
+    fn overlap(&mut self, usage: &Usage) -> Overlap {
+        match &usage.on {
+            Some(nodes) => self.keep(nodes.clone()),
+            None if usage.fills_its_nodes => Overlap::None,
+            None => Overlap::Unknown,
+        }
+    }
+
+    fn joined(&mut self, one: Overlap, other: Overlap) -> Overlap {
+        match (one, other) {
+            (Overlap::None, Overlap::None) => Overlap::None,
+            (Overlap::On(one), Overlap::On(other)) => {
+                self.keep(&self.node_sets[one] | &self.node_sets[other])
+            }
+            _ => Overlap::Unknown,
+        }
+    }
+
+    fn keep(&mut self, nodes: NodeSet) -> Overlap {
+        self.node_sets.push(nodes);
+        Overlap::On(self.node_sets.len() - 1)
     }
 
     fn comes_with_reservation(&self, component: &Component, licence: &str) -> bool {
@@ -158,15 +210,22 @@ impl<'c> Pools<'c> {
     pub fn hold_for_reservation(&mut self, reservation: &'c Reservation, span: Range<Time>) {
         for (name, count) in &reservation.licences {
             if let Some(&pool) = self.places.get(&Key::Licence(name)) {
-                self.hold(&[Claim { pool, amount: (*count).min(MOST) as i64, binds: true }], span.clone());
+                let amount = (*count).min(MOST) as i64;
+                self.hold(&[Claim { pool, amount, binds: true, overlap: Overlap::None }], span.clone());
             }
         }
     }
 
     pub fn hold(&mut self, claims: &[Claim], span: Range<Time>) {
-        claims
-            .iter()
-            .for_each(|claim| self.pools[claim.pool].free.add(span.clone(), -claim.amount, |_, _, _| ()));
+        for claim in claims {
+            let Pool { free, holders, .. } = &mut self.pools[claim.pool];
+            if let Overlap::On(nodes) = claim.overlap {
+                holders.charge(free, &self.node_sets[nodes], &span);
+                holders.add(&self.node_sets[nodes], &span);
+            } else {
+                free.add(span.clone(), -claim.amount, |_, _, _| ());
+            }
+        }
     }
 
     /// If some claim cannot be met from `start`, the one that waits longest and the time when it can.
@@ -174,7 +233,15 @@ impl<'c> Pools<'c> {
         let free_from =
             |claim: &Claim| (self.pools[claim.pool].free.earliest(start, duration, &claim.amount), *claim);
         let delays = claims.iter().filter(|claim| claim.binds).map(free_from);
-        delays.filter(|&(time, _)| time > start).max_by_key(|&(time, _)| time)
+        let is_counted_already = |claim: &Claim| match (claim.overlap, &self.pools[claim.pool]) {
+            (Overlap::On(nodes), Pool { free, holders, .. }) => {
+                holders.admit(free, &self.node_sets[nodes], start..start.saturating_add(duration))
+            }
+            (overlap, _) => overlap == Overlap::Unknown,
+        };
+        delays
+            .filter(|(time, claim)| *time > start && !is_counted_already(claim))
+            .max_by_key(|&(time, _)| time)
     }
 
     /// Until when every claim can be met from `start` on.

@@ -1,9 +1,10 @@
 //! What a component counts for against accounting limits.
 
-use crate::model::{Component, Seconds, Share, Tres};
+use crate::model::{Component, NodeSet, Seconds, Share, Tres, nodes_of};
 use crate::planner::demand::Part;
 
 pub const JOBS: &str = "jobs";
+pub const NODES: &str = "node";
 pub const MINUTES: &str = "minutes";
 
 #[derive(Default)]
@@ -13,15 +14,19 @@ pub struct Usage {
     nodes: u64,
     /// It is the least that the component could take, not what it has been given.
     pub is_floor: bool,
+    /// The nodes that it has been given.
+    pub on: Option<NodeSet>,
+    /// Of a floor: it shares a node with no other job.
+    pub fills_its_nodes: bool,
 }
 
 impl Usage {
     pub fn of(allocation: &[Share], component: &Component, duration: Seconds) -> Self {
-        let mut usage = Self::new(component, duration);
+        let mut usage = Self { on: Some(nodes_of(allocation)), ..Self::new(component, duration) };
         for Share { nodes, each } in allocation {
             let count = nodes.len();
             usage.nodes += count;
-            usage.add("node", count);
+            usage.add(NODES, count);
             usage.add("cpu", count.saturating_mul(each.cpus.into()));
             usage.add("mem", count.saturating_mul(each.memory_mb));
             for gres in &each.gres {
@@ -34,12 +39,13 @@ impl Usage {
     /// The least that it takes on any nodes.
     pub fn floor(part: &Part) -> Self {
         let mut usage = Self { is_floor: true, ..Self::new(part.component, part.duration) };
+        usage.fills_its_nodes = part.fills_its_nodes();
         let (shape, nodes) = (&part.shape, u64::from(part.shape.fewest_nodes));
         let tasks = u64::from(shape.tasks.total).max(nodes * u64::from(shape.tasks.least));
         let cpus = part.needs.iter().map(|need| u64::from(need.take.cpus)).min().unwrap_or(0);
         let memory = part.needs.iter().map(|need| need.take.memory_mb).min().unwrap_or(0);
         usage.nodes = shape.most_nodes.min(part.field.count).into();
-        usage.add("node", nodes);
+        usage.add(NODES, nodes);
         usage.add("cpu", (nodes * cpus).max(tasks.saturating_mul(shape.recipe.cpus_per_task.into())));
         usage.add("mem", nodes.saturating_mul(memory));
         for gres in &shape.recipe.kind.gres {
@@ -54,7 +60,8 @@ impl Usage {
     fn new(component: &Component, duration: Seconds) -> Self {
         let mut usage = Self::default();
         usage.add(JOBS, 1);
-        usage.add(MINUTES, (duration as u64).div_ceil(60));
+        // MaxWall goes by the limit that was asked, however `--time-min` may cut it.
+        usage.add(MINUTES, (component.time_limit.unwrap_or(duration) as u64).div_ceil(60));
         component
             .request
             .licences
