@@ -38,8 +38,8 @@ pub fn of(board: &Board, plan: &Plan, ledger_is_newer: bool, passed_over_suspens
     notes.extend(unknown_qos(cluster));
     if board.tenants.mixing.is_possible() && cluster.settings.preemption.rule != PreemptRule::None {
         notes.push(
-            "Preemption on shared cores is not modelled, so a job that shares cores is evicted only for one \
-             that takes whole nodes."
+            "Preemption on shared cores is not modelled, so a job in a partition with OverSubscribe may be \
+             evicted only for one that takes whole nodes."
                 .into(),
         );
     }

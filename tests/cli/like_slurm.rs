@@ -106,6 +106,8 @@ fn more_memory_than_max_mem_per_node_is_never_granted() {
     let cluster = "NodeName=n1 CPUs=4 RealMemory=32000\nPartitionName=p Nodes=ALL MaxMemPerNode=12000";
     assert_state(cluster, "-p p --mem=12000", "start");
     assert_state(cluster, "-p p --mem=12001", "blocked");
+    assert_state(cluster, "-p p --mem=0", "blocked");
+    assert_state(&cluster.replace("32000", "12000"), "-p p --mem=0", "start");
 }
 
 #[test]
@@ -225,4 +227,44 @@ fn time_min_lets_a_job_end_before_a_floating_reservation() {
     let cut = entry(cluster, "-p p -t 240 --time-min=60");
     assert_eq!(cut["end"].as_i64().unwrap() - cut["start"].as_i64().unwrap(), 90 * 60, "{cut}");
     assert_state(cluster, "-p p -t 240 --time-min=100", "blocked");
+    let limited = format!("AccountingStorageEnforce=limits\nQOS=normal MaxWall=180\n{cluster}");
+    assert_state(&limited, "-p p -t 240 --time-min=60", "blocked");
+}
+
+#[test]
+fn a_limit_on_nodes_counts_a_shared_node_once() {
+    let cluster = |nodes: u32| {
+        format!(
+            "AccountingStorageEnforce=limits\nDefMemPerCPU=1\nNodeName=n1 CPUs=4 RealMemory=9\n\
+             NodeName=n2 CPUs=4 RealMemory=9 Weight=2\nPartitionName=p Nodes=ALL Default=YES\nQOS=normal GrpTRES=node={nodes}\n\
+             JobId=1 NodeList=n2 NumCPUs=1 StartTime=now TimeLimit=60\nJobId=2 NodeList=n2 NumCPUs=1 StartTime=now TimeLimit=30"
+        )
+    };
+    let place = |nodes, options| {
+        let entry = entry(&cluster(nodes), options);
+        format!("{} {}", entry["state"], entry["components"][0]["nodes"]).replace('"', "")
+    };
+    assert_eq!(place(2, "-t 120 -n2"), "start n1");
+    assert_eq!(place(1, "-t 120 -n2"), "start n2");
+    assert_eq!(place(1, "-t 120 -n3"), "planned n2");
+    let elsewhere = entry(&cluster(1), "-t 120 -w n1");
+    assert!(elsewhere["reason"].as_str().unwrap().contains("limit of 1 node"), "{elsewhere}");
+    assert_eq!(
+        elsewhere["start"].as_i64().unwrap() - entry(&cluster(1), "")["start"].as_i64().unwrap(),
+        3600
+    );
+}
+
+#[test]
+fn a_job_for_whole_nodes_preempts_whoever_owns_them() {
+    let cluster = "NodeName=n1 CPUs=4\nPartitionName=p Nodes=ALL ExclusiveUser=YES\nQOS=low\nQOS=normal Preempt=low\n\
+        JobId=1 UserId=user2 NodeList=n1 QOS=low TimeLimit=60";
+    assert_state(cluster, "-p p --uid=user1 --exclusive", "preempting");
+}
+
+#[test]
+fn a_qos_lifts_min_nodes_only_for_a_job_that_names_its_nodes() {
+    let cluster = "NodeName=n[1-2]\nPartitionName=p Nodes=ALL MinNodes=2\nQOS=normal Flags=PartitionMinNodes";
+    assert_state(cluster, "-p p -N1", "start");
+    assert_state(cluster, "-p p -n1", "blocked");
 }

@@ -8,6 +8,7 @@ pub struct Mixing<'c> {
     partitions: &'c [Partition],
     /// For each partition, whether its jobs can meet jobs of the other kind on a node.
     can_meet: Vec<bool>,
+    all_whole: bool,
 }
 
 fn lets_share(partition: &Partition) -> bool {
@@ -32,16 +33,27 @@ impl<'c> Mixing<'c> {
                 cluster.settings.whole_nodes || partition.oversubscribe == OverSubscribe::Exclusive;
             !takes_whole_nodes && touches(if makes_share(partition) { &plain } else { &sharing })
         };
-        Self { partitions, can_meet: partitions.iter().map(can_meet).collect() }
+        Self {
+            partitions,
+            all_whole: cluster.settings.whole_nodes,
+            can_meet: partitions.iter().map(can_meet).collect(),
+        }
     }
 
     pub fn is_possible(&self) -> bool {
         self.can_meet.contains(&true)
     }
 
-    /// A job that takes whole nodes meets nobody.
     pub fn restricts(&self, guest: &Guest) -> bool {
-        self.can_meet[guest.partition] && (guest.sharing != Sharing::WholeNodes || self.shares(guest))
+        self.can_meet[guest.partition] && !self.meets_nobody(guest)
+    }
+
+    /// It takes whole nodes, so free room alone keeps it from other jobs.
+    pub fn meets_nobody(&self, guest: &Guest) -> bool {
+        let is_whole = guest.sharing == Sharing::WholeNodes
+            || self.all_whole
+            || self.partitions[guest.partition].oversubscribe == OverSubscribe::Exclusive;
+        is_whole && !self.shares(guest)
     }
 
     /// Whether `guest` must stay off a node on which `other` runs.

@@ -101,7 +101,9 @@ impl<'c> Tenants<'c> {
         let meanwhile =
             self.on(node).filter(|(stay, _)| stay.span.start < span.end && span.start < stay.span.end);
         let others = meanwhile.filter_map(|(stay, cpus)| Some((stay.guest.as_ref()?, &stay.span, cpus)));
-        let is_stranger = |other: &Guest| (guest.alone || other.alone) && other.user != guest.user;
+        let may_meet = !self.mixing.meets_nobody(guest);
+        let is_stranger =
+            |other: &Guest| may_meet && (guest.alone || other.alone) && other.user != guest.user;
         if others.clone().any(|(other, ..)| is_stranger(other) || self.mixing.parts(guest, other)) {
             return 0;
         }

@@ -43,11 +43,15 @@ pub fn within_bounds(
         limit = max;
     }
     let max_memory = partition.defaults.max_memory.or(cluster.settings.defaults.max_memory);
-    if let (Some(Memory::PerNode(wanted)), Some(Memory::PerNode(max @ 1..))) =
+    if let (Some(Memory::PerNode(asked)), Some(Memory::PerNode(max @ 1..))) =
         (component.request.memory, max_memory)
-        && wanted > max
     {
-        return outside("MaxMemPerNode", max, wanted);
+        // Slurm takes `--mem=0` for the memory of the partition's first node.
+        let all = || partition.nodes.min().map_or(0, |node| cluster.nodes[node as usize].capacity.memory_mb);
+        let wanted = if asked == 0 { all() } else { asked };
+        if wanted > max {
+            return outside("MaxMemPerNode", max, wanted);
+        }
     }
     // Slurm does not trim a range that `-N` gave: both its ends must lie within the bounds.
     let gives_range = component.request.max_nodes.is_some();
@@ -58,7 +62,8 @@ pub fn within_bounds(
         }
         most = max;
     }
-    if fewest < partition.min_nodes && !lifts(|qos| qos.lifts_min_nodes) {
+    // A job without `-N` gets the partition's MinNodes as its own, whatever its QOS.
+    if fewest < partition.min_nodes && !(gives_range && lifts(|qos| qos.lifts_min_nodes)) {
         let wanted = if gives_range { fewest } else { most };
         if wanted < partition.min_nodes {
             return outside("MinNodes", partition.min_nodes.into(), wanted.into());
@@ -84,7 +89,10 @@ pub fn own_reservation(cluster: &Cluster, component: &Component, now: Time) -> R
 pub fn cut_short(cluster: &Cluster, job: &Job, partition: &Partition, now: Time) -> Option<Seconds> {
     let [component] = job.components.as_slice() else { return None };
     let shorter = component.time_min?.max(1)..time_limit(component, Some(partition));
-    let floating = cluster.reservations.iter().filter(|reservation| reservation.flags.floating);
+    let floating = cluster
+        .reservations
+        .iter()
+        .filter(|each| each.flags.floating && !each.nodes.is_disjoint(&partition.nodes));
     floating.map(|reservation| (reservation.start - now) / 60 * 60).filter(|gap| shorter.contains(gap)).min()
 }
 
