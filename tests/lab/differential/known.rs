@@ -17,14 +17,16 @@ const SOCKETS: Difference = "Cores and sockets";
 const DEADLINE: Difference = "A deadline behind other jobs";
 const EQUAL_NODES: Difference = "Equal nodes";
 const LINEAR_MEMORY: Difference = "All memory under select/linear";
-const LINEAR_CORES: Difference = "One task per core under select/linear";
+const FEWER_CPUS: Difference = "Fewer CPUs than asked";
+const WHOLE_SOCKETS: Difference = "More sockets than needed";
+const SHARED_CORES: Difference = "Preemption on shared cores";
 
 /// The differences that a second submission can show to be the cause.
-pub const REPHRASINGS: [Difference; 3] = [PREFERENCE, SOCKETS, FIRST_CHOICE];
+pub const REPHRASINGS: [Difference; 4] = [PREFERENCE, SOCKETS, FIRST_CHOICE, WHOLE_SOCKETS];
 
 /// A job that hetplan would run and Slurm would not, without what this difference hangs on. The
 /// difference is the cause only if Slurm starts that one.
-pub fn rephrased(case: &Case, difference: Difference) -> Option<Probe> {
+pub fn rephrased(site: &Site, case: &Case, difference: Difference) -> Option<Probe> {
     let Case { probe, slurm, hetplan, .. } = case;
     match difference {
         PREFERENCE if probe.has("--prefer") && slurm.words.contains("submission failed") => {
@@ -34,6 +36,9 @@ pub fn rephrased(case: &Case, difference: Difference) -> Option<Probe> {
         FIRST_CHOICE if case.job.is_some() && !hetplan.placements.is_empty() => {
             Some(probe.without("--prefer").placed(&hetplan.placements))
         }
+        WHOLE_SOCKETS if site.selector.contains("CR_Socket") && !hetplan.placements.is_empty() => {
+            Some(probe.on_any_socket().on_few_sockets(&hetplan.placements))
+        }
         _ => None,
     }
 }
@@ -42,6 +47,11 @@ pub fn difference(site: &Site, case: &Case) -> Option<Difference> {
     let Case { probe, slurm, hetplan, .. } = case;
     let island = &site.islands[probe.island];
     let both_start = slurm.verdict.is_now() && hetplan.verdict.is_now();
+    let may_skimp = site.selector == "select/linear CR_ONE_TASK_PER_CORE"
+        || (island.conf.contains("MaxCPUsPerNode") && probe.has("--mincpus"));
+    let meets_shared_cores = island
+        .sharing_partitions()
+        .any(|name| probe.has(name) || case.neighbours.iter().any(|neighbour| neighbour.has(name)));
     case.shown.or(match () {
         () if probe.has("--array") && both_start && placed_apart(&slurm.started_on, &hetplan.started_on) => {
             Some(EQUAL_NODES)
@@ -54,10 +64,11 @@ pub fn difference(site: &Site, case: &Case) -> Option<Difference> {
         {
             Some(LINEAR_MEMORY)
         }
-        () if site.selector == "select/linear CR_ONE_TASK_PER_CORE"
-            && probe.cpus_for_tasks().zip(&slurm.cpus).any(|(asked, &given)| given < asked) =>
-        {
-            Some(LINEAR_CORES)
+        () if may_skimp && probe.cpus_asked().zip(&slurm.cpus).any(|(asked, &given)| given < asked) => {
+            Some(FEWER_CPUS)
+        }
+        () if slurm.has_preempted && hetplan.verdict == Verdict::Later && meets_shared_cores => {
+            Some(SHARED_CORES)
         }
         () if slurm.verdict == Verdict::Later
             && hetplan.words.contains("to end by its deadline")
@@ -81,7 +92,9 @@ fn the_manual_lists_every_difference_that_is_excused() {
     let manual = fs::read_to_string(project_file("man/hetplan.conf.5")).unwrap();
     let section =
         manual.split("\n.SH ").find(|section| section.starts_with("DIFFERENCES FROM SLURM")).unwrap();
-    for difference in REPHRASINGS.into_iter().chain([EQUAL_NODES, DEADLINE, LINEAR_MEMORY, LINEAR_CORES]) {
+    for difference in
+        REPHRASINGS.into_iter().chain([EQUAL_NODES, DEADLINE, LINEAR_MEMORY, FEWER_CPUS, SHARED_CORES])
+    {
         assert!(section.contains(&format!(".B {difference}\n")), "{difference}");
     }
 }

@@ -105,9 +105,20 @@ impl Probe {
         probe
     }
 
+    /// The same job, packed, and with memory that does not grow with the sockets that it gets.
+    pub fn on_few_sockets(mut self, placements: &[Placement]) -> Self {
+        for (options, placement) in self.components.iter_mut().zip(placements) {
+            for option in options.iter_mut().filter(|option| option.starts_with("--mem-per-cpu")) {
+                *option = format!("--mem={}", placement.memory_mb);
+            }
+            options.push("--distribution=block:block --use-min-nodes".into());
+        }
+        self
+    }
+
     /// The same job, told where to run.
     pub fn placed(mut self, placements: &[Placement]) -> Self {
-        for (options, Placement { partition, nodes }) in self.components.iter_mut().zip(placements) {
+        for (options, Placement { partition, nodes, .. }) in self.components.iter_mut().zip(placements) {
             options.push(format!("-p {partition} -N{} -w {}", nodes.len(), nodes.join(",")));
         }
         self
@@ -119,11 +130,11 @@ impl Probe {
         Some(given.trim_end_matches("minutes").parse::<u64>().unwrap() * 60)
     }
 
-    /// For each component, the product of `-n` and `-c`; 0 unless it has both.
-    pub fn cpus_for_tasks(&self) -> impl Iterator<Item = u32> {
+    /// For each component, the product of `-n` and `-c` or of `-N` and `--mincpus`; else 0.
+    pub fn cpus_asked(&self) -> impl Iterator<Item = u32> {
         let product = |option: &String| {
-            let (tasks, each) = option.strip_prefix("-n")?.split_once(" -c")?;
-            Some(tasks.parse::<u32>().ok()? * each.parse::<u32>().ok()?)
+            let (count, each) = option[2..].split_once(" -c").or(option[2..].split_once(" --mincpus="))?;
+            Some(count.parse::<u32>().ok()? * each.parse::<u32>().ok()?)
         };
         self.components.iter().map(move |options| options.iter().find_map(product).unwrap_or(0))
     }

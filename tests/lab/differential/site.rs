@@ -135,6 +135,11 @@ impl Island {
         if passes { format!("scontrol delete {name}\n") } else { String::new() }
     }
 
+    pub fn sharing_partitions(&self) -> impl Iterator<Item = &str> {
+        let shares = |line: &&str| line.contains("OverSubscribe=FORCE") || line.contains("OverSubscribe=YES");
+        self.conf.lines().filter(shares).filter_map(|line| line.split(['=', ' ']).nth(1))
+    }
+
     /// Whether the memory that jobs may use is not one and the same RealMemory on every node.
     pub fn has_unequal_memory(&self) -> bool {
         self.conf.contains("MemSpecLimit") || self.memories.iter().any(|&memory| memory != self.memories[0])

@@ -139,8 +139,9 @@ impl<'a> Trial<'a> {
     /// Submits these cases again, each without what a listed difference hangs on.
     fn rephrase(&mut self, mut indexes: Vec<usize>, adapt: impl Fn(Probe) -> Probe) {
         for difference in known::REPHRASINGS {
-            let rephrased =
-                |&index: &usize| Some((index, adapt(known::rephrased(&self.cases[index], difference)?)));
+            let rephrased = |&index: &usize| {
+                Some((index, adapt(known::rephrased(self.site, &self.cases[index], difference)?)))
+            };
             let (tried, probes): (Vec<_>, Vec<_>) = indexes.iter().filter_map(rephrased).unzip();
             for (index, opinion) in tried.into_iter().zip(self.put_to_slurm(&probes)) {
                 self.cases[index].shown = opinion.verdict.is_now().then_some(difference);

@@ -26,6 +26,8 @@ impl Verdict {
 pub struct Placement {
     pub partition: String,
     pub nodes: Vec<String>,
+    /// On the node where it has most.
+    pub memory_mb: u64,
 }
 
 /// The names in a host list of one island, such as `a[1-2,4]`.
@@ -40,6 +42,8 @@ fn placements(entry: &Value) -> Vec<Placement> {
     let placement = |component: &Value| Placement {
         partition: component["partition"].as_str().unwrap().to_owned(),
         nodes: node_names(component["nodes"].as_str().unwrap()),
+        memory_mb: (component["allocation"].as_array().unwrap().iter())
+            .fold(0, |most, share| share["memory_mb"].as_u64().unwrap().max(most)),
     };
     entry["components"].as_array().unwrap().iter().map(placement).collect()
 }
@@ -55,6 +59,8 @@ pub struct Opinion {
     pub started_on: Vec<Vec<String>>,
     /// The CPUs that Slurm gave each component or task, when it started the job at once or alone.
     pub cpus: Vec<u32>,
+    /// Slurm ended other jobs to start it.
+    pub has_preempted: bool,
     /// Slurm's own estimate of the seconds from its submission to its end.
     pub ends_after: Option<u64>,
 }
@@ -74,7 +80,15 @@ impl Opinion {
             count => Verdict::Now(count),
         };
         let words = format!("{} {} {}", first["state"], first["reason"], first["components"]);
-        Self { verdict, words, placements: placements(first), started_on, cpus: Vec::new(), ends_after: None }
+        Self {
+            verdict,
+            words,
+            placements: placements(first),
+            started_on,
+            cpus: Vec::new(),
+            has_preempted: false,
+            ends_after: None,
+        }
     }
 
     pub fn agrees_with(&self, plan: &Self) -> bool {
@@ -97,7 +111,11 @@ struct Row {
     ends_after: Option<u64>,
 }
 
-pub struct Queue(Vec<Row>);
+pub struct Queue {
+    rows: Vec<Row>,
+    /// The controller's, read after the rows.
+    log: String,
+}
 
 impl Queue {
     pub fn read(lab: &Lab) -> Self {
@@ -117,7 +135,8 @@ impl Queue {
                 ends_after: end.parse::<u64>().ok().map(|end| end - submitted.parse::<u64>().unwrap()),
             }
         };
-        Self(lab.slurm("squeue -h -r -t PD,R,CF -o %i|%T|%N|%C|%v|%V|%e|%r").lines().map(row).collect())
+        let rows = lab.slurm("squeue -h -r -t PD,R,CF -o %i|%T|%N|%C|%v|%V|%e|%r").lines().map(row).collect();
+        Self { rows, log: lab.controller_log() }
     }
 
     /// Lets the schedulers act on what is eligible now, until they have nothing more to do.
@@ -125,21 +144,22 @@ impl Queue {
         let mut seen = lab.controller_log().len();
         await_some("the schedulers have settled", || {
             await_backfill_cycle(lab);
-            let (queue, log) = (Self::read(lab), lab.controller_log());
-            let has_preempted = log[std::mem::replace(&mut seen, log.len())..].contains("preempted");
-            let is_rolled_back = queue.0.iter().any(|row| row.is_component && row.reason == "BeginTime");
+            let queue = Self::read(lab);
+            let has_preempted =
+                queue.log[std::mem::replace(&mut seen, queue.log.len())..].contains("preempted");
+            let is_rolled_back = queue.rows.iter().any(|row| row.is_component && row.reason == "BeginTime");
             (!has_preempted && !is_rolled_back).then_some(queue)
         })
     }
 
     pub fn runs_whole(&self, job: u32) -> bool {
-        let mut rows = self.0.iter().filter(|row| row.job == job).peekable();
+        let mut rows = self.rows.iter().filter(|row| row.job == job).peekable();
         rows.peek().is_some() && rows.all(|row| !row.is_pending)
     }
 
     /// From sbatch's answer. A job that waits is `Later` until it has been tried alone.
     pub fn opinion(&self, answer: &Result<u32, String>) -> Opinion {
-        let rows: Vec<&Row> = self.0.iter().filter(|row| answer == &Ok(row.job)).collect();
+        let rows: Vec<&Row> = self.rows.iter().filter(|row| answer == &Ok(row.job)).collect();
         let started_on: Vec<_> =
             rows.iter().filter(|row| !row.is_pending).map(|row| node_names(&row.nodes)).collect();
         let verdict = match rows.first() {
@@ -153,8 +173,12 @@ impl Queue {
         let words = rows.iter().map(|row| if row.is_pending { row.reason.as_str() } else { &row.nodes });
         let words = answer.clone().err().unwrap_or_else(|| words.collect::<Vec<_>>().join(" + "));
         let cpus = rows.iter().filter(|row| !row.is_pending).map(|row| row.cpus).collect();
+        let reclaimed =
+            |job: &u32| ["\n", "+"].map(|end| format!("to reclaim resources for JobId={job}{end}"));
+        let has_preempted =
+            verdict.is_now() && answer.iter().flat_map(reclaimed).any(|words| self.log.contains(&words));
         let ends_after = rows.first().and_then(|row| row.ends_after);
-        Opinion { verdict, words, placements: Vec::new(), started_on, cpus, ends_after }
+        Opinion { verdict, words, placements: Vec::new(), started_on, cpus, has_preempted, ends_after }
     }
 }
 
