@@ -98,6 +98,7 @@ fn a_limit_on_nodes_narrows_a_job_that_could_take_more() {
 fn select_linear_ignores_max_cpus_per_node() {
     let cluster = "NodeName=n[1-2] CPUs=8\nPartitionName=p Nodes=ALL MaxCPUsPerNode=4";
     assert_state(cluster, "-p p -N1 -n5", "blocked");
+    assert!(entry(cluster, "-p p -c5 -w n1")["reason"].as_str().unwrap().contains("MaxCPUsPerNode"));
     assert_state(&format!("SelectType=select/linear\n{cluster}"), "-p p -N1 -n5", "start");
 }
 

@@ -232,7 +232,8 @@ impl<'c> Surveyor<'_, 'c> {
         if (part.layout.is_binding() || part.shape.varies_twice() || cpu_cap.is_some())
             && !placement::suffices(&part, &placement::offers_when_empty(&part, self.inventory))
         {
-            let rule = part.layout.rule().or(cpu_cap.map(|_| "MaxCPUsPerNode"));
+            let fits_no_node = cpu_cap.is_some_and(|cap| part.needs.iter().all(|need| need.take.cpus > cap));
+            let rule = part.layout.rule().filter(|_| !fits_no_node).or(cpu_cap.map(|_| "MaxCPUsPerNode"));
             return Err(Unfit::NoLayout {
                 partition: partition.name.clone(),
                 rule: rule.unwrap_or("--gpus"),

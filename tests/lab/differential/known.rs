@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::probe::Probe;
-use super::site::Site;
+use super::site::{MAX_CPUS_PER_NODE, Site};
 use super::trial::Case;
 use super::verdict::Verdict;
 use crate::harness::project_file;
@@ -18,6 +18,7 @@ const DEADLINE: Difference = "A deadline behind other jobs";
 const EQUAL_NODES: Difference = "Equal nodes";
 const LINEAR_MEMORY: Difference = "All memory under select/linear";
 const FEWER_CPUS: Difference = "Fewer CPUs than asked";
+const PAST_CAP: Difference = "More CPUs than MaxCPUsPerNode";
 const WHOLE_SOCKETS: Difference = "More sockets than needed";
 const SHARED_CORES: Difference = "Preemption on shared cores";
 
@@ -33,7 +34,7 @@ pub fn rephrased(site: &Site, case: &Case, difference: Difference) -> Option<Pro
             Some(probe.without("--prefer"))
         }
         SOCKETS if probe.has("--gpus-per-socket") => Some(probe.on_any_socket()),
-        FIRST_CHOICE if case.job.is_some() && !hetplan.placements.is_empty() => {
+        FIRST_CHOICE if !hetplan.placements.is_empty() => {
             Some(probe.without("--prefer").placed(&hetplan.placements))
         }
         WHOLE_SOCKETS if site.selector.contains("CR_Socket") && !hetplan.placements.is_empty() => {
@@ -47,10 +48,10 @@ pub fn difference(site: &Site, case: &Case) -> Option<Difference> {
     let Case { probe, slurm, hetplan, .. } = case;
     let island = &site.islands[probe.island];
     let both_start = slurm.verdict.is_now() && hetplan.verdict.is_now();
-    let may_skimp = site.selector == "select/linear CR_ONE_TASK_PER_CORE"
-        || (island.conf.contains("MaxCPUsPerNode") && probe.has("--mincpus"));
+    let is_capped = island.partitions_with(&["MaxCPUsPerNode"]).any(|name| probe.has(name));
+    let passes_cap = |&(cpus, nodes): &(u32, u32)| cpus > MAX_CPUS_PER_NODE * nodes;
     let meets_shared_cores = island
-        .sharing_partitions()
+        .partitions_with(&["OverSubscribe=FORCE", "OverSubscribe=YES"])
         .any(|name| probe.has(name) || case.neighbours.iter().any(|neighbour| neighbour.has(name)));
     case.shown.or(match () {
         () if probe.has("--array") && both_start && placed_apart(&slurm.started_on, &hetplan.started_on) => {
@@ -64,9 +65,10 @@ pub fn difference(site: &Site, case: &Case) -> Option<Difference> {
         {
             Some(LINEAR_MEMORY)
         }
-        () if may_skimp && probe.cpus_asked().zip(&slurm.cpus).any(|(asked, &given)| given < asked) => {
+        () if probe.cpus_asked().zip(&slurm.sizes).any(|(asked, &(given, _))| given < asked) => {
             Some(FEWER_CPUS)
         }
+        () if is_capped && !hetplan.verdict.is_now() && slurm.sizes.iter().any(passes_cap) => Some(PAST_CAP),
         () if slurm.has_preempted && hetplan.verdict == Verdict::Later && meets_shared_cores => {
             Some(SHARED_CORES)
         }
@@ -92,9 +94,14 @@ fn the_manual_lists_every_difference_that_is_excused() {
     let manual = fs::read_to_string(project_file("man/hetplan.conf.5")).unwrap();
     let section =
         manual.split("\n.SH ").find(|section| section.starts_with("DIFFERENCES FROM SLURM")).unwrap();
-    for difference in
-        REPHRASINGS.into_iter().chain([EQUAL_NODES, DEADLINE, LINEAR_MEMORY, FEWER_CPUS, SHARED_CORES])
-    {
+    for difference in REPHRASINGS.into_iter().chain([
+        EQUAL_NODES,
+        DEADLINE,
+        LINEAR_MEMORY,
+        FEWER_CPUS,
+        PAST_CAP,
+        SHARED_CORES,
+    ]) {
         assert!(section.contains(&format!(".B {difference}\n")), "{difference}");
     }
 }

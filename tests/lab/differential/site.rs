@@ -25,6 +25,7 @@ const PREEMPTERS: [&str; 3] = ["preempt/qos", "preempt/partition_prio", "preempt
 /// Without power saving the nodes stay powered down. One that is powering up would be lost when the conf
 /// is read again.
 const FOR_THE_TEST: &str = "DebugFlags=Backfill\nReconfigFlags=KeepPartInfo\nSuspendTime=-1";
+pub const MAX_CPUS_PER_NODE: u32 = 4;
 pub const FEATURES: [&str; 3] = ["red", "green", "blue"];
 
 pub struct Site {
@@ -135,9 +136,10 @@ impl Island {
         if passes { format!("scontrol delete {name}\n") } else { String::new() }
     }
 
-    pub fn sharing_partitions(&self) -> impl Iterator<Item = &str> {
-        let shares = |line: &&str| line.contains("OverSubscribe=FORCE") || line.contains("OverSubscribe=YES");
-        self.conf.lines().filter(shares).filter_map(|line| line.split(['=', ' ']).nth(1))
+    /// The names of those that have one of these settings.
+    pub fn partitions_with(&self, settings: &[&str]) -> impl Iterator<Item = &str> {
+        let has_one = |line: &&str| settings.iter().any(|setting| line.contains(setting));
+        self.conf.lines().filter(has_one).filter_map(|line| line.split(['=', ' ']).nth(1))
     }
 
     /// Whether the memory that jobs may use is not one and the same RealMemory on every node.
@@ -189,7 +191,7 @@ impl Island {
             "MaxTime=180",
             "MaxNodes=2",
             "MinNodes=2",
-            "MaxCPUsPerNode=4",
+            &format!("MaxCPUsPerNode={MAX_CPUS_PER_NODE}"),
             "OverSubscribe=EXCLUSIVE",
             pick(rng, &["OverSubscribe=FORCE:2", "OverSubscribe=YES:2"]),
             "ExclusiveUser=YES",

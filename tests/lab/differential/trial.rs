@@ -165,7 +165,7 @@ impl<'a> Trial<'a> {
                 for (index, alone) in batch.into_iter().zip(self.put_to_slurm(&probes)) {
                     let slurm = &mut self.cases[index].slurm;
                     slurm.words += &format!("; alone: {}", alone.words);
-                    slurm.cpus = alone.cpus;
+                    slurm.sizes = alone.sizes;
                     slurm.verdict = match alone.verdict {
                         Verdict::Now(_) => Verdict::Later,
                         Verdict::Later | Verdict::Never => Verdict::Never,

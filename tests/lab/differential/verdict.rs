@@ -57,8 +57,8 @@ pub struct Opinion {
     pub placements: Vec<Placement>,
     /// The node lists of the tasks that start now.
     pub started_on: Vec<Vec<String>>,
-    /// The CPUs that Slurm gave each component or task, when it started the job at once or alone.
-    pub cpus: Vec<u32>,
+    /// The CPUs and nodes that Slurm gave each component or task, when it started the job at once or alone.
+    pub sizes: Vec<(u32, u32)>,
     /// Slurm ended other jobs to start it.
     pub has_preempted: bool,
     /// Slurm's own estimate of the seconds from its submission to its end.
@@ -85,7 +85,7 @@ impl Opinion {
             words,
             placements: placements(first),
             started_on,
-            cpus: Vec::new(),
+            sizes: Vec::new(),
             has_preempted: false,
             ends_after: None,
         }
@@ -172,13 +172,14 @@ impl Queue {
         };
         let words = rows.iter().map(|row| if row.is_pending { row.reason.as_str() } else { &row.nodes });
         let words = answer.clone().err().unwrap_or_else(|| words.collect::<Vec<_>>().join(" + "));
-        let cpus = rows.iter().filter(|row| !row.is_pending).map(|row| row.cpus).collect();
+        let size = |row: &&Row| (row.cpus, node_names(&row.nodes).len() as u32);
+        let sizes = rows.iter().filter(|row| !row.is_pending).map(size).collect();
         let reclaimed =
             |job: &u32| ["\n", "+"].map(|end| format!("to reclaim resources for JobId={job}{end}"));
         let has_preempted =
             verdict.is_now() && answer.iter().flat_map(reclaimed).any(|words| self.log.contains(&words));
         let ends_after = rows.first().and_then(|row| row.ends_after);
-        Opinion { verdict, words, placements: Vec::new(), started_on, cpus, has_preempted, ends_after }
+        Opinion { verdict, words, placements: Vec::new(), started_on, sizes, has_preempted, ends_after }
     }
 }
 
