@@ -144,7 +144,7 @@ impl<'c> Board<'c> {
         while start <= last {
             if agreed < count && count > 1 {
                 let (timeline, probe, memo) = self.probe(quest, turn);
-                let opens = timeline.opening(&probe, start..=last, memo)?.time;
+                let opens = timeline.opening(&probe, start..=last, memo).time;
                 if opens > start {
                     (start, held_by, agreed) = (opens, None, 0);
                 }

@@ -7,7 +7,7 @@ mod recipe;
 mod shape;
 mod ways;
 
-pub use field::{Fields, has_features};
+pub use field::{Field, Fields, has_features};
 pub use part::Part;
 pub use recipe::{Kind, Need};
 pub use shape::{Load, SIZE_FIGURES, Shape};

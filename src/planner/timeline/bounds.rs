@@ -2,7 +2,7 @@
 
 use crate::model::Time;
 
-const MAX_FACTS: usize = 192;
+const MAX_FACTS: usize = 512;
 
 /// Facts of the form "nothing of this size or more starts before then", the latest first.
 pub struct Bounds<const N: usize>(Vec<([i64; N], Time)>);

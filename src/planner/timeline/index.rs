@@ -5,23 +5,30 @@
 
 use std::ops::Range;
 
+use rustc_hash::FxHashMap;
+
+use super::counts::Counts;
+use super::rows::{Rows, blocks};
+use super::samples::Samples;
+use super::words::{Words, bits_in, count_below};
 use super::{Grid, Steps};
-use crate::model::{NodeId, Seconds, Time};
+use crate::model::{NodeId, Time};
+use crate::planner::demand::Field;
 use crate::planner::inventory::Inventory;
-use crate::planner::room::{CPUS, MEMORY, Room};
+use crate::planner::room::{CPUS, Room};
 
 /// The lanes that are indexed: CPUs, memory and GPUs.
 pub const INDEXED: usize = 3;
 /// As a threshold, all that the node has.
 pub const ALL: i32 = i32::MAX;
-const MAX_LEVELS_PER_LANE: usize = 8;
+const MAX_LEVELS_PER_LANE: usize = 20;
+/// Thresholds are rounded down to so many bits, so that requests share levels.
+const THRESHOLD_BITS: u32 = 3;
 const MAX_SAMPLES: usize = 1 << 14;
 const MAX_WORDS_PER_LEVEL: usize = 1 << 20;
 
 /// The least that a request needs on any node, in each indexed lane.
 pub type Thresholds = [i32; INDEXED];
-/// The words of a node mask that are not zero, with their positions.
-pub type Words = Vec<(u32, u64)>;
 
 pub struct Index {
     samples: Samples,
@@ -30,21 +37,23 @@ pub struct Index {
     /// Levels that would have helped, and how often.
     wishes: Vec<(usize, i32, usize)>,
     /// Changes to neighbouring nodes are mostly alike, and are written together.
-    pending: Toggle,
+    pending: Change,
+    /// By field and filter.
+    counts: FxHashMap<(u32, Filter), Counts>,
 }
 
 struct Level {
     lane: usize,
     threshold: i32,
-    /// A row of node bits for each sample.
-    short: Vec<u64>,
+    short: Rows,
 }
 
 #[derive(Default)]
-struct Toggle {
+struct Change {
     word: usize,
     nodes: u64,
-    levels: u64,
+    /// The levels that they have fallen short of, and those that they have regained, as bits.
+    levels: [u64; 2],
     span: Range<Time>,
 }
 
@@ -52,62 +61,36 @@ struct Toggle {
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Filter([Option<u8>; INDEXED]);
 
-/// Sample 0 is now; the others are points of the grid.
-struct Samples {
-    now: Time,
-    origin: Time,
-    stride: Seconds,
-    count: usize,
+fn is_short((lane, threshold): (usize, i32), free: &Room, capacity: &Room) -> bool {
+    free.0[lane] < threshold.min(capacity.0[lane])
 }
 
-impl Samples {
-    fn first_from(&self, time: Time) -> usize {
-        if time <= self.now {
-            return 0;
-        }
-        ((time - 1).saturating_sub(self.origin) / self.stride + 1).min(self.count as i64) as usize
-    }
-
-    fn within(&self, span: &Range<Time>) -> Range<usize> {
-        self.first_from(span.start)..self.first_from(span.end)
-    }
-
-    fn time(&self, sample: usize) -> Time {
-        self.now.max(self.origin + sample as i64 * self.stride)
-    }
-}
-
-impl Level {
-    fn is_short(&self, free: &Room, capacity: &Room) -> bool {
-        // A node without a free CPU is ruled out by that, which spares the other lanes most writes.
-        free.0[self.lane] < self.threshold.min(capacity.0[self.lane])
-            && (self.lane == CPUS || free.0[CPUS] > 0)
-    }
+/// A node without a free CPU is ruled out by that, which spares the other lanes most writes.
+fn is_marked(level: (usize, i32), free: &Room, capacity: &Room) -> bool {
+    is_short(level, free, capacity) && (level.0 == CPUS || free.0[CPUS] > 0)
 }
 
 impl Filter {
     pub fn is_empty(&self) -> bool {
         self.0.iter().all(Option::is_none)
     }
+
+    fn levels(self) -> impl Iterator<Item = usize> {
+        self.0.into_iter().flatten().map(usize::from)
+    }
 }
 
-/// Rounds down to few values, so that requests share levels.
-fn coarse(lane: usize, threshold: i32) -> i32 {
-    let kept_bits = if lane == MEMORY { 1 } else { 3 };
-    let dropped = (i32::BITS - threshold.leading_zeros()).saturating_sub(kept_bits);
+fn coarse(threshold: i32) -> i32 {
+    let dropped = (i32::BITS - threshold.leading_zeros()).saturating_sub(THRESHOLD_BITS);
     if threshold == ALL { ALL } else { threshold >> dropped << dropped }
 }
 
 impl Index {
     pub fn new(grid: &Grid, nodes: usize) -> Self {
         let words = nodes.div_ceil(64).max(1);
-        let most = MAX_SAMPLES.min(MAX_WORDS_PER_LEVEL / words).max(1) as i64;
-        let points = (grid.horizon - grid.now) / grid.resolution;
-        let stride = grid.resolution * (points / most + 1);
-        let origin = grid.now - grid.now.rem_euclid(stride);
-        let count = ((grid.horizon - origin) / stride + 2) as usize;
-        let samples = Samples { now: grid.now, origin, stride, count };
-        Self { samples, words, levels: Vec::new(), wishes: Vec::new(), pending: Toggle::default() }
+        let samples = Samples::new(grid, MAX_SAMPLES.min(MAX_WORDS_PER_LEVEL / words));
+        let (levels, wishes, pending, counts) = Default::default();
+        Self { samples, words, levels, wishes, pending, counts }
     }
 
     /// In each lane, the highest level that asks no more than the request does.
@@ -126,8 +109,8 @@ impl Index {
     /// Notes that a node got through although it had only `free`. Returns a level that is now worth building.
     pub fn missed(&mut self, wanted: &Thresholds, free: &Room, capacity: &Room) -> Option<(usize, i32)> {
         let (lane, threshold) = (0..INDEXED)
-            .map(|lane| (lane, coarse(lane, wanted[lane])))
-            .find(|&(lane, threshold)| threshold > 0 && free.0[lane] < threshold.min(capacity.0[lane]))?;
+            .map(|lane| (lane, coarse(wanted[lane])))
+            .find(|&(lane, threshold)| threshold > 0 && is_short((lane, threshold), free, capacity))?;
         self.wish(lane, threshold, 1)
     }
 
@@ -149,8 +132,7 @@ impl Index {
     }
 
     pub fn is_sampled(&self, time: Time) -> bool {
-        let sample = self.samples.first_from(time);
-        sample < self.samples.count && self.samples.time(sample) == time
+        self.samples.includes(time)
     }
 
     /// The filter that lets only wholly idle nodes through, if its level has been built.
@@ -160,15 +142,13 @@ impl Index {
     }
 
     pub fn build(&mut self, (lane, threshold): (usize, i32), steps: &[Steps<Room>], inventory: &Inventory) {
-        let mut level = Level { lane, threshold, short: Vec::new() };
         let mut rows = vec![0; self.samples.count * self.words];
         // Mark where each node's bit flips, then carry the bits forward.
         for (node, steps) in steps.iter().enumerate() {
             let capacity = &inventory.class(node as NodeId).capacity;
             let mut was_short = false;
-            for (time, free) in steps.within(self.samples.now..self.samples.time(self.samples.count - 1) + 1)
-            {
-                if level.is_short(&free, capacity) != was_short {
+            for (time, free) in steps.within(self.samples.span()) {
+                if is_marked((lane, threshold), &free, capacity) != was_short {
                     was_short = !was_short;
                     rows[self.samples.first_from(time) * self.words + node / 64] ^= 1 << (node % 64);
                 }
@@ -177,77 +157,81 @@ impl Index {
         for at in self.words..rows.len() {
             rows[at] ^= rows[at - self.words];
         }
-        level.short = rows;
-        self.levels.push(level);
+        self.levels.push(Level { lane, threshold, short: Rows::new(rows, self.words) });
     }
 
     /// Records a change of a node's room. `flush` must follow before the index is used.
     pub fn changed(&mut self, node: NodeId, capacity: &Room, span: Range<Time>, old: &Room, new: &Room) {
-        let flips = |level: &Level| level.is_short(old, capacity) != level.is_short(new, capacity);
-        let levels = self.levels.iter().rev().fold(0, |bits, level| bits << 1 | u64::from(flips(level)));
-        if levels == 0 {
+        let mut levels = [0; 2];
+        for (at, level) in self.levels.iter().map(|level| (level.lane, level.threshold)).enumerate() {
+            levels[0] |= u64::from(is_marked(level, new, capacity) && !is_marked(level, old, capacity)) << at;
+            levels[1] |= u64::from(is_short(level, old, capacity) && !is_short(level, new, capacity)) << at;
+        }
+        if levels == [0; 2] {
             return;
         }
         let word = node as usize / 64;
         if (self.pending.word, self.pending.levels, &self.pending.span) != (word, levels, &span) {
             self.flush();
-            self.pending = Toggle { word, nodes: 0, levels, span };
+            self.pending = Change { word, nodes: 0, levels, span };
         }
-        self.pending.nodes ^= 1 << (node % 64);
+        self.pending.nodes |= 1 << (node % 64);
     }
 
     pub fn flush(&mut self) {
-        let Toggle { word, nodes, levels, span } = std::mem::take(&mut self.pending);
-        if nodes == 0 {
+        if self.pending.nodes == 0 {
             return;
         }
+        let Change { word, nodes, levels: [lost, regained], span } = std::mem::take(&mut self.pending);
         let samples = self.samples.within(&span);
-        for (_, level) in self.levels.iter_mut().enumerate().filter(|(at, _)| levels >> at & 1 == 1) {
-            let rows = &mut level.short[samples.start * self.words..samples.end * self.words];
-            rows.chunks_exact_mut(self.words).for_each(|row| row[word] ^= nodes);
+        if !samples.is_empty() {
+            bits_in(lost).for_each(|at| self.levels[at as usize].short.set(word, nodes, &samples));
+            bits_in(regained).for_each(|at| self.levels[at as usize].short.clear(word, nodes, &samples));
+        }
+        if regained != 0 {
+self.counts.values_mut().for_each(|counts| counts.forget(samples.clone()));
         }
     }
 
-    /// Strikes from `alive` the nodes that are short at some time in `span`, as long as at most `spare`
-    /// are. Otherwise returns a time: every start from `span.start` up to it fails too.
+    /// Puts in `alive` the nodes of the field that are short at no time in `span`, if there are as many
+    /// as `wanted`. Otherwise returns a time: every start from `span.start` up to it fails too.
     ///
     /// It goes from the end of the span backwards, so that a failure rules out as many starts as possible.
     pub fn sift(
-        &self,
+        &mut self,
         filter: Filter,
         span: Range<Time>,
+        (field, wanted): (&Field, u32),
         alive: &mut Words,
-        mut spare: u32,
     ) -> Result<(), Time> {
-        for sample in self.samples.within(&span).rev() {
-            for level in filter.0.iter().flatten() {
-                let row = &self.levels[*level as usize].short[sample * self.words..][..self.words];
-                let mut struck = 0;
-                for (word, nodes) in alive.iter_mut() {
-                    let lost = *nodes & row[*word as usize];
-                    if lost != 0 {
-                        struck += lost.count_ones();
-                        *nodes ^= lost;
-                    }
+        let samples = self.samples.within(&span);
+        let Some(last) = samples.clone().next_back().filter(|_| !filter.is_empty()) else {
+            alive.clone_from(&field.words);
+            return Ok(());
+        };
+        let counts = self.counts.entry((field.id, filter)).or_insert_with(|| Counts::new(self.samples.count));
+        let leap = ((span.end - span.start) / self.samples.stride) as usize;
+        if let Some(sample) = counts.last_too_low(last, leap, wanted) {
+            return Err(self.samples.time(sample));
+        }
+        alive.clone_from(&field.words);
+        for block in blocks(last..samples.end).chain(blocks(samples.start..last)) {
+            filter.levels().for_each(|level| self.levels[level].short.strike(block, alive));
+            if let Some(count) = count_below(alive, wanted) {
+                if block.first == last {
+                    counts.learn(last, count);
                 }
-                if struck > 0 {
-                    spare = spare.checked_sub(struck).ok_or_else(|| self.samples.time(sample))?;
-                    alive.retain(|&(_, nodes)| nodes != 0);
-                }
+                return Err(self.samples.time(block.first));
             }
         }
         Ok(())
     }
+
+    /// Strikes from `alive` the nodes that are short at some time in `span`.
+    pub fn strike(&self, filter: Filter, span: Range<Time>, alive: &mut Words) {
+        for block in blocks(self.samples.within(&span)) {
+            filter.levels().for_each(|level| self.levels[level].short.strike(block, alive));
+        }
+    }
 }
 
-/// The nodes in `words`, ascending.
-pub fn nodes_in(words: &[(u32, u64)]) -> impl Iterator<Item = NodeId> + '_ {
-    words.iter().flat_map(|&(word, nodes)| {
-        let mut left = nodes;
-        std::iter::from_fn(move || {
-            let lowest = std::num::NonZero::new(left)?.trailing_zeros();
-            left &= left - 1;
-            Some(word * 64 + lowest)
-        })
-    })
-}

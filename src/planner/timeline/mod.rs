@@ -1,21 +1,27 @@
 //! The free room of every node over time, and the search for a component's earliest start in it.
 
 mod bounds;
+mod counts;
 mod grid;
 mod index;
+mod memo;
 mod offers;
+mod rows;
+mod samples;
 mod search;
 mod steps;
+mod words;
 
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
 pub use grid::Grid;
-pub use index::{ALL, Thresholds, Words, nodes_in};
-pub use offers::Memo;
+pub use index::{ALL, Thresholds};
+pub use memo::Memo;
 pub use search::{Probe, next_release};
 pub use steps::Steps;
+pub use words::{Words, nodes_in};
 
 use super::demand::{Kind, SIZE_FIGURES};
 use super::inventory::{Inventory, Mask};
@@ -31,8 +37,8 @@ pub struct Timeline<'c> {
     unsampled: Mask,
     /// By field, filter and order of size: when so many nodes first pass the index for so long.
     sifted: FxHashMap<(u32, Filter, u32), Bounds<2>>,
-    /// By field and kind of request: when one of that size first fits.
-    fitted: FxHashMap<(u32, Kind<'c>), Bounds<SIZE_FIGURES>>,
+    /// By field, kind of request and order of size: when one of that size first fits.
+    fitted: FxHashMap<(u32, Kind<'c>, u32), Bounds<SIZE_FIGURES>>,
 }
 
 impl Timeline<'_> {

@@ -6,7 +6,7 @@ use super::index::Filter;
 use super::{Grid, Memo, Timeline};
 use crate::model::{Seconds, Stop, Time};
 use crate::planner::board::Tenants;
-use crate::planner::demand::Part;
+use crate::planner::demand::{Kind, Part};
 use crate::planner::inventory::Inventory;
 use crate::planner::meter::Meter;
 use crate::planner::placement::Offer;
@@ -26,13 +26,18 @@ pub struct Probe<'a, 'c> {
 
 pub struct Opening {
     pub time: Time,
-    /// No earlier start is possible at all, not just none of those asked for.
-    is_first: bool,
+    /// If no earlier start is possible at all, not just none of those asked for: the bound known before.
+    improves: Option<Time>,
 }
 
 /// A start can only succeed where an earlier one failed if some room came free between them.
 pub fn next_release(releases: &[Time], after: Time) -> Time {
     releases.get(releases.partition_point(|&time| time <= after)).copied().unwrap_or(Time::MAX)
+}
+
+/// The requests that learn from one another.
+fn family<'c>(part: &Part<'c>) -> (u32, Kind<'c>, u32) {
+    (part.field.id, part.shape.recipe.kind.clone(), part.shape.fewest_nodes.ilog2())
 }
 
 impl<'c> Timeline<'c> {
@@ -45,15 +50,23 @@ impl<'c> Timeline<'c> {
         memo: &mut Memo,
         meter: &mut Meter,
     ) -> Result<Option<(Time, Vec<Offer>)>, Stop> {
-        let (part, from, last) = (probe.part, *starts.start(), *starts.end());
+        let (part, last) = (probe.part, *starts.end());
         memo.begin_search(self.steps.len());
-        let Some(Opening { mut time, is_first }) = self.opening(probe, starts, memo) else { return Ok(None) };
+        let Opening { mut time, improves } = self.opening(probe, starts, memo);
         let opens = time;
         let found = loop {
+            if time > last {
+                break None;
+            }
             meter.poll()?;
-            let soonest = match self.try_at(probe, time, memo) {
-                Ok(offers) => break Some((time, offers)),
-                Err(soonest) => soonest,
+            let has_index = !self.index.filter(&part.thresholds).is_empty();
+            let soonest = if has_index && time > opens && self.too_few_serve(probe, time, memo) {
+                time + 1
+            } else {
+                match self.try_at(probe, time, memo) {
+                    Ok(offers) => break Some((time, offers)),
+                    Err(soonest) => soonest,
+                }
             };
             let filter = self.index.filter(&part.thresholds);
             time = match probe.grid.round_up(time) {
@@ -62,25 +75,22 @@ impl<'c> Timeline<'c> {
                 _ => next_release(probe.releases, time),
             };
             time = self.first_sifted(probe, filter, time..=last, memo);
-            if time > last {
-                break None;
-            }
         };
-        if is_first && time > opens.max(from) && part.teaches(probe.tenants) && self.steps.len() > 1 {
-            let known = self.fitted.entry((part.field.id, part.shape.recipe.kind.clone())).or_default();
+        if improves.is_some_and(|known| time > known) && part.teaches(probe.tenants) && self.steps.len() > 1 {
+            let known = self.fitted.entry(family(part)).or_default();
             known.learn(part.shape.size(probe.duration), time);
         }
         Ok(found)
     }
 
-    /// The first of `starts` that neither the index nor an earlier search rules out. It costs no look
-    /// at any node. The nodes that may serve then are left in `memo`.
+    /// The first of `starts` that neither the index nor an earlier search rules out, else a later time.
+    /// It costs no look at any node. The nodes that may serve then are left in `memo`.
     pub fn opening(
         &mut self,
         probe: &Probe<'_, 'c>,
         starts: RangeInclusive<Time>,
         memo: &mut Memo,
-    ) -> Option<Opening> {
+    ) -> Opening {
         let (part, (from, last)) = (probe.part, starts.into_inner());
         let filter = self.index.filter(&part.thresholds);
         let on_grid = probe.grid.round_up(from);
@@ -89,14 +99,14 @@ impl<'c> Timeline<'c> {
             && from <= last
             && self.sift(probe, filter, from..from + probe.duration, memo).is_ok()
         {
-            return Some(Opening { time: from, is_first: false });
+            return Opening { time: from, improves: None };
         }
         let nodes = part.shape.fewest_nodes;
         let (key, size) = ((part.field.id, filter, nodes.ilog2()), [i64::from(nodes), probe.duration]);
         let sift_bound = self.sifted.get(&key).map_or(Time::MIN, |known| known.not_before(&size));
         let sift_bound = sift_bound.max(probe.grid.now);
         if sift_bound.max(on_grid) > last {
-            return None;
+            return Opening { time: Time::MAX, improves: None };
         }
         let bound = sift_bound.max(self.fit_bound(probe));
         // A search teaches only if it leaves out no start, which is worth one look too many.
@@ -105,16 +115,16 @@ impl<'c> Timeline<'c> {
         if begins == sift_bound && time > bound {
             self.sifted.entry(key).or_default().learn(size, time);
         }
-        let is_first = begins == bound && time >= on_grid;
+        let improves = (begins == bound && time >= on_grid).then_some(bound);
         if time < on_grid {
             time = self.first_sifted(probe, filter, on_grid..=last, memo);
         }
-        (time <= last).then_some(Opening { time, is_first })
+        Opening { time, improves }
     }
 
     /// The first of `starts` that the index lets through; else a later time before which none would be.
     fn first_sifted(
-        &self,
+        &mut self,
         probe: &Probe,
         filter: Filter,
         starts: RangeInclusive<Time>,
@@ -133,15 +143,11 @@ impl<'c> Timeline<'c> {
         if self.fitted.is_empty() {
             return Time::MIN;
         }
-        let known = self.fitted.get(&(probe.part.field.id, probe.part.shape.recipe.kind.clone()));
+        let known = self.fitted.get(&family(probe.part));
         known.map_or(Time::MIN, |known| known.not_before(&probe.part.shape.size(probe.duration)))
     }
 
-    fn sift(&self, probe: &Probe, filter: Filter, span: Range<Time>, memo: &mut Memo) -> Result<(), Time> {
-        memo.alive.clone_from(&probe.part.field.words);
-        if filter.is_empty() {
-            return Ok(());
-        }
-        self.index.sift(filter, span, &mut memo.alive, probe.part.field.count - probe.part.shape.fewest_nodes)
+    fn sift(&mut self, probe: &Probe, filter: Filter, span: Range<Time>, memo: &mut Memo) -> Result<(), Time> {
+        self.index.sift(filter, span, (&probe.part.field, probe.part.shape.fewest_nodes), &mut memo.alive)
     }
 }

@@ -1,32 +1,45 @@
 //! An amount that changes in steps over time.
 
+use std::cell::Cell;
+use std::hint;
 use std::ops::Range;
 
 use crate::model::{Seconds, Time};
 use crate::planner::room::Amount;
 
+/// How many nodes `preload` takes at once.
+pub const PRELOADED: usize = 16;
+/// Lists of so few steps fit in the cache, even for all nodes together.
+const SHORT: usize = 16;
+
 /// Each value holds from its time until the next. The first holds from the dawn of time.
 /// The times are kept apart so that finding a step touches little memory.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Steps<T> {
     times: Vec<Time>,
     values: Vec<T>,
+    /// The step that was last looked for, which mostly is the next one too.
+    latest: Cell<usize>,
 }
 
 impl<T: Amount> Steps<T> {
     pub fn new(value: T) -> Self {
-        let mut steps = Self { times: Vec::with_capacity(16), values: Vec::with_capacity(16) };
+        let mut steps = Self { times: Vec::with_capacity(16), values: Vec::with_capacity(16), latest: Cell::new(0) };
         steps.times.push(Time::MIN);
         steps.values.push(value);
         steps
     }
 
     fn position(&self, time: Time) -> usize {
-        // A binary search waits for each of its reads in turn, which costs more than reading a short list.
-        match self.times.len() {
-            ..=64 => self.times.iter().filter(|&&begins| begins <= time).count() - 1,
-            _ => self.times.partition_point(|&begins| begins <= time) - 1,
+        if !self.is_at(time) {
+            self.latest.set(self.times.partition_point(|&begins| begins <= time) - 1);
         }
+        self.latest.get()
+    }
+
+    fn is_at(&self, time: Time) -> bool {
+        let step = self.latest.get();
+        self.times.get(step).is_some_and(|&begins| begins <= time) && time < self.end_of(step)
     }
 
     fn end_of(&self, step: usize) -> Time {
@@ -38,6 +51,34 @@ impl<T: Amount> Steps<T> {
         let steps = (self.position(span.start)..self.times.len())
             .take_while(move |&step| self.times[step] < span.end);
         steps.map(move |step| (self.times[step].max(span.start), self.values[step]))
+    }
+
+    /// Reads the steps from `time` on of several nodes at once. The time of a search goes into waiting for
+    /// memory, and these reads wait side by side, where `fit` would wait for each in turn.
+    pub fn preload<'a>(each: impl Iterator<Item = &'a Self>, time: Time)
+    where
+        T: 'a,
+    {
+        let mut long = each.filter(|steps| steps.times.len() > SHORT);
+        let Some(first) = long.next() else { return };
+        let mut all = [first; PRELOADED];
+        let count = 1 + all[1..].iter_mut().zip(long).map(|(place, steps)| *place = steps).count();
+        let all = &all[..count];
+        let mut places = [0; PRELOADED];
+        let mut width = all.iter().map(|steps| steps.times.len()).max().unwrap_or(0).next_power_of_two();
+        while width > 1 {
+            width /= 2;
+            for (place, steps) in places.iter_mut().zip(all) {
+                let further = (*place + width).min(steps.times.len() - 1);
+                *place = hint::select_unpredictable(steps.times[further] <= time, further, *place);
+            }
+        }
+        for (&place, steps) in places.iter().zip(all) {
+            steps.latest.set(place);
+            for ahead in [0, 2, 4] {
+                hint::black_box(steps.values[(place + ahead).min(steps.values.len() - 1)]);
+            }
+        }
     }
 
     /// The least that is free during `span` if that covers `need`; else the first value that does not.

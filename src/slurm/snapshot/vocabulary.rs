@@ -1,5 +1,7 @@
 //! The keys of each kind of record, against which hand-written ones are checked.
 
+use std::sync::LazyLock;
+
 use super::chunk::Kind;
 use crate::slurm::spelling::closest;
 
@@ -32,7 +34,7 @@ const IGNORED: &str = "GroupId MCS_label Nice WCKey ExitCode DerivedExitCode Acc
     MailUser MailType Arch NodeAddr NodeHostName Port Version FreeMem Boards Owner CfgTRES BootTime \
     SlurmdStartTime NodeCnt Free Reserved Remote LinkSpeed BlockIndex";
 /// Keys whose values may hold blanks.
-const PROSE: &str = "JobName Command SubmitLine WorkDir AdminComment SystemComment Comment Extra StdErr StdIn StdOut Reason OS";
+const PROSE: [&str; 13] = ["JobName", "Command", "SubmitLine", "WorkDir", "AdminComment", "SystemComment", "Comment", "Extra", "StdErr", "StdIn", "StdOut", "Reason", "OS"];
 
 fn read(kind: Kind) -> impl Iterator<Item = &'static str> {
     let lists = match kind {
@@ -56,15 +58,20 @@ pub fn is_read(kind: Kind, key: &str) -> bool {
 }
 
 pub fn is_known(kind: Kind, key: &str) -> bool {
-    is_read(kind, key) || has(IGNORED, key) || is_prose(key)
+    // Jobs are nearly all of a long scenario.
+    static OF_JOBS: LazyLock<Vec<&str>> = LazyLock::new(|| JOB.split_ascii_whitespace().collect());
+    (kind == Kind::Job && has(&OF_JOBS, key))
+        || is_read(kind, key)
+        || IGNORED.split_ascii_whitespace().any(|known| known.eq_ignore_ascii_case(key))
+        || is_prose(key)
 }
 
 pub fn is_prose(key: &str) -> bool {
-    has(PROSE, key)
+    has(&PROSE, key)
 }
 
-fn has(list: &str, key: &str) -> bool {
-    list.split_ascii_whitespace().any(|known| known.eq_ignore_ascii_case(key))
+fn has(list: &[&str], key: &str) -> bool {
+    list.iter().any(|known| known.eq_ignore_ascii_case(key))
 }
 
 /// The key that was probably meant by an unknown one.
