@@ -32,7 +32,11 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
     };
     warn_if_overtaken(&loaded, &ledger, &arguments.source);
     let situation = Situation { cluster, policy: &Policy::default(), ledger: &ledger, now: loaded.now };
-    let explanation = explain(&situation, arguments.job, &mut timer(cluster.settings.backfill.max_time))?;
+    let explanation = explain(
+        &situation,
+        arguments.job,
+        &mut timer(cluster.settings.backfill.max_time, cluster.jobs.len()),
+    )?;
     let clock = |time| loaded.zone.format(time);
     let view = ExplanationView::new(cluster, &explanation, &clock);
     Ok(if arguments.format.json { out.json(&view.json()) } else { view.write_prose(out, out.colour) }?)

@@ -89,7 +89,7 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
 /// One cycle, within `bf_max_time` and `bf_max_job_test`.
 pub fn cycle(loaded: &Loaded, ledger: &Ledger) -> (Plan, Ledger) {
     let (began, backfill) = (Instant::now(), &loaded.cluster.settings.backfill);
-    let mut budget = planner::budget(backfill, timer(backfill.max_time));
+    let mut budget = planner::budget(backfill, timer(backfill.max_time, loaded.cluster.jobs.len()));
     let (plan, ledger) = planner::cycle(&loaded.cluster, &Policy::default(), ledger, loaded.now, &mut budget);
     let (entries, commitments) = (plan.entries.len(), ledger.commitments.len());
     tracing::info!(entries, commitments, took = ?began.elapsed(), "planned the queue");

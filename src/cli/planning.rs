@@ -64,15 +64,15 @@ pub fn warn_if_overtaken(loaded: &Loaded, ledger: &Ledger, source: &SourceOption
     }
 }
 
-/// Says whether `limit` has passed since it was made. Searches poll it in their inner loops, so while
+/// Says whether a cycle over so many jobs must end, to take no more than `limit`. Searches poll it in their inner loops, so while
 /// polls come fast it reads the clock for only some of them.
-pub fn timer(limit: Seconds) -> impl FnMut() -> bool {
+pub fn timer(limit: Seconds, jobs: usize) -> impl FnMut() -> bool {
     const SKIPPED_POLLS: u32 = 15;
     const FAST: Duration = Duration::from_micros(200);
-    /// Listing the jobs that were not reached takes time too.
-    const TO_FINISH: Duration = Duration::from_millis(50);
-    let (began, limit) =
-        (Instant::now(), Duration::from_secs(limit.max(0).unsigned_abs()).saturating_sub(TO_FINISH));
+    // The search under way has to end, and the jobs that were not reached have to be listed.
+    let to_finish = Duration::from_millis(20) + Duration::from_micros(jobs as u64);
+    let limit = Duration::from_secs(limit.max(0).unsigned_abs());
+    let (began, limit) = (Instant::now(), limit - to_finish.min(limit / 2));
     let (mut skips, mut last_seen) = (0, Duration::ZERO);
     move || {
         if skips > 0 {
@@ -119,7 +119,7 @@ mod tests {
 
     #[test]
     fn a_timer_that_has_run_out_stays_so() {
-        let (mut over, mut ample) = (timer(0), timer(3600));
+        let (mut over, mut ample) = (timer(0, 1), timer(3600, 1));
         assert!((0..100).all(|_| over() && !ample()));
     }
 }

@@ -189,7 +189,7 @@ impl Index {
             bits_in(regained).for_each(|at| self.levels[at as usize].short.clear(word, nodes, &samples));
         }
         if regained != 0 {
-self.counts.values_mut().for_each(|counts| counts.forget(samples.clone()));
+            self.counts.values_mut().for_each(|counts| counts.forget(samples.clone()));
         }
     }
 
@@ -234,4 +234,3 @@ self.counts.values_mut().for_each(|counts| counts.forget(samples.clone()));
         }
     }
 }
-

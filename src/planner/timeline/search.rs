@@ -147,7 +147,13 @@ impl<'c> Timeline<'c> {
         known.map_or(Time::MIN, |known| known.not_before(&probe.part.shape.size(probe.duration)))
     }
 
-    fn sift(&mut self, probe: &Probe, filter: Filter, span: Range<Time>, memo: &mut Memo) -> Result<(), Time> {
+    fn sift(
+        &mut self,
+        probe: &Probe,
+        filter: Filter,
+        span: Range<Time>,
+        memo: &mut Memo,
+    ) -> Result<(), Time> {
         self.index.sift(filter, span, (&probe.part.field, probe.part.shape.fewest_nodes), &mut memo.alive)
     }
 }

@@ -24,7 +24,8 @@ pub struct Steps<T> {
 
 impl<T: Amount> Steps<T> {
     pub fn new(value: T) -> Self {
-        let mut steps = Self { times: Vec::with_capacity(16), values: Vec::with_capacity(16), latest: Cell::new(0) };
+        let mut steps =
+            Self { times: Vec::with_capacity(16), values: Vec::with_capacity(16), latest: Cell::new(0) };
         steps.times.push(Time::MIN);
         steps.values.push(value);
         steps

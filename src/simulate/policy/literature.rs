@@ -1,8 +1,8 @@
 //! EASY and conservative backfill: first come, first served, a cycle at every event, no preemption.
 
-use std::cell::LazyCell;
 use std::mem;
 
+use super::pool::{self, Shadow};
 use super::{Scheduler, first_turn, start};
 use crate::model::{Backfill, Entry, Job, NEVER, Policy, Preemption, State, Time};
 use crate::simulate::machine;
@@ -15,8 +15,9 @@ pub struct Literature {
     is_easy: bool,
     /// The places in the queue that the next cycle is shown.
     shown: Vec<usize>,
-    /// Stands in for the running jobs, and is kept for its capacity.
+    /// What a cycle sees in place of the running jobs: nothing, or their shadow.
     no_jobs: Vec<Job>,
+    stand_ins: Vec<Job>,
 }
 
 /// `reservations` is how many jobs of a partition may hold a later start.
@@ -40,7 +41,13 @@ pub fn begin(scenario: Scenario, reservations: Option<u32>) -> (World, Literatur
     }
     (
         World::new(scenario, cluster, true),
-        Literature { pooled, is_easy: reservations.is_some(), shown: Vec::new(), no_jobs: Vec::new() },
+        Literature {
+            pooled,
+            is_easy: reservations.is_some(),
+            shown: Vec::new(),
+            no_jobs: Vec::new(),
+            stand_ins: Vec::new(),
+        },
     )
 }
 
@@ -49,22 +56,29 @@ impl Scheduler for Literature {
         let opening = mem::take(&mut world.news).opening;
         let matters = |world: &World, job: &Waiting| job.is_new || job.may_fit(&world.usage);
         if self.pooled {
+            world
+                .queue
+                .iter_mut()
+                .rev()
+                .take_while(|job| job.is_new)
+                .for_each(|new| pool::simplify(&mut new.job));
             self.start_front(world);
         }
-        match (self.pooled, self.is_easy) {
-            (true, true) => self.show_for_easy(world, opening),
+        let entries = match (self.pooled, self.is_easy) {
+            (true, true) => self.backfill_pool(world, opening),
             // A job cannot delay one before it, so the tail that has nothing to gain is left out.
             (true, false) => {
                 let last = world.queue.iter().rposition(|job| matters(world, job));
                 self.shown.extend(0..last.map_or(0, |last| last + 1));
+                plan(world, &mut self.shown)
             }
             (false, _) if world.queue.iter().any(|job| matters(world, job)) => {
-                self.shown.extend(0..world.queue.len())
+                self.shown.extend(0..world.queue.len());
+                plan(world, &mut self.shown)
             }
-            (false, _) => {}
-        }
+            (false, _) => Vec::new(),
+        };
         world.queue.iter_mut().for_each(|job| job.is_new = false);
-        let entries = self.plan(world);
         let wake = first_turn(world, &entries).filter(|_| !self.pooled);
         carry_out(world, entries);
         wake
@@ -72,15 +86,6 @@ impl Scheduler for Literature {
 }
 
 impl Literature {
-    fn plan(&mut self, world: &mut World) -> Vec<Entry> {
-        if self.shown.is_empty() {
-            return Vec::new();
-        }
-        let entries = world.plan(&self.shown, &[], &Policy::default()).entries;
-        self.shown.clear();
-        entries
-    }
-
     /// The jobs at the front of the queue that fit together need not see those that run.
     fn start_front(&mut self, world: &mut World) {
         let left = world.queue.iter().scan(world.usage.within_reach(0, false), |free, job| {
@@ -88,43 +93,49 @@ impl Literature {
             Some(*free)
         });
         self.shown.extend(0..left.take_while(|&free| free >= 0).count());
-        mem::swap(&mut world.cluster.jobs, &mut self.no_jobs);
-        let entries = self.plan(world);
-        mem::swap(&mut world.cluster.jobs, &mut self.no_jobs);
+        let entries = plan_beside(&mut self.no_jobs, world, &mut self.shown);
         carry_out(world, entries);
     }
 
-    /// Shows the head of the queue and the later jobs that have a chance. Until room comes free, a
+    /// Plans the head of the queue and the later jobs that have a chance. Until room comes free, a
     /// job that had none has none.
-    fn show_for_easy(&mut self, world: &World, opening: bool) {
-        let Some(head) = world.queue.first() else { return };
+    fn backfill_pool(&mut self, world: &mut World, opening: bool) -> Vec<Entry> {
+        let Some(head) = world.queue.first() else { return Vec::new() };
         let free = world.usage.within_reach(0, false);
-        let beside = LazyCell::new(|| room_beside(world, head));
-        let has_chance = |job: &Waiting| {
-            let end = || world.now + job.job.leader().time_limit.unwrap_or(0);
-            job.cpus <= free && (opening || job.is_new) && (job.cpus <= beside.1 || end() <= beside.0)
-        };
-        self.shown
-            .extend((0..world.queue.len()).filter(|&place| place == 0 || has_chance(&world.queue[place])));
-        if self.shown.len() == 1 && world.history.fates[head.index].estimate.is_some() {
-            self.shown.clear();
+        let fits = |job: &&Waiting| job.cpus <= free && (opening || job.is_new);
+        let has_estimate = world.history.fates[head.index].estimate.is_some();
+        if has_estimate && !world.queue.iter().any(|job| fits(&job)) {
+            return Vec::new();
         }
+        let shadow = Shadow::of(world, head.cpus);
+        let later =
+            world.queue.iter().enumerate().filter(|(_, job)| fits(job) && shadow.admits(job, world.now));
+        self.shown.extend([0].into_iter().chain(later.map(|(place, _)| place)));
+        if has_estimate && self.shown.len() == 1 {
+            self.shown.clear();
+            return Vec::new();
+        }
+        shadow.cast(&mut self.stand_ins, world);
+        plan_beside(&mut self.stand_ins, world, &mut self.shown)
     }
 }
 
-/// When the running jobs leave room for `head`, and how many CPUs are free beside it then. The planner
-/// refuses a job that needs more for longer, as most do that fit in the CPUs that are free now.
-fn room_beside(world: &World, head: &Waiting) -> (Time, i64) {
-    let runs = world.cluster.jobs.iter().filter_map(|job| job.leader().run.as_ref());
-    let mut ends: Vec<_> = runs.map(|run| (run.end, i64::from(run.allocation[0].each.cpus))).collect();
-    ends.sort_unstable();
-    let (mut time, mut spare) = (world.now, world.usage.within_reach(0, false) - head.cpus);
-    for (end, cpus) in ends {
-        if spare < 0 || end == time {
-            (time, spare) = (end, spare + cpus);
-        }
+/// Plans the jobs at the places `shown`, and empties that list.
+fn plan(world: &mut World, shown: &mut Vec<usize>) -> Vec<Entry> {
+    if shown.is_empty() {
+        return Vec::new();
     }
-    (time, spare)
+    let entries = world.plan(shown, &[], &Policy::default()).entries;
+    shown.clear();
+    entries
+}
+
+/// As `plan`, with `running` in place of the jobs that run.
+fn plan_beside(running: &mut Vec<Job>, world: &mut World, shown: &mut Vec<usize>) -> Vec<Entry> {
+    mem::swap(&mut world.cluster.jobs, running);
+    let entries = plan(world, shown);
+    mem::swap(&mut world.cluster.jobs, running);
+    entries
 }
 
 fn carry_out(world: &mut World, entries: Vec<Entry>) {

@@ -2,6 +2,7 @@
 
 mod controller;
 mod literature;
+mod pool;
 mod sticky;
 mod stock;
 

@@ -21,14 +21,18 @@ fn random_workload(rng: &mut Rng) -> Workload {
 /// At every event, gives the first `reservations` jobs that must wait the earliest start that they fit.
 fn plain(jobs: &[Record], reservations: usize) -> Vec<Option<Seconds>> {
     let mut started: Vec<Option<Time>> = vec![None; jobs.len()];
-    let mut now = START;
+    // Jobs that end early in the same second end one at a time, in order of arrival.
+    let end = |at: usize, start: Time| {
+        let job = &jobs[at];
+        (start + job.run_time, if job.time_limit == Some(job.run_time) { 0 } else { at })
+    };
+    let mut moment = (START, usize::MAX);
     while started.contains(&None) {
+        let now = moment.0;
         let booking = |job: &Record, start: Time| (start, start + job.time_limit.unwrap(), job.cpus());
-        let runs = jobs.iter().zip(&started).filter_map(|(job, start)| Some((job, (*start)?)));
-        let mut booked: Vec<_> = runs
-            .filter(|(job, start)| start + job.run_time > now)
-            .map(|(job, start)| booking(job, start))
-            .collect();
+        let runs = started.iter().enumerate().filter_map(|(at, start)| Some((at, (*start)?)));
+        let runs = runs.filter(|&(at, start)| end(at, start) > moment);
+        let mut booked: Vec<_> = runs.map(|(at, start)| booking(&jobs[at], start)).collect();
         let mut left = reservations;
         for (job, started) in
             jobs.iter().zip(&mut started).filter(|(job, start)| job.arrival <= now && start.is_none())
@@ -55,8 +59,13 @@ fn plain(jobs: &[Record], reservations: usize) -> Vec<Option<Seconds>> {
             }
             booked.push(booking(job, start));
         }
-        let ends = jobs.iter().zip(&started).filter_map(|(job, start)| Some((*start)? + job.run_time));
-        now = jobs.iter().map(|job| job.arrival).chain(ends).filter(|&event| event > now).min().unwrap();
+        let runs = started.iter().enumerate().filter_map(|(at, start)| Some((at, (*start)?)));
+        let ends: Vec<_> = runs.filter(|&(at, start)| end(at, start) > moment).collect();
+        let arrivals = jobs.iter().map(|job| job.arrival).filter(|&arrival| arrival > now);
+        let next = arrivals.chain(ends.iter().map(|&(at, start)| end(at, start).0)).min().unwrap();
+        let early = ends.iter().filter(|&&(at, _)| jobs[at].time_limit != Some(jobs[at].run_time));
+        let early = early.map(|&(at, start)| end(at, start)).filter(|end| end.0 == next);
+        moment = early.min().unwrap_or((next, usize::MAX));
     }
     started.into_iter().map(|start| Some(start? - START)).collect()
 }

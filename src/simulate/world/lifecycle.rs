@@ -81,7 +81,8 @@ impl World<'_> {
     fn occupy(&mut self, holding: Holding, job: Job, finish: Time) -> usize {
         let fate = &mut self.history.fates[holding.index];
         (fate.standing, fate.starts) = (Standing::Running, fate.starts + 1);
-        let event = Event::Finish(holding.index, fate.starts);
+        let is_time_up = self.ideal && job.leader().run.as_ref().is_some_and(|run| run.end <= finish);
+        let event = if is_time_up { Event::TimeUp } else { Event::Finish }(holding.index, fate.starts);
         self.schedule(finish, event);
         self.usage.hold(&self.cluster, &job, 1);
         self.usage.keep(&job, 1);

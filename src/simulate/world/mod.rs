@@ -72,6 +72,7 @@ pub struct News {
 /// Those of one moment happen in this order. A run is named by its job and the number of starts.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Event {
+    TimeUp(usize, u32),
     Finish(usize, u32),
     Kill(usize, u32),
     Clean(usize),
@@ -164,7 +165,12 @@ impl<'a> World<'a> {
         self.admit_arrivals();
         while self.agenda.peek().is_some_and(|Reverse((at, _))| *at <= self.now) {
             let Some(Reverse((_, event))) = self.agenda.pop() else { break };
+            let ends_early = matches!(event, Event::Finish(..));
             self.happen(event);
+            // In the published simulations each of these has a cycle of its own, which moves the results.
+            if self.ideal && ends_early {
+                break;
+            }
         }
         true
     }
@@ -232,7 +238,9 @@ impl<'a> World<'a> {
 
     fn happen(&mut self, event: Event) {
         match event {
-            Event::Finish(index, run) => self.end_run(index, run, Ending::Finished),
+            Event::TimeUp(index, run) | Event::Finish(index, run) => {
+                self.end_run(index, run, Ending::Finished)
+            }
             Event::Kill(index, run) => self.end_run(index, run, Ending::Evicted),
             Event::Clean(index) => self.clear(index),
             Event::NodesClean(nodes) => self.mark_cleaning(nodes, false),

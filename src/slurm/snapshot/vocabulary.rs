@@ -34,7 +34,21 @@ const IGNORED: &str = "GroupId MCS_label Nice WCKey ExitCode DerivedExitCode Acc
     MailUser MailType Arch NodeAddr NodeHostName Port Version FreeMem Boards Owner CfgTRES BootTime \
     SlurmdStartTime NodeCnt Free Reserved Remote LinkSpeed BlockIndex";
 /// Keys whose values may hold blanks.
-const PROSE: [&str; 13] = ["JobName", "Command", "SubmitLine", "WorkDir", "AdminComment", "SystemComment", "Comment", "Extra", "StdErr", "StdIn", "StdOut", "Reason", "OS"];
+const PROSE: [&str; 13] = [
+    "JobName",
+    "Command",
+    "SubmitLine",
+    "WorkDir",
+    "AdminComment",
+    "SystemComment",
+    "Comment",
+    "Extra",
+    "StdErr",
+    "StdIn",
+    "StdOut",
+    "Reason",
+    "OS",
+];
 
 fn read(kind: Kind) -> impl Iterator<Item = &'static str> {
     let lists = match kind {
