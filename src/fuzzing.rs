@@ -12,7 +12,7 @@ use crate::planner;
 use crate::report::check::Checked;
 use crate::report::plan::PlanView;
 use crate::report::text::Colour;
-use crate::simulate::{machine, screen, trace};
+use crate::simulate::{self, Conditions, Mix, Run, Scenario, Workload, machine, screen, trace};
 use crate::slurm::conf::Conf;
 use crate::slurm::sbatch::{Submission, Submitter};
 use crate::slurm::{self, Loaded, Source, Zone, units};
@@ -111,15 +111,12 @@ fn plan(Loaded { cluster, now, zone, .. }: &Loaded, ledger: &Ledger) -> Ledger {
     ledger
 }
 
-/// A trace, a store's state, and the files that `snapshot` takes. The trace is fitted to the machine
+/// A trace, a store's state, and the files that `snapshot` takes. The trace is replayed on the machine
 /// that it shows, and the state serves a cycle.
 pub fn stored(input: &[u8]) {
     let [log, state, snapshot] = parts(input);
-    if let Ok(mut workload) = trace::read(log, "trace", None, &Zone::local()) {
-        let mut cluster = Cluster::default();
-        if machine::infer(&mut cluster, &workload).is_ok() && cluster.nodes.len() <= 200 {
-            screen(&mut workload, &cluster);
-        }
+    if let Ok(workload) = trace::read(log, "trace", None, &Zone::local()) {
+        replay(workload);
     }
     if state.is_empty() {
         return;
@@ -128,6 +125,31 @@ pub fn stored(input: &[u8]) {
     put(folder.path(), "state.json", &sealed(state).unwrap_or_else(|| state.to_owned()));
     if let (Ok(ledger), Some(loaded)) = (Store::read(folder.path(), None), load(snapshot)) {
         plan(&loaded, &ledger);
+    }
+}
+
+fn replay(mut workload: Workload) {
+    let mut cluster = Cluster::default();
+    workload.records.truncate(12);
+    if machine::infer(&mut cluster, &workload).is_err() || cluster.nodes.len() > 200 {
+        return;
+    }
+    let mix = Mix { hetjobs: 0.3, preemptible: 0.3, grace: 30, seed: 1 };
+    mix.vary(&mut workload, &cluster);
+    mix.add_qos(&mut cluster, &workload);
+    screen(&mut workload, &cluster);
+    let poolable = workload.size.is_some();
+    let conditions = Conditions {
+        seed: 1,
+        cleanup: 0..=5,
+        faults: Vec::new(),
+        length: Some(7200),
+        poolable,
+        logged: true,
+    };
+    let scenario = Scenario { cluster: &cluster, workload: &workload, conditions: &conditions };
+    for policy in simulate::Policy::ALL {
+        simulate::compare(&[Run { policy, settings: &[], scenario }], &|_| ());
     }
 }
 

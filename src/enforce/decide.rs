@@ -62,12 +62,7 @@ pub fn decide(view: &View, config: &Config, stored: &mut Stored, budget: Budget)
 }
 
 pub fn covers(scope: &Scope, job: &Job) -> bool {
-    let mut partitions = job.components.iter().flat_map(|component| &component.partitions);
-    job.is_hetjob()
-        && match scope {
-            Scope::HetjobsIn(names) => partitions.all(|partition| names.contains(partition)),
-            Scope::Hetjobs | Scope::EveryJob => true,
-        }
+    job.is_hetjob() && scope.includes(job, job.components.iter().flat_map(|component| &component.partitions))
 }
 
 /// The running jobs that we could not evict as Slurm would, and why.

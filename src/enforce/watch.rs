@@ -7,7 +7,7 @@ use super::controller::Controller;
 use super::decide::covers;
 use super::engine::{Engine, Journal, Round};
 use super::step::Duty;
-use crate::model::{Cluster, JobState, Seconds, Time};
+use crate::model::{Cluster, Seconds, Time};
 use crate::problem::Result;
 
 /// How often an idle cluster is searched for leftovers.
@@ -85,10 +85,7 @@ impl Sentry {
     }
 
     pub fn saw(&mut self, cluster: &Cluster, now: Time, config: &Config) {
-        let is_pending = |state| state == JobState::Pending;
-        let hetjobs = cluster.jobs.iter().filter(|job| job.is_hetjob());
-        let pending: Vec<_> =
-            hetjobs.filter(|job| job.components.iter().any(|it| is_pending(it.state))).collect();
+        let pending: Vec<_> = cluster.jobs.iter().filter(|job| job.is_hetjob() && job.is_pending()).collect();
         let one_waits = pending.iter().any(|job| covers(&config.policy.scope, job));
         let while_waiting = cluster.settings.backfill.interval.min(LONGEST_WATCH_PERIOD);
         *self = Self {

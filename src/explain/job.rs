@@ -2,8 +2,8 @@
 
 use super::advice::{Advice, advise};
 use crate::model::{
-    Cluster, Diagnosis, Entry, Eviction, Job, JobId, JobState, Ledger, NodeSet, Obstacle, Plan, Policy, Time,
-    Why, nodes_of,
+    Cluster, Diagnosis, Entry, Eviction, Job, JobId, Ledger, NodeSet, Obstacle, Plan, Policy, Time, Why,
+    nodes_of,
 };
 use crate::planner;
 use crate::problem::{Problem, Result};
@@ -47,7 +47,7 @@ pub fn explain<'a>(
     let Situation { cluster, policy, ledger, now } = *situation;
     let (id, job) = find(cluster, asked).map_or((asked, None), |(id, job)| (id, Some(job)));
     let (plan, waiting) = match job {
-        Some(job) if is_pending(job) => {
+        Some(job) if job.is_pending() => {
             let (plan, diagnosis) = planner::diagnose(cluster, policy, ledger, now, id);
             let waiting = plan.entries.last().cloned().map(|entry| {
                 let advice = advise(situation, &entry, &diagnosis, out_of_time);
@@ -75,10 +75,6 @@ pub fn explain<'a>(
     Ok(Explanation { id, job, holds_up: held_up_by(id, &plan), threat, plan, waiting, eviction })
 }
 
-fn is_pending(job: &Job) -> bool {
-    job.components.iter().any(|part| part.state == JobState::Pending)
-}
-
 /// An array's id stands for its first pending task, or with none for its first task. A record's own
 /// numeric id stands for its hetjob or its task.
 fn find(cluster: &Cluster, asked: JobId) -> Option<(JobId, &Job)> {
@@ -89,7 +85,7 @@ fn find(cluster: &Cluster, asked: JobId) -> Option<(JobId, &Job)> {
     };
     let same_number = cluster.jobs.iter().filter(|job| job.id.number == asked.number);
     let named = same_number.filter_map(|job| Some((as_named(job)?, job)));
-    named.min_by_key(|&(id, job)| (!is_pending(job), id)).or_else(|| {
+    named.min_by_key(|&(id, job)| (!job.is_pending(), id)).or_else(|| {
         let has_record = |job: &&Job| job.components.iter().any(|part| JobId::from(part.number) == asked);
         cluster.jobs.iter().find(has_record).map(|job| (job.id, job))
     })

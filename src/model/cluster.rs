@@ -1,6 +1,6 @@
 //! Everything that is known about a cluster at one moment.
 
-use super::{Association, Job, Node, NodeSet, Partition, Qos, Reservation, Settings};
+use super::{Association, Job, Node, NodeSet, Partition, PreemptRule, Qos, Reservation, Seconds, Settings};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Cluster {
@@ -26,11 +26,28 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn partition(&self, name: &str) -> Option<&Partition> {
-        self.partitions.iter().find(|partition| partition.name == name)
+        self.partition_index(name).map(|at| &self.partitions[at])
+    }
+
+    pub fn partition_index(&self, name: &str) -> Option<usize> {
+        self.partitions.iter().position(|partition| partition.name == name)
+    }
+
+    pub fn reservation_index(&self, name: &str) -> Option<usize> {
+        self.reservations.iter().position(|reservation| reservation.name == name)
     }
 
     pub fn qos(&self, name: &str) -> Option<&Qos> {
         self.qos.iter().find(|qos| qos.name == name)
+    }
+
+    /// `None` where nobody is preempted, or where the QOS that would say are not known.
+    pub fn longest_grace(&self) -> Option<Seconds> {
+        match self.settings.preemption.rule {
+            PreemptRule::None => None,
+            PreemptRule::Qos => self.qos.iter().map(|qos| qos.grace_time).max(),
+            PreemptRule::PartitionTier => self.partitions.iter().map(|each| each.grace_time).max(),
+        }
     }
 
     pub fn node_names<'a>(&'a self, nodes: &'a NodeSet) -> impl Iterator<Item = &'a str> {

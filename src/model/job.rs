@@ -83,6 +83,10 @@ impl Job {
         id.names(self.id, self.components.iter().map(|component| component.number))
     }
 
+    pub fn is_pending(&self) -> bool {
+        self.components.iter().any(|component| component.state == JobState::Pending)
+    }
+
     pub fn all_are(&self, state: JobState) -> bool {
         self.components.iter().all(|component| component.state == state)
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::JobId;
+use super::{Job, JobId};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Policy {
@@ -25,6 +25,17 @@ pub enum Scope {
     Hetjobs,
     /// Hetjobs whose components all lie in these partitions.
     HetjobsIn(Vec<String>),
+}
+
+impl Scope {
+    /// `partitions` are those in which the job may run.
+    pub fn includes<'a>(&self, job: &Job, mut partitions: impl Iterator<Item = &'a String>) -> bool {
+        match self {
+            Self::EveryJob => true,
+            Self::Hetjobs => job.is_hetjob(),
+            Self::HetjobsIn(names) => job.is_hetjob() && partitions.all(|name| names.contains(name)),
+        }
+    }
 }
 
 /// `None` is no cap.

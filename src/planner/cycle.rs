@@ -124,14 +124,14 @@ impl<'a, 'c> Cycle<'a, 'c> {
             }
             return;
         };
+        let holds_focus = self.focus.is_some_and(|focus| focus.number == job.id.number);
         let mut slots = 0;
         for task in tasks.iter() {
             let id = JobId { task: Some(task), ..job.id };
             if self.served.contains(&id) {
                 continue;
             }
-            let is_spent =
-                slots >= cluster.settings.backfill.max_job_array_resv && !self.is_focus(at, id, None);
+            let is_spent = slots >= cluster.settings.backfill.max_job_array_resv && !holds_focus;
             let decision = self.decide(at, id, &ready, is_spent.then_some("bf_max_job_array_resv"));
             let rest = matches!(decision, Decision::Leave(..)).then(|| tasks.starting_at(task));
             slots += u32::from(matches!(decision, Decision::Book(_, State::Planned, _)));

@@ -3,6 +3,7 @@
 use super::backfill::{Backfill, OptionPrey, Proposal};
 use super::board::{Board, Booking, Quest, Statement, Who};
 use super::commitments::Books;
+use super::demand::Part;
 use super::options::{JobOption, claims_of};
 use super::prey::PreyFinder;
 use super::victims::{self, Choice};
@@ -41,7 +42,7 @@ impl<'c> Decider<'_, '_, 'c> {
         let free =
             self.search.on_free_room(self.options, from..=if prey.is_empty() { last } else { grid.now })?;
         if prey.is_empty() || free.is_some() {
-            return Ok(self.conclude(free, None));
+            return Ok(self.conclude(free, None, false));
         }
         let mut restraint =
             self.books.restraint(self.search.board, self.search.job, self.search.id, self.options);
@@ -58,19 +59,17 @@ impl<'c> Decider<'_, '_, 'c> {
 
     /// One list for each option, or none if no option has prey.
     fn prey(&mut self, finder: &mut PreyFinder<'c>) -> Vec<OptionPrey> {
-        let mut of = |part| finder.of(self.search.board, self.books.policy, part);
-        if self.options.iter().flat_map(|option| &option.parts).all(|part| of(part).is_none()) {
-            return Vec::new();
+        let (board, policy) = (&*self.search.board, self.books.policy);
+        let mut all = Vec::new();
+        for (at, option) in self.options.iter().enumerate() {
+            for (place, part) in option.parts.iter().enumerate() {
+                let Some(prey) = finder.of(board, policy, part) else { continue };
+                all.resize(self.options.len(), OptionPrey::new());
+                all[at].resize(option.parts.len(), None);
+                all[at][place] = Some(prey);
+            }
         }
-        let of_option = |option: &'_ JobOption<'_, 'c>| {
-            let prey: OptionPrey = option
-                .parts
-                .iter()
-                .map(|part| finder.of(self.search.board, self.books.policy, part))
-                .collect();
-            if prey.iter().any(Option::is_some) { prey } else { Vec::new() }
-        };
-        self.options.iter().map(of_option).collect()
+        all
     }
 
     /// Preempts now if that works; else says what holds it back, if anything but room does.
@@ -87,24 +86,21 @@ impl<'c> Decider<'_, '_, 'c> {
         if choice.victims.is_empty() {
             return Ok(Err(None));
         }
-        let from = self.terms.not_before;
-        if choice.harm.level.is_some() && now + choice.grace >= from {
-            let by_grace = now + choice.grace;
-            let sooner = self.search.on_free_room(self.options, from..=by_grace)?;
-            let free = if sooner.is_some() {
-                sooner
-            } else {
-                self.search.on_free_room(self.options, by_grace..=by_grace)?
-            };
-            if free.is_some() {
-                return Ok(Ok(self.conclude(free, Some(Restraint::EndsSoonAnyway))));
-            }
-        } else if choice.harm.level.is_some()
-            && let free @ Some(_) = self.search.on_free_room(self.options, from..=from)?
+        if choice.harm.level.is_some()
+            && let free @ Some(_) = self.on_free_room_by(now + choice.grace)?
         {
-            return Ok(Ok(self.conclude(free, Some(Restraint::EndsSoonAnyway))));
+            return Ok(Ok(self.conclude(free, Some(Restraint::EndsSoonAnyway), false)));
         }
         Ok(self.preempt(option, choice))
+    }
+
+    /// A start without preemption by `last`, which may lie off the grid, or else as early as is allowed.
+    fn on_free_room_by(&mut self, last: Time) -> Result<Option<Proposal<'c>>, Stop> {
+        let (from, last) = (self.terms.not_before, last.max(self.terms.not_before));
+        match self.search.on_free_room(self.options, from..=last)? {
+            None if last > from => self.search.on_free_room(self.options, last..=last),
+            sooner => Ok(sooner),
+        }
     }
 
     fn least_harm(
@@ -120,7 +116,7 @@ impl<'c> Decider<'_, '_, 'c> {
             let quest =
                 Quest { parts: &option.parts, prey, claims: &option.claims, extra, starts: now..=now };
             let Some(choice) = victims::choose(board, &quest, graces, meter)? else { continue };
-            let ends_in_time = |part: &&super::demand::Part| {
+            let ends_in_time = |part: &&Part| {
                 part.component.deadline.is_none_or(|deadline| choice.clear_at + part.duration <= deadline)
             };
             if option.parts.iter().all(ends_in_time)
@@ -176,14 +172,15 @@ impl<'c> Decider<'_, '_, 'c> {
         let proposal = free.or(over_prey);
         let sooner = from..=proposal.as_ref().map_or(last, |proposal| proposal.statement.start - 1);
         let matters = restraint.is_some() && self.search.over_prey(self.options, prey, sooner)?.is_some();
-        let mut decision = self.conclude(proposal, restraint.filter(|_| matters));
-        if let Decision::Book(_, _, Why::Waits { will_preempt: flag, .. }) = &mut decision {
-            *flag = will_preempt;
-        }
-        Ok(decision)
+        Ok(self.conclude(proposal, restraint.filter(|_| matters), will_preempt))
     }
 
-    fn conclude(&mut self, proposal: Option<Proposal<'c>>, restraint: Option<Restraint>) -> Decision<'c> {
+    fn conclude(
+        &mut self,
+        proposal: Option<Proposal<'c>>,
+        restraint: Option<Restraint>,
+        will_preempt: bool,
+    ) -> Decision<'c> {
         let Some(Proposal { mut statement, obstacle }) = proposal else { return self.give_up(restraint) };
         let Backfill { board, job, id, .. } = &mut self.search;
         if statement.start == board.grid.now {
@@ -196,7 +193,7 @@ impl<'c> Decider<'_, '_, 'c> {
         }
         let on_time = self.terms.cause.take().filter(|_| statement.held_from == self.terms.not_before);
         let obstacle = obstacle.or(on_time).unwrap_or_else(|| last_to_leave(board, &statement));
-        Decision::Book(statement, State::Planned, Why::Waits { obstacle, will_preempt: false, restraint })
+        Decision::Book(statement, State::Planned, Why::Waits { obstacle, will_preempt, restraint })
     }
 
     fn give_up(&mut self, restraint: Option<Restraint>) -> Decision<'c> {

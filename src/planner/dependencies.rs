@@ -3,7 +3,6 @@
 use rustc_hash::FxHashMap;
 
 use super::board::Board;
-use super::order::is_pending;
 use crate::model::{DependsOn, Entry, Job, JobId, JobState, Obstacle, State, Time, Why};
 
 /// What is known about a job that others wait for.
@@ -52,7 +51,7 @@ impl Dependencies {
                 .for_each(|number| by_number.entry(number).or_default().push(at));
             let start = job.run_id().map_or(now, |run| run.start);
             let end = board.lodgers.end_of(at).unwrap_or(now);
-            if is_pending(job) { Prospect::Undecided } else { Prospect::Runs { start, end } }
+            if job.is_pending() { Prospect::Undecided } else { Prospect::Runs { start, end } }
         };
         Self { prospects: jobs.iter().enumerate().map(prospect).collect(), by_number }
     }
@@ -125,7 +124,7 @@ impl Dependencies {
             }
             Prospect::Runs { start, end } => {
                 // Slurm sees a parent's start only in a later cycle.
-                let time = delay.map_or(end, |delay| start + delay.max(is_pending(parent).into()));
+                let time = delay.map_or(end, |delay| start + delay.max(parent.is_pending().into()));
                 Readiness::From(time.max(now), (time > now).then_some(Obstacle::Dependency(parent.id)))
             }
         }

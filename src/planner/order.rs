@@ -3,15 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 
-use crate::model::{Cluster, Component, HetjobPriority, Job, JobState, PreemptAction, PreemptRule};
-
-pub fn is_pending(job: &Job) -> bool {
-    job.components.iter().any(|component| component.state == JobState::Pending)
-}
+use crate::model::{Bar, Cluster, Component, HetjobPriority, Job, PreemptAction, PreemptRule};
 
 /// Indexes into `Cluster::jobs`: sorted by Slurm's rules, then with preemptors before their prey.
 pub fn queue(cluster: &Cluster) -> Vec<usize> {
-    let pending = cluster.jobs.iter().enumerate().filter(|(_, job)| is_pending(job));
+    let pending = cluster.jobs.iter().enumerate().filter(|(_, job)| job.is_pending());
     let mut sorted: Vec<_> = pending.map(|(at, job)| (rank(cluster, job), at)).collect();
     sorted.sort_unstable();
     let sorted = sorted.into_iter().map(|(_, at)| at);
@@ -26,7 +22,7 @@ pub fn queue(cluster: &Cluster) -> Vec<usize> {
 }
 
 fn is_barred(job: &Job) -> bool {
-    job.components.iter().any(|component| matches!(component.bar, Some(crate::model::Bar::Held(_))))
+    job.components.iter().any(|component| matches!(component.bar, Some(Bar::Held(_))))
 }
 
 fn rank(cluster: &Cluster, job: &Job) -> impl Ord + use<> {

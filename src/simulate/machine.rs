@@ -62,6 +62,14 @@ pub fn doubts(cluster: &Cluster, workload: &Workload) -> Vec<String> {
             ));
         }
     }
+    let (timeout, kill_wait) = (cluster.settings.backfill.sticky_timeout, cluster.settings.kill_wait);
+    if let Some(grace) = cluster.longest_grace().filter(|grace| (1..grace + kill_wait).contains(&timeout)) {
+        doubts.push(format!(
+            "With a sticky timeout of {timeout} s, sticky evicts no job whose grace and KillWait take longer. \
+             Here they take up to {} s.",
+            grace + kill_wait
+        ));
+    }
     if !cluster.settings.unmodelled.is_empty() {
         doubts.push(format!(
             "Nobody is preempted, because this is not modelled: {}.",

@@ -58,6 +58,13 @@ fn a_sweep_shows_which_timeout_is_long_enough() {
 }
 
 #[test]
+fn a_sweep_names_each_timeout_that_is_too_short_to_evict() {
+    let options = "--json --policy sticky --until 10 --sweep bf_hetjob_sticky_preempt_timeout=1800,20";
+    let notes = example(options).run().json()["notes"].to_string();
+    assert!(notes.contains("timeout of 20 s, sticky evicts no job") && !notes.contains("1800 s"), "{notes}");
+}
+
+#[test]
 fn a_dump_alone_gives_the_machine_and_the_recorded_waits() {
     let dump = "JobID|User|QOS|Submit|Start|End|NCPUS|NodeList\n\
                 1|=user1|<b>|1767225600|1767225610|1767225710|4|n[1-2]\n\

@@ -60,7 +60,11 @@ pub fn prepare(arguments: &Arguments, points: &[Vec<String>]) -> Result<Site> {
     clusters.iter_mut().for_each(|cluster| mix.add_qos(cluster, &workload));
     screen(&mut workload, &clusters[0]);
     workload.require_jobs()?;
-    notes.extend(machine::doubts(&clusters[0], &workload));
+    for doubt in clusters.iter().flat_map(|cluster| machine::doubts(cluster, &workload)) {
+        if !notes.contains(&doubt) {
+            notes.push(doubt);
+        }
+    }
     Ok(Site { poolable: is_inferred && workload.size.is_some(), workload, clusters, zone, notes })
 }
 

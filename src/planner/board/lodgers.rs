@@ -82,13 +82,9 @@ impl<'c> Board<'c> {
     /// Books one record that holds room.
     pub(super) fn lodge(&mut self, job: usize, component: &'c Component, run: &Run) {
         let cluster = self.cluster;
-        let named = |name: &String| cluster.partitions.iter().position(|partition| partition.name == *name);
-        let partition_index = component.partitions.first().and_then(named);
+        let partition_index = component.partitions.first().and_then(|name| cluster.partition_index(name));
         let partition = partition_index.map(|at| &cluster.partitions[at]);
-        let reservation = component
-            .reservation
-            .as_ref()
-            .and_then(|name| cluster.reservations.iter().position(|reservation| reservation.name == *name));
+        let reservation = component.reservation.as_ref().and_then(|name| cluster.reservation_index(name));
         let in_cores = reservation.is_some_and(|own| cluster.reservations[own].confines_to_cores());
         let uses_cpus = !in_cores && component.state != JobState::Suspended;
         let weight =

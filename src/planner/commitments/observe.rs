@@ -4,7 +4,6 @@ use rustc_hash::FxHashMap;
 
 use super::Books;
 use crate::model::{Cluster, Job, JobId, JobState, Ledger, NodeId, NodeSet, RunId, Stage};
-use crate::planner::order::is_pending;
 use crate::planner::preemption;
 
 /// Finds what the ledger names. It is empty when the ledger is.
@@ -90,7 +89,7 @@ impl Books<'_> {
 
 /// A hetjob that Slurm has rolled back shows as completing before it is pending again.
 fn may_yet_start(job: &Job) -> bool {
-    is_pending(job) || job.all_are(JobState::Completing)
+    job.is_pending() || job.all_are(JobState::Completing)
 }
 
 pub fn holds(job: &Job, node: NodeId) -> bool {

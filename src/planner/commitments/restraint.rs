@@ -1,7 +1,7 @@
 //! What keeps a job from committing, whichever victims it would have.
 
 use super::Books;
-use crate::model::{Bar, Job, JobId, Restraint, Scope};
+use crate::model::{Bar, Job, JobId, Restraint};
 use crate::planner::board::{Board, Statement};
 use crate::planner::demand::Part;
 use crate::planner::inventory::jobs_per_core;
@@ -16,13 +16,7 @@ impl Books<'_> {
         options: &[JobOption<'_, 'c>],
     ) -> Option<Restraint> {
         let mut parts = options.iter().flat_map(|option| &option.parts);
-        let in_scope = match &self.policy.scope {
-            Scope::EveryJob => true,
-            Scope::Hetjobs => job.is_hetjob(),
-            Scope::HetjobsIn(names) => {
-                job.is_hetjob() && parts.clone().all(|part| names.contains(&part.partition().name))
-            }
-        };
+        let in_scope = self.policy.scope.includes(job, parts.clone().map(|part| &part.partition().name));
         let rest = self
             .ledger
             .rests

@@ -77,7 +77,7 @@ pub fn within_bounds(
 pub fn own_reservation(cluster: &Cluster, component: &Component, now: Time) -> Result<Option<usize>, Unfit> {
     let Some(names) = &component.reservation else { return Ok(None) };
     let usable = |name: &str| {
-        let at = cluster.reservations.iter().position(|reservation| reservation.name == name)?;
+        let at = cluster.reservation_index(name)?;
         let reservation = &cluster.reservations[at];
         (!reservation.flags.floating && (reservation.end > now || reservation.flags.flex)).then_some(at)
     };

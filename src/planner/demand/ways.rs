@@ -93,10 +93,9 @@ impl<'c> Surveyor<'_, 'c> {
     /// Its partitions, the highest tier first.
     fn partitions(&self, component: &Component) -> Result<Vec<usize>, Unfit> {
         let all = &self.cluster.partitions;
-        let named = |name: &String| all.iter().position(|partition| partition.name == *name);
         let mut found: Vec<usize> = match component.partitions.as_slice() {
             [] => all.iter().position(|partition| partition.is_default).into_iter().collect(),
-            names => names.iter().filter_map(named).collect(),
+            names => names.iter().filter_map(|name| self.cluster.partition_index(name)).collect(),
         };
         found.sort_by_key(|&partition| Reverse(all[partition].priority_tier));
         if found.is_empty() {

@@ -60,9 +60,7 @@ impl Usage {
     /// The room that bounds what this job can get.
     pub fn room_of(cluster: &Cluster, job: &Job) -> usize {
         let only = match &job.leader().partitions[..] {
-            [name] if !job.is_hetjob() => {
-                cluster.partitions.iter().position(|partition| partition.name == *name)
-            }
+            [name] if !job.is_hetjob() => cluster.partition_index(name),
             _ => None,
         };
         only.unwrap_or(cluster.partitions.len())
