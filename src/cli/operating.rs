@@ -59,9 +59,14 @@ pub fn operator() -> Option<String> {
 
 /// The user who runs this. Cron and containers may set neither variable.
 pub fn caller() -> Option<String> {
-    name_in("USER")
-        .or_else(|| name_in("LOGNAME"))
-        .or_else(|| uzers::get_current_username()?.into_string().ok())
+    name_in("USER").or_else(|| name_in("LOGNAME")).or_else(name_by_id)
+}
+
+/// A static binary cannot ask the C library for a user's name.
+fn name_by_id() -> Option<String> {
+    let id = std::process::Command::new("id").arg("-un").output().ok()?;
+    let name = String::from_utf8(id.stdout).ok().filter(|name| !name.trim().is_empty())?;
+    Some(crate::report::text::safe(name.trim()).into_owned())
 }
 
 fn name_in(variable: &str) -> Option<String> {

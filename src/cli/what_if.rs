@@ -100,7 +100,7 @@ impl WhatIfOptions {
 }
 
 fn submit(submission: &Submission, Loaded { cluster, now, zone, .. }: &mut Loaded) -> Result<JobId> {
-    let user = caller().unwrap_or_else(|| uzers::get_current_uid().to_string());
+    let user = caller().unwrap_or_else(|| "nobody".to_owned());
     let (job, assumed) = submission.job(&Submitter { cluster, user: &user, now: *now, zone })?;
     let id = job.id;
     cluster.jobs.push(job);

@@ -109,7 +109,8 @@ pub fn read_bounded(source: impl Read, expected: u64, limit: u64) -> io::Result<
     if expected > limit {
         return Err(too_long());
     }
-    let mut bytes = Vec::with_capacity(expected as usize + 1);
+    let mut bytes = Vec::new();
+    bytes.try_reserve_exact(expected as usize + 1)?;
     source.take(limit + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > limit { Err(too_long()) } else { Ok(bytes) }
 }

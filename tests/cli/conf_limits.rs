@@ -1,4 +1,4 @@
-//! Input past each limit in hetplan.conf(5) is refused, within 1 GB of address space.
+//! Input past each limit in hetplan.conf(5), or past memory, is refused within 1 GB of address space.
 
 use std::fs;
 use std::process::Command;
@@ -68,4 +68,20 @@ fn short_lines_that_stand_for_too_much() {
     let switches = lines(100_001, |name| format!("SwitchName=s{name}"));
     let files = [("slurm.conf", "TopologyPlugin=topology/tree"), ("topology.conf", &switches)];
     assert_refused(&files, "more than 100000 switches");
+}
+
+#[test]
+fn a_snapshot_that_is_larger_than_memory() {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    std::io::Write::write_all(&mut file, b"NodeName=n1 CPUs=4\n").unwrap();
+    file.as_file().set_len(3 << 30).unwrap();
+    let stderr = capped(&["plan", "--snapshot", file.path().to_str().unwrap()], &[]).failure(1);
+    assert!(stderr.contains("out of memory"), "{stderr}");
+}
+
+#[test]
+fn a_dump_with_too_many_columns() {
+    let dump = format!("Submit|Elapsed|NCPUS{}\n", "|Comment".repeat(498));
+    let stderr = capped(&["simulate", "dump"], &[("dump", &dump)]).failure(1);
+    assert!(stderr.contains("more than 500 columns"), "{stderr}");
 }

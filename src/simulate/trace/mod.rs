@@ -49,12 +49,14 @@ fn read_records(input: impl Read, columns: Option<&str>, zone: &Zone) -> Result<
     })
 }
 
-fn check_count(jobs: usize) -> Result<()> {
-    match jobs > MAX_JOBS {
-        true => {
-            Err(Problem::error(format!("there are more than {MAX_JOBS} jobs"))
-                .cure("replay a shorter period"))
-        }
-        false => Ok(()),
-    }
+/// Makes room for one more of `jobs`, unless there are too many already.
+fn make_room<T>(jobs: &mut Vec<T>) -> Result<()> {
+    let cause = if jobs.len() > MAX_JOBS {
+        format!("there are more than {MAX_JOBS} jobs")
+    } else if jobs.try_reserve(1).is_err() {
+        format!("there is no memory for more than {} jobs", jobs.len())
+    } else {
+        return Ok(());
+    };
+    Err(Problem::error(cause).cure("replay a shorter period"))
 }

@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
-use super::check_count;
 use super::lines::{Line, Lines};
+use super::make_room;
 use crate::problem::{Problem, Result};
 use crate::simulate::workload::{DEFAULT_QOS, MachineSize, Name, Names, Part, Record, Shape, Workload};
 use crate::slurm::units::quoted;
@@ -54,7 +54,7 @@ pub fn read(lines: &mut Lines) -> Result<Workload> {
         let _ = write!(user, "user{}", fields[USER].max(0));
         let record = Record { user: reader.names.get(&user), ..reader.record(&fields, &template) };
         reader.workload.records.push(record);
-        check_count(reader.workload.records.len())?;
+        make_room(&mut reader.workload.records)?;
     }
     let size =
         reader.processors.or(reader.nodes).map(|processors| MachineSize { processors, nodes: reader.nodes });

@@ -155,12 +155,16 @@ impl Header {
     }
 
     fn new(names: &str, delimiter: char) -> Self {
-        let columns: Vec<Column> = names.split(delimiter).take(MAX_COLUMNS).map(Column::named).collect();
+        let columns: Vec<Column> = names.split(delimiter).take(MAX_COLUMNS + 1).map(Column::named).collect();
         let positions = NAMES.map(|(wanted, _)| columns.iter().position(|&column| column == wanted));
         Self { columns, positions, delimiter }
     }
 
     fn checked(self) -> Result<Self> {
+        if self.columns.len() > MAX_COLUMNS {
+            let cause = format!("this dump has more than {MAX_COLUMNS} columns");
+            return Err(Problem::error(cause).cure(super::COMMAND));
+        }
         let any = |columns: &[Column]| columns.iter().any(|&column| self.has(column));
         let needs = [
             (self.has(Submit), "Submit column"),

@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::check_count;
 use super::lines::{Line, Lines};
+use super::make_room;
 use crate::model::{JobId, Time};
 use crate::problem::{Problem, Result};
 use crate::simulate::workload::{Name, Names, Record, Workload};
@@ -55,7 +55,7 @@ pub fn read(lines: &mut Lines, mut header: Header, zone: &Zone) -> Result<Worklo
             reader.fault(first, "it has too few columns".into());
         }
         if !header.is_short(&text) && reader.line(&header, &text, number, zone).is_ok() {
-            check_count(reader.entries.len())?;
+            make_room(&mut reader.entries)?;
         } else if let Some(next) = Header::recognise(&text) {
             // Dumps of several periods may stand one after the other.
             header = next.map_err(|problem| problem.at_line(number))?;
