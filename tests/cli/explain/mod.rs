@@ -62,6 +62,15 @@ fn it_plans_deeper_than_the_cycle_does() {
 }
 
 #[test]
+fn it_plans_a_task_past_those_that_get_a_slot() {
+    let queue = "Now=1000020\nSchedulerParameters=bf_max_job_array_resv=2\nNodeName=n CPUs=1
+        PartitionName=p Nodes=n Default=YES\nJobId=1 ArrayTaskId=1-9 TimeLimit=5";
+    let plan = scenario(["plan", "--json"], queue).json();
+    assert_eq!([&plan["jobs"][3]["id"], &plan["jobs"][3]["state"]], ["1_[4-9]", "deferred"]);
+    assert_eq!(scenario(["explain", "--json", "1_7"], queue).json()["start"], 1_000_020 + 6 * 300);
+}
+
+#[test]
 fn it_names_the_component_that_holds_up_a_hetjob() {
     let queue =
         "Now=2026-01-05T09:00:00\nNodeName=a,b CPUs=8\nPartitionName=a Nodes=a\nPartitionName=b Nodes=b
