@@ -87,3 +87,34 @@ impl Rows {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn blocks_strike_what_their_samples_would_one_by_one() {
+        const SAMPLES: usize = 203;
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut plain: Vec<u64> = (0..2 * SAMPLES).map(|_| 1 << rng.u32(..4)).collect();
+        let mut rows = Rows::new(plain.clone(), 2);
+        let some_samples = |rng: &mut fastrand::Rng| {
+            let first = rng.usize(..SAMPLES);
+            first..rng.usize(first + 1..=SAMPLES)
+        };
+        for _ in 0..2000 {
+            let (word, nodes, samples) = (rng.usize(..2), 1 << rng.u32(..64), some_samples(&mut rng));
+            if rng.usize(..4) == 0 {
+                rows.set(word, nodes, &samples);
+                samples.for_each(|sample| plain[2 * sample + word] |= nodes);
+            } else {
+                rows.clear(word, nodes, &samples);
+                samples.for_each(|sample| plain[2 * sample + word] &= !nodes);
+            }
+            let (samples, mut alive) = (some_samples(&mut rng), vec![(0, u64::MAX), (1, u64::MAX)]);
+            blocks(samples.clone()).for_each(|block| rows.strike(block, &mut alive));
+            let left = |word| samples.clone().fold(u64::MAX, |left, at| left & !plain[2 * at + word as usize]);
+            assert_eq!(alive, [0, 1].map(|word: u32| (word, left(word))));
+        }
+    }
+}
