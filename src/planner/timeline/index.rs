@@ -24,6 +24,8 @@ pub const ALL: i32 = i32::MAX;
 const MAX_LEVELS_PER_LANE: usize = 20;
 /// Thresholds are rounded down to so many bits, so that requests share levels.
 const THRESHOLD_BITS: u32 = 3;
+/// Each job may have a field of its own, so only so many are remembered.
+const MAX_COUNTS: usize = 1024;
 const MAX_SAMPLES: usize = 1 << 14;
 const MAX_WORDS_PER_LEVEL: usize = 1 << 20;
 
@@ -209,9 +211,9 @@ impl Index {
             alive.clone_from(&field.words);
             return Ok(());
         };
-        let counts = self.counts.entry((field.id, filter)).or_insert_with(|| Counts::new(self.samples.count));
+        let key = (field.id, filter);
         let leap = ((span.end - span.start) / self.samples.stride) as usize;
-        if let Some(sample) = counts.last_too_low(last, leap, wanted) {
+        if let Some(sample) = self.counts.get(&key).and_then(|known| known.last_too_low(last, leap, wanted)) {
             return Err(self.samples.time(sample));
         }
         alive.clone_from(&field.words);
@@ -219,12 +221,19 @@ impl Index {
             filter.levels().for_each(|level| self.levels[level].short.strike(block, alive));
             if let Some(count) = count_below(alive, wanted) {
                 if block.first == last {
-                    counts.learn(last, count);
+                    self.counts_of(key).learn(last, count);
                 }
                 return Err(self.samples.time(block.first));
             }
         }
         Ok(())
+    }
+
+    fn counts_of(&mut self, key: (u32, Filter)) -> &mut Counts {
+        if self.counts.len() > MAX_COUNTS {
+            self.counts.clear();
+        }
+        self.counts.entry(key).or_insert_with(|| Counts::new(self.samples.count))
     }
 
     /// Strikes from `alive` the nodes that are short at some time in `span`.

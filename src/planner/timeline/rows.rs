@@ -113,7 +113,8 @@ mod tests {
             }
             let (samples, mut alive) = (some_samples(&mut rng), vec![(0, u64::MAX), (1, u64::MAX)]);
             blocks(samples.clone()).for_each(|block| rows.strike(block, &mut alive));
-            let left = |word| samples.clone().fold(u64::MAX, |left, at| left & !plain[2 * at + word as usize]);
+            let left =
+                |word| samples.clone().fold(u64::MAX, |left, at| left & !plain[2 * at + word as usize]);
             assert_eq!(alive, [0, 1].map(|word: u32| (word, left(word))));
         }
     }

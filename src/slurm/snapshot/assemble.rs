@@ -7,11 +7,8 @@ use super::node::Directory;
 use super::queue::Queue;
 use super::record::{self, Record};
 use super::remarks::Remarks;
-use super::{Snapshot, accounting, partition, reservation, topology, usage};
-use crate::model::{
-    Cluster, JobState, Licence, Limits, Outage, PreemptAction, PreemptRule, Quota, Resources, Seconds, Time,
-    Topology,
-};
+use super::{Snapshot, accounting, partition, policy, reservation, topology, usage};
+use crate::model::{Cluster, JobState, Licence, Outage, Quota, Resources, Seconds, Time, Topology};
 use crate::problem::{Problem, Result};
 use crate::slurm::Zone;
 use crate::slurm::conf::Conf;
@@ -57,7 +54,7 @@ impl Snapshot<'_> {
         assembly.nodes()?;
         assembly.layout(conf)?;
         assembly.accounting()?;
-        assembly.assume_policy(conf);
+        policy::assume(self, conf, &mut assembly.cluster, &mut assembly.remarks);
         let taken = assembly.jobs(moment)?;
         assembly.reservations()?;
         assembly.licences()?;
@@ -175,46 +172,6 @@ impl<'a> Assembly<'_, 'a> {
             );
         }
         Ok(())
-    }
-
-    /// Without a configuration that says otherwise, QOS rules and limits are there to be used.
-    fn assume_policy(&mut self, conf: Option<&Conf>) {
-        let is_slurms = conf.is_some_and(|conf| conf.path().is_some())
-            || self.snapshot.settings(Layout::Printed).next().is_some();
-        let is_open = |key| !is_slurms && conf.is_none_or(|conf| conf.value(key).is_none());
-        let Cluster { settings, qos, associations, partitions, .. } = &mut self.cluster;
-        let is_printed = self
-            .snapshot
-            .parts
-            .iter()
-            .flat_map(|part| &part.chunks)
-            .any(|chunk| chunk.layout != Layout::Written && chunk.kind != Kind::Moment);
-        if !is_slurms && is_printed {
-            self.remarks
-                .note("There is no configuration, so Slurm's defaults apply: name a slurm.conf with -f");
-        }
-        // A partition shows the cluster's mode when it has none of its own.
-        let shown_modes =
-            || partitions.iter().filter_map(|partition| partition.preempt_mode).map(|mode| mode.action);
-        let mode = shown_modes().find(|action| *action != PreemptAction::Off).or(shown_modes().next());
-        if is_open("PreemptType")
-            && qos.iter().any(|qos| !qos.preempts.is_empty())
-            && mode != Some(PreemptAction::Off)
-        {
-            settings.preemption.rule = PreemptRule::Qos;
-            if is_printed {
-                self.remarks.note("Some QOS may preempt others, so PreemptType=preempt/qos is assumed");
-            }
-        }
-        if is_open("PreemptMode") && settings.preemption.rule != PreemptRule::None {
-            settings.preemption.mode.action = mode.unwrap_or(PreemptAction::Requeue);
-        }
-        let mut limits = qos.iter().map(|qos| &qos.limits).chain(associations.iter().map(|one| &one.limits));
-        settings.enforces_limits |=
-            is_open("AccountingStorageEnforce") && limits.any(|limits| *limits != Limits::default());
-        if settings.preemption.rule == PreemptRule::Qos && qos.is_empty() {
-            self.remarks.note("There is no QOS table, so nobody is preempted by QOS: add the output of sacctmgr -P show qos");
-        }
     }
 
     /// Slurm's records come first, since they date the snapshot and so say what `now` is in the written ones.

@@ -17,6 +17,7 @@ mod live;
 mod node;
 mod outline;
 mod partition;
+mod policy;
 mod queue;
 mod record;
 mod remarks;

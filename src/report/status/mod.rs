@@ -1,17 +1,15 @@
 //! `hetplan status`: the commitments in a store, and what its log says. The JSON is the same data.
 
+mod text;
+
 use std::collections::BTreeMap;
-use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::events::sentence;
 use super::names::{action_name, stage_name};
-use super::text::{BAD, BOLD, Colour, DIM, NOTICE, PLAIN, Table, safe};
 use crate::hostlist;
 use crate::model::{Commitment, Eviction, JobId, Seconds, Stage, StuckNode, Time};
 use crate::slurm::Zone;
-use crate::slurm::units::format_duration;
 use crate::store::{Event, Happening, Stored, Victim};
 
 #[derive(Default, Serialize)]
@@ -153,125 +151,6 @@ impl Status {
             ..Self::default()
         }
     }
-
-    pub fn write(
-        &self,
-        out: &mut impl Write,
-        colour: Colour,
-        zone: Zone,
-        job: Option<JobId>,
-    ) -> io::Result<()> {
-        match job {
-            None => self.write_overview(out, colour)?,
-            Some(job) if self.knows_nothing() => {
-                writeln!(out, "hetplan has neither committed nor evicted job {job}.")?
-            }
-            Some(_) => {}
-        }
-        for commitment in &self.commitments {
-            commitment.write(out, colour, zone)?;
-        }
-        if !self.evictions.is_empty() {
-            writeln!(out, "{}", colour.paint(BOLD, "Evictions without a commitment"))?;
-            write_victims(&self.evictions, out, colour, zone)?;
-        }
-        for RestRow { id, until } in &self.resting {
-            let until = until.map_or(format!("`hetplan resume {id}`"), |until| zone.format(until));
-            writeln!(out, "Job {id} makes no commitment until {until}.")?;
-        }
-        match &self.events {
-            Some(events) => events.iter().try_for_each(|event| write_event(event, out, zone)),
-            None => self.write_losses(out, colour),
-        }
-    }
-
-    fn knows_nothing(&self) -> bool {
-        let has_events = self.events.as_ref().is_some_and(|events| !events.is_empty());
-        self.commitments.is_empty() && self.evictions.is_empty() && self.resting.is_empty() && !has_events
-    }
-
-    fn write_overview(&self, out: &mut impl Write, colour: Colour) -> io::Result<()> {
-        if let Some(sentence) = &self.enforcer {
-            writeln!(out, "{}", safe(sentence))?;
-        }
-        if self.paused {
-            writeln!(out, "{}", colour.paint(NOTICE, "New commitments are paused until `hetplan resume`."))?;
-        }
-        for StuckRow { nodes, job } in &self.stuck {
-            let cause =
-                job.as_ref().map_or("completing with no job".into(), |job| format!("held by job {job}"));
-            writeln!(out, "{}", colour.paint(BAD, format!("Never cleared: {}, {cause}", safe(nodes))))?;
-        }
-        if self.commitments.is_empty() {
-            writeln!(out, "No commitments.")?;
-        }
-        Ok(())
-    }
-
-    fn write_losses(&self, out: &mut impl Write, colour: Colour) -> io::Result<()> {
-        if self.lost.is_empty() {
-            return Ok(());
-        }
-        let mut table =
-            Table::new(&["DATE", "USER", ">EVICTIONS", ">HOURS_LOST", ">CPU_HOURS", ">GPU_HOURS", "JOBS"]);
-        for row in &self.lost {
-            let [hours, cpu, gpu] =
-                [row.hours, row.cpu_hours, row.gpu_hours].map(|hours| format!("{hours:.1}"));
-            let jobs = row.jobs.iter().take(JOBS_SHOWN).map(String::as_str);
-            let jobs: Vec<&str> = jobs.chain((row.jobs.len() > JOBS_SHOWN).then_some("...")).collect();
-            table.row(
-                PLAIN,
-                [
-                    row.date.clone(),
-                    row.user.clone(),
-                    row.jobs.len().to_string(),
-                    hours,
-                    cpu,
-                    gpu,
-                    jobs.join(","),
-                ],
-            );
-        }
-        writeln!(out)?;
-        table.write(out, colour)
-    }
-}
-
-const JOBS_SHOWN: usize = 8;
-
-impl CommitmentRow {
-    fn write(&self, out: &mut impl Write, colour: Colour, zone: Zone) -> io::Result<()> {
-        let title = format!("Job {} of {} is committed to {}", self.id, self.user, self.nodes);
-        let left = match self.time_left_s {
-            left @ 0.. => format!("{} left", format_duration(left)),
-            _ => "overdue".to_owned(),
-        };
-        let (expected, deadline) = (zone.format(self.expected_start), zone.format(self.deadline));
-        writeln!(out, "{}", colour.paint(BOLD, safe(&title)))?;
-        writeln!(out, "Expected start {expected}, deadline {deadline} ({left})")?;
-        if self.victims.is_empty() { Ok(()) } else { write_victims(&self.victims, out, colour, zone) }
-    }
-}
-
-fn write_victims(victims: &[VictimRow], out: &mut impl Write, colour: Colour, zone: Zone) -> io::Result<()> {
-    let mut table = Table::new(&[">VICTIM", "USER", "NODELIST", "STAGE", "GRACE_ENDS", "THEN", "MESSAGE"]);
-    for victim in victims {
-        let ends = victim.grace_ends.map_or("-".to_owned(), |end| zone.format(end));
-        let style = if victim.stage == stage_name(Stage::Gone) { DIM } else { PLAIN };
-        table.row(
-            style,
-            [&victim.id, &victim.user, &victim.nodes, victim.stage, &ends, victim.action, &victim.message],
-        );
-    }
-    table.write(out, colour)
-}
-
-fn write_event(event: &Event, out: &mut impl Write, zone: Zone) -> io::Result<()> {
-    let snapshot = match &event.what {
-        Happening::Committed(decision) | Happening::Repaired(decision) => format!(" ({})", decision.snapshot),
-        _ => String::new(),
-    };
-    writeln!(out, "{}  {}", zone.format(event.time), safe(&(sentence(&event.what) + &snapshot)))
 }
 
 fn commitment_row(
