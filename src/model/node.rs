@@ -47,7 +47,9 @@ pub struct Node {
     pub name: String,
     /// What jobs may use: specialised cores and memory are already taken off.
     pub capacity: Resources,
-    /// How many of those CPUs make one core: 1 where Slurm counts cores as CPUs.
+    /// `MemSpecLimit`.
+    pub specialised_memory_mb: u64,
+    /// How many of its CPUs make one core: 1 where Slurm counts cores as CPUs.
     pub cpus_per_core: u32,
     pub sockets: u32,
     /// GRES marked `no_consume`: a job may require them but never uses them up.
@@ -65,6 +67,7 @@ impl Default for Node {
         Self {
             name: String::new(),
             capacity: Resources { cpus: 1, memory_mb: 1, gres: Vec::new() },
+            specialised_memory_mb: 0,
             cpus_per_core: 1,
             sockets: 1,
             unconsumed_gres: Vec::new(),

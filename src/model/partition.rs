@@ -40,6 +40,10 @@ pub struct Partition {
 }
 
 impl Partition {
+    pub fn consumes(&self, settings: &Settings) -> Consumable {
+        self.consumable.unwrap_or(settings.consumable)
+    }
+
     /// `max_cpus_per_node`, which `select/linear` ignores.
     pub fn cpu_cap(&self, settings: &Settings) -> Option<u32> {
         self.max_cpus_per_node.filter(|_| !settings.whole_nodes)

@@ -37,7 +37,7 @@ impl<'c> Inventory<'c> {
             cluster.partitions.iter().any(|each| jobs_per_core(each, Sharing::Oversubscribe) > 1);
         let cpu_scale = if shares_cores { SHARED_CPU } else { 1 };
         let hardware = |node: &'c Node| {
-            let layout = (node.cpus_per_core, node.sockets);
+            let layout = (node.cpus_per_core, node.sockets, node.specialised_memory_mb);
             (
                 &node.capacity,
                 layout,

@@ -269,3 +269,44 @@ fn a_qos_lifts_min_nodes_only_for_a_job_that_names_its_nodes() {
     assert_state(cluster, "-p p -N1", "start");
     assert_state(cluster, "-p p -n1", "blocked");
 }
+
+#[test]
+fn memory_that_is_not_consumed_meets_no_limit_and_no_mem_spec_limit() {
+    let cluster = |consumed: &str, limit: &str| {
+        format!(
+            "SelectTypeParameters={consumed}\nAccountingStorageEnforce=limits\nPartitionName=p Nodes=ALL\n\
+             NodeName=n[1-2] CPUs=8 RealMemory=8000 MemSpecLimit=2000\nQOS=normal {limit}"
+        )
+    };
+    for (limit, options) in [("GrpTRES=mem=9000", "-p p -q normal -N2 --mem=5000"), ("", "-p p --mem=7000")] {
+        assert_state(&cluster("CR_Core", limit), options, "start");
+        assert_state(&cluster("CR_Core_Memory", limit), options, "blocked");
+    }
+    assert_state(&cluster("CR_Core", ""), "-p p --mem=8001", "blocked");
+}
+
+#[test]
+fn all_memory_takes_the_cpus_that_max_mem_per_cpu_asks_for_it() {
+    let cluster = |most: u32| {
+        format!("NodeName=n1 CPUs=4 RealMemory=8000\nPartitionName=p Nodes=ALL MaxMemPerCPU={most}")
+    };
+    assert_eq!(entry(&cluster(3000), "-p p --mem=0")["components"][0]["allocation"][0]["cpus"], 3);
+    assert_state(&cluster(1000), "-p p --mem=0", "blocked");
+}
+
+#[test]
+fn a_job_larger_than_its_reservation_of_cores_can_never_run() {
+    let cluster = "NodeName=n1 CPUs=8 RealMemory=100\nDefMemPerCPU=1\nPartitionName=p Nodes=ALL\n\
+        ReservationName=r StartTime=now EndTime=now+1days Nodes=n1 CoreCnt=2 Users=user1";
+    assert_state(cluster, "-p p --uid=user1 --reservation=r -t 10 -n2", "start");
+    assert_state(cluster, "-p p --uid=user1 --reservation=r -t 10 -n3", "blocked");
+}
+
+#[test]
+fn a_job_that_shares_no_cores_takes_none_that_others_offer_to_share() {
+    let cluster = "NodeName=n1 CPUs=4 RealMemory=100\nDefMemPerCPU=1\nPartitionName=p Nodes=ALL OverSubscribe=YES:2\n\
+        JobId=1 NodeList=n1 NumCPUs=3 TimeLimit=60 Partition=p OverSubscribe=YES";
+    assert_state(cluster, "-p p -n1", "start");
+    assert_state(cluster, "-p p -n2", "planned");
+    assert_state(cluster, "-p p -n4 --oversubscribe", "start");
+}

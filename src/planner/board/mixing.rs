@@ -56,6 +56,11 @@ impl<'c> Mixing<'c> {
         is_whole && !self.shares(guest)
     }
 
+    /// It shares no cores, but its neighbours may, and they spread over the idle ones first.
+    pub fn needs_idle_cores(&self, guest: &Guest) -> bool {
+        self.restricts(guest) && !self.shares(guest) && lets_share(&self.partitions[guest.partition])
+    }
+
     /// Whether `guest` must stay off a node on which `other` runs.
     pub fn parts(&self, guest: &Guest, other: &Guest) -> bool {
         let elsewhere = self.partitions.get(other.partition).filter(|_| other.partition != guest.partition);

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::mixing::Mixing;
-use crate::model::{Cluster, JobId, NodeId, Obstacle, Sharing, Time};
+use crate::model::{Cluster, JobId, NodeId, Obstacle, Reservation, Sharing, Time};
 
 /// What the rules for sharing a node need to know about a job.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -40,6 +40,25 @@ pub struct Tenants<'c> {
     on_node: Vec<Vec<(u32, u32)>>,
     anyone_alone: bool,
     pub mixing: Mixing<'c>,
+}
+
+impl Guest<'_> {
+    fn own_cores<'c>(&self, cluster: &'c Cluster) -> Option<&'c Reservation> {
+        self.reservation.map(|own| &cluster.reservations[own]).filter(|own| own.confines_to_cores())
+    }
+
+    /// The CPUs on a node to which its reservation of cores confines it.
+    pub fn reserved_cpus(&self, cluster: &Cluster, node: NodeId) -> Option<u32> {
+        let (_, cores) = self.own_cores(cluster)?.cores.iter().find(|(on, _)| *on == node)?;
+        Some(cores * cluster.nodes[node as usize].cpus_per_core)
+    }
+
+    /// What keeps it from some of the CPUs of an empty node, in words.
+    pub fn cap_on_cpus(&self, cluster: &Cluster) -> Option<&'static str> {
+        let partition_cap = cluster.partitions[self.partition].cpu_cap(&cluster.settings);
+        let reserved = self.own_cores(cluster).map(|_| "its reservation's count of cores");
+        reserved.or(partition_cap.map(|_| "MaxCPUsPerNode"))
+    }
 }
 
 impl Who {
@@ -89,8 +108,7 @@ impl<'c> Tenants<'c> {
         self.anyone_alone
             || guest.alone
             || self.mixing.restricts(guest)
-            || self.cluster.partitions[guest.partition].cpu_cap(&self.cluster.settings).is_some()
-            || guest.reservation.is_some_and(|own| self.cluster.reservations[own].confines_to_cores())
+            || guest.cap_on_cpus(self.cluster).is_some()
     }
 
     /// How many CPUs the rules for sharing leave to `guest` on the node throughout `span`.
@@ -116,15 +134,13 @@ impl<'c> Tenants<'c> {
             )
         };
         let partition_cap = self.cluster.partitions[guest.partition].cpu_cap(&self.cluster.settings);
-        let reserved = guest.reservation.and_then(|own| {
-            let own = Some(&self.cluster.reservations[own]).filter(|own| own.confines_to_cores())?;
-            let (_, cores) = own.cores.iter().find(|(on, _)| *on == node)?;
-            Some(cores * self.cluster.nodes[node as usize].cpus_per_core)
-        });
+        let reserved = guest.reserved_cpus(self.cluster, node);
         let in_partition = partition_cap.map(|cap| left_of(cap, &|other| other.partition == guest.partition));
         let in_reservation =
             reserved.map(|cap| left_of(cap, &|other| other.reservation == guest.reservation));
-        in_partition.into_iter().chain(in_reservation).min().unwrap_or(u32::MAX)
+        let all = self.cluster.nodes[node as usize].capacity.cpus;
+        let untouched = self.mixing.needs_idle_cores(guest).then(|| left_of(all, &|_| true));
+        [in_partition, in_reservation, untouched].into_iter().flatten().min().unwrap_or(u32::MAX)
     }
 
     /// Whether a later start would claim a node that is idle now.

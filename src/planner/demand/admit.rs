@@ -24,6 +24,25 @@ pub fn by_partition(cluster: &Cluster, component: &Component, partition: &Partit
     }
 }
 
+fn max_memory(cluster: &Cluster, partition: &Partition) -> Option<Memory> {
+    partition.defaults.max_memory.or(cluster.settings.defaults.max_memory)
+}
+
+/// Against `MaxMemPer*`, Slurm takes `--mem=0` for the memory of the partition's first node.
+fn all_memory(cluster: &Cluster, partition: &Partition) -> u64 {
+    partition.nodes.min().map_or(0, |node| cluster.nodes[node as usize].capacity.memory_mb)
+}
+
+/// The CPUs that `MaxMemPerCPU` makes a job with `--mem=0` take on each node.
+pub fn cpus_for_all_memory(cluster: &Cluster, component: &Component, partition: &Partition) -> u32 {
+    match (component.request.memory, max_memory(cluster, partition)) {
+        (Some(Memory::PerNode(0)), Some(Memory::PerCpu(max @ 1..))) => {
+            all_memory(cluster, partition).div_ceil(max).try_into().unwrap_or(u32::MAX)
+        }
+        _ => 0,
+    }
+}
+
 /// Holds a time limit and a range of nodes to the partition's bounds, and returns what is left of them.
 pub fn within_bounds(
     cluster: &Cluster,
@@ -42,13 +61,10 @@ pub fn within_bounds(
         }
         limit = max;
     }
-    let max_memory = partition.defaults.max_memory.or(cluster.settings.defaults.max_memory);
     if let (Some(Memory::PerNode(asked)), Some(Memory::PerNode(max @ 1..))) =
-        (component.request.memory, max_memory)
+        (component.request.memory, max_memory(cluster, partition))
     {
-        // Slurm takes `--mem=0` for the memory of the partition's first node.
-        let all = || partition.nodes.min().map_or(0, |node| cluster.nodes[node as usize].capacity.memory_mb);
-        let wanted = if asked == 0 { all() } else { asked };
+        let wanted = if asked == 0 { all_memory(cluster, partition) } else { asked };
         if wanted > max {
             return outside("MaxMemPerNode", max, wanted);
         }

@@ -66,7 +66,7 @@ impl<'c> Recipe<'c> {
         settings: &Settings,
         cpu_weight: u32,
     ) -> Self {
-        let consumable = partition.consumable.unwrap_or(settings.consumable);
+        let consumable = partition.consumes(settings);
         let (own, shared) = (&partition.defaults, &settings.defaults);
         // select/linear has no defaults per GPU.
         let wants_gpus = gres.iter().any(|gres| gres.name == "gpu") && !settings.whole_nodes;
@@ -150,9 +150,12 @@ impl<'c> Recipe<'c> {
             MemoryBasis::Gpu => self.memory.saturating_mul(gpus),
             MemoryBasis::All => has.memory_mb,
         };
-        // Where memory is not consumed, Slurm holds only the figure that was asked against the node.
-        let checked = if self.kind.counts_memory { memory } else { self.memory };
-        if checked > has.memory_mb {
+        // Where memory is not consumed, Slurm holds only the figure that was asked against RealMemory.
+        let (checked, allowed) = match self.kind.counts_memory {
+            true => (memory, has.memory_mb),
+            false => (self.memory, has.memory_mb + class.node.specialised_memory_mb),
+        };
+        if checked > allowed {
             return Err(Condition::TooLittleMemory(checked));
         }
         if self.tmp_disk_mb > class.node.tmp_disk_mb {

@@ -147,6 +147,8 @@ impl<'c> Surveyor<'_, 'c> {
         let cpu_weight =
             if in_cores { 0 } else { self.inventory.cpu_weight(Some(partition), request.sharing) };
         let mut shape = Shape::new(request, partition, &cluster.settings, cpu_weight);
+        shape.recipe.min_cpus =
+            shape.recipe.min_cpus.max(admit::cpus_for_all_memory(cluster, component, partition));
         let (limit, nodes) = (time_limit(component, Some(partition)), (shape.fewest_nodes, shape.most_nodes));
         let (mut duration, fewest, most) = admit::within_bounds(cluster, component, partition, limit, nodes)?;
         shape.bound(fewest, most);
@@ -226,17 +228,14 @@ impl<'c> Surveyor<'_, 'c> {
             return Err(self.too_few(&part));
         }
         part.thresholds = thresholds(&part.field, &part.needs, self.inventory);
-        let partition = part.partition();
-        let cpu_cap = partition.cpu_cap(&self.cluster.settings);
-        if (part.layout.is_binding() || part.shape.varies_twice() || cpu_cap.is_some())
-            && !placement::suffices(&part, &placement::offers_when_empty(&part, self.inventory))
-        {
-            let fits_no_node = cpu_cap.is_some_and(|cap| part.needs.iter().all(|need| need.take.cpus > cap));
-            let rule = part.layout.rule().filter(|_| !fits_no_node).or(cpu_cap.map(|_| "MaxCPUsPerNode"));
-            return Err(Unfit::NoLayout {
-                partition: partition.name.clone(),
-                rule: rule.unwrap_or("--gpus"),
-            });
+        let cap = part.guest.cap_on_cpus(self.cluster);
+        if part.layout.is_binding() || part.shape.varies_twice() || cap.is_some() {
+            let offers = placement::offers_when_empty(&part, self.inventory);
+            if !placement::suffices(&part, &offers) {
+                let are_enough = offers.len() >= part.shape.fewest_nodes as usize;
+                let rule = part.layout.rule().filter(|_| are_enough).or(cap).unwrap_or("--gpus");
+                return Err(Unfit::NoLayout { partition: part.partition().name.clone(), rule });
+            }
         }
         Ok(part)
     }

@@ -49,8 +49,11 @@ impl Offer {
 }
 
 pub fn offers_when_empty(part: &Part, inventory: &Inventory) -> Vec<Offer> {
-    let open_cpus = part.partition().cpu_cap(&part.cluster.settings).unwrap_or(u32::MAX);
-    let offer = |node| part.offer(inventory, node, inventory.class(node).capacity, open_cpus);
+    let partition_cap = part.partition().cpu_cap(&part.cluster.settings);
+    let offer = |node| {
+        let caps = partition_cap.into_iter().chain(part.guest.reserved_cpus(part.cluster, node));
+        part.offer(inventory, node, inventory.class(node).capacity, caps.min().unwrap_or(u32::MAX))
+    };
     nodes_in(&part.field.words).filter_map(offer).collect()
 }
 

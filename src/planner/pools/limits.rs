@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use super::usage::{JOBS, MINUTES, NODES, Usage};
+use super::usage::{JOBS, MEMORY, MINUTES, NODES, Usage};
 use super::{Key, Pools};
 use crate::model::{
     Association, Cluster, Component, Job, Limit, Limits, NodeSet, Obstacle, Partition, Quota, Time, Tres,
@@ -104,8 +104,8 @@ impl<'c> Pools<'c> {
         component: &'c Component,
         partition: Option<&'c Partition>,
     ) -> Option<Rc<Rules<'c>>> {
-        let partition = partition.map_or("", |partition| &partition.name);
-        let key = [component.qos.as_str(), partition, &job.user, &component.account];
+        let name = partition.map_or("", |partition| &partition.name);
+        let key = [component.qos.as_str(), name, &job.user, &component.account];
         if let Some(rules) = self.rules.as_ref()?.get(&key) {
             return Some(Rc::clone(rules));
         }
@@ -115,6 +115,9 @@ impl<'c> Pools<'c> {
             rules.add_bounds(&source);
             rules.unmodelled.extend(source.limits.unmodelled.iter().map(String::as_str));
             rules.knows_association |= source.is_association;
+        }
+        if partition.is_some_and(|partition| !partition.consumes(&self.cluster.settings).memory) {
+            rules.lift_memory_limits();
         }
         Some(Rc::clone(self.rules.as_mut()?.entry(key).or_insert(Rc::new(rules))))
     }
@@ -175,6 +178,12 @@ impl Rules<'_> {
         self.quotas.is_empty() && self.bounds.is_empty()
     }
 
+    /// Where memory is not consumed, Slurm allocates none, so no limit on it is ever reached.
+    fn lift_memory_limits(&mut self) {
+        self.quotas.iter_mut().for_each(|quota| quota.binds &= quota.unit != MEMORY);
+        self.bounds.retain(|(_, limit)| limit.unit != MEMORY);
+    }
+
     /// The most nodes that one job may have.
     fn most_nodes(&self, pools: &Pools) -> Option<u64> {
         let per_job =
@@ -210,7 +219,7 @@ impl Rules<'_> {
             let breaks = match bound {
                 // A floor may yet grow, unless the job wants none of this at all.
                 Bound::MinPerJob => {
-                    wanted < limit.allowed && (!usage.is_floor || wanted == 0 || limit.unit != "mem")
+                    wanted < limit.allowed && (!usage.is_floor || wanted == 0 || limit.unit != MEMORY)
                 }
                 Bound::MaxPerJob | Bound::MaxPerNode => wanted > limit.allowed,
             };

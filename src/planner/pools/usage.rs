@@ -5,6 +5,7 @@ use crate::planner::demand::Part;
 
 pub const JOBS: &str = "jobs";
 pub const NODES: &str = "node";
+pub const MEMORY: &str = "mem";
 pub const MINUTES: &str = "minutes";
 
 #[derive(Default)]
@@ -28,7 +29,7 @@ impl Usage {
             usage.nodes += count;
             usage.add(NODES, count);
             usage.add("cpu", count.saturating_mul(each.cpus.into()));
-            usage.add("mem", count.saturating_mul(each.memory_mb));
+            usage.add(MEMORY, count.saturating_mul(each.memory_mb));
             for gres in &each.gres {
                 usage.add_gres(&gres.name, gres.kind.as_deref(), count.saturating_mul(gres.count));
             }
@@ -47,7 +48,7 @@ impl Usage {
         usage.nodes = shape.most_nodes.min(part.field.count).into();
         usage.add(NODES, nodes);
         usage.add("cpu", (nodes * cpus).max(tasks.saturating_mul(shape.recipe.cpus_per_task.into())));
-        usage.add("mem", nodes.saturating_mul(memory));
+        usage.add(MEMORY, nodes.saturating_mul(memory));
         for gres in &shape.recipe.kind.gres {
             let dealt = if gres.dealt { shape.dealt.total.into() } else { 0 };
             let total =

@@ -15,8 +15,10 @@ pub fn node(record: &Record, findings: &mut Findings) -> Result<Node> {
     let (gres, unconsumed_gres) = record.read("Gres", units::node_gres)?.unwrap_or_default();
     let features = record.either("Features", "Feature").into_iter().flat_map(Pair::items);
     let cpus = chips.cpus.saturating_sub(chips.specialised_cores(record, findings)? * chips.cpus_per_core);
+    let [memory_mb, specialised_memory_mb] = memory(record, findings)?.map(u64::from);
     Ok(Node {
-        capacity: Resources { cpus, memory_mb: usable_memory(record, findings)?.into(), gres },
+        capacity: Resources { cpus, memory_mb, gres },
+        specialised_memory_mb,
         cpus_per_core: chips.cpus_per_core,
         sockets: chips.sockets,
         unconsumed_gres,
@@ -48,13 +50,14 @@ fn replaced(pair: &Pair, why: &str, by: u32, findings: &mut Findings) -> u32 {
     by
 }
 
-fn usable_memory(record: &Record, findings: &mut Findings) -> Result<u32> {
+/// What jobs may use, and what is kept from them.
+fn memory(record: &Record, findings: &mut Findings) -> Result<[u32; 2]> {
     let memory = record.read("RealMemory", number)?.map_or(1, |size| size.unwrap_or(u32::MAX));
     let withheld = match (record.get("MemSpecLimit"), record.number("MemSpecLimit")?.unwrap_or(0)) {
         (Some(pair), size) if size >= memory.max(1) => replaced(pair, "is not below RealMemory", 0, findings),
         (_, size) => size,
     };
-    Ok(memory - withheld)
+    Ok([memory - withheld, withheld])
 }
 
 struct Chips {

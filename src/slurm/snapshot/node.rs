@@ -121,6 +121,7 @@ fn describe(node: &mut Node, report: &mut Report, record: &Record) -> Result<()>
     if let Some(memory) = record.parse("RealMemory", units::megabytes)? {
         let kept_back = record.parse("MemSpecLimit", units::megabytes)?.unwrap_or(0);
         node.capacity.memory_mb = memory.saturating_sub(kept_back);
+        node.specialised_memory_mb = memory.min(kept_back);
     }
     if let Some(gres) = record.parse("Gres", units::node_gres)? {
         (node.capacity.gres, node.unconsumed_gres) = gres;

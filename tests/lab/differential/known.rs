@@ -20,10 +20,12 @@ const LINEAR_MEMORY: Difference = "All memory under select/linear";
 const FEWER_CPUS: Difference = "Fewer CPUs than asked";
 const PAST_CAP: Difference = "More CPUs than MaxCPUsPerNode";
 const WHOLE_SOCKETS: Difference = "More sockets than needed";
+const DEFAULT_MEMORY: Difference = "DefMemPerCPU beside \\-\\-mem\\-per\\-gpu";
+const NODE_WITHOUT_GPU: Difference = "More nodes than GPUs";
 const SHARED_CORES: Difference = "Preemption on shared cores";
 
 /// The differences that a second submission can show to be the cause.
-pub const REPHRASINGS: [Difference; 4] = [PREFERENCE, SOCKETS, FIRST_CHOICE, WHOLE_SOCKETS];
+pub const REPHRASINGS: [Difference; 5] = [PREFERENCE, SOCKETS, FIRST_CHOICE, WHOLE_SOCKETS, DEFAULT_MEMORY];
 
 /// A job that hetplan would run and Slurm would not, without what this difference hangs on. The
 /// difference is the cause only if Slurm starts that one.
@@ -40,6 +42,9 @@ pub fn rephrased(site: &Site, case: &Case, difference: Difference) -> Option<Pro
         WHOLE_SOCKETS if site.selector.contains("CR_Socket") && !hetplan.placements.is_empty() => {
             Some(probe.on_any_socket().on_few_sockets(&hetplan.placements))
         }
+        DEFAULT_MEMORY if probe.has("--mem-per-gpu") && !hetplan.placements.is_empty() => {
+            Some(probe.with_memory_per_node(&hetplan.placements))
+        }
         _ => None,
     }
 }
@@ -49,7 +54,11 @@ pub fn difference(site: &Site, case: &Case) -> Option<Difference> {
     let island = &site.islands[probe.island];
     let both_start = slurm.verdict.is_now() && hetplan.verdict.is_now();
     let is_capped = island.partitions_with(&["MaxCPUsPerNode"]).any(|name| probe.has(name));
-    let passes_cap = |&(cpus, nodes): &(u32, u32)| cpus > MAX_CPUS_PER_NODE * nodes;
+    let takes_sockets = site.selector.contains("CR_Socket");
+    let is_large = |node: &String| takes_sockets && island.with_large_sockets.contains(node);
+    let passes_cap = slurm.sizes.iter().any(|&(cpus, nodes)| cpus > MAX_CPUS_PER_NODE * nodes)
+        || slurm.started_on.iter().flatten().any(is_large);
+    let takes_more = |&(cpus, nodes): &(u32, u32)| u64::from(cpus / nodes) > hetplan.placements[0].cpus;
     let meets_shared_cores = island
         .partitions_with(&["OverSubscribe=FORCE", "OverSubscribe=YES"])
         .any(|name| probe.has(name) || case.neighbours.iter().any(|neighbour| neighbour.has(name)));
@@ -68,7 +77,21 @@ pub fn difference(site: &Site, case: &Case) -> Option<Difference> {
         () if probe.cpus_asked().zip(&slurm.sizes).any(|(asked, &(given, _))| given < asked) => {
             Some(FEWER_CPUS)
         }
-        () if is_capped && !hetplan.verdict.is_now() && slurm.sizes.iter().any(passes_cap) => Some(PAST_CAP),
+        () if is_capped && !hetplan.verdict.is_now() && passes_cap => Some(PAST_CAP),
+        () if takes_sockets
+            && both_start
+            && slurm.verdict < hetplan.verdict
+            && slurm.sizes.iter().any(takes_more) =>
+        {
+            Some(WHOLE_SOCKETS)
+        }
+        () if probe
+            .gpus_asked()
+            .zip(&slurm.sizes)
+            .any(|(gpus, &(_, nodes))| gpus.is_some_and(|gpus| gpus < nodes)) =>
+        {
+            Some(NODE_WITHOUT_GPU)
+        }
         () if slurm.has_preempted && hetplan.verdict == Verdict::Later && meets_shared_cores => {
             Some(SHARED_CORES)
         }
@@ -100,6 +123,7 @@ fn the_manual_lists_every_difference_that_is_excused() {
         LINEAR_MEMORY,
         FEWER_CPUS,
         PAST_CAP,
+        NODE_WITHOUT_GPU,
         SHARED_CORES,
     ]) {
         assert!(section.contains(&format!(".B {difference}\n")), "{difference}");

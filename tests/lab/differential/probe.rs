@@ -106,19 +106,31 @@ impl Probe {
     }
 
     /// The same job, packed, and with memory that does not grow with the sockets that it gets.
-    pub fn on_few_sockets(mut self, placements: &[Placement]) -> Self {
-        for (options, placement) in self.components.iter_mut().zip(placements) {
-            for option in options.iter_mut().filter(|option| option.starts_with("--mem-per-cpu")) {
-                *option = format!("--mem={}", placement.memory_mb);
-            }
+    pub fn on_few_sockets(self, placements: &[Placement]) -> Self {
+        let mut probe = self.with_memory_per_node(placements);
+        for options in &mut probe.components {
             options.push("--distribution=block:block --use-min-nodes".into());
         }
-        self
+        probe
+    }
+
+    /// The same job, asking for each node's memory outright. sbatch wants that of all components or none.
+    pub fn with_memory_per_node(&self, placements: &[Placement]) -> Self {
+        if !self.has("--mem-per-") {
+            return self.clone();
+        }
+        let mut probe = self.without("--mem-per-");
+        for (options, placement) in probe.components.iter_mut().zip(placements) {
+            options.push(format!("--mem={}", placement.memory_mb));
+        }
+        probe
     }
 
     /// The same job, told where to run.
     pub fn placed(mut self, placements: &[Placement]) -> Self {
         for (options, Placement { partition, nodes, .. }) in self.components.iter_mut().zip(placements) {
+            // Slurm refuses counts in brackets beside a list of nodes that meets them.
+            options.retain(|option| !option.contains("*1&"));
             options.push(format!("-p {partition} -N{} -w {}", nodes.len(), nodes.join(",")));
         }
         self
@@ -137,6 +149,12 @@ impl Probe {
             Some(count.parse::<u32>().ok()? * each.parse::<u32>().ok()?)
         };
         self.components.iter().map(move |options| options.iter().find_map(product).unwrap_or(0))
+    }
+
+    /// For each component, the count of `--gpus`.
+    pub fn gpus_asked(&self) -> impl Iterator<Item = Option<u32>> {
+        let count = |option: &String| option.strip_prefix("--gpus=")?.rsplit(':').next()?.parse().ok();
+        self.components.iter().map(move |options| options.iter().find_map(count))
     }
 
     pub fn has(&self, option: &str) -> bool {

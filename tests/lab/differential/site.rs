@@ -47,6 +47,8 @@ pub struct Island {
     pub gpus: u32,
     /// Its reservation that `user1` may name.
     pub reservation: Option<String>,
+    /// The nodes with more than `MAX_CPUS_PER_NODE` on a socket.
+    pub with_large_sockets: Vec<String>,
     gres_conf: String,
     /// The RealMemory of each kind of node.
     memories: Vec<u32>,
@@ -173,6 +175,9 @@ impl Island {
             self.nodes += 1;
             let features: Vec<&str> = FEATURES.into_iter().filter(|_| rng.bool()).chain(["any"]).collect();
             let (name, number, features) = (self.name, self.nodes, features.join(","));
+            if cores * threads > MAX_CPUS_PER_NODE {
+                self.with_large_sockets.push(format!("{name}{number}"));
+            }
             // A name that does not resolve stalls the controller for seconds.
             let node = format!("NodeName={name}{number} NodeAddr=127.0.0.1 State=CLOUD");
             writeln!(self.conf, "{node} {keys} Features={features}").unwrap();

@@ -26,7 +26,8 @@ impl Verdict {
 pub struct Placement {
     pub partition: String,
     pub nodes: Vec<String>,
-    /// On the node where it has most.
+    /// Both on the node where it has most.
+    pub cpus: u64,
     pub memory_mb: u64,
 }
 
@@ -39,11 +40,15 @@ fn node_names(list: &str) -> Vec<String> {
 }
 
 fn placements(entry: &Value) -> Vec<Placement> {
+    let most = |component: &Value, key: &str| {
+        let shares = component["allocation"].as_array().unwrap();
+        shares.iter().fold(0, |most, share| share[key].as_u64().unwrap().max(most))
+    };
     let placement = |component: &Value| Placement {
         partition: component["partition"].as_str().unwrap().to_owned(),
         nodes: node_names(component["nodes"].as_str().unwrap()),
-        memory_mb: (component["allocation"].as_array().unwrap().iter())
-            .fold(0, |most, share| share["memory_mb"].as_u64().unwrap().max(most)),
+        cpus: most(component, "cpus"),
+        memory_mb: most(component, "memory_mb"),
     };
     entry["components"].as_array().unwrap().iter().map(placement).collect()
 }
