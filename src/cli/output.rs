@@ -121,5 +121,13 @@ pub fn keep_inputs<'a>(
 
 /// Writes a whole file, such as a report, that the user named.
 pub fn save(path: &Path, contents: impl AsRef<[u8]>) -> problem::Result<()> {
-    std::fs::write(path, contents).map_err(|error| Problem::io("write", path, &error))
+    written(path, std::fs::write(path, contents))
+}
+
+/// The file may be a pipe such as /dev/stdout, whose reader has seen all that it wanted.
+pub fn written(path: &Path, outcome: io::Result<()>) -> problem::Result<()> {
+    match outcome {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Problem::io("write", path, &error)),
+        _ => Ok(()),
+    }
 }

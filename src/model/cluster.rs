@@ -37,6 +37,13 @@ impl Cluster {
         self.reservations.iter().position(|reservation| reservation.name == name)
     }
 
+    /// What a QOS adds to the multifactor priority of its jobs.
+    pub fn priority_from_qos(&self, name: &str) -> f64 {
+        let highest = self.qos.iter().map(|qos| qos.priority).max().unwrap_or(0).max(1);
+        let share = f64::from(self.qos(name).map_or(0, |qos| qos.priority)) / f64::from(highest);
+        f64::from(self.settings.priority.qos) * share
+    }
+
     pub fn qos(&self, name: &str) -> Option<&Qos> {
         self.qos.iter().find(|qos| qos.name == name)
     }

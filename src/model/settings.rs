@@ -85,6 +85,11 @@ pub struct Backfill {
     pub sticky_retry_delay: Seconds,
 }
 
+impl Backfill {
+    /// The most that Slurm accepts for `bf_window`.
+    pub const LONGEST_WINDOW: Seconds = 30 * 86_400;
+}
+
 impl Default for Backfill {
     fn default() -> Self {
         Self {
@@ -121,6 +126,18 @@ pub enum HetjobPriority {
     Max,
 }
 
+impl HetjobPriority {
+    /// A hetjob's figure, from those of its components.
+    pub fn of(self, figures: impl ExactSizeIterator<Item = u32>) -> u32 {
+        let count = figures.len().max(1) as u64;
+        match self {
+            Self::Min => figures.min().unwrap_or(0),
+            Self::Max => figures.max().unwrap_or(0),
+            Self::Average => (figures.map(u64::from).sum::<u64>() / count) as u32,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Preemption {
     pub rule: PreemptRule,
@@ -131,18 +148,20 @@ pub struct Preemption {
     pub send_user_signal: bool,
 }
 
-/// What a replay ranks jobs by. A snapshot brings its own priorities.
+/// What ranks the jobs of a replay, and imagined ones. A snapshot brings its own priorities.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PriorityWeights {
     pub qos: u32,
     pub age: u32,
     pub max_age: Seconds,
+    /// False where the conf gives none, so that Slurm does not go by them.
+    pub are_given: bool,
 }
 
 /// By QOS first, then by age.
 impl Default for PriorityWeights {
     fn default() -> Self {
-        Self { qos: 1_000_000, age: 1000, max_age: 7 * 86_400 }
+        Self { qos: 1_000_000, age: 1000, max_age: 7 * 86_400, are_given: false }
     }
 }
 

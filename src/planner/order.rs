@@ -30,15 +30,9 @@ fn rank(cluster: &Cluster, job: &Job) -> impl Ord + use<> {
         let partitions = component.partitions.iter().filter_map(|name| cluster.partition(name));
         partitions.map(|partition| partition.priority_tier).max().unwrap_or(1)
     };
-    let shared = |figure: &dyn Fn(&Component) -> u32| {
-        let figures = job.components.iter().map(|component| u64::from(figure(component)));
-        match cluster.settings.backfill.hetjob_prio {
-            // Slurm starts a hetjob only once it has come to the last component.
-            None | Some(HetjobPriority::Min) => figures.min(),
-            Some(HetjobPriority::Max) => figures.max(),
-            Some(HetjobPriority::Average) => figures.sum::<u64>().checked_div(job.components.len() as u64),
-        }
-    };
+    // Without a rule, Slurm starts a hetjob only once it has come to the last component.
+    let rule = cluster.settings.backfill.hetjob_prio.unwrap_or(HetjobPriority::Min);
+    let shared = |figure: &dyn Fn(&Component) -> u32| rule.of(job.components.iter().map(figure));
     let has_reservation = job.components.iter().any(|component| component.reservation.is_some());
     let urgency =
         Reverse((!is_barred(job), has_reservation, shared(&tier), shared(&|component| component.priority)));

@@ -25,6 +25,8 @@ pub struct Column {
     pub settings: Vec<String>,
     pub history: History,
     pub measures: Measures,
+    /// What the figures would mislead without.
+    pub note: Option<String>,
 }
 
 pub struct Comparison {
@@ -67,12 +69,24 @@ impl Run<'_> {
             }
         });
         let measures = Measures::of(&history, self.scenario.workload, self.scenario.cluster, true);
-        Column { name: self.policy.name(), settings: self.settings.to_vec(), history, measures }
+        let note = self.deadlock(&history);
+        Column { name: self.policy.name(), settings: self.settings.to_vec(), history, measures, note }
+    }
+
+    /// Says so if it has ended in the deadlock of stock Slurm.
+    fn deadlock(&self, history: &History) -> Option<String> {
+        let backfill = &self.scenario.cluster.settings.backfill;
+        let can_happen = self.policy == Policy::Stock && backfill.enabled && backfill.hetjob_prio.is_none();
+        (can_happen && history.hetjobs_stranded).then(|| {
+            "Under stock, hetjobs were left waiting on an idle machine. Slurm deadlocks so when their \
+             components lie apart in the queue; compare with --set bf_hetjob_prio=min."
+                .to_owned()
+        })
     }
 }
 
 fn recorded(scenario: Scenario) -> Option<Column> {
     let history = measures::recorded(scenario.workload).filter(|_| scenario.conditions.length.is_none())?;
     let measures = Measures::of(&history, scenario.workload, scenario.cluster, false);
-    Some(Column { name: "recorded", settings: Vec::new(), history, measures })
+    Some(Column { name: "recorded", settings: Vec::new(), history, measures, note: None })
 }

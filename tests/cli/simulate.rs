@@ -142,3 +142,20 @@ fn public_dumps_replay_or_name_the_missing_column() {
     assert!(public("sacct-xdmod-phillips.txt.gz", "").run().failure(1).contains("Submit"));
     assert!(public("sacct-kabre-2024.txt.gz", "").run().failure(1).contains("no Elapsed column"));
 }
+
+/// Real Slurm 22.05 leaves these four nodes idle too, until `bf_hetjob_prio` is set.
+#[test]
+fn stock_deadlocks_on_interleaved_hetjobs_and_says_so() {
+    let queue = "Now=1000020\nNodeName=n[1-4] CPUs=1\nPartitionName=p Nodes=ALL Default=YES
+        JobId=1+0 NumNodes=2 TimeLimit=60 Priority=400\nJobId=1+1 NumNodes=2 Priority=200
+        JobId=3+0 NumNodes=2 TimeLimit=60 Priority=300\nJobId=3+1 NumNodes=2 Priority=100";
+    let outcome = |options: &str| {
+        let arguments = ["simulate", "--json"].into_iter().chain(options.split(' '));
+        let replay = crate::support::scenario(arguments, queue).json();
+        (replay["policies"][0]["never_started"].clone(), replay["notes"].to_string().contains("deadlocks"))
+    };
+    assert_eq!(outcome("--policy stock"), (json!(2), true));
+    assert_eq!(outcome("--policy stock --set bf_hetjob_prio=min"), (json!(0), false));
+    assert_eq!(outcome("--policy sticky"), (json!(0), false));
+    assert_eq!(outcome("--policy sticky --set bf_interval=-1"), (json!(2), false));
+}

@@ -52,9 +52,9 @@ pub struct Arguments {
     #[arg(long, value_name = "SHARE", value_parser = share, default_value = "0", help_heading = WORKLOAD)]
     pub preemptible: f64,
 
-    /// The GraceTime of that QOS
-    #[arg(long, value_name = "SECONDS", default_value_t = 60, help_heading = WORKLOAD)]
-    pub grace: u32,
+    /// The GraceTime of that QOS [default: 60]
+    #[arg(long, value_name = "SECONDS", help_heading = WORKLOAD)]
+    pub grace: Option<u32>,
 
     /// Cancel this share of the jobs, each at a random moment
     #[arg(long, value_name = "SHARE", value_parser = share, default_value = "0", help_heading = WORKLOAD)]

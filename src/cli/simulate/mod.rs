@@ -10,9 +10,9 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::output::{Failure, Outcome, Output, keep_inputs, save};
+use super::output::{Failure, Outcome, Output, keep_inputs, save, written};
 use super::planning::discard;
-use crate::problem::{Problem, Result};
+use crate::problem::Result;
 use crate::report::simulation::SimulationReport;
 use crate::simulate::{self, Comparison, Conditions, Faults, Policy, Run, Scenario};
 pub use arguments::Arguments;
@@ -28,8 +28,9 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
     let inputs = source.snapshots.iter().chain(trace).chain(&source.conf.file);
     keep_inputs([csv, report, plot].into_iter().flatten(), inputs)?;
     let points = points(&arguments)?;
-    let site = site::prepare(&arguments, &points)?;
+    let mut site = site::prepare(&arguments, &points)?;
     let comparison = replay(&arguments, &site, &points)?;
+    site.notes.extend(comparison.replays.iter().find_map(|replay| replay.note.clone()));
     let clock = |time| site.zone.format(time);
     let report = SimulationReport {
         comparison: &comparison,
@@ -123,10 +124,7 @@ fn save_files(arguments: &Arguments, report: &SimulationReport) -> Result<()> {
         let mut file = BufWriter::new(File::create(path)?);
         report.write_csv(&mut file).and_then(|()| file.flush())
     };
-    arguments
-        .csv
-        .iter()
-        .try_for_each(|path| write_csv(path).map_err(|error| Problem::io("write", path, &error)))?;
+    arguments.csv.iter().try_for_each(|path| written(path, write_csv(path)))?;
     arguments.report.iter().try_for_each(|path| save(path, report.page()))?;
     arguments.plot.iter().try_for_each(|path| save(path, report.plot()))
 }

@@ -12,6 +12,9 @@ use crate::simulate::{Mix, Workload, machine, screen, trace};
 use crate::slurm::conf::Conf;
 use crate::slurm::{self, Loaded, Source, Zone};
 
+/// The default of `--grace`.
+const GRACE: u32 = 60;
+
 pub struct Site {
     pub workload: Workload,
     /// One for each point of the sweep.
@@ -55,7 +58,11 @@ pub fn prepare(arguments: &Arguments, points: &[Vec<String>]) -> Result<Site> {
     }
 
     let (hetjobs, preemptible) = (arguments.hetjobs, arguments.preemptible);
-    let mix = Mix { hetjobs, preemptible, grace: arguments.grace.into(), seed: arguments.seed };
+    if arguments.grace.is_some() && preemptible == 0.0 {
+        notes.push("--grace has no effect without --preemptible.".into());
+    }
+    let mix =
+        Mix { hetjobs, preemptible, grace: arguments.grace.unwrap_or(GRACE).into(), seed: arguments.seed };
     mix.vary(&mut workload, &clusters[0]);
     clusters.iter_mut().for_each(|cluster| mix.add_qos(cluster, &workload));
     screen(&mut workload, &clusters[0]);

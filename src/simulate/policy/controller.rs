@@ -32,6 +32,7 @@ impl<P: Passes> Controller<P> {
         world.clock_origin -= dice(world.scenario.conditions.seed, Purpose::Sweep, 0).i64(0..SWEEP);
         let settings = &world.cluster.settings.backfill;
         let main_settings = Backfill {
+            enabled: settings.enabled,
             job_part_count_reserve: Some(1),
             max_job_test: MAIN_DEPTH,
             hetjob_prio: settings.hetjob_prio,
@@ -78,7 +79,7 @@ impl<P: Passes> Scheduler for Controller<P> {
         if news.arrival || news.opening {
             self.main_pass(world);
         }
-        if news != News::default() {
+        if news != News::default() && world.cluster.settings.backfill.enabled {
             self.want_cycle(world, world.now);
         }
         if self.next_cycle == Some(world.now) {

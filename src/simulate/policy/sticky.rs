@@ -21,9 +21,9 @@ pub fn begin(scenario: Scenario) -> (World, Controller<Sticky>) {
 }
 
 impl Passes for Sticky {
-    /// Commitments are made, and hetjobs started, only in a backfill cycle.
+    /// Hetjobs are started only in a backfill cycle. So are commitments made, where there is one.
     fn main(&mut self, world: &mut World) {
-        let plan = self.cycle(world, true);
+        let plan = self.cycle(world, world.cluster.settings.backfill.enabled);
         let mut withdrawn = Withdrawn::default();
         for entry in plan.entries {
             let admitted = match world.ledger.commitment(entry.id) {

@@ -53,9 +53,6 @@ impl Passes for Stock {
     }
 
     fn backfill(&mut self, world: &mut World) -> Option<Time> {
-        if !world.cluster.settings.backfill.enabled {
-            return None;
-        }
         let (places, pieces) = eligible(world);
         let mut planned = world.plan(&places, &pieces, &Policy::default());
         if let Some(following) = follow_siblings(&pieces, &planned, world.now) {
@@ -184,7 +181,7 @@ fn eligible(world: &World) -> (Vec<usize>, Vec<Piece>) {
                 places.push(place);
                 continue;
             }
-            let own = Job {
+            let mut own = Job {
                 id: component.number.into(),
                 user: job.user.clone(),
                 // A rollback puts it behind its siblings.
@@ -192,6 +189,10 @@ fn eligible(world: &World) -> (Vec<usize>, Vec<Piece>) {
                 components: vec![component.clone()],
                 ..Job::default()
             };
+            if let Some(rule) = world.cluster.settings.backfill.hetjob_prio {
+                own.components[0].priority = rule.of(job.components.iter().map(|each| each.priority));
+                own.submit_time = job.submit_time;
+            }
             pieces.push(Piece { index: waiting.index, offset, job: own });
         }
     }

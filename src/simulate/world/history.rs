@@ -9,6 +9,8 @@ pub struct History {
     pub end: Time,
     /// It was stopped at a given time.
     pub cut_short: bool,
+    /// It ended with hetjobs waiting and nothing running.
+    pub hetjobs_stranded: bool,
     pub finished: u64,
     /// CPU-seconds of the runs that were not cut off.
     pub useful_work: f64,

@@ -48,11 +48,11 @@ pub struct World<'a> {
     waste: Waste,
     agenda: BinaryHeap<Reverse<(Time, Event)>>,
     arrived: usize,
-    /// The jobs of the snapshot. Those of the trace are numbered by index, from `first_number` on.
+    /// The jobs of the snapshot.
     present: FxHashMap<JobId, usize>,
-    first_number: u32,
-    /// For the later components of hetjobs.
-    spare_number: u32,
+    /// The number of each job of the trace that has arrived. As in Slurm, each component has one.
+    numbers: Vec<u32>,
+    next_number: u32,
     has_dependencies: bool,
     ranked_at: Time,
     patient_until: Time,
@@ -91,7 +91,7 @@ impl<'a> World<'a> {
             .present
             .iter()
             .flat_map(|job| job.components.iter().map(|each| each.number).chain([job.id.number]));
-        let first_number = numbers.max().unwrap_or(0).wrapping_add(1);
+        let next_number = numbers.max().unwrap_or(0).wrapping_add(1);
         let mut world = Self {
             scenario,
             now: workload.start,
@@ -113,8 +113,8 @@ impl<'a> World<'a> {
                 .collect(),
             arrived: workload.present.len(),
             present: workload.present.iter().enumerate().map(|(index, job)| (job.id, index)).collect(),
-            first_number,
-            spare_number: first_number.wrapping_add(workload.records.len() as u32),
+            numbers: Vec::new(),
+            next_number,
             has_dependencies: workload.present.iter().any(dependencies::has_any),
             ranked_at: workload.start,
             patient_until: workload.start + PATIENCE,
@@ -186,12 +186,17 @@ impl<'a> World<'a> {
             self.history.fates[waiting.index].standing = Standing::Blocked;
         }
         self.history.wasted_evictions = self.waste.total(!self.history.cut_short);
+        let waits = |waiting: &&Waiting| self.history.fates[waiting.index].standing == Standing::Waiting;
+        let is_idle = self.holdings.is_empty() && !self.history.cut_short;
+        self.history.hetjobs_stranded =
+            is_idle && self.queue.iter().filter(waits).any(|waiting| waiting.job.is_hetjob());
         self.history.end = self.now;
         self.history
     }
 
     pub fn index_of(&self, job: JobId) -> usize {
-        self.present.get(&job).copied().unwrap_or_else(|| job.number.wrapping_sub(self.first_number) as usize)
+        let in_trace = || self.numbers.partition_point(|&number| number < job.number);
+        self.present.get(&job).copied().unwrap_or_else(|| self.scenario.workload.present.len() + in_trace())
     }
 
     /// The first moment from `at` on when work with this period is done.
@@ -223,11 +228,11 @@ impl<'a> World<'a> {
     fn admit_arrivals(&mut self) {
         let records = &self.scenario.workload.records;
         while let Some(record) = records.get(self.arrived).filter(|record| record.arrival <= self.now) {
-            let (index, spare) = (self.arrived, self.spare_number);
-            let leader = self.first_number.wrapping_add(index as u32);
-            let number = |offset| if offset == 0 { leader } else { spare.wrapping_add(offset as u32 - 1) };
+            let (index, leader) = (self.arrived, self.next_number);
+            let number = |offset| leader.wrapping_add(offset as u32);
             let job = record.job(machine::default_partition(&self.cluster), number);
-            self.spare_number = spare.wrapping_add(record.parts.len() as u32 - 1);
+            self.numbers.push(leader);
+            self.next_number = number(record.parts.len());
             self.arrived += 1;
             self.history.fates[index].arrived = true;
             self.log(Some(index), |_| Step::Submitted);

@@ -132,8 +132,6 @@ impl World<'_> {
 /// Slurm's multifactor priority, with only the factors of QOS and age.
 fn priority(cluster: &Cluster, component: &Component, now: Time) -> u32 {
     let weights = &cluster.settings.priority;
-    let highest = cluster.qos.iter().map(|qos| qos.priority).max().unwrap_or(0).max(1);
-    let qos = f64::from(cluster.qos(&component.qos).map_or(0, |qos| qos.priority)) / f64::from(highest);
     let age = (now - component.eligible_time.unwrap_or(now)) as f64 / weights.max_age.max(1) as f64;
-    (1.0 + f64::from(weights.qos) * qos + f64::from(weights.age) * age.clamp(0.0, 1.0)) as u32
+    (1.0 + cluster.priority_from_qos(&component.qos) + f64::from(weights.age) * age.clamp(0.0, 1.0)) as u32
 }

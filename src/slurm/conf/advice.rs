@@ -3,7 +3,7 @@
 use super::Conf;
 use super::backfill::STICKY_TIMEOUT;
 use super::settings::plugin;
-use crate::model::{PreemptAction, PreemptRule, Qos};
+use crate::model::{Backfill, PreemptAction, PreemptRule, Qos};
 use crate::problem::{Level, Problem};
 use crate::slurm::units::{format_duration, preempt_mode, quoted};
 
@@ -33,11 +33,10 @@ fn backfill_off(conf: &Conf) -> Option<Problem> {
 }
 
 fn short_window(conf: &Conf) -> Option<Problem> {
-    const LONGEST_WINDOW: i64 = 43_200;
     let window = conf.settings.backfill.window;
     let open = conf.layout.partitions.iter().filter(|partition| partition.starts_jobs);
     let (longest, name) = open.filter_map(|partition| Some((partition.max_time?, &partition.name))).max()?;
-    let minutes = (longest / 60).min(LONGEST_WINDOW);
+    let minutes = longest.min(Backfill::LONGEST_WINDOW) / 60;
     let cause = format!(
         "bf_window ({}) is shorter than the MaxTime of partition {} ({}), so a large job may get no slot and starve",
         format_duration(window),

@@ -28,7 +28,8 @@ pub fn backfill(options: &Options, findings: &mut Findings) -> Backfill {
             .filter(|&period| period >= 0)
             .unwrap_or(default.main_interval),
         max_time: number("bf_max_time", 1..=3600).unwrap_or(interval),
-        window: number("bf_window", 1..=43_200).map_or(default.window, |minutes| minutes * 60),
+        window: number("bf_window", 1..=Backfill::LONGEST_WINDOW / 60)
+            .map_or(default.window, |minutes| minutes * 60),
         resolution: number("bf_resolution", 1..=3600).unwrap_or(default.resolution),
         max_job_test: count(number("bf_max_job_test", 1..=1_000_000)).unwrap_or(default.max_job_test),
         max_job_start: cap(number("bf_max_job_start", 0..=10_000)),

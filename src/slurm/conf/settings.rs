@@ -117,7 +117,8 @@ fn priority_weights(keys: &Record) -> PriorityWeights {
         (None, None) => (default.qos, default.age),
         (qos, age) => (qos.unwrap_or(0), age.unwrap_or(0)),
     };
-    PriorityWeights { qos, age, max_age: max_age.unwrap_or(default.max_age) }
+    let are_given = weight("PriorityWeightQOS").or(weight("PriorityWeightAge")).is_some();
+    PriorityWeights { qos, age, max_age: max_age.unwrap_or(default.max_age), are_given }
 }
 
 /// `cred_expire`, for which a requeued job waits.
