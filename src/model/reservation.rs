@@ -9,6 +9,9 @@ pub struct Reservation {
     pub start: Time,
     pub end: Time,
     pub recurrence: Option<Recurrence>,
+    /// It recurs by the wall clock: the occurrences that whole days put at or after each of these
+    /// times move by so much.
+    pub clock_changes: Vec<(Time, Seconds)>,
     pub nodes: NodeSet,
     /// For a reservation of cores, how many it holds on each node. Empty for whole nodes.
     pub cores: Vec<(NodeId, u32)>,

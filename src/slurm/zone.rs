@@ -56,6 +56,15 @@ impl Zone {
         self.offset(time).local_minus_utc().into()
     }
 
+    /// For so many days after `start`: each whole number of days at which the same time of day comes
+    /// earlier or later than before, and by how much against `start`.
+    pub fn changes(&self, start: Time, days: i64) -> Vec<(Time, Seconds)> {
+        let shift = |time: Time| (time, self.moments_at(naive(time + self.utc_offset(start))).0 - time);
+        let mut changes: Vec<_> = (1..=days).map(|day| shift(start + day * DAY)).collect();
+        changes.dedup_by_key(|&mut (_, shift)| shift);
+        changes
+    }
+
     fn offset(&self, time: Time) -> FixedOffset {
         let utc = naive(time);
         match self {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::{Run, hetplan};
+use crate::support::{Run, hetplan, scenario};
 
 /// The plan's entry for a job with these sbatch options, on a written cluster.
 fn entry(cluster: &str, options: &str) -> Value {
@@ -309,4 +309,20 @@ fn a_job_that_shares_no_cores_takes_none_that_others_offer_to_share() {
     assert_state(cluster, "-p p -n1", "start");
     assert_state(cluster, "-p p -n2", "planned");
     assert_state(cluster, "-p p -n4 --oversubscribe", "start");
+}
+
+#[test]
+fn a_daily_reservation_keeps_its_hour_when_the_clocks_change() {
+    let start = |day: &str, next: &str| {
+        let queue = format!(
+            "Now={day}T07:00:00 TimeZone=Europe/Oslo\nNodeName=n1\nSchedulerParameters=bf_window=4000\n\
+             ReservationName=r StartTime={day}T08:00:00 Duration=120 Nodes=n1 Flags=DAILY,MIANT Users=root\n\
+             JobId=1 EligibleTime={next}T07:30:00 TimeLimit=60"
+        );
+        let text = scenario(["plan"], &queue).success();
+        assert!(text.contains(&format!("{next}T10:00:00")) && text.contains("ignored: MIANT"), "{text}");
+    };
+    start("2026-03-21", "2026-03-22");
+    start("2026-03-28", "2026-03-29");
+    start("2026-10-24", "2026-10-25");
 }

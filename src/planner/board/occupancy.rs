@@ -34,7 +34,11 @@ pub fn occurrences(reservation: &Reservation, now: Time, last: Time) -> impl Ite
         .map(move |turn| (turn, reservation.start + turn * period))
         .take_while(move |&(turn, start)| turn == 0 || start <= last + PAST_THE_WINDOW)
         .filter(happens)
-        .map(move |(_, start)| start.max(now)..start + (reservation.end - reservation.start))
+        .map(move |(_, start)| {
+            let change = reservation.clock_changes.iter().rfind(|&&(from, _)| from <= start);
+            start + change.map_or(0, |&(_, shift)| shift)
+        })
+        .map(move |start| start.max(now)..start + (reservation.end - reservation.start))
         .filter(|span| !span.is_empty() && !reservation.flags.floating)
 }
 

@@ -10,6 +10,17 @@ use crate::model::{Access, NEVER, NodeId, NodeSet, Recurrence, Reservation, Rese
 use crate::problem::Result;
 use crate::slurm::units;
 
+/// How far ahead a recurring reservation follows daylight saving.
+const DAYS_AHEAD: i64 = 400;
+const FLAGS: &str = "ALL_NODES ANY_NODES DAILY FIRST_CORES FLEX FORCE_START GRES_REQ HOURLY IGNORE_JOBS \
+    LICENSE_ONLY MAGNETIC MAINT MAINTENANCE NO_HOLD_JOBS_AFTER_END OVERLAP PART_NODES PURGE_COMP REPLACE \
+    REPLACE_DOWN SCHED_FAILED SPEC_NODES STATIC STATIC_ALLOC TIME_FLOAT USER_DELETE WEEKDAY WEEKEND WEEKLY";
+
+fn is_flag(word: &str) -> bool {
+    let name = word.split_once('=').map_or(word, |(name, _)| name);
+    FLAGS.split_whitespace().any(|known| known.eq_ignore_ascii_case(name))
+}
+
 pub fn reservation(
     record: &Record,
     directory: &Directory,
@@ -40,6 +51,11 @@ pub fn reservation(
         ("WEEKDAY", Recurrence::Weekdays { utc_offset }),
         ("WEEKEND", Recurrence::Weekends { utc_offset }),
     ];
+    let recurrence = recurrences.into_iter().find(|(word, _)| flag(&[word])).map(|(_, how)| how);
+    let is_by_day = recurrence.is_some() && !flag(&["HOURLY"]);
+    for word in record.list("Flags").filter(|word| !is_flag(word)) {
+        remarks.about("Some reservation flags are not known, and are ignored", word);
+    }
     let others = ["Groups", "QOS", "AllowedPartitions"].into_iter().filter(|key| record.text(key).is_some());
     let mut unmodelled: Vec<String> = others.map(str::to_owned).collect();
     // We cannot tell which jobs those keys admit, so only a job that names the reservation uses it.
@@ -52,7 +68,8 @@ pub fn reservation(
         name,
         start,
         end,
-        recurrence: recurrences.into_iter().find(|(word, _)| flag(&[word])).map(|(_, recurrence)| recurrence),
+        recurrence,
+        clock_changes: if is_by_day { clock.zone.changes(start, DAYS_AHEAD) } else { Vec::new() },
         nodes,
         cores,
         licences: record.parse("Licenses", units::licence_list)?.unwrap_or_default(),
