@@ -13,6 +13,8 @@ use crate::planner;
 const SHORTEST_MINUTES: Seconds = 5;
 /// A gap shrinks while the advice is read, so a limit leaves so much of it over.
 const SPARE_MINUTES: Seconds = 5;
+/// Of a hetjob with more, only the component to blame is changed.
+const FEW_COMPONENTS: usize = 8;
 /// From so many minutes on, a limit is a multiple of so many.
 const ROUND_MINUTES: [(Seconds, Seconds); 4] = [(2880, 720), (240, 60), (60, 15), (0, 5)];
 
@@ -165,9 +167,10 @@ fn time_limit(minutes: i64) -> Edit {
     Edit::TimeLimit(minutes * 60)
 }
 
-/// The components that are worth changing: the one to blame, where that is known.
+/// The components that are worth changing. Any may be, since they share nodes and limits.
 fn culprits(job: &Job, entry: &Entry, diagnosis: &Diagnosis) -> Vec<usize> {
     match (&entry.why, diagnosis.held_up_by) {
+        _ if job.components.len() <= FEW_COMPONENTS => (0..job.components.len()).collect(),
         (&Why::Unfit { component, .. }, _) | (_, Some(component)) => vec![component],
         _ => (0..job.components.len()).collect(),
     }

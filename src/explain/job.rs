@@ -1,9 +1,12 @@
 //! All that can be said about one job, as data.
 
+use rustc_hash::FxHashMap;
+
 use super::advice::{Advice, advise};
+use super::what_if;
 use crate::model::{
-    Cluster, Diagnosis, Entry, Eviction, Job, JobId, Ledger, NodeSet, Obstacle, Plan, Policy, Time, Why,
-    nodes_of,
+    Backfill, Cluster, Diagnosis, Entry, Eviction, Job, JobId, Ledger, NodeSet, Obstacle, Plan, Policy, Time,
+    Why, nodes_of,
 };
 use crate::planner;
 use crate::problem::{Problem, Result};
@@ -36,6 +39,8 @@ pub struct Waiting {
     pub entry: Entry,
     pub diagnosis: Diagnosis,
     pub advice: Advice,
+    /// For a job without a start in the window, its start under the longest window.
+    pub start_past_window: Option<Time>,
 }
 
 /// `out_of_time` bounds the plan for a running job, and the search for what would help.
@@ -48,15 +53,16 @@ pub fn explain<'a>(
     let (id, job) = find(cluster, asked).map_or((asked, None), |(id, job)| (id, Some(job)));
     let (plan, waiting) = match job {
         Some(job) if job.is_pending() => {
-            let (plan, diagnosis) = planner::diagnose(cluster, policy, ledger, now, id);
+            let (plan, mut diagnosis) = planner::diagnose(cluster, policy, ledger, now, id);
             let waiting = plan.entries.last().cloned().map(|entry| {
+                let start_past_window = look_further(situation, &entry, &mut diagnosis);
                 let advice = advise(situation, &entry, &diagnosis, out_of_time);
-                Waiting { entry, diagnosis, advice }
+                Waiting { entry, diagnosis, advice, start_past_window }
             });
             (plan, waiting)
         }
         Some(job) if job.run_id().is_some() => {
-            let mut budget = planner::budget(&cluster.settings.backfill, out_of_time);
+            let mut budget = planner::budget(&cluster.settings.backfill, &mut *out_of_time);
             (planner::cycle(cluster, policy, ledger, now, &mut budget).0, None)
         }
         _ => (Plan { now, ..Plan::default() }, None),
@@ -72,7 +78,21 @@ pub fn explain<'a>(
         return Err(unknown(cluster, asked));
     }
     let threat = job.and_then(|job| threat_to(job, cluster, &plan));
-    Ok(Explanation { id, job, holds_up: held_up_by(id, &plan), threat, plan, waiting, eviction })
+    let holds_up = if waiting.is_none() { held_up_by(situation, id, &plan, out_of_time) } else { Vec::new() };
+    Ok(Explanation { id, job, holds_up, threat, plan, waiting, eviction })
+}
+
+/// Finds what a job without a start in the window waits for, and returns when that is over.
+fn look_further(situation: &Situation, entry: &Entry, diagnosis: &mut Diagnosis) -> Option<Time> {
+    let Situation { cluster, policy, ledger, now } = *situation;
+    if entry.why != Why::BeyondWindow || cluster.settings.backfill.window >= Backfill::LONGEST_WINDOW {
+        return None;
+    }
+    let mut cluster = cluster.clone();
+    cluster.settings.backfill.window = Backfill::LONGEST_WINDOW;
+    let (plan, further) = planner::diagnose(&cluster, policy, ledger, now, entry.id);
+    diagnosis.waits = further.waits;
+    plan.entries.last()?.start()
 }
 
 /// An array's id stands for its first pending task, or with none for its first task. A record's own
@@ -102,9 +122,39 @@ fn unknown(cluster: &Cluster, asked: JobId) -> Problem {
     Problem::error(format!("job {asked} is not in the queue")).cure(cure)
 }
 
-fn held_up_by(id: JobId, plan: &Plan) -> Vec<String> {
-    let waits = |entry: &&Entry| matches!(entry.why, Why::Waits { obstacle: Obstacle::Running(job) | Obstacle::Dependency(job), .. } if job == id);
-    plan.entries.iter().filter(waits).map(Entry::label).collect()
+/// A limit or a licence does not say who holds it, so its waiters are planned again without the job.
+fn held_up_by(
+    situation: &Situation,
+    id: JobId,
+    plan: &Plan,
+    out_of_time: &mut dyn FnMut() -> bool,
+) -> Vec<String> {
+    let mut starts_without = None;
+    let mut waits = |entry: &Entry| match &entry.why {
+        Why::Waits { obstacle: Obstacle::Running(job) | Obstacle::Dependency(job), .. } => *job == id,
+        Why::Waits {
+            obstacle: Obstacle::Limit(_) | Obstacle::Licence(_) | Obstacle::ArrayThrottle(_),
+            ..
+        } => {
+            let starts =
+                starts_without.get_or_insert_with(|| starts_if_cancelled(situation, id, out_of_time));
+            starts.get(&entry.id).is_some_and(|&start| Some(start) < entry.start())
+        }
+        _ => false,
+    };
+    plan.entries.iter().filter(|entry| waits(entry)).map(Entry::label).collect()
+}
+
+fn starts_if_cancelled(
+    situation: &Situation,
+    id: JobId,
+    out_of_time: &mut dyn FnMut() -> bool,
+) -> FxHashMap<JobId, Time> {
+    let mut cluster = situation.cluster.clone();
+    what_if::cancel(&mut cluster, id);
+    let mut budget = planner::budget(&cluster.settings.backfill, out_of_time);
+    let (plan, _) = planner::cycle(&cluster, situation.policy, situation.ledger, situation.now, &mut budget);
+    plan.entries.iter().filter_map(|entry| Some((entry.id, entry.start()?))).collect()
 }
 
 fn threat_to(job: &Job, cluster: &Cluster, plan: &Plan) -> Option<(String, Time)> {

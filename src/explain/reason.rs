@@ -3,8 +3,8 @@
 use super::words::{count, exact_length};
 use crate::hostlist;
 use crate::model::{
-    Bar, Cluster, Condition, Entry, Gres, Limit, Obstacle, ReleaseCause, Restraint, Seconds, Stop, Time,
-    Unfit, Why,
+    Bar, Cluster, Condition, Entry, Gres, Limit, Obstacle, ReleaseCause, Request, Restraint, Seconds, Stop,
+    Time, Unfit, Why,
 };
 
 /// Writes a moment for the reader.
@@ -42,10 +42,16 @@ pub fn sentence(entry: &Entry, cluster: &Cluster, clock: Clock) -> String {
                 false => format!("It depends on {parent}, and when that is met is not known."),
             }
         }
-        Why::Unfit { component, cause } => match cluster.jobs[entry.job].is_hetjob() {
-            true => format!("Its component {component} {}.", unfit(cause)),
-            false => format!("It {}.", unfit(cause)),
-        },
+        Why::Unfit { component, cause } => {
+            let job = &cluster.jobs[entry.job];
+            let subject = match (job.is_hetjob(), *component > 0 && adds_up(cause)) {
+                (false, _) => "It".to_owned(),
+                (true, false) => format!("Its component {component}"),
+                (true, true) => format!("Together with those before it, its component {component}"),
+            };
+            let request = &job.components[*component].request;
+            format!("{subject} {}{}.", unfit(cause), absent_features(cause, request, cluster))
+        }
         Why::ComponentsClash { proved: true } => {
             "Its components cannot all have nodes of their own at once.".to_owned()
         }
@@ -173,6 +179,28 @@ pub fn restraint(restraint: &Restraint, clock: Clock) -> String {
         Restraint::Cap { what, over, allowed, wanted } => {
             format!("that would make {wanted} {what} for {over}, and the cap is {allowed}")
         }
+    }
+}
+
+/// Whether the amount that is too large is a sum over a hetjob's components.
+fn adds_up(cause: &Unfit) -> bool {
+    match cause {
+        Unfit::Limit(limit) => !["PerJob", "PerNode", "MaxWall"].iter().any(|end| limit.name.ends_with(end)),
+        _ => matches!(cause, Unfit::Licence { total: 1.., .. }),
+    }
+}
+
+/// Names the features that a job asks for and no node has, which are often slips.
+fn absent_features(cause: &Unfit, request: &Request, cluster: &Cluster) -> String {
+    let (Unfit::TooFewNodes { usable: 0, .. }, Some(constraint)) = (cause, &request.constraint) else {
+        return String::new();
+    };
+    let mut absent = constraint.features();
+    absent.retain(|name| !cluster.nodes.iter().flat_map(|node| &node.features).any(|has| has == name));
+    if absent.is_empty() {
+        String::new()
+    } else {
+        format!("; no node has the feature {}", absent.join(" or "))
     }
 }
 

@@ -8,7 +8,7 @@ pub struct Diagnosis {
     pub components: Vec<ComponentDiagnosis>,
     /// The component whose nodes come free last.
     pub held_up_by: Option<usize>,
-    /// What must go from its planned nodes first, the last to go first.
+    /// What must go or pass first, the last to do so first.
     pub waits: Vec<Wait>,
 }
 
@@ -30,5 +30,6 @@ pub struct ComponentDiagnosis {
 pub struct Wait {
     pub obstacle: Obstacle,
     pub until: Time,
+    /// Empty for what is not on its nodes, such as a dependency.
     pub nodes: NodeSet,
 }

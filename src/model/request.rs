@@ -103,6 +103,19 @@ pub enum Constraint {
     AtLeast(u32, Box<Constraint>),
 }
 
+impl Constraint {
+    /// Every feature that it names.
+    pub fn features(&self) -> Vec<&str> {
+        match self {
+            Self::Feature(name) => vec![name],
+            Self::All(inner) | Self::Any(inner) | Self::Same(inner) => {
+                inner.iter().flat_map(Self::features).collect()
+            }
+            Self::AtLeast(_, inner) => inner.features(),
+        }
+    }
+}
+
 /// `--switches=COUNT@WAIT`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SwitchLimit {

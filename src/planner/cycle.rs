@@ -183,12 +183,13 @@ impl<'a, 'c> Cycle<'a, 'c> {
         self.meter.poll()?;
         let partitions = ways.iter().flatten().map(|part| part.guest.partition);
         terms.no_slot = terms.no_slot.or_else(|| self.rations.denies_slot(job, partitions, now));
+        let terms_in_focus = is_focus.then(|| terms.clone());
         let search = Backfill { board: &mut self.board, meter: &mut self.meter, job, id, broken_limit: None };
         let decision =
             Decider { search, books: &self.books, options: &options, terms }.decide(&mut self.finder)?;
         self.meter.tested += 1;
-        if is_focus {
-            self.diagnosis = Some(diagnosis::of_decision(&mut self.board, &options, &decision));
+        if let Some(terms) = terms_in_focus {
+            self.diagnosis = Some(diagnosis::of_decision(&mut self.board, &options, &decision, &terms));
         }
         Ok(decision)
     }

@@ -18,6 +18,7 @@ pub enum Decision<'c> {
 }
 
 /// What is known about a job before any search.
+#[derive(Clone)]
 pub struct Terms {
     pub not_before: Time,
     /// Why `not_before` is later than now.

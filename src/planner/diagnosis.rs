@@ -1,18 +1,21 @@
 //! Looks at one job's turn in the cycle closely enough to explain it.
 
 use super::board::{Board, Outlook, Quest, Who};
-use super::decision::Decision;
+use super::decision::{Decision, Terms};
 use super::demand::{Part, tally};
 use super::meter::Meter;
 use super::options::JobOption;
 use super::timeline::Timeline;
-use crate::model::{ComponentDiagnosis, Condition, Diagnosis, NodeId, Slot, Time, Wait, nodes_of};
+use crate::model::{
+    ComponentDiagnosis, Condition, Diagnosis, NodeId, NodeSet, Obstacle, Slot, Time, Wait, Why, nodes_of,
+};
 
 /// Must come before the decision is applied.
 pub fn of_decision<'c>(
     board: &mut Board<'c>,
     options: &[JobOption<'_, 'c>],
     decision: &Decision<'c>,
+    ready: &Terms,
 ) -> Diagnosis {
     let statement = match decision {
         Decision::Book(statement, ..) => Some(statement),
@@ -25,11 +28,30 @@ pub fn of_decision<'c>(
     let parts = options.iter().rfind(is_taken).map_or(&[][..], |option| &option.parts);
     let components: Vec<_> = parts.iter().map(|part| component(board, part)).collect();
     let lateness = |at: &usize| components[*at].earliest_alone.unwrap_or(Time::MAX);
-    let held_up_by =
-        (0..components.len()).rev().max_by_key(lateness).filter(|at| lateness(at) > board.grid.now);
-    let waits =
-        statement.map(|statement| waits(board, statement.seats().map(|seat| seat.node), statement.start));
-    Diagnosis { components, held_up_by, waits: waits.unwrap_or_default() }
+    // Of components that could each start as soon, none is to blame for a still later start.
+    let is_to_blame = |at: &usize| {
+        let is_alone = (0..components.len()).filter(|other| lateness(other) == lateness(at)).count() == 1;
+        lateness(at) > board.grid.now && (is_alone || statement.is_none_or(|own| own.start <= lateness(at)))
+    };
+    let held_up_by = (0..components.len()).rev().max_by_key(lateness).filter(is_to_blame);
+    Diagnosis { components, held_up_by, waits: all_waits(board, decision, ready) }
+}
+
+/// What holds the job up apart from nodes, and what is on its nodes for longer than that.
+fn all_waits(board: &Board, decision: &Decision, ready: &Terms) -> Vec<Wait> {
+    use Obstacle::{ArrayThrottle, Licence, Limit, OwnReservation, Switches};
+    let Decision::Book(statement, _, why) = decision else { return Vec::new() };
+    let wait = |obstacle: &Obstacle, until| Wait { obstacle: obstacle.clone(), until, nodes: NodeSet::new() };
+    let mut others = Vec::new();
+    if let Why::Waits { obstacle, .. } = why
+        && matches!(obstacle, ArrayThrottle(_) | Licence(_) | Limit(_) | OwnReservation(_) | Switches)
+    {
+        others.push(wait(obstacle, statement.held_from));
+    }
+    others.extend(ready.cause.iter().map(|cause| wait(cause, ready.not_before)));
+    let mut all = waits(board, statement.seats().map(|seat| seat.node), statement.start);
+    all.retain(|on_nodes| others.iter().all(|other| on_nodes.until > other.until));
+    [all, others].concat()
 }
 
 /// For a job that holds a commitment, and so is not searched for again.

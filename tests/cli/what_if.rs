@@ -149,6 +149,7 @@ fn a_job_that_keeps_its_start_but_not_its_victims_is_said_to() {
 fn a_hetjob_of_whoever_runs_hetplan_has_each_assumption_told_once() {
     let scenario = format!("{SCENARIO}PartitionName=q Nodes=ALL\n");
     let mut plan = hetplan(["plan", "--snapshot", "-", "--submit", "-p p : -p q : -p q --nice=4"]);
+    plan.env("PATH", "/usr/bin:/bin");
     let (text, me) = (plan.run_with_input(scenario).success(), Command::new("id").arg("-un").run().success());
     let note = format!(
         "by {}, assuming QOS normal (Slurm's usual default), priority 10 (the lowest pending in its QOS and \
@@ -156,4 +157,12 @@ fn a_hetjob_of_whoever_runs_hetplan_has_each_assumption_told_once() {
         me.trim()
     );
     assert!(text.contains(&note), "{text}");
+}
+
+#[test]
+fn a_qos_without_jobs_ranks_by_its_weight() {
+    let queue = "Now=1000020\nPriorityWeightQOS=1000\nNodeName=n\nPartitionName=p Nodes=n Default=YES
+        QOS=low Priority=1\nQOS=urgent Priority=10\nJobId=1 QOS=low Priority=150 TimeLimit=5";
+    let text = crate::support::scenario(["plan", "--submit", "-q urgent -t 5"], queue).success();
+    assert!(text.contains("priority 1050 (the lowest pending, weighed for its QOS)"), "{text}");
 }

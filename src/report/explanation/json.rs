@@ -29,6 +29,7 @@ enum Subject<'a> {
         held_up_by: Option<usize>,
         needs: Vec<Need<'a>>,
         waits: Vec<Wait>,
+        start_past_window: Option<Time>,
         evicts: Vec<Eviction<'a>>,
         help: Vec<Suggestion>,
         help_complete: bool,
@@ -111,12 +112,14 @@ impl<'a> ExplanationView<'a> {
         Document { now: self.now, subject, eviction, notes: self.plan.notes().collect() }
     }
 
-    fn waiting_json(&self, job: &Job, Waiting { entry, diagnosis, advice }: &'a Waiting) -> Subject<'a> {
+    fn waiting_json(&self, job: &Job, waiting: &'a Waiting) -> Subject<'a> {
+        let Waiting { entry, diagnosis, advice, start_past_window } = waiting;
         Subject::Waiting {
             job: Box::new(self.plan.job_json(entry)),
             held_up_by: diagnosis.held_up_by,
             needs: diagnosis.components.iter().map(need_json).collect(),
             waits: diagnosis.waits.iter().map(|wait| self.wait_json(wait)).collect(),
+            start_past_window: *start_past_window,
             evicts: self.plan.victims(entry).map(|victim| self.eviction_json(victim)).collect(),
             help: advice.helps.iter().map(|help| suggestion_json(help, job)).collect(),
             help_complete: !advice.cut_short,

@@ -10,7 +10,8 @@ use crate::explain::reason;
 use crate::explain::words::{count, length};
 use crate::hostlist;
 use crate::model::{
-    ComponentDiagnosis, Eviction, Job, JobState, NEVER, PreemptAction, Slot, Stage, State, Time, Wait,
+    ComponentDiagnosis, Eviction, Job, JobState, NEVER, Obstacle, PreemptAction, Slot, Stage, State, Time,
+    Wait,
 };
 use crate::report::text::{self, Colour, safe};
 
@@ -65,7 +66,9 @@ impl ExplanationView<'_> {
             (State::Blocked, None) => "cannot start as things stand".into(),
             (_, None) => "has no start time yet".into(),
         };
-        let mut paragraphs = vec![(format!("{} {fate}.", self.subject(job)), vec![self.plan.reason(entry)])];
+        let further = |start| format!("With a longer window it would be planned {}.", self.when(start));
+        let reasons = [self.plan.reason(entry)].into_iter().chain(waiting.start_past_window.map(further));
+        let mut paragraphs = vec![(format!("{} {fate}.", self.subject(job)), reasons.collect())];
         if entry.state != State::Start {
             let components = diagnosis.components.iter().enumerate();
             paragraphs.extend(components.map(|(offset, seen)| self.about_nodes(job, waiting, offset, seen)));
@@ -116,7 +119,12 @@ impl ExplanationView<'_> {
             format!(" on {}", self.plan.hostlist(&wait.nodes))
         };
         let until = self.when(wait.until);
-        format!("{}{on}, until {}", reason::obstacle(&wait.obstacle), until.trim_start_matches("at "))
+        let what = reason::obstacle(&wait.obstacle);
+        // A job or a dependency lasts until then, but a begin time or room under a limit comes then.
+        match wait.nodes.is_empty() && !matches!(wait.obstacle, Obstacle::Dependency(_)) {
+            true => format!("{what}, {until}"),
+            false => format!("{what}{on}, until {}", until.trim_start_matches("at ")),
+        }
     }
 
     fn about_victims(&self, waiting: &Waiting, slot: &Slot) -> Option<Paragraph> {

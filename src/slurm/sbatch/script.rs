@@ -51,6 +51,10 @@ impl Script {
             }
             add_words(split(directive, place)?, &mut components);
         }
+        if !text.trim_start().starts_with("#!") && !text.contains("#SBATCH") {
+            let warning = Problem::warning("this has neither #! nor #SBATCH, so it may be no batch script");
+            warnings.push(warning.in_file(file));
+        }
         let components = components.iter().map(|words| options_of(words)).collect::<Result<_>>()?;
         Ok(Self { components, warnings })
     }

@@ -71,9 +71,14 @@ fn usual_qos(user: &str, account: &str, cluster: &Cluster) -> (String, &'static 
 /// A new job has no age, so it ranks with the lowest of those that are most like it.
 fn newcomers_priority(qos: &str, partitions: &[String], cluster: &Cluster) -> (u32, &'static str) {
     type Likeness<'a> = &'a dyn Fn(&Component) -> bool;
+    let weighs_qos = cluster.settings.priority.are_given && cluster.settings.priority.qos > 0;
+    let as_if_in_qos = |other: &Component| {
+        let gain = cluster.priority_from_qos(qos) - cluster.priority_from_qos(&other.qos);
+        (f64::from(other.priority) + if weighs_qos { gain } else { 0.0 }).round() as u32
+    };
     let lowest = |alike: Likeness| {
         let components = cluster.jobs.iter().flat_map(|job| &job.components);
-        components.filter(|other| other.priority > 0 && alike(other)).map(|other| other.priority).min()
+        components.filter(|other| other.priority > 0 && alike(other)).map(as_if_in_qos).min()
     };
     let waits = |other: &Component| other.state == JobState::Pending;
     let shares = |other: &Component| other.partitions.iter().any(|name| partitions.contains(name));
@@ -84,7 +89,7 @@ fn newcomers_priority(qos: &str, partitions: &[String], cluster: &Cluster) -> (u
         ),
         (&|other| waits(other) && other.qos == qos, "the lowest pending in its QOS"),
         (&|other| other.qos == qos, "the lowest in its QOS"),
-        (&waits, "the lowest pending"),
+        (&waits, if weighs_qos { "the lowest pending, weighed for its QOS" } else { "the lowest pending" }),
     ];
     let found = grounds.into_iter().find_map(|(alike, ground)| Some((lowest(alike)?, ground)));
     found.unwrap_or((1, "there is no job to compare it with"))

@@ -101,3 +101,58 @@ fn a_victim_is_told_who_and_why_to_the_end() {
     at("2-wait", &["plan"]);
     insta::assert_snapshot!(["1", "3", "10"].map(|job| at("2-wait", &["explain", job])).join("\n----\n"));
 }
+
+/// What job 2 waits for, each with the minutes until it is over.
+fn waits(explanation: &serde_json::Value) -> Vec<(&str, i64)> {
+    let minutes = |wait: &serde_json::Value| (wait["until"].as_i64().unwrap() - 1_000_020) / 60;
+    let waits = explanation["waits"].as_array().unwrap();
+    waits.iter().map(|wait| (wait["what"].as_str().unwrap(), minutes(wait))).collect()
+}
+
+const TWO_NODES: &str = "Now=1000020\nAccountingStorageEnforce=limits\nNodeName=n[1-2] CPUs=1
+    PartitionName=p Nodes=ALL Default=YES\nJobId=1 NodeList=n1 TimeLimit=60\n";
+
+#[test]
+fn it_lists_what_the_job_really_waits_for() {
+    let explain = |lines: &str| scenario(["explain", "--json", "2"], &format!("{TWO_NODES}{lines}")).json();
+    let late = explain("JobId=2 NumNodes=2 TimeLimit=5 EligibleTime=now+2hours");
+    assert_eq!(waits(&late), [("its begin time", 120)]);
+    let soon = explain("JobId=2 NumNodes=2 TimeLimit=5 EligibleTime=now+30minutes");
+    assert_eq!(waits(&soon), [("running job 1", 60), ("its begin time", 30)]);
+    let limited = explain("QOS=normal MaxJobsPU=1\nJobId=2 TimeLimit=5");
+    assert!(matches!(waits(&limited)[..], [(what, 60)] if what.contains("MaxJobsPerUser")), "{limited}");
+}
+
+#[test]
+fn it_looks_past_the_window() {
+    let queue = format!("{TWO_NODES}SchedulerParameters=bf_window=30\nJobId=2 NumNodes=2 TimeLimit=5");
+    let explanation = scenario(["explain", "--json", "2"], &queue).json();
+    assert_eq!([&explanation["start"], &explanation["start_past_window"]], [&json!(null), &json!(1_003_620)]);
+    assert_eq!(waits(&explanation), [("running job 1", 60)]);
+}
+
+#[test]
+fn a_running_job_hears_who_waits_for_its_share_of_a_limit() {
+    let queue = format!(
+        "{TWO_NODES}NodeName=m[1-2] CPUs=1\nQOS=normal MaxJobsPU=1\nJobId=2 TimeLimit=5
+        JobId=3 UserId=user2 NodeList=n2 TimeLimit=60"
+    );
+    assert_eq!(scenario(["explain", "--json", "1"], &queue).json()["holds_up"], json!(["2"]));
+    assert_eq!(scenario(["explain", "--json", "3"], &queue).json()["holds_up"], json!([]));
+}
+
+#[test]
+fn a_limit_on_a_whole_hetjob_is_met_by_shrinking_any_component() {
+    let queue = "Now=1000020\nAccountingStorageEnforce=limits\nNodeName=n[1-3] CPUs=1
+        PartitionName=p Nodes=ALL Default=YES\nQOS=normal MaxTRESPU=cpu=2
+        JobId=2+0 NumNodes=2 TimeLimit=5\nJobId=2+1 NumNodes=1";
+    let text = scenario(["explain", "2"], queue).success();
+    assert!(text.contains("Together with those before it, its component 1 asks for 3 CPUs"), "{text}");
+    assert!(text.contains("With 1 node instead of 2 for 2+0, it starts now."), "{text}");
+}
+
+#[test]
+fn a_feature_that_no_node_has_is_named() {
+    let text = scenario(["explain", "2"], &format!("{TWO_NODES}JobId=2 Features=intle")).success();
+    assert!(text.contains("no node has the feature intle"), "{text}");
+}
