@@ -22,6 +22,7 @@ const PAST_CAP: Difference = "More CPUs than MaxCPUsPerNode";
 const WHOLE_SOCKETS: Difference = "More sockets than needed";
 const DEFAULT_MEMORY: Difference = "DefMemPerCPU beside \\-\\-mem\\-per\\-gpu";
 const NODE_WITHOUT_GPU: Difference = "More nodes than GPUs";
+const THREADS: Difference = "Threads against a limit";
 const SHARED_CORES: Difference = "Preemption on shared cores";
 
 /// The differences that a second submission can show to be the cause.
@@ -62,6 +63,7 @@ pub fn difference(site: &Site, case: &Case) -> Option<Difference> {
     let meets_shared_cores = island
         .partitions_with(&["OverSubscribe=FORCE", "OverSubscribe=YES"])
         .any(|name| probe.has(name) || case.neighbours.iter().any(|neighbour| neighbour.has(name)));
+    let misses_deadline = hetplan.words.contains("to end by its deadline");
     case.shown.or(match () {
         () if probe.has("--array") && both_start && placed_apart(&slurm.started_on, &hetplan.started_on) => {
             Some(EQUAL_NODES)
@@ -92,11 +94,28 @@ pub fn difference(site: &Site, case: &Case) -> Option<Difference> {
         {
             Some(NODE_WITHOUT_GPU)
         }
-        () if slurm.has_preempted && hetplan.verdict == Verdict::Later && meets_shared_cores => {
+        () if probe.has("--array")
+            && both_start
+            && slurm.verdict < hetplan.verdict
+            && slurm.words.contains("NodeLimit") =>
+        {
+            Some(FIRST_CHOICE)
+        }
+        () if site.selector.contains("CR_CPU")
+            && island.conf.contains("ThreadsPerCore=2")
+            && !slurm.sizes.is_empty()
+            && hetplan.words.contains("CPUs, against the limit") =>
+        {
+            Some(THREADS)
+        }
+        () if slurm.has_preempted
+            && (hetplan.verdict == Verdict::Later || misses_deadline)
+            && meets_shared_cores =>
+        {
             Some(SHARED_CORES)
         }
         () if slurm.verdict == Verdict::Later
-            && hetplan.words.contains("to end by its deadline")
+            && misses_deadline
             && probe.deadline().is_some_and(|deadline| slurm.ends_after.is_none_or(|end| end > deadline)) =>
         {
             Some(DEADLINE)
@@ -124,6 +143,7 @@ fn the_manual_lists_every_difference_that_is_excused() {
         FEWER_CPUS,
         PAST_CAP,
         NODE_WITHOUT_GPU,
+        THREADS,
         SHARED_CORES,
     ]) {
         assert!(section.contains(&format!(".B {difference}\n")), "{difference}");
