@@ -6,26 +6,13 @@ use memchr::memmem::{self, Finder};
 
 use super::chunk::{Kind, Layout};
 use super::record::{Detail, MAX_FIELDS, Record, count_ids, is_among};
-use super::vocabulary;
+use super::vocabulary::{self, FREE_TEXT};
 use crate::problem::{Problem, Result};
 use crate::slurm::units::{self, quoted};
 
 static USER: LazyLock<Finder> = LazyLock::new(|| Finder::new("UserId="));
 static COMMAND: LazyLock<Finder> = LazyLock::new(|| Finder::new(" Command="));
 
-/// What a job's owner writes, after the fields that say what it holds. In the order printed.
-const FREE_TEXT: [&str; 10] = [
-    "Command",
-    "SubmitLine",
-    "WorkDir",
-    "AdminComment",
-    "SystemComment",
-    "Comment",
-    "Extra",
-    "StdErr",
-    "StdIn",
-    "StdOut",
-];
 /// The parts of a request that Slurm prints after that text. 22.05 prints the first two before `Power`.
 const LATE_FIELDS: [&str; 13] = [
     "Switches",

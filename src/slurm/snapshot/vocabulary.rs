@@ -33,9 +33,8 @@ const IGNORED: &str = "GroupId MCS_label Nice WCKey ExitCode DerivedExitCode Acc
     SecsPreSuspend Scheduler AllocNode:Sid SchedNodeList BatchHost JOB_GRES DelayBoot LicensesAlloc Network Power \
     MailUser MailType Arch NodeAddr NodeHostName Port Version FreeMem Boards Owner CfgTRES BootTime \
     SlurmdStartTime NodeCnt Free Reserved Remote LinkSpeed BlockIndex";
-/// Keys whose values may hold blanks.
-const PROSE: [&str; 13] = [
-    "JobName",
+/// What a job's owner writes, after the fields that say what it holds. In the order printed.
+pub const FREE_TEXT: [&str; 10] = [
     "Command",
     "SubmitLine",
     "WorkDir",
@@ -46,9 +45,9 @@ const PROSE: [&str; 13] = [
     "StdErr",
     "StdIn",
     "StdOut",
-    "Reason",
-    "OS",
 ];
+/// The other keys whose values may hold blanks.
+const PROSE: [&str; 3] = ["JobName", "Reason", "OS"];
 
 fn read(kind: Kind) -> impl Iterator<Item = &'static str> {
     let lists = match kind {
@@ -81,7 +80,7 @@ pub fn is_known(kind: Kind, key: &str) -> bool {
 }
 
 pub fn is_prose(key: &str) -> bool {
-    has(&PROSE, key)
+    has(&PROSE, key) || has(&FREE_TEXT, key)
 }
 
 fn has(list: &[&str], key: &str) -> bool {
