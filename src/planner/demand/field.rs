@@ -1,5 +1,6 @@
 //! The nodes that a component may use. Many components have the same, so each such field is kept once.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
@@ -18,15 +19,17 @@ pub struct Field {
 }
 
 /// All that decides which nodes of a partition are open to a component, but their hardware.
+///
+/// Its sets are mostly empty. As vectors they would go to `memcmp`, which is slow on a dangling pointer.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Admission<'c> {
     pub partition: usize,
     pub features: Vec<&'c Constraint>,
-    pub excluded: Vec<NodeId>,
+    pub excluded: BTreeSet<NodeId>,
     /// It is confined to the nodes of this reservation.
     pub reservation: Option<usize>,
     /// Floating reservations that its time limit reaches into.
-    pub floating: Vec<usize>,
+    pub floating: BTreeSet<usize>,
     /// Nodes count even while they are out of service.
     pub in_any_state: bool,
 }
@@ -53,7 +56,7 @@ impl Admission<'_> {
     pub fn rules_out(&self, cluster: &Cluster, stuck: &NodeSet, node: NodeId) -> Option<Condition> {
         let reserves = |reservation: &usize| cluster.reservations[*reservation].nodes.contains(node);
         let details = &cluster.nodes[node as usize];
-        if self.excluded.binary_search(&node).is_ok() {
+        if self.excluded.contains(&node) {
             Some(Condition::Excluded)
         } else if self.reservation.is_some_and(|own| !reserves(&own)) {
             Some(Condition::OutsideReservation)
