@@ -112,6 +112,17 @@ fn more_memory_than_max_mem_per_node_is_never_granted() {
 }
 
 #[test]
+fn memory_per_cpu_is_held_against_max_mem_per_node_too() {
+    let cluster = "NodeName=n[1-2] CPUs=8 RealMemory=32000\nPartitionName=p Nodes=ALL MaxMemPerNode=12000";
+    assert_state(cluster, "-p p -c4 --mem-per-cpu=3000", "start");
+    assert_state(cluster, "-p p -c5 --mem-per-cpu=3000", "blocked");
+    assert_state(cluster, "-p p -N2 -n8 --mem-per-cpu=3000", "start");
+    assert_state(cluster, "-p p -N2 -n9 --mem-per-cpu=3000", "blocked");
+    assert_state(cluster, "-p p --exclusive --mem-per-cpu=1500", "start");
+    assert_state(cluster, "-p p --exclusive --mem-per-cpu=1501", "blocked");
+}
+
+#[test]
 fn select_linear_counts_every_thread() {
     let cluster = "SelectType=select/linear\nSelectTypeParameters=CR_Memory,CR_ONE_TASK_PER_CORE\n\
         NodeName=n1 Sockets=1 CoresPerSocket=4 ThreadsPerCore=2 RealMemory=8000\nPartitionName=p Nodes=ALL";

@@ -1,7 +1,11 @@
 //! Whether a partition and a reservation let a component in at all.
 
 use super::time_limit;
-use crate::model::{Cluster, Component, Job, Memory, Partition, QosFlags, Seconds, Time, Unfit};
+use crate::model::{
+    Cluster, Component, Job, Memory, OverSubscribe, Partition, QosFlags, Request, Seconds, Sharing, Time,
+    Unfit,
+};
+use crate::planner::inventory::jobs_per_core;
 
 fn flags(cluster: &Cluster, component: &Component) -> QosFlags {
     cluster.qos(&component.qos).map(|qos| qos.flags).unwrap_or_default()
@@ -33,6 +37,29 @@ fn all_memory(cluster: &Cluster, partition: &Partition) -> u64 {
     partition.nodes.min().map_or(0, |node| cluster.nodes[node as usize].capacity.memory_mb)
 }
 
+/// What Slurm holds against `MaxMemPerNode`, before it has chosen any node.
+fn memory_per_node(cluster: &Cluster, request: &Request, partition: &Partition) -> u64 {
+    match request.memory {
+        Some(Memory::PerNode(0)) => all_memory(cluster, partition),
+        Some(Memory::PerNode(asked)) => asked,
+        Some(Memory::PerCpu(each)) => each.saturating_mul(cpus_per_node(cluster, request, partition).into()),
+        _ => 0,
+    }
+}
+
+/// A job that takes whole nodes is counted with the CPUs of the partition's first node.
+fn cpus_per_node(cluster: &Cluster, request: &Request, partition: &Partition) -> u32 {
+    let is_alone = partition.oversubscribe == OverSubscribe::Exclusive
+        || (jobs_per_core(partition, request.sharing) == 1
+            && (cluster.settings.whole_nodes || request.sharing == Sharing::WholeNodes));
+    if is_alone {
+        return partition.nodes.min().map_or(0, |node| cluster.nodes[node as usize].capacity.cpus);
+    }
+    let share = request.tasks.zip(request.max_nodes).map(|(tasks, nodes)| tasks.div_ceil(nodes.max(1)));
+    let tasks = share.max(request.tasks_per_node).unwrap_or(1).max(1);
+    tasks.saturating_mul(request.cpus_per_task.unwrap_or(1)).max(request.min_cpus_per_node)
+}
+
 /// The CPUs that `MaxMemPerCPU` makes a job with `--mem=0` take on each node.
 pub fn cpus_for_all_memory(cluster: &Cluster, component: &Component, partition: &Partition) -> u32 {
     match (component.request.memory, max_memory(cluster, partition)) {
@@ -61,10 +88,8 @@ pub fn within_bounds(
         }
         limit = max;
     }
-    if let (Some(Memory::PerNode(asked)), Some(Memory::PerNode(max @ 1..))) =
-        (component.request.memory, max_memory(cluster, partition))
-    {
-        let wanted = if asked == 0 { all_memory(cluster, partition) } else { asked };
+    if let Some(Memory::PerNode(max @ 1..)) = max_memory(cluster, partition) {
+        let wanted = memory_per_node(cluster, &component.request, partition);
         if wanted > max {
             return outside("MaxMemPerNode", max, wanted);
         }
