@@ -107,7 +107,7 @@ fn plan(Loaded { cluster, now, zone, .. }: &Loaded, ledger: &Ledger) -> Ledger {
     let view = PlanView::new(cluster, &plan, &clock);
     view.write_table(&mut sink(), Colour::Off).unwrap();
     serde_json::to_writer(sink(), &view.json()).unwrap();
-    view.page(zone.utc_offset(*now));
+    view.page(zone.utc_offset(*now), None);
     ledger
 }
 

@@ -105,17 +105,24 @@ pub fn tell<'a>(problems: impl IntoIterator<Item = &'a Problem>) {
     }
 }
 
-/// Refuses to write a result over a file that the same command reads.
-pub fn keep_inputs<'a>(
+/// Refuses, before the work, an output that has no folder or that the same command reads.
+pub fn check_outputs<'a>(
     outputs: impl IntoIterator<Item = &'a PathBuf>,
     inputs: impl IntoIterator<Item = &'a PathBuf>,
 ) -> problem::Result<()> {
     let inputs: Vec<PathBuf> = inputs.into_iter().filter_map(|path| path.canonicalize().ok()).collect();
-    let is_input = |path: &&PathBuf| path.canonicalize().is_ok_and(|path| inputs.contains(&path));
-    outputs.into_iter().find(is_input).map_or(Ok(()), |path| {
-        Err(Problem::error("this input would be overwritten")
-            .in_file(path.display())
-            .cure("name another file to write"))
+    outputs.into_iter().try_for_each(|path| {
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
+        let (cause, cure) = if path.canonicalize().is_ok_and(|path| inputs.contains(&path)) {
+            ("this input would be overwritten", "name another file to write")
+        } else if path.as_os_str() == "-" {
+            ("this output needs a file", "name one, or /dev/stdout")
+        } else if let Some(Err(error)) = folder.map(std::fs::metadata) {
+            return Err(Problem::io("write", path, &error));
+        } else {
+            return Ok(());
+        };
+        Err(Problem::error(cause).in_file(path.display()).cure(cure))
     })
 }
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use super::options::{FormatOption, SourceOptions, StateOption};
-use super::output::{Outcome, Output, keep_inputs, save};
+use super::output::{Outcome, Output, check_outputs, save};
 use super::planning::{discard, ledger_of_run, timer, warn_if_overtaken};
 use super::what_if::WhatIfOptions;
 use crate::model::{Cluster, JobId, Ledger, Plan, Policy};
@@ -53,7 +53,7 @@ struct FilterOptions {
 }
 
 pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
-    keep_inputs(&arguments.report, arguments.source.snapshots.iter().chain(&arguments.source.conf.file))?;
+    check_outputs(&arguments.report, arguments.source.snapshots.iter().chain(&arguments.source.conf.file))?;
     if arguments.what_if.is_asked() {
         let imagined = arguments.what_if.imagine(&arguments.source, arguments.state.folder.as_deref())?;
         let filter = arguments.filter.checked_against(&imagined.after.loaded.cluster)?;
@@ -75,7 +75,7 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
     let clock = |time| loaded.zone.format(time);
     let view = PlanView::new(&loaded.cluster, &plan, &clock).filtered(&filter);
     if let Some(path) = &arguments.report {
-        save(path, view.page(loaded.zone.utc_offset(loaded.now)))?;
+        save(path, view.page(loaded.zone.utc_offset(loaded.now), None))?;
     }
     if arguments.format.json {
         out.json(&view.json())?;

@@ -51,12 +51,23 @@ pub struct Imagined {
     before: Side,
     pub after: Side,
     submitted: Vec<JobId>,
+    /// The options that made the changes.
+    asked: String,
 }
 
 impl WhatIfOptions {
     pub fn is_asked(&self) -> bool {
+        !self.spelt().is_empty()
+    }
+
+    fn spelt(&self) -> Vec<String> {
         let Self { submit, submit_script, drain, cancel, set } = self;
-        submit.len() + submit_script.len() + drain.len() + cancel.len() + set.len() > 0
+        let mut all: Vec<String> = submit.iter().map(|options| format!("--submit '{options}'")).collect();
+        all.extend(submit_script.iter().map(|path| format!("--submit-script {}", path.display())));
+        all.extend(drain.iter().map(|nodes| format!("--drain {nodes}")));
+        all.extend(cancel.iter().map(|job| format!("--cancel {job}")));
+        all.extend(set.iter().map(|setting| format!("--set {setting}")));
+        all
     }
 
     pub fn imagine(&self, source: &SourceOptions, state: Option<&Path>) -> Result<Imagined> {
@@ -79,7 +90,7 @@ impl WhatIfOptions {
         };
         warn_if_overtaken(&plain, &ledger, source);
         let (before, after) = (Side::of(plain, &ledger), Side::of(changed, &ledger));
-        let imagined = Imagined { before, after, submitted };
+        let imagined = Imagined { before, after, submitted, asked: self.spelt().join(" ") };
         Ok(if imagined.stops_short() { imagined.deepened(&ledger) } else { imagined })
     }
 
@@ -139,7 +150,7 @@ impl Imagined {
         let [before, after] = [&self.before, &self.after]
             .map(|side| PlanView::new(&side.loaded.cluster, &side.plan, &clock).filtered(filter));
         if let Some(path) = report {
-            save(path, after.page(zone.utc_offset(*now)))?;
+            save(path, after.page(zone.utc_offset(*now), Some(&self.asked)))?;
         }
         let view = WhatIfView::new(&before, &after, &self.submitted);
         Ok(if json { out.json(&view.json()) } else { view.write(out, out.colour) }?)

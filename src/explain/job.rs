@@ -3,10 +3,10 @@
 use rustc_hash::FxHashMap;
 
 use super::advice::{Advice, advise};
+use super::threat::Threats;
 use super::what_if;
 use crate::model::{
-    Backfill, Cluster, Diagnosis, Entry, Eviction, Job, JobId, Ledger, NodeSet, Obstacle, Plan, Policy, Time,
-    Why, nodes_of,
+    Backfill, Cluster, Diagnosis, Entry, Eviction, Job, JobId, Ledger, Obstacle, Plan, Policy, Time, Why,
 };
 use crate::planner;
 use crate::problem::{Problem, Result};
@@ -77,7 +77,7 @@ pub fn explain<'a>(
     if job.is_none() && eviction.is_none() {
         return Err(unknown(cluster, asked));
     }
-    let threat = job.and_then(|job| threat_to(job, cluster, &plan));
+    let threat = job.and_then(|job| Threats::new(cluster, &plan).to(job));
     let holds_up = if waiting.is_none() { held_up_by(situation, id, &plan, out_of_time) } else { Vec::new() };
     Ok(Explanation { id, job, holds_up, threat, plan, waiting, eviction })
 }
@@ -155,18 +155,4 @@ fn starts_if_cancelled(
     let mut budget = planner::budget(&cluster.settings.backfill, out_of_time);
     let (plan, _) = planner::cycle(&cluster, situation.policy, situation.ledger, situation.now, &mut budget);
     plan.entries.iter().filter_map(|entry| Some((entry.id, entry.start()?))).collect()
-}
-
-fn threat_to(job: &Job, cluster: &Cluster, plan: &Plan) -> Option<(String, Time)> {
-    let runs = || job.components.iter().filter_map(|part| part.run.as_ref());
-    let end = runs().map(|run| run.end).max()?;
-    let nodes = runs().fold(NodeSet::new(), |all, run| all | nodes_of(&run.allocation));
-    let threats = plan.entries.iter().filter_map(|entry| {
-        let slot = entry.slot.as_ref().filter(|slot| slot.start < end)?;
-        let meets = || slot.placements.iter().any(|at| !nodes_of(&at.allocation).is_disjoint(&nodes));
-        let may = || planner::may_preempt(cluster, &cluster.jobs[entry.job], job, slot.held_from);
-        let preempts = matches!(entry.why, Why::Waits { will_preempt: true, .. });
-        (preempts && meets() && may()).then(|| (entry.label(), slot.held_from))
-    });
-    threats.min_by_key(|&(_, from)| from)
 }

@@ -39,7 +39,7 @@ pub fn sentence(entry: &Entry, cluster: &Cluster, clock: Clock) -> String {
             let parent = on.map_or("an earlier job of its name".to_owned(), |job| format!("job {job}"));
             match impossible {
                 true => format!("Its dependency on {parent} can never be met."),
-                false => format!("It depends on {parent}, and when that is met is not known."),
+                false => format!("It depends on {parent}, and hetplan cannot tell when that will be met."),
             }
         }
         Why::Unfit { component, cause } => {
@@ -136,7 +136,7 @@ pub fn obstacle(obstacle: &Obstacle) -> String {
             format!("its array's limit of {} at a time", count(*tasks, "task"))
         }
         Obstacle::Limit(each) => format!("room under {}", limit(each)),
-        Obstacle::Switches => "the end of its wait for fewer switches".to_owned(),
+        Obstacle::Switches => "its --switches request to time out".to_owned(),
         Obstacle::Preemption => "its turn to preempt".to_owned(),
     }
 }
@@ -240,8 +240,8 @@ fn unfit(cause: &Unfit) -> String {
         Unfit::TooFewNodes { partition, wanted, usable, ruled_out } => {
             too_few(partition, *wanted, *usable, ruled_out)
         }
-        Unfit::NoLayout { partition, rule } => {
-            format!("fits no set of nodes in partition {partition} that meets {rule}")
+        Unfit::NoLayout { partition, rules } => {
+            format!("fits no set of nodes in partition {partition} that meets {}", rules.join(" and "))
         }
     }
 }

@@ -22,6 +22,8 @@ pub struct ComponentDiagnosis {
     pub free_now: u32,
     /// The other nodes of the partition, by what rules them out.
     pub ruled_out: Vec<(Condition, u32)>,
+    /// What its nodes must meet as a set, such as `--contiguous`.
+    pub set_rules: Vec<&'static str>,
     /// When it could start if it were alone; `None` is not within the window.
     pub earliest_alone: Option<Time>,
 }

@@ -148,10 +148,10 @@ pub enum Unfit {
         usable: u32,
         ruled_out: Vec<(Condition, u32)>,
     },
-    /// Enough nodes would do, but no set of them meets this rule.
+    /// Enough nodes would do, but no set of them meets these rules.
     NoLayout {
         partition: String,
-        rule: &'static str,
+        rules: Vec<&'static str>,
     },
 }
 

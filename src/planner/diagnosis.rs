@@ -26,7 +26,10 @@ pub fn of_decision<'c>(
         statement.is_none_or(|statement| guests.eq(statement.bookings.iter().map(|booking| booking.guest)))
     };
     let parts = options.iter().rfind(is_taken).map_or(&[][..], |option| &option.parts);
-    let components: Vec<_> = parts.iter().map(|part| component(board, part)).collect();
+    // The plainest option has given up on `--switches`, so the rules are those of the first.
+    let rules = |offset: usize| options[0].parts[offset].layout.rules().collect();
+    let components: Vec<_> =
+        parts.iter().enumerate().map(|(offset, part)| component(board, part, rules(offset))).collect();
     let lateness = |at: &usize| components[*at].earliest_alone.unwrap_or(Time::MAX);
     // Of components that could each start as soon, none is to blame for a still later start.
     let is_to_blame = |at: &usize| {
@@ -63,7 +66,7 @@ pub fn of_slot(board: &Board, slot: Option<&Slot>) -> Diagnosis {
     Diagnosis { waits: waits.unwrap_or_default(), ..Diagnosis::default() }
 }
 
-fn component<'c>(board: &mut Board<'c>, part: &Part<'c>) -> ComponentDiagnosis {
+fn component<'c>(board: &mut Board<'c>, part: &Part<'c>, set_rules: Vec<&'static str>) -> ComponentDiagnosis {
     let partition = part.partition();
     let for_good: Vec<_> =
         partition.nodes.iter().map(|node| board.surveyor().rules_out(part, node)).collect();
@@ -88,6 +91,7 @@ fn component<'c>(board: &mut Board<'c>, part: &Part<'c>) -> ComponentDiagnosis {
         wanted: part.shape.fewest_nodes,
         free_now: partition_nodes - ruled_out.iter().map(|(_, count)| count).sum::<u32>(),
         ruled_out,
+        set_rules,
         earliest_alone: board
             .earliest(&alone, &mut Meter::unlimited())
             .ok()

@@ -44,6 +44,8 @@ impl Waits {
 pub struct Measures {
     pub jobs: usize,
     pub never_started: usize,
+    /// By their owners, or by an eviction or a failure after which they were not requeued.
+    pub cancelled: usize,
     pub waits: Waits,
     pub hetjob_waits: Waits,
     pub ordinary_waits: Waits,
@@ -94,6 +96,7 @@ impl Measures {
         Self {
             jobs: history.fates.iter().filter(|fate| fate.arrived).count(),
             never_started: history.fates.iter().filter(|fate| fate.arrived).filter(unstarted).count(),
+            cancelled: history.fates.iter().filter(|fate| fate.standing == Standing::Cancelled).count(),
             waits: among(&|_| true),
             hetjob_waits: among(&Record::is_hetjob),
             ordinary_waits: among(&|record| !record.is_hetjob()),

@@ -206,6 +206,11 @@ impl Workload {
                 component.run.is_some() && matches!(component.state, JobState::Running | JobState::Completing)
             };
             if job.all_are(JobState::Pending) {
+                let mut job = job.clone();
+                // Or the wait would begin anew in every cycle.
+                for waits in job.components.iter_mut().filter(|each| each.request.switches.is_some()) {
+                    waits.eligible_time.get_or_insert(now);
+                }
                 self.add_pending(job, number.get_or_insert(0))?;
             } else if job.components.iter().any(holds_room) {
                 self.present.push(job.clone());
@@ -220,9 +225,9 @@ impl Workload {
     }
 
     /// Gives each task of an array a record of its own, numbered from `last_number` on.
-    fn add_pending(&mut self, job: &Job, last_number: &mut u32) -> Result<()> {
+    fn add_pending(&mut self, job: Job, last_number: &mut u32) -> Result<()> {
         let Some(tasks) = &job.pending_tasks else {
-            self.present.push(job.clone());
+            self.present.push(job);
             return Ok(());
         };
         if self.present.len() + tasks.iter().take(MAX_TASKS + 1).count() > MAX_TASKS {

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::{Run, hetplan, project, shared};
+use crate::support::{Run, hetplan, project, scenario, shared};
 
 const XDMOD_COLUMNS: &str = "jobid,jobidraw,cluster,partition,qos,account,group,gid,user,uid,submit,eligible,\
                              start,end,elapsed,exitcode,state,nnodes,ncpus,reqcpus,reqmem,reqtres,alloctres,\
@@ -89,6 +89,24 @@ fn a_qos_that_the_cluster_lacks_is_named() {
 }
 
 #[test]
+fn victims_that_are_not_requeued_count_as_cancelled() {
+    let sticky =
+        |options| example(&format!("--policy sticky --json {options}")).run().json()["policies"][0].take();
+    let cancelling = sticky("--set PreemptMode=CANCEL");
+    assert!(cancelling["cancelled"].as_u64() > Some(0));
+    assert_eq!(sticky("")["cancelled"], 0);
+}
+
+#[test]
+fn a_wait_for_switches_runs_out() {
+    let queue = "TopologyPlugin=topology/tree\nNodeName=n[1-4] CPUs=1\nPartitionName=p Nodes=ALL Default=YES
+        SwitchName=s1 Nodes=n[1-2]\nSwitchName=s2 Nodes=n[3-4]\nSwitchName=top Switches=s[1-2]
+        JobId=1 NodeList=n[1,3] TimeLimit=600\nJobId=2 NumNodes=2 Switches=1@00:05:00 TimeLimit=30";
+    let wait = scenario(["simulate", "--json"], queue).json()["policies"][0]["waits"]["worst_s"].as_u64();
+    assert!(wait.is_some_and(|wait| (300..=360).contains(&wait)), "{wait:?}");
+}
+
+#[test]
 fn mistakes_are_named() {
     let cases = [
         (simulate(""), 2, "<TRACE>"),
@@ -100,6 +118,8 @@ fn mistakes_are_named() {
         (example("--hetjobs 10"), 2, "from 0 to 1"),
         (example("--sweep bf_intervall=1,2"), 1, "bf_interval"),
         (example("--until 1 --csv absent/jobs.csv"), 1, "cannot write it"),
+        (example("--csv -"), 1, "needs a file"),
+        (example("--sweep KillWait=10,30 --sweep killwait=5"), 2, "the same key"),
     ];
     for (mut command, status, expected) in cases {
         let stderr = command.run().failure(status);

@@ -100,6 +100,12 @@ const OUTPUT: &str = "Output";
 #[derive(Clone)]
 pub struct Sweep(pub Vec<String>);
 
+impl Sweep {
+    pub fn key(&self) -> &str {
+        self.0.first().and_then(|setting| setting.split('=').next()).unwrap_or_default()
+    }
+}
+
 fn policy() -> impl TypedValueParser<Value = Policy> {
     let named =
         |name: String| Policy::ALL.into_iter().find(|policy| policy.name() == name).ok_or("no such policy");
@@ -130,5 +136,7 @@ fn seconds(text: &str) -> Result<RangeInclusive<Seconds>, &'static str> {
     let (least, most) = text.split_once('-').unwrap_or((text, text));
     let bounds =
         least.parse::<u32>().ok().zip(most.parse::<u32>().ok()).filter(|(least, most)| least <= most);
-    bounds.map(|(least, most)| least.into()..=most.into()).ok_or("give seconds, such as 10 or 5-120")
+    bounds
+        .map(|(least, most)| least.into()..=most.into())
+        .ok_or("give seconds, such as 10, or the least and then the most, such as 5-120")
 }

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::output::{Failure, Outcome, Output, keep_inputs, save, written};
+use super::output::{Failure, Outcome, Output, check_outputs, save, written};
 use super::planning::discard;
 use crate::problem::Result;
 use crate::report::simulation::SimulationReport;
@@ -26,11 +26,14 @@ const QUICK: Duration = Duration::from_millis(500);
 pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
     let Arguments { trace, source, csv, report, plot, .. } = &arguments;
     let inputs = source.snapshots.iter().chain(trace).chain(&source.conf.file);
-    keep_inputs([csv, report, plot].into_iter().flatten(), inputs)?;
+    check_outputs([csv, report, plot].into_iter().flatten(), inputs)?;
     let points = points(&arguments)?;
     let mut site = site::prepare(&arguments, &points)?;
     let comparison = replay(&arguments, &site, &points)?;
     site.notes.extend(comparison.replays.iter().find_map(|replay| replay.note.clone()));
+    if comparison.replays.iter().any(|replay| replay.history.cut_short) {
+        site.notes.push("--until stopped the replay, so the jobs that arrive later are not counted.".into());
+    }
     let clock = |time| site.zone.format(time);
     let report = SimulationReport {
         comparison: &comparison,
@@ -54,7 +57,12 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
 /// Every combination of the swept values.
 fn points(arguments: &Arguments) -> std::result::Result<Vec<Vec<String>>, Failure> {
     let mut points = vec![Vec::new()];
-    for sweep in &arguments.sweep {
+    for (at, sweep) in arguments.sweep.iter().enumerate() {
+        if arguments.sweep[..at].iter().any(|earlier| earlier.key().eq_ignore_ascii_case(sweep.key())) {
+            return Err(Failure::usage(
+                "two sweeps have the same key; give all of its values in one --sweep",
+            ));
+        }
         if points.len() * sweep.0.len() > MAX_POINTS {
             return Err(Failure::usage(format!(
                 "--sweep gives more than {MAX_POINTS} combinations; sweep fewer values"

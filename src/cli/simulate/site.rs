@@ -47,7 +47,9 @@ pub fn prepare(arguments: &Arguments, points: &[Vec<String>]) -> Result<Site> {
     if has_snapshot && !clusters[0].jobs.is_empty() && workload.follows(now) {
         workload.begin_with(&clusters[0], now)?;
         notes.extend(clusters[0].notes.iter().cloned());
-        notes.push("The jobs of the snapshot run to their time limits.".into());
+        notes.push(
+            "The jobs of the snapshot run to their time limits. Those that run already have no wait.".into(),
+        );
     } else {
         if !clusters[0].jobs.is_empty() {
             notes.push(

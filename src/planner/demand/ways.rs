@@ -233,8 +233,13 @@ impl<'c> Surveyor<'_, 'c> {
             let offers = placement::offers_when_empty(&part, self.inventory);
             if !placement::suffices(&part, &offers) {
                 let are_enough = offers.len() >= part.shape.fewest_nodes as usize;
-                let rule = part.layout.rule().filter(|_| are_enough).or(cap).unwrap_or("--gpus");
-                return Err(Unfit::NoLayout { partition: part.partition().name.clone(), rule });
+                let mut rules: Vec<_> = part.layout.rules().filter(|_| are_enough).collect();
+                if rules.is_empty() {
+                    rules.push(cap.unwrap_or("--gpus"));
+                } else if part.layout.only_requires() && !part.admission.features.is_empty() {
+                    rules.push("--constraint");
+                }
+                return Err(Unfit::NoLayout { partition: part.partition().name.clone(), rules });
             }
         }
         Ok(part)

@@ -129,19 +129,19 @@ impl<'c> Layout<'c> {
     }
 
     /// The first rule by which enough nodes may still not do.
-    pub fn rule(&self) -> Option<&'static str> {
+    pub fn rules(&self) -> impl Iterator<Item = &'static str> + use<> {
         let rules = [
             (!self.required.is_empty(), "--nodelist"),
-            (!self.counts.is_empty(), "--constraint"),
+            (!self.counts.is_empty(), "the counts in --constraint"),
             (self.contiguous, "--contiguous"),
             (self.leaf_switches.is_some(), "--switches"),
             (self.network.as_ref().is_some_and(|network| !network.is_connected), "the topology"),
         ];
-        rules.into_iter().find_map(|(applies, rule)| applies.then_some(rule))
+        rules.into_iter().filter_map(|(applies, rule)| applies.then_some(rule))
     }
 
     pub fn is_binding(&self) -> bool {
-        self.rule().is_some()
+        self.rules().next().is_some()
     }
 
     /// Nothing but its required nodes restricts the choice.

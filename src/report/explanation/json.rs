@@ -54,6 +54,7 @@ struct Need<'a> {
     wanted: u32,
     free_now: u32,
     earliest_alone: Option<Time>,
+    set_rules: &'a [&'static str],
     ruled_out: Vec<RuledOut>,
 }
 
@@ -181,6 +182,7 @@ fn need_json(seen: &ComponentDiagnosis) -> Need<'_> {
         wanted: seen.wanted,
         free_now: seen.free_now,
         earliest_alone: seen.earliest_alone,
+        set_rules: &seen.set_rules,
         ruled_out: ruled_out.collect(),
     }
 }

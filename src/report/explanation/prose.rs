@@ -10,8 +10,8 @@ use crate::explain::reason;
 use crate::explain::words::{count, length};
 use crate::hostlist;
 use crate::model::{
-    ComponentDiagnosis, Eviction, Job, JobState, NEVER, Obstacle, PreemptAction, Slot, Stage, State, Time,
-    Wait,
+    ComponentDiagnosis, Eviction, Job, JobState, NEVER, Obstacle, PreemptAction, Seconds, Slot, Stage, State,
+    Time, Wait,
 };
 use crate::report::text::{self, Colour, safe};
 
@@ -102,6 +102,9 @@ impl ExplanationView<'_> {
         let mut items: Vec<String> = ruled_out
             .map(|(cause, nodes)| format!("{} {}", count(*nodes, "node"), reason::condition(cause)))
             .collect();
+        if !seen.set_rules.is_empty() {
+            items.push(format!("Together, its nodes must also meet {}.", seen.set_rules.join(" and ")));
+        }
         if job.is_hetjob() && waiting.entry.state != State::Preempting {
             let alone =
                 seen.earliest_alone.map(|start| format!("Alone, it could start {}.", self.when(start)));
@@ -171,6 +174,11 @@ impl ExplanationView<'_> {
         let given_up =
             |deadline| format!("If they are not clear {}, the plan is given up.", self.when(deadline));
         items.extend(slot.deadline.map(given_up));
+        let leader = job.leader();
+        let is_cut = |limit: &Seconds| leader.time_min.is_some() && *limit > slot.duration;
+        let cut =
+            |limit| format!("That is less than its time limit of {}, as --time-min allows.", length(limit));
+        items.extend(leader.time_limit.filter(is_cut).map(cut));
         (format!("Its planned nodes, for up to {}:", length(slot.duration)), items)
     }
 

@@ -42,6 +42,7 @@ struct PolicyJson<'a> {
 struct CostsJson {
     evictions: u64,
     wasted_evictions: u64,
+    cancelled: usize,
     rollbacks: u64,
     releases: u64,
     cpu_hours_lost: f64,
@@ -92,6 +93,7 @@ impl SimulationReport<'_> {
             costs: measures.costs.as_ref().map(|costs| CostsJson {
                 evictions: costs.evictions,
                 wasted_evictions: costs.wasted_evictions,
+                cancelled: measures.cancelled,
                 rollbacks: costs.rollbacks,
                 releases: costs.releases,
                 cpu_hours_lost: costs.cpu_hours_lost,

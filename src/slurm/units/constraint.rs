@@ -34,7 +34,7 @@ pub fn constraint(text: &str) -> Result<Option<Constraint>, String> {
             refuse(&format!("nests deeper than {MAX_DEPTH} levels"))
         }
         Err(Error { input: "", .. }) => refuse("ends too soon"),
-        Err(Error { input, .. }) => refuse(&format!("cannot be read from {} on", quoted(input))),
+        Err(Error { input, .. }) => refuse(&format!("has a mistake at {}", quoted(input))),
     }
 }
 

@@ -54,6 +54,22 @@ fn a_job_goes_by_any_of_its_names() {
 }
 
 #[test]
+fn it_names_the_rules_that_keep_a_job_from_free_nodes() {
+    let cluster = "NodeName=n[1-2] CPUs=1 Features=r1\nNodeName=n[3-4] CPUs=1 Features=r2
+        PartitionName=p Nodes=ALL Default=YES\nJobId=1 NodeList=n[2,4] TimeLimit=60\nJobId=2 NumNodes=2";
+    let explained = |keys| scenario(["explain", "2"], &format!("{cluster} {keys}")).success();
+    assert!(explained("Contiguous=1").contains("Together, its nodes must also meet --contiguous."));
+    assert!(explained("ReqNodeList=n[2-3] Features=[r1|r2]").contains("meets --nodelist and --constraint."));
+}
+
+#[test]
+fn it_says_when_a_time_limit_is_cut() {
+    let queue = "Now=1000020\nNodeName=n CPUs=1\nPartitionName=p Nodes=n Default=YES MaxTime=60
+        JobId=1 TimeLimit=180 TimeMin=30";
+    assert!(scenario(["explain", "1"], queue).success().contains("less than its time limit of 3 hours"));
+}
+
+#[test]
 fn it_plans_deeper_than_the_cycle_does() {
     let queue = "Now=1000020\nSchedulerParameters=bf_max_job_test=1\nNodeName=n CPUs=1
         PartitionName=p Nodes=n Default=YES\nJobId=1 TimeLimit=5\nJobId=2 TimeLimit=5\nJobId=3 TimeLimit=5";

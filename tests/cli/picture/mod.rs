@@ -30,6 +30,25 @@ fn the_page_holds_a_name_only_as_data_and_loads_nothing() {
 }
 
 #[test]
+fn the_page_of_a_what_if_says_so() {
+    let page = NamedTempFile::with_suffix(".html").unwrap();
+    hetplan(["plan", "--snapshot", "conf/example", "--drain", "cpu3", "--report"])
+        .arg(page.path())
+        .run()
+        .success();
+    let page = std::fs::read_to_string(page).unwrap();
+    assert!(page.contains("What-if plan for example") && page.contains("it assumes --drain cpu3."));
+}
+
+#[test]
+fn a_job_under_a_later_preemptor_names_it() {
+    let page = NamedTempFile::with_suffix(".html").unwrap();
+    hetplan(["plan", "--snapshot", "conf/example", "--report"]).arg(page.path()).run().success();
+    let page = std::fs::read_to_string(page).unwrap();
+    assert!(page.contains("It may be preempted at 2026-12-25T18:44:00 for job 40."));
+}
+
+#[test]
 fn a_page_that_cannot_be_written_is_an_error() {
     let stderr = hetplan(["plan", "--report", "no/such/folder.html"]).args(capture()).run().failure(1);
     assert!(stderr.contains("cannot write it") && stderr.contains("no/such/folder.html"), "{stderr}");
@@ -86,4 +105,9 @@ fn a_large_cluster_unfolds_from_the_keyboard() {
 
     ["/", "Tab", "Tab", "Enter"].iter().for_each(|key| browser.press(key));
     assert_eq!(browser.texts("#drawing .job"), ["1", "2"]);
+
+    let mut browser = Browser::open(page.path());
+    browser.type_in("/2+0");
+    browser.press("Enter");
+    assert_eq!(browser.texts("#drawing .job"), ["2"]);
 }

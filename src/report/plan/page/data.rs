@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
+use crate::explain::threat::Threats;
 use crate::model::{self, Entry, Eviction, NEVER, NodeId, NodeSet, RunId, Seconds, State, Time};
 use crate::report::names::{job_state_name, state_name};
 use crate::report::plan::PlanView;
@@ -80,9 +81,9 @@ impl<'a> PlanView<'a> {
             cpus: node.capacity.cpus,
             in_service: node.state.outage.is_none(),
         });
-        let preemptors = self.preemptors();
+        let (preemptors, threats) = (self.preemptors(), Threats::new(self.cluster, self.plan));
         let pending = self.entries.iter().map(|entry| self.pending_job(entry));
-        let running = self.cluster.jobs.iter().filter_map(|job| self.running_job(job, &preemptors));
+        let running = self.cluster.jobs.iter().filter_map(|job| self.running_job(job, &preemptors, &threats));
         Data {
             now: self.plan.now,
             utc_offset,
@@ -147,6 +148,7 @@ impl<'a> PlanView<'a> {
         &self,
         source: &model::Job,
         preemptors: &FxHashMap<RunId, (&Eviction, &Entry)>,
+        threats: &Threats,
     ) -> Option<Job> {
         let run_id = source.run_id()?;
         let runs = || source.components.iter().filter_map(|part| part.run.as_ref());
@@ -165,6 +167,9 @@ impl<'a> PlanView<'a> {
             job.end = job.end.min(preemptor.start().unwrap_or(job.end));
             job.related.push(preemptor.label());
             job.lines.insert(0, safe(&eviction.message).into());
+        } else if let Some((by, from)) = threats.to(source) {
+            job.lines.insert(0, format!("It may be preempted at {} for job {by}.", (self.clock)(from)));
+            job.related.push(by);
         }
         Some(job)
     }

@@ -57,7 +57,8 @@ function redraw() {
  * @returns {Job[]}
  */
 function matches() {
-  const words = searchBox.value.toLowerCase().split(/\s+/).filter(Boolean);
+  const words = searchBox.value.toLowerCase().split(/\s+/).filter(Boolean)
+    .map((word) => word.replace(/^(\d+)\+\d*$/, "$1")); // A component stands for its hetjob.
   const found = words.reduce((jobs, word) => {
     const onNode = new Set(chart.bookings[nodesByName.get(word) ?? -1]?.map((booking) => booking.job));
     return jobs.filter((job) => onNode.has(job) || `${job.id} ${job.name} ${job.user} ${job.kind}`.toLowerCase().includes(word));
@@ -152,6 +153,7 @@ function onKey(event) {
     ArrowDown: focused === searchBox ? list.firstElementChild : inList ? focused?.nextElementSibling : null,
     ArrowUp: inList ? (focused?.previousElementSibling ?? searchBox) : null,
   };
+  if (event.key === "Enter" && focused === searchBox) reveal(matches()[0]);
   const next = moves[event.key];
   if (event.key === "Escape") explain(null);
   if (next instanceof HTMLElement) {
