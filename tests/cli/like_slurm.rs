@@ -62,6 +62,15 @@ fn memory_that_is_not_consumed_does_not_add_up_over_cpus() {
 }
 
 #[test]
+fn a_hetjobs_memory_adds_up_over_a_tasks_cpus_even_where_it_is_not_consumed() {
+    let cluster =
+        "SelectTypeParameters=CR_CPU\nNodeName=n[1-2] CPUs=8 RealMemory=8000\nPartitionName=p Nodes=ALL";
+    assert_state(cluster, "-p p -c3 --mem-per-cpu=3000", "start");
+    assert_state(cluster, "-p p -c3 --mem-per-cpu=3000 : -p p", "blocked");
+    assert_state(cluster, "-p p -c2 --mem-per-cpu=3000 : -p p", "start");
+}
+
+#[test]
 fn under_one_task_per_core_no_two_tasks_share_a_core() {
     let cluster = "SelectTypeParameters=CR_Core,CR_ONE_TASK_PER_CORE\n\
         NodeName=n1 Sockets=1 CoresPerSocket=3 ThreadsPerCore=2\nPartitionName=p Nodes=ALL";

@@ -22,6 +22,8 @@ pub struct Kind<'c> {
     pub gres: Vec<GresWanted<'c>>,
     memory: MemoryBasis,
     counts_memory: bool,
+    /// Only Slurm's backfill starts it, as it does a hetjob.
+    pub needs_backfill: bool,
     cpus_per_gpu: u32,
     threads_per_core: u32,
     one_task_per_core: bool,
@@ -94,6 +96,7 @@ impl<'c> Recipe<'c> {
             gres,
             memory: basis,
             counts_memory: consumable.memory,
+            needs_backfill: false,
             cpus_per_gpu: request.cpus_per_gpu.or(default_cpus).unwrap_or(0),
             threads_per_core: threads_per_core.unwrap_or(u32::MAX).max(1),
             one_task_per_core: settings.one_task_per_core && minds_cores,
@@ -150,10 +153,9 @@ impl<'c> Recipe<'c> {
             MemoryBasis::Gpu => self.memory.saturating_mul(gpus),
             MemoryBasis::All => has.memory_mb,
         };
-        // Where memory is not consumed, Slurm holds only the figure that was asked against RealMemory.
         let (checked, allowed) = match self.kind.counts_memory {
             true => (memory, has.memory_mb),
-            false => (self.memory, has.memory_mb + class.node.specialised_memory_mb),
+            false => (self.unconsumed_memory(), has.memory_mb + class.node.specialised_memory_mb),
         };
         if checked > allowed {
             return Err(Condition::TooLittleMemory(checked));
@@ -179,6 +181,14 @@ impl<'c> Recipe<'c> {
         need.take.room.0[MEMORY] = if self.kind.counts_memory { lane(memory) } else { 0 };
         (need.take.cpus, need.take.memory_mb) = (cpus, memory);
         Ok(need)
+    }
+
+    /// What Slurm holds against RealMemory where memory is not consumed. Only its backfill counts CPUs.
+    fn unconsumed_memory(&self) -> u64 {
+        match self.kind.needs_backfill && self.kind.memory == MemoryBasis::Cpu {
+            true => self.memory.saturating_mul(self.min_cpus.max(self.cpus_per_task).into()),
+            false => self.memory,
+        }
     }
 
     /// What a stored allocation takes on such a node.

@@ -147,6 +147,7 @@ impl<'c> Surveyor<'_, 'c> {
         let cpu_weight =
             if in_cores { 0 } else { self.inventory.cpu_weight(Some(partition), request.sharing) };
         let mut shape = Shape::new(request, partition, &cluster.settings, cpu_weight);
+        shape.recipe.kind.needs_backfill = job.is_hetjob();
         shape.recipe.min_cpus =
             shape.recipe.min_cpus.max(admit::cpus_for_all_memory(cluster, component, partition));
         let (limit, nodes) = (time_limit(component, Some(partition)), (shape.fewest_nodes, shape.most_nodes));
