@@ -97,6 +97,10 @@ pub struct Withdrawn(NodeSet);
 impl Withdrawn {
     /// Whether the pass acts on this entry. Entries must come in the order of the plan.
     pub fn admits(&mut self, world: &World, entry: &Entry) -> bool {
+        // Most of a deep queue comes after the last node has been given up.
+        if self.0.len() == world.cluster.nodes.len() as u64 {
+            return false;
+        }
         let Some(job) = world.place_of(entry.job).map(|place| &world.queue[place].job) else { return false };
         let mut shares =
             entry.slot.iter().flat_map(|slot| &slot.placements).flat_map(|each| &each.allocation);
