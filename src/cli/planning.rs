@@ -64,8 +64,8 @@ pub fn warn_if_overtaken(loaded: &Loaded, ledger: &Ledger, source: &SourceOption
     }
 }
 
-/// Says whether a cycle over so many jobs must end, to take no more than `limit`. Searches poll it in their inner loops, so while
-/// polls come fast it reads the clock for only some of them.
+/// Says whether a cycle over so many jobs must end, to take no more than `limit`. Searches poll it in
+/// their inner loops, so while polls come fast it reads the clock for only some of them.
 pub fn timer(limit: Seconds, jobs: usize) -> impl FnMut() -> bool {
     const SKIPPED_POLLS: u32 = 15;
     const FAST: Duration = Duration::from_micros(200);

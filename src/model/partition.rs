@@ -1,6 +1,6 @@
 //! Partitions.
 
-use super::{Consumable, JobDefaults, NodeSet, PreemptMode, Seconds, Settings};
+use super::{Consumable, JobDefaults, Memory, NodeSet, PreemptMode, Seconds, Settings};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Partition {
@@ -42,6 +42,10 @@ pub struct Partition {
 impl Partition {
     pub fn consumes(&self, settings: &Settings) -> Consumable {
         self.consumable.unwrap_or(settings.consumable)
+    }
+
+    pub fn max_memory(&self, settings: &Settings) -> Option<Memory> {
+        self.defaults.max_memory.or(settings.defaults.max_memory)
     }
 
     /// `max_cpus_per_node`, which `select/linear` ignores.

@@ -4,7 +4,7 @@ use bitvec::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::room::{CPUS, FIRST_GRES, GPUS, LANE_MAX, LANES, MEMORY, Room, Take, lane};
-use crate::model::{Cluster, Gres, Node, NodeId, OverSubscribe, Partition, Resources, Sharing};
+use crate::model::{Cluster, Gres, Node, NodeId, OverSubscribe, Partition, Resources, Settings, Sharing};
 
 /// A dense set of nodes.
 pub type Mask = BitVec<u64>;
@@ -98,6 +98,14 @@ pub fn jobs_per_core(partition: &Partition, sharing: Sharing) -> u32 {
         (OverSubscribe::Force(jobs), _) | (OverSubscribe::Yes(jobs), Sharing::Oversubscribe) => jobs.max(1),
         _ => 1,
     }
+}
+
+/// The job takes whole nodes and shares no cores, so no other job can be beside it.
+pub fn has_nodes_to_itself(partition: &Partition, settings: &Settings, sharing: Sharing) -> bool {
+    let is_whole = settings.whole_nodes
+        || sharing == Sharing::WholeNodes
+        || partition.oversubscribe == OverSubscribe::Exclusive;
+    is_whole && jobs_per_core(partition, sharing) == 1
 }
 
 impl<'c> Class<'c> {

@@ -44,8 +44,6 @@ impl Waits {
 pub struct Measures {
     pub jobs: usize,
     pub never_started: usize,
-    /// By their owners, or by an eviction or a failure after which they were not requeued.
-    pub cancelled: usize,
     pub waits: Waits,
     pub hetjob_waits: Waits,
     pub ordinary_waits: Waits,
@@ -60,6 +58,8 @@ pub struct Measures {
 pub struct Costs {
     pub evictions: u64,
     pub wasted_evictions: u64,
+    /// Jobs, by their owners or by an eviction or a failure after which they were not requeued.
+    pub cancelled: usize,
     pub rollbacks: u64,
     pub releases: u64,
     pub cpu_hours_lost: f64,
@@ -96,7 +96,6 @@ impl Measures {
         Self {
             jobs: history.fates.iter().filter(|fate| fate.arrived).count(),
             never_started: history.fates.iter().filter(|fate| fate.arrived).filter(unstarted).count(),
-            cancelled: history.fates.iter().filter(|fate| fate.standing == Standing::Cancelled).count(),
             waits: among(&|_| true),
             hetjob_waits: among(&Record::is_hetjob),
             ordinary_waits: among(&|record| !record.is_hetjob()),
@@ -116,6 +115,7 @@ impl Costs {
         Self {
             evictions: history.evictions,
             wasted_evictions: history.wasted_evictions,
+            cancelled: history.fates.iter().filter(|fate| fate.standing == Standing::Cancelled).count(),
             rollbacks: history.rollbacks,
             releases: history.releases,
             cpu_hours_lost: history.lost_cpu / HOUR,

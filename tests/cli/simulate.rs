@@ -171,7 +171,7 @@ fn stock_deadlocks_on_interleaved_hetjobs_and_says_so() {
         JobId=3+0 NumNodes=2 TimeLimit=60 Priority=300\nJobId=3+1 NumNodes=2 Priority=100";
     let outcome = |options: &str| {
         let arguments = ["simulate", "--json"].into_iter().chain(options.split(' '));
-        let replay = crate::support::scenario(arguments, queue).json();
+        let replay = scenario(arguments, queue).json();
         (replay["policies"][0]["never_started"].clone(), replay["notes"].to_string().contains("deadlocks"))
     };
     assert_eq!(outcome("--policy stock"), (json!(2), true));

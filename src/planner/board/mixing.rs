@@ -1,14 +1,14 @@
 //! Slurm keeps jobs that share cores, by `OverSubscribe`, off the nodes of jobs that do not.
 
 use super::Guest;
-use crate::model::{Cluster, OverSubscribe, Partition, Sharing};
-use crate::planner::inventory::jobs_per_core;
+use crate::model::{Cluster, OverSubscribe, Partition, Settings, Sharing};
+use crate::planner::inventory::{has_nodes_to_itself, jobs_per_core};
 
 pub struct Mixing<'c> {
     partitions: &'c [Partition],
     /// For each partition, whether its jobs can meet jobs of the other kind on a node.
     can_meet: Vec<bool>,
-    all_whole: bool,
+    settings: &'c Settings,
 }
 
 fn lets_share(partition: &Partition) -> bool {
@@ -33,11 +33,7 @@ impl<'c> Mixing<'c> {
                 cluster.settings.whole_nodes || partition.oversubscribe == OverSubscribe::Exclusive;
             !takes_whole_nodes && touches(if makes_share(partition) { &plain } else { &sharing })
         };
-        Self {
-            partitions,
-            all_whole: cluster.settings.whole_nodes,
-            can_meet: partitions.iter().map(can_meet).collect(),
-        }
+        Self { partitions, settings: &cluster.settings, can_meet: partitions.iter().map(can_meet).collect() }
     }
 
     pub fn is_possible(&self) -> bool {
@@ -50,10 +46,7 @@ impl<'c> Mixing<'c> {
 
     /// It takes whole nodes, so free room alone keeps it from other jobs.
     pub fn meets_nobody(&self, guest: &Guest) -> bool {
-        let is_whole = guest.sharing == Sharing::WholeNodes
-            || self.all_whole
-            || self.partitions[guest.partition].oversubscribe == OverSubscribe::Exclusive;
-        is_whole && !self.shares(guest)
+        has_nodes_to_itself(&self.partitions[guest.partition], self.settings, guest.sharing)
     }
 
     /// It shares no cores, but its neighbours may, and they spread over the idle ones first.

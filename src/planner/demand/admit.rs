@@ -1,11 +1,8 @@
 //! Whether a partition and a reservation let a component in at all.
 
 use super::time_limit;
-use crate::model::{
-    Cluster, Component, Job, Memory, OverSubscribe, Partition, QosFlags, Request, Seconds, Sharing, Time,
-    Unfit,
-};
-use crate::planner::inventory::jobs_per_core;
+use crate::model::{Cluster, Component, Job, Memory, Partition, QosFlags, Request, Seconds, Time, Unfit};
+use crate::planner::inventory::has_nodes_to_itself;
 
 fn flags(cluster: &Cluster, component: &Component) -> QosFlags {
     cluster.qos(&component.qos).map(|qos| qos.flags).unwrap_or_default()
@@ -28,10 +25,6 @@ pub fn by_partition(cluster: &Cluster, component: &Component, partition: &Partit
     }
 }
 
-fn max_memory(cluster: &Cluster, partition: &Partition) -> Option<Memory> {
-    partition.defaults.max_memory.or(cluster.settings.defaults.max_memory)
-}
-
 /// Against `MaxMemPer*`, Slurm takes `--mem=0` for the memory of the partition's first node.
 fn all_memory(cluster: &Cluster, partition: &Partition) -> u64 {
     partition.nodes.min().map_or(0, |node| cluster.nodes[node as usize].capacity.memory_mb)
@@ -49,10 +42,7 @@ fn memory_per_node(cluster: &Cluster, request: &Request, partition: &Partition) 
 
 /// A job that takes whole nodes is counted with the CPUs of the partition's first node.
 fn cpus_per_node(cluster: &Cluster, request: &Request, partition: &Partition) -> u32 {
-    let is_alone = partition.oversubscribe == OverSubscribe::Exclusive
-        || (jobs_per_core(partition, request.sharing) == 1
-            && (cluster.settings.whole_nodes || request.sharing == Sharing::WholeNodes));
-    if is_alone {
+    if has_nodes_to_itself(partition, &cluster.settings, request.sharing) {
         return partition.nodes.min().map_or(0, |node| cluster.nodes[node as usize].capacity.cpus);
     }
     let share = request.tasks.zip(request.max_nodes).map(|(tasks, nodes)| tasks.div_ceil(nodes.max(1)));
@@ -62,7 +52,7 @@ fn cpus_per_node(cluster: &Cluster, request: &Request, partition: &Partition) ->
 
 /// The CPUs that `MaxMemPerCPU` makes a job with `--mem=0` take on each node.
 pub fn cpus_for_all_memory(cluster: &Cluster, component: &Component, partition: &Partition) -> u32 {
-    match (component.request.memory, max_memory(cluster, partition)) {
+    match (component.request.memory, partition.max_memory(&cluster.settings)) {
         (Some(Memory::PerNode(0)), Some(Memory::PerCpu(max @ 1..))) => {
             all_memory(cluster, partition).div_ceil(max).try_into().unwrap_or(u32::MAX)
         }
@@ -88,7 +78,7 @@ pub fn within_bounds(
         }
         limit = max;
     }
-    if let Some(Memory::PerNode(max @ 1..)) = max_memory(cluster, partition) {
+    if let Some(Memory::PerNode(max @ 1..)) = partition.max_memory(&cluster.settings) {
         let wanted = memory_per_node(cluster, &component.request, partition);
         if wanted > max {
             return outside("MaxMemPerNode", max, wanted);

@@ -3,7 +3,7 @@
 use crate::model::{
     Condition, CpuUnit, Gres, Memory, OverSubscribe, Partition, Request, Resources, Settings, Sharing,
 };
-use crate::planner::inventory::{Class, jobs_per_core};
+use crate::planner::inventory::{Class, has_nodes_to_itself};
 use crate::planner::room::{Amount, CPUS, FIRST_GRES, GPUS, LANES, MEMORY, Room, Take, lane};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -102,13 +102,13 @@ impl<'c> Recipe<'c> {
             one_task_per_core: settings.one_task_per_core && minds_cores,
             whole_sockets: consumable.unit == CpuUnit::Socket,
             whole_node,
-            all_gres: whole_node && jobs_per_core(partition, request.sharing) == 1,
+            all_gres: has_nodes_to_itself(partition, settings, request.sharing),
             cpu_weight,
         };
         let cpus_per_task = request.cpus_per_task.unwrap_or(1).max(1);
         let min_cpus = request.min_cpus_per_node;
         let mut recipe = Self { kind, cpus_per_task, min_cpus, memory, tmp_disk_mb: request.tmp_disk_mb };
-        recipe.obey(own.max_memory.or(shared.max_memory));
+        recipe.obey(partition.max_memory(settings));
         recipe
     }
 

@@ -128,7 +128,7 @@ impl<'c> Layout<'c> {
         }
     }
 
-    /// The first rule by which enough nodes may still not do.
+    /// The rules by which enough nodes may still not do.
     pub fn rules(&self) -> impl Iterator<Item = &'static str> + use<> {
         let rules = [
             (!self.required.is_empty(), "--nodelist"),

@@ -59,8 +59,8 @@ impl<'c> Timeline<'c> {
                 break None;
             }
             meter.poll()?;
-            let has_index = !self.index.filter(&part.thresholds).is_empty();
-            let soonest = if has_index && time > opens && self.too_few_serve(probe, time, memo) {
+            let is_indexed_retry = time > opens && !self.index.filter(&part.thresholds).is_empty();
+            let soonest = if is_indexed_retry && self.too_few_serve(probe, time, memo) {
                 time + 1
             } else {
                 match self.try_at(probe, time, memo) {

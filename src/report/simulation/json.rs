@@ -93,7 +93,7 @@ impl SimulationReport<'_> {
             costs: measures.costs.as_ref().map(|costs| CostsJson {
                 evictions: costs.evictions,
                 wasted_evictions: costs.wasted_evictions,
-                cancelled: measures.cancelled,
+                cancelled: costs.cancelled,
                 rollbacks: costs.rollbacks,
                 releases: costs.releases,
                 cpu_hours_lost: costs.cpu_hours_lost,

@@ -75,7 +75,7 @@ impl SimulationReport<'_> {
                 }),
                 ("utilisation", &|all| Some(format!("{:.1}%", 100.0 * all.utilization?))),
                 ("jobs never started", &|all| Some(all.never_started.to_string())),
-                ("jobs cancelled", &|all| all.costs.as_ref().map(|_| all.cancelled.to_string())),
+                ("jobs cancelled", &|all| Some(all.costs.as_ref()?.cancelled.to_string())),
             ],
         )
     }

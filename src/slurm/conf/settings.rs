@@ -112,12 +112,13 @@ fn priority_weights(keys: &Record) -> PriorityWeights {
     let weight = |key| keys.value(key).and_then(|value| value.parse().ok());
     let default = PriorityWeights::default();
     let max_age = keys.value("PriorityMaxAge").and_then(|age| units::duration(age).ok()?);
-    let (qos, age) = match (weight("PriorityWeightQOS"), weight("PriorityWeightAge")) {
+    let given = (weight("PriorityWeightQOS"), weight("PriorityWeightAge"));
+    let (qos, age) = match given {
         _ if plugin(keys, "PriorityType").as_deref() == Some("basic") => (0, 0),
         (None, None) => (default.qos, default.age),
         (qos, age) => (qos.unwrap_or(0), age.unwrap_or(0)),
     };
-    let are_given = weight("PriorityWeightQOS").or(weight("PriorityWeightAge")).is_some();
+    let are_given = given != (None, None);
     PriorityWeights { qos, age, max_age: max_age.unwrap_or(default.max_age), are_given }
 }
 

@@ -72,9 +72,10 @@ fn usual_qos(user: &str, account: &str, cluster: &Cluster) -> (String, &'static 
 fn newcomers_priority(qos: &str, partitions: &[String], cluster: &Cluster) -> (u32, &'static str) {
     type Likeness<'a> = &'a dyn Fn(&Component) -> bool;
     let weighs_qos = cluster.settings.priority.are_given && cluster.settings.priority.qos > 0;
+    let own = cluster.priority_from_qos(qos);
     let as_if_in_qos = |other: &Component| {
-        let gain = cluster.priority_from_qos(qos) - cluster.priority_from_qos(&other.qos);
-        (f64::from(other.priority) + if weighs_qos { gain } else { 0.0 }).round() as u32
+        let gain = if weighs_qos { own - cluster.priority_from_qos(&other.qos) } else { 0.0 };
+        (f64::from(other.priority) + gain).round() as u32
     };
     let lowest = |alike: Likeness| {
         let components = cluster.jobs.iter().flat_map(|job| &job.components);

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use std::str::FromStr;
 
 use super::chunk::{Chunk, Layout};
+pub use super::vocabulary::is_among;
 use super::{json, text, vocabulary};
 use crate::model::Seconds;
 use crate::problem::{Problem, Result};
@@ -212,11 +213,6 @@ pub fn items(list: &str) -> impl Iterator<Item = &str> {
         (!is_done).then(|| item.trim_ascii())
     });
     items.filter(|item| !item.is_empty())
-}
-
-#[inline]
-pub fn is_among(word: &str, words: &[&str]) -> bool {
-    words.iter().any(|other| word.eq_ignore_ascii_case(other))
 }
 
 #[inline]

@@ -73,18 +73,19 @@ pub fn is_read(kind: Kind, key: &str) -> bool {
 pub fn is_known(kind: Kind, key: &str) -> bool {
     // Jobs are nearly all of a long scenario.
     static OF_JOBS: LazyLock<Vec<&str>> = LazyLock::new(|| JOB.split_ascii_whitespace().collect());
-    (kind == Kind::Job && has(&OF_JOBS, key))
+    (kind == Kind::Job && is_among(key, &OF_JOBS))
         || is_read(kind, key)
         || IGNORED.split_ascii_whitespace().any(|known| known.eq_ignore_ascii_case(key))
         || is_prose(key)
 }
 
 pub fn is_prose(key: &str) -> bool {
-    has(&PROSE, key) || has(&FREE_TEXT, key)
+    is_among(key, &PROSE) || is_among(key, &FREE_TEXT)
 }
 
-fn has(list: &[&str], key: &str) -> bool {
-    list.iter().any(|known| known.eq_ignore_ascii_case(key))
+#[inline]
+pub fn is_among(word: &str, words: &[&str]) -> bool {
+    words.iter().any(|other| word.eq_ignore_ascii_case(other))
 }
 
 /// The key that was probably meant by an unknown one.
