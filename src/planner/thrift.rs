@@ -1,4 +1,4 @@
-//! What a job counts for against a limit may depend on its nodes. These are its ways on the cheaper ones.
+//! What a job counts for against a limit may depend on its nodes. These are its ways on those that suit.
 
 use super::board::{Board, Booking};
 use super::demand::Part;
@@ -14,11 +14,40 @@ pub fn add_ways<'c>(board: &mut Board<'c>, job: &'c Job, ways: &mut [Vec<Part<'c
     add_smaller_nodes(board, job, ways);
     for ways in ways {
         for at in (0..ways.len()).rev() {
+            if let Some(lawful) = on_lawful_classes(board, job, &ways[at]) {
+                ways.insert(at + 1, lawful);
+            }
+        }
+        for at in (0..ways.len()).rev() {
             if let Some(thrifty) = on_counted_nodes(board, job, &ways[at]) {
                 ways.insert(at, thrifty);
             }
         }
     }
+}
+
+/// The part on the classes that each meet its limits. Small nodes may fall short of a minimum, or be
+/// needed in such numbers that they pass a maximum.
+fn on_lawful_classes<'c>(board: &mut Board<'c>, job: &'c Job, part: &Part<'c>) -> Option<Part<'c>> {
+    if part.needs.len() < 2 {
+        return None;
+    }
+    let who = (job, part.component, Some(part.partition()));
+    let rules = board.pools.rules_for(who.0, who.1, who.2)?;
+    if rules.is_empty() || (part.shape.is_fixed() && !rules.has_minimum()) {
+        return None;
+    }
+    let mut is_lawful = vec![false; board.inventory.classes.len()];
+    for (at, &(class, _)) in part.field.classes.iter().enumerate() {
+        let nodes = part.shape.nodes_needed(&board.inventory.classes[class]);
+        let usage = || usage_on(&board.inventory, part, at, nodes);
+        is_lawful[class] = board.pools.claim(&mut Vec::new(), who, usage).is_ok();
+    }
+    if part.field.classes.iter().all(|&(class, _)| is_lawful[class]) {
+        return None;
+    }
+    let nodes = nodes_in(&part.field.words).filter(|&node| is_lawful[board.inventory.class_index(node)]);
+    confined(board, part, &nodes.collect::<Vec<_>>())
 }
 
 /// The part beside the jobs that have used up its limit on nodes, where it counts for none.

@@ -188,6 +188,37 @@ fn whole_nodes_that_would_break_a_limit_are_passed_over_for_smaller_ones() {
 }
 
 #[test]
+fn tasks_go_to_fewer_and_larger_nodes_where_more_nodes_would_break_a_limit() {
+    let cluster = |gpus: u32| {
+        format!(
+            "AccountingStorageEnforce=limits\nNodeName=small[1-2] CPUs=4 Gres=gpu:2\n\
+             NodeName=big CPUs=8 Gres=gpu:2 Weight=2\nPartitionName=p Nodes=ALL\nQOS=normal GrpTRES=gres/gpu={gpus}"
+        )
+    };
+    for options in ["-p p -N1-2 -n8 --exclusive", "-p p -n8 --gres=gpu:2"] {
+        let nodes = |gpus| entry(&cluster(gpus), options)["components"][0]["nodes"].take();
+        assert_eq!(nodes(4), "small[1-2]", "{options}");
+        assert_eq!(nodes(3), "big", "{options}");
+        assert_state(&cluster(1), options, "blocked");
+    }
+}
+
+#[test]
+fn a_job_meets_a_minimum_on_the_nodes_whose_cores_count_for_enough() {
+    let cluster = |cpus: u32| {
+        format!(
+            "AccountingStorageEnforce=limits\nNodeName=plain CPUs=4\n\
+             NodeName=threaded Sockets=1 CoresPerSocket=4 ThreadsPerCore=2 Weight=2\n\
+             PartitionName=p Nodes=ALL\nQOS=normal MinTRES=cpu={cpus}"
+        )
+    };
+    let nodes = |cpus| entry(&cluster(cpus), "-p p -N1")["components"][0]["nodes"].take();
+    assert_eq!(nodes(1), "plain");
+    assert_eq!(nodes(2), "threaded");
+    assert_state(&cluster(3), "-p p -N1", "blocked");
+}
+
+#[test]
 fn a_job_that_shares_cores_and_one_that_does_not_stay_off_each_others_nodes() {
     let running_in = |partition: &str| {
         format!(

@@ -198,6 +198,14 @@ impl<'c> Shape<'c> {
         self.recipe.need(class, load.tasks, load.dealt).ok()
     }
 
+    /// How many empty nodes it takes if all are of this class, within its range of nodes.
+    pub fn nodes_needed(&self, class: &Class) -> u32 {
+        let load = self.most_load(class, &class.capacity);
+        let for_tasks = self.tasks.total.div_ceil(load.tasks.max(1));
+        let for_gres = self.dealt.total.div_ceil(load.dealt.max(1));
+        for_tasks.max(for_gres).min(self.most_nodes).max(self.fewest_nodes)
+    }
+
     /// The most that `free` holds, given that it holds the least.
     pub fn most_load(&self, class: &Class, free: &Room) -> Load {
         let fits = |load| self.need(class, load).is_some_and(|need| need.fits(free));

@@ -178,6 +178,10 @@ impl Rules<'_> {
         self.quotas.is_empty() && self.bounds.is_empty()
     }
 
+    pub fn has_minimum(&self) -> bool {
+        self.bounds.iter().any(|(bound, _)| *bound == Bound::MinPerJob)
+    }
+
     /// Where memory is not consumed, Slurm allocates none, so no limit on it is ever reached.
     fn lift_memory_limits(&mut self) {
         self.quotas.iter_mut().for_each(|quota| quota.binds &= quota.unit != MEMORY);
