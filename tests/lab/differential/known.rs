@@ -23,10 +23,13 @@ const WHOLE_SOCKETS: Difference = "More sockets than needed";
 const DEFAULT_MEMORY: Difference = "DefMemPerCPU beside \\-\\-mem\\-per\\-gpu";
 const NODE_WITHOUT_GPU: Difference = "More nodes than GPUs";
 const THREADS: Difference = "Threads against a limit";
+const UNEQUAL_SOCKETS: Difference = "Sockets of unequal size";
+const CPUS_PER_GPU: Difference = "More tasks than \\-\\-cpus\\-per\\-gpu gives CPUs";
 const SHARED_CORES: Difference = "Preemption on shared cores";
 
 /// The differences that a second submission can show to be the cause.
-pub const REPHRASINGS: [Difference; 5] = [PREFERENCE, SOCKETS, FIRST_CHOICE, WHOLE_SOCKETS, DEFAULT_MEMORY];
+pub const REPHRASINGS: [Difference; 7] =
+    [PREFERENCE, SOCKETS, FIRST_CHOICE, WHOLE_SOCKETS, UNEQUAL_SOCKETS, DEFAULT_MEMORY, CPUS_PER_GPU];
 
 /// A job that hetplan would run and Slurm would not, without what this difference hangs on. The
 /// difference is the cause only if Slurm starts that one.
@@ -43,11 +46,21 @@ pub fn rephrased(site: &Site, case: &Case, difference: Difference) -> Option<Pro
         WHOLE_SOCKETS if site.selector.contains("CR_Socket") && !hetplan.placements.is_empty() => {
             Some(probe.on_any_socket().on_few_sockets(&hetplan.placements))
         }
+        UNEQUAL_SOCKETS if site.selector.contains("CR_Socket") && spans_unequal_sockets(site, case) => {
+            Some(probe.with_memory_per_node(&hetplan.placements).placed(&hetplan.placements).on_whole_nodes())
+        }
+        CPUS_PER_GPU if probe.has_more_tasks_than_gpus_give_cpus() => Some(probe.without("--cpus-per-gpu")),
         DEFAULT_MEMORY if probe.has("--mem-per-gpu") && !hetplan.placements.is_empty() => {
             Some(probe.with_memory_per_node(&hetplan.placements))
         }
         _ => None,
     }
+}
+
+fn spans_unequal_sockets(site: &Site, case: &Case) -> bool {
+    let sizes = &site.islands[case.probe.island].cpus_per_socket;
+    let differ = |pair: &[String]| sizes[&pair[0]] != sizes[&pair[1]];
+    case.hetplan.placements.iter().any(|placement| placement.nodes.windows(2).any(differ))
 }
 
 pub fn difference(site: &Site, case: &Case) -> Option<Difference> {
@@ -56,7 +69,7 @@ pub fn difference(site: &Site, case: &Case) -> Option<Difference> {
     let both_start = slurm.verdict.is_now() && hetplan.verdict.is_now();
     let is_capped = island.partitions_with(&["MaxCPUsPerNode"]).any(|name| probe.has(name));
     let takes_sockets = site.selector.contains("CR_Socket");
-    let is_large = |node: &String| takes_sockets && island.with_large_sockets.contains(node);
+    let is_large = |node: &String| takes_sockets && island.cpus_per_socket[node] > MAX_CPUS_PER_NODE;
     let passes_cap = slurm.sizes.iter().any(|&(cpus, nodes)| cpus > MAX_CPUS_PER_NODE * nodes)
         || slurm.started_on.iter().flatten().any(is_large);
     let takes_more = |&(cpus, nodes): &(u32, u32)| u64::from(cpus / nodes) > hetplan.placements[0].cpus;

@@ -105,6 +105,12 @@ impl Probe {
         probe
     }
 
+    pub fn on_whole_nodes(&self) -> Self {
+        let mut probe = self.without("--oversubscribe");
+        probe.components.iter_mut().for_each(|options| options.push("--exclusive".into()));
+        probe
+    }
+
     /// The same job, packed, and with memory that does not grow with the sockets that it gets.
     pub fn on_few_sockets(self, placements: &[Placement]) -> Self {
         let mut probe = self.with_memory_per_node(placements);
@@ -155,6 +161,15 @@ impl Probe {
     pub fn gpus_asked(&self) -> impl Iterator<Item = Option<u32>> {
         let count = |option: &String| option.strip_prefix("--gpus=")?.rsplit(':').next()?.parse().ok();
         self.components.iter().map(move |options| options.iter().find_map(count))
+    }
+
+    pub fn has_more_tasks_than_gpus_give_cpus(&self) -> bool {
+        self.components.iter().zip(self.gpus_asked()).any(|(options, gpus)| {
+            let words = || options.iter().flat_map(|option| option.split(' '));
+            let number = |name| words().find_map(|word| word.strip_prefix(name)?.parse::<u32>().ok());
+            let tasks = number("-n").or_else(|| Some(number("-N")? * number("--ntasks-per-node=")?));
+            gpus.zip(number("--cpus-per-gpu=")).is_some_and(|(gpus, each)| tasks > Some(gpus * each))
+        })
     }
 
     pub fn has(&self, option: &str) -> bool {

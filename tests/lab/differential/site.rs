@@ -1,6 +1,7 @@
 //! A seeded random cluster. It is made of islands that share no node, limit or licence, so that one
 //! scheduling cycle can judge one job on each.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use fastrand::Rng;
@@ -47,8 +48,8 @@ pub struct Island {
     pub gpus: u32,
     /// Its reservation that `user1` may name.
     pub reservation: Option<String>,
-    /// The nodes with more than `MAX_CPUS_PER_NODE` on a socket.
-    pub with_large_sockets: Vec<String>,
+    /// By the node's name.
+    pub cpus_per_socket: BTreeMap<String, u32>,
     gres_conf: String,
     /// The RealMemory of each kind of node.
     memories: Vec<u32>,
@@ -175,9 +176,7 @@ impl Island {
             self.nodes += 1;
             let features: Vec<&str> = FEATURES.into_iter().filter(|_| rng.bool()).chain(["any"]).collect();
             let (name, number, features) = (self.name, self.nodes, features.join(","));
-            if cores * threads > MAX_CPUS_PER_NODE {
-                self.with_large_sockets.push(format!("{name}{number}"));
-            }
+            self.cpus_per_socket.insert(format!("{name}{number}"), cores * threads);
             // A name that does not resolve stalls the controller for seconds.
             let node = format!("NodeName={name}{number} NodeAddr=127.0.0.1 State=CLOUD");
             writeln!(self.conf, "{node} {keys} Features={features}").unwrap();

@@ -148,7 +148,10 @@ impl Queue {
     pub fn settled(lab: &Lab) -> Self {
         let mut seen = lab.controller_log().len();
         await_some("the schedulers have settled", || {
+            let passes = main_passes(lab);
             await_backfill_cycle(lab);
+            // Backfill refuses some jobs that the main scheduler starts.
+            await_some("a main pass has ended", || (main_passes(lab) > passes).then_some(()));
             let queue = Self::read(lab);
             let has_preempted =
                 queue.log[std::mem::replace(&mut seen, queue.log.len())..].contains("preempted");
@@ -186,6 +189,13 @@ impl Queue {
         let ends_after = rows.first().and_then(|row| row.ends_after);
         Opinion { verdict, words, placements: Vec::new(), started_on, sizes, has_preempted, ends_after }
     }
+}
+
+fn main_passes(lab: &Lab) -> u64 {
+    let statistics = lab.slurm("sdiag");
+    // The main scheduler's figures come before backfill's.
+    let count = statistics.lines().find_map(|line| line.trim().strip_prefix("Total cycles:"));
+    count.expect("sdiag counts cycles").trim().parse().unwrap()
 }
 
 /// Waits for the end of a backfill cycle that begins after this call.
