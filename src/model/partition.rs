@@ -48,6 +48,11 @@ impl Partition {
         self.defaults.max_memory.or(settings.defaults.max_memory)
     }
 
+    /// LLN, which `select/linear` ignores. It takes the place of `--switches` and `--contiguous`.
+    pub fn chooses_by_load(&self, settings: &Settings) -> bool {
+        (self.least_loaded || settings.least_loaded) && !settings.whole_nodes
+    }
+
     /// `max_cpus_per_node`, which `select/linear` ignores.
     pub fn cpu_cap(&self, settings: &Settings) -> Option<u32> {
         self.max_cpus_per_node.filter(|_| !settings.whole_nodes)

@@ -40,24 +40,32 @@ pub fn ways<'c>(board: &mut Board<'c>, job: &'c Job) -> Result<Vec<Vec<Part<'c>>
         let mut ways =
             board.surveyor().ways(job, component, false).map_err(|cause| Why::Unfit { component, cause })?;
         for part in ways.iter_mut().filter(|part| part.shape.most_nodes > part.shape.fewest_nodes) {
-            // More nodes than it needs could run it into a limit.
-            let rules = board.pools.rules_for(job, part.component, Some(part.partition()));
-            part.shape.widens &= rules.is_none_or(|rules| rules.is_empty());
-            let allowed = part.shape.fewest_nodes..part.shape.most_nodes;
-            if let Some(most) = board.pools.most_nodes(job, part).filter(|most| allowed.contains(most)) {
-                let mut narrower = part.clone();
-                narrower.shape.bound(allowed.start, most);
-                *part = board
-                    .surveyor()
-                    .fit_to_hardware(narrower)
-                    .map_err(|cause| Why::Unfit { component, cause })?;
-            }
+            bound_by_limits(board, job, part).map_err(|cause| Why::Unfit { component, cause })?;
         }
         Ok(ways)
     };
     let mut ways = (0..job.components.len()).map(of_component).collect::<Result<Vec<_>, _>>()?;
     super::thrift::add_ways(board, job, &mut ways);
     Ok(ways)
+}
+
+/// Narrows a range of nodes to the counts that its limits allow, if there are any.
+fn bound_by_limits<'c>(board: &mut Board<'c>, job: &'c Job, part: &mut Part<'c>) -> Result<(), Unfit> {
+    let rules = board.pools.rules_for(job, part.component, Some(part.partition()));
+    let Some(rules) = rules.filter(|rules| !rules.is_empty()) else { return Ok(()) };
+    let asked = part.shape.fewest_nodes..=part.shape.most_nodes;
+    let within = |nodes: Option<u64>| u32::try_from(nodes?).ok().filter(|nodes| asked.contains(nodes));
+    let most = within(rules.most_nodes(&board.pools)).unwrap_or(*asked.end());
+    // More nodes than it needs could run it into a limit, so it widens only to meet one.
+    let widens = std::mem::take(&mut part.shape.widens);
+    let fewest = within(widens.then(|| rules.fewest_nodes(&Usage::floor(part))));
+    let fewest = fewest.filter(|&fewest| fewest <= most.min(part.field.count)).unwrap_or(*asked.start());
+    if (fewest..=most) != asked {
+        let mut narrower = part.clone();
+        narrower.shape.bound(fewest, most);
+        *part = board.surveyor().fit_to_hardware(narrower)?;
+    }
+    Ok(())
 }
 
 /// The combinations that could ever work, the preferred first; if none, what is wrong with the last.

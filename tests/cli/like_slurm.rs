@@ -219,6 +219,22 @@ fn a_job_meets_a_minimum_on_the_nodes_whose_cores_count_for_enough() {
 }
 
 #[test]
+fn a_range_of_nodes_is_used_to_stay_within_a_limit_per_node() {
+    let cluster = "AccountingStorageEnforce=limits\nNodeName=n[1-3] CPUs=12\n\
+        PartitionName=p Nodes=ALL\nQOS=normal MaxTRESPerNode=cpu=4";
+    assert_eq!(entry(cluster, "-p p -N1-2 -n5")["components"][0]["nodes"], "n[1-2]");
+    assert_state(cluster, "-p p -N1-2 -n10", "blocked");
+    assert_state(cluster, "-p p -N1 -n5", "blocked");
+}
+
+#[test]
+fn the_least_loaded_nodes_need_not_be_contiguous() {
+    let cluster = |keys: &str| format!("NodeName=n[1-3]\nPartitionName=p Nodes=ALL {keys}");
+    assert_state(&cluster("LLN=NO"), "-p p -N2 -x n2 --contiguous", "blocked");
+    assert_state(&cluster("LLN=YES"), "-p p -N2 -x n2 --contiguous", "start");
+}
+
+#[test]
 fn a_job_that_shares_cores_and_one_that_does_not_stay_off_each_others_nodes() {
     let running_in = |partition: &str| {
         format!(
@@ -244,6 +260,19 @@ fn a_job_that_shares_cores_is_evicted_only_for_a_whole_node() {
         JobId=2 NodeList=n1 NumCPUs=2 TimeLimit=60 Partition=force QOS=low";
     assert_state(cluster, "-p plain -n1", "planned");
     assert_state(cluster, "-p plain --exclusive", "preempting");
+}
+
+#[test]
+fn nobody_is_evicted_for_a_cap_on_cpus_or_for_a_node_of_one_user() {
+    let cluster = |keys: &str| {
+        format!(
+            "NodeName=n1 CPUs=8 RealMemory=100\nDefMemPerCPU=1\nPartitionName=p Nodes=ALL {keys}\n\
+             QOS=low\nQOS=normal Preempt=low\nJobId=1 UserId=other NodeList=n1 NumCPUs=4 TimeLimit=60 Partition=p QOS=low"
+        )
+    };
+    assert_state(&cluster(""), "-p p -n5", "preempting");
+    assert_state(&cluster("MaxCPUsPerNode=6"), "-p p -n5", "planned");
+    assert_state(&cluster("ExclusiveUser=YES"), "-p p -n5", "planned");
 }
 
 #[test]

@@ -116,7 +116,7 @@ impl<'c> Part<'c> {
             }
         }
         free.0 = free.0.map(|amount| amount.max(0));
-        let fit = if self.partition().least_loaded || self.cluster.settings.least_loaded {
+        let fit = if self.partition().chooses_by_load(&self.cluster.settings) {
             let has = class.capacity.0[CPUS].max(1) as u64;
             (has.saturating_sub(free.0[CPUS] as u64) << 20) / has
         } else {

@@ -111,9 +111,7 @@ impl<'c> Surveyor<'_, 'c> {
         component: &Component,
         mut visit: impl FnMut(&mut Self, Way<'c>),
     ) {
-        // Choosing the least loaded nodes takes the place of choosing by switch.
-        let by_load =
-            self.cluster.settings.least_loaded || self.cluster.partitions[way.partition].least_loaded;
+        let by_load = self.cluster.partitions[way.partition].chooses_by_load(&self.cluster.settings);
         let switches =
             component.request.switches.filter(|limit| limit.count > 0 && self.network.is_tree() && !by_load);
         let patience = switches.map(|limit| {
@@ -165,8 +163,15 @@ impl<'c> Surveyor<'_, 'c> {
         }
         let admission = self.admission(job, offset, &way, duration, shape.most_nodes);
         let field = self.fields.admitted(&admission, cluster, self.inventory, self.stuck);
-        let layout =
-            Layout::new(request, way.constraint, way.leaf_switches, shape.most_nodes, self.network, cluster);
+        let layout = Layout::new(
+            request,
+            partition,
+            way.constraint,
+            way.leaf_switches,
+            shape.most_nodes,
+            self.network,
+            cluster,
+        );
         let (needs, thresholds, starts) = (Vec::new(), Default::default(), way.starts);
         self.fit_to_hardware(Part {
             cluster,

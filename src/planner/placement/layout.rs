@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::rc::Rc;
 
 use super::{Offer, cover};
-use crate::model::{Cluster, Constraint, NodeId, NodeSet, Request, Topology};
+use crate::model::{Cluster, Constraint, NodeId, NodeSet, Partition, Request, Topology};
 use crate::planner::demand::{Part, has_features};
 
 #[derive(Clone, Default)]
@@ -108,6 +108,7 @@ fn collect_counts<'c>(constraint: &'c Constraint, counts: &mut Vec<(u32, &'c Con
 impl<'c> Layout<'c> {
     pub fn new(
         request: &Request,
+        partition: &Partition,
         constraint: Option<&'c Constraint>,
         leaf_switches: Option<u32>,
         most_nodes: u32,
@@ -122,7 +123,7 @@ impl<'c> Layout<'c> {
         Self {
             required: request.required_nodes.iter().filter(|_| !is_pool).collect(),
             counts,
-            contiguous: request.contiguous && most_nodes > 1,
+            contiguous: request.contiguous && most_nodes > 1 && !partition.chooses_by_load(&cluster.settings),
             network: (!opts_out && !is_moot).then(|| Rc::clone(network)),
             leaf_switches,
         }

@@ -122,12 +122,6 @@ impl<'c> Pools<'c> {
         Some(Rc::clone(self.rules.as_mut()?.entry(key).or_insert(Rc::new(rules))))
     }
 
-    /// The most nodes that the limits allow this part.
-    pub fn most_nodes(&mut self, job: &'c Job, part: &Part<'c>) -> Option<u32> {
-        let rules = self.rules_for(job, part.component, Some(part.partition()))?;
-        rules.most_nodes(self)?.try_into().ok()
-    }
-
     /// Where limits on nodes have too little room for the part, the nodes that they count already.
     pub fn counted_nodes(&mut self, job: &'c Job, part: &Part<'c>, now: Time) -> Option<NodeSet> {
         let rules = self.rules_for(job, part.component, Some(part.partition()))?;
@@ -188,8 +182,16 @@ impl Rules<'_> {
         self.bounds.retain(|(_, limit)| limit.unit != MEMORY);
     }
 
+    /// The fewest nodes over which `usage` is spread thinly enough for the limits per node.
+    pub fn fewest_nodes(&self, usage: &Usage) -> u64 {
+        let per_node = self.bounds.iter().filter(|(bound, _)| *bound == Bound::MaxPerNode);
+        // Slurm rounds the mean down.
+        let nodes = |limit: &Limit| usage.total(&limit.unit) / limit.allowed.saturating_add(1) + 1;
+        per_node.map(|(_, limit)| nodes(limit)).max().unwrap_or(1)
+    }
+
     /// The most nodes that one job may have.
-    fn most_nodes(&self, pools: &Pools) -> Option<u64> {
+    pub fn most_nodes(&self, pools: &Pools) -> Option<u64> {
         let per_job =
             self.bounds.iter().filter(|(bound, limit)| *bound == Bound::MaxPerJob && limit.unit == NODES);
         let shared = self.quotas.iter().filter(|quota| quota.binds && quota.unit == NODES);
