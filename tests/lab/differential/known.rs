@@ -25,11 +25,21 @@ const NODE_WITHOUT_GPU: Difference = "More nodes than GPUs";
 const THREADS: Difference = "Threads against a limit";
 const UNEQUAL_SOCKETS: Difference = "Sockets of unequal size";
 const CPUS_PER_GPU: Difference = "More tasks than \\-\\-cpus\\-per\\-gpu gives CPUs";
+const CAP_AND_OWNER: Difference = "MaxCPUsPerNode beside \\-\\-exclusive=user";
+const CAP_AND_PREEMPTION: Difference = "Preemption for MaxCPUsPerNode";
 const SHARED_CORES: Difference = "Preemption on shared cores";
 
 /// The differences that a second submission can show to be the cause.
-pub const REPHRASINGS: [Difference; 7] =
-    [PREFERENCE, SOCKETS, FIRST_CHOICE, WHOLE_SOCKETS, UNEQUAL_SOCKETS, DEFAULT_MEMORY, CPUS_PER_GPU];
+pub const REPHRASINGS: [Difference; 8] = [
+    PREFERENCE,
+    SOCKETS,
+    FIRST_CHOICE,
+    WHOLE_SOCKETS,
+    UNEQUAL_SOCKETS,
+    DEFAULT_MEMORY,
+    CPUS_PER_GPU,
+    CAP_AND_OWNER,
+];
 
 /// A job that hetplan would run and Slurm would not, without what this difference hangs on. The
 /// difference is the cause only if Slurm starts that one.
@@ -50,11 +60,18 @@ pub fn rephrased(site: &Site, case: &Case, difference: Difference) -> Option<Pro
             Some(probe.with_memory_per_node(&hetplan.placements).placed(&hetplan.placements).on_whole_nodes())
         }
         CPUS_PER_GPU if probe.has_more_tasks_than_gpus_give_cpus() => Some(probe.without("--cpus-per-gpu")),
+        CAP_AND_OWNER if probe.has("--exclusive=user") && is_capped(site, probe) => {
+            Some(probe.without("--exclusive=user"))
+        }
         DEFAULT_MEMORY if probe.has("--mem-per-gpu") && !hetplan.placements.is_empty() => {
             Some(probe.with_memory_per_node(&hetplan.placements))
         }
         _ => None,
     }
+}
+
+fn is_capped(site: &Site, probe: &Probe) -> bool {
+    site.islands[probe.island].partitions_with(&["MaxCPUsPerNode"]).any(|name| probe.has(name))
 }
 
 fn spans_unequal_sockets(site: &Site, case: &Case) -> bool {
@@ -67,7 +84,7 @@ pub fn difference(site: &Site, case: &Case) -> Option<Difference> {
     let Case { probe, slurm, hetplan, .. } = case;
     let island = &site.islands[probe.island];
     let both_start = slurm.verdict.is_now() && hetplan.verdict.is_now();
-    let is_capped = island.partitions_with(&["MaxCPUsPerNode"]).any(|name| probe.has(name));
+    let is_capped = is_capped(site, probe);
     let takes_sockets = site.selector.contains("CR_Socket");
     let is_large = |node: &String| takes_sockets && island.cpus_per_socket[node] > MAX_CPUS_PER_NODE;
     let passes_cap = slurm.sizes.iter().any(|&(cpus, nodes)| cpus > MAX_CPUS_PER_NODE * nodes)
@@ -77,6 +94,8 @@ pub fn difference(site: &Site, case: &Case) -> Option<Difference> {
         .partitions_with(&["OverSubscribe=FORCE", "OverSubscribe=YES"])
         .any(|name| probe.has(name) || case.neighbours.iter().any(|neighbour| neighbour.has(name)));
     let misses_deadline = hetplan.words.contains("to end by its deadline");
+    let meets_limit_on_cpus = hetplan.words.contains("CPUs, against the limit")
+        || (hetplan.words.contains("waits for room under the limit") && hetplan.words.contains(" CPUs on "));
     case.shown.or(match () {
         () if probe.has("--array") && both_start && placed_apart(&slurm.started_on, &hetplan.started_on) => {
             Some(EQUAL_NODES)
@@ -117,7 +136,7 @@ pub fn difference(site: &Site, case: &Case) -> Option<Difference> {
         () if site.selector.contains("CR_CPU")
             && island.conf.contains("ThreadsPerCore=2")
             && !slurm.sizes.is_empty()
-            && hetplan.words.contains("CPUs, against the limit") =>
+            && meets_limit_on_cpus =>
         {
             Some(THREADS)
         }
@@ -126,6 +145,9 @@ pub fn difference(site: &Site, case: &Case) -> Option<Difference> {
             && meets_shared_cores =>
         {
             Some(SHARED_CORES)
+        }
+        () if slurm.has_preempted && hetplan.verdict == Verdict::Later && is_capped => {
+            Some(CAP_AND_PREEMPTION)
         }
         () if slurm.verdict == Verdict::Later
             && misses_deadline
@@ -158,6 +180,7 @@ fn the_manual_lists_every_difference_that_is_excused() {
         NODE_WITHOUT_GPU,
         THREADS,
         SHARED_CORES,
+        CAP_AND_PREEMPTION,
     ]) {
         assert!(section.contains(&format!(".B {difference}\n")), "{difference}");
     }
