@@ -51,14 +51,13 @@ pub fn ways<'c>(board: &mut Board<'c>, job: &'c Job) -> Result<Vec<Vec<Part<'c>>
 
 /// Narrows a range of nodes to the counts that its limits allow, if there are any.
 fn bound_by_limits<'c>(board: &mut Board<'c>, job: &'c Job, part: &mut Part<'c>) -> Result<(), Unfit> {
-    let rules = board.pools.rules_for(job, part.component, Some(part.partition()));
-    let Some(rules) = rules.filter(|rules| !rules.is_empty()) else { return Ok(()) };
+    let Some(rules) = board.pools.rules_on(job, part) else { return Ok(()) };
     let asked = part.shape.fewest_nodes..=part.shape.most_nodes;
     let within = |nodes: Option<u64>| u32::try_from(nodes?).ok().filter(|nodes| asked.contains(nodes));
     let most = within(rules.most_nodes(&board.pools)).unwrap_or(*asked.end());
     // More nodes than it needs could run it into a limit, so it widens only to meet one.
     let widens = std::mem::take(&mut part.shape.widens);
-    let fewest = within(widens.then(|| rules.fewest_nodes(&Usage::floor(part))));
+    let fewest = within(widens.then(|| rules.fewest_nodes(part)));
     let fewest = fewest.filter(|&fewest| fewest <= most.min(part.field.count)).unwrap_or(*asked.start());
     if (fewest..=most) != asked {
         let mut narrower = part.clone();

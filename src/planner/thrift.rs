@@ -32,22 +32,27 @@ fn on_lawful_classes<'c>(board: &mut Board<'c>, job: &'c Job, part: &Part<'c>) -
     if part.needs.len() < 2 {
         return None;
     }
-    let who = (job, part.component, Some(part.partition()));
-    let rules = board.pools.rules_for(who.0, who.1, who.2)?;
-    if rules.is_empty() || (part.shape.is_fixed() && !rules.has_minimum()) {
+    let rules = board.pools.rules_on(job, part)?;
+    if part.shape.is_fixed() && !rules.has_minimum() {
         return None;
     }
-    let mut is_lawful = vec![false; board.inventory.classes.len()];
+    let mut lawful = Vec::new();
     for (at, &(class, _)) in part.field.classes.iter().enumerate() {
         let nodes = part.shape.nodes_needed(&board.inventory.classes[class]);
         let usage = || usage_on(&board.inventory, part, at, nodes);
-        is_lawful[class] = board.pools.claim(&mut Vec::new(), who, usage).is_ok();
+        if board.pools.claim(&mut Vec::new(), (job, part.component, Some(part.partition())), usage).is_ok() {
+            lawful.push(class);
+        }
     }
-    if part.field.classes.iter().all(|&(class, _)| is_lawful[class]) {
+    if lawful.len() == part.field.classes.len() {
         return None;
     }
-    let nodes = nodes_in(&part.field.words).filter(|&node| is_lawful[board.inventory.class_index(node)]);
-    confined(board, part, &nodes.collect::<Vec<_>>())
+    let mut surveyor = board.surveyor();
+    let field = surveyor.fields.narrowed(&part.field, lawful, surveyor.inventory);
+    if field.count < part.shape.fewest_nodes {
+        return None;
+    }
+    surveyor.fit_to_hardware(Part { field, ..part.clone() }).ok()
 }
 
 /// The part beside the jobs that have used up its limit on nodes, where it counts for none.
@@ -63,8 +68,7 @@ fn on_counted_nodes<'c>(board: &mut Board<'c>, job: &'c Job, part: &Part<'c>) ->
 /// For each way whose larger nodes would break a limit, adds one on the smaller nodes alone.
 fn add_smaller_nodes<'c>(board: &mut Board<'c>, job: &'c Job, ways: &mut [Vec<Part<'c>>]) {
     let mut is_at_risk = |part: &Part<'c>| {
-        let mut rules = || board.pools.rules_for(job, part.component, Some(part.partition()));
-        part.needs.windows(2).any(|pair| pair[0] != pair[1]) && rules().is_some_and(|rules| !rules.is_empty())
+        part.needs.windows(2).any(|pair| pair[0] != pair[1]) && board.pools.rules_on(job, part).is_some()
     };
     if !ways.iter().flatten().any(&mut is_at_risk) {
         return;

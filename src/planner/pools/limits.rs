@@ -3,6 +3,7 @@
 //! Of two limits with one name and unit the first counts: the partition's QOS, the job's, then the
 //! association and its parents. Group limits of associations all count, at every level.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
@@ -122,9 +123,14 @@ impl<'c> Pools<'c> {
         Some(Rc::clone(self.rules.as_mut()?.entry(key).or_insert(Rc::new(rules))))
     }
 
+    /// `None` if no limit applies to the part.
+    pub fn rules_on(&mut self, job: &'c Job, part: &Part<'c>) -> Option<Rc<Rules<'c>>> {
+        self.rules_for(job, part.component, Some(part.partition())).filter(|rules| !rules.is_empty())
+    }
+
     /// Where limits on nodes have too little room for the part, the nodes that they count already.
     pub fn counted_nodes(&mut self, job: &'c Job, part: &Part<'c>, now: Time) -> Option<NodeSet> {
-        let rules = self.rules_for(job, part.component, Some(part.partition()))?;
+        let rules = self.rules_on(job, part)?;
         let quotas = rules.quotas.iter().filter(|quota| quota.binds && quota.unit == NODES);
         let (span, wanted) = (now..now + part.duration, i64::from(part.shape.fewest_nodes));
         let full = quotas
@@ -182,8 +188,9 @@ impl Rules<'_> {
         self.bounds.retain(|(_, limit)| limit.unit != MEMORY);
     }
 
-    /// The fewest nodes over which `usage` is spread thinly enough for the limits per node.
-    pub fn fewest_nodes(&self, usage: &Usage) -> u64 {
+    /// The fewest nodes over which the part is spread thinly enough for the limits per node.
+    pub fn fewest_nodes(&self, part: &Part) -> u64 {
+        let usage = LazyCell::new(|| Usage::floor(part));
         let per_node = self.bounds.iter().filter(|(bound, _)| *bound == Bound::MaxPerNode);
         // Slurm rounds the mean down.
         let nodes = |limit: &Limit| usage.total(&limit.unit) / limit.allowed.saturating_add(1) + 1;
