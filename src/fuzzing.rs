@@ -77,7 +77,7 @@ fn try_as_value(text: &str) {
         assert!(tasks.iter().take(1000).is_sorted_by(|earlier, later| earlier < later));
     }
     let _ = (units::megabytes(text), units::gres_list(text), units::tres(text), units::constraint(text));
-    let _ = (units::preempt_mode(text), units::dependency(text), units::licence_list(text));
+    let _ = (units::preempt_mode(text), units::dependency(text), units::license_list(text));
 }
 
 /// slurm.conf, which may be empty, and the files of a snapshot. What is read is planned twice.

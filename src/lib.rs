@@ -9,6 +9,7 @@ mod explain;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod hostlist;
+mod input;
 mod model;
 mod planner;
 mod problem;

@@ -7,7 +7,7 @@ use std::path::Path;
 pub struct Problem {
     pub level: Level,
     pub cause: String,
-    pub cure: Option<String>,
+    pub hint: Option<String>,
     pub place: Option<Box<Place>>,
 }
 
@@ -32,7 +32,7 @@ pub type Result<T> = std::result::Result<T, Problem>;
 
 impl Problem {
     pub fn new(level: Level, cause: impl Into<String>) -> Self {
-        Self { level, cause: cause.into(), cure: None, place: None }
+        Self { level, cause: cause.into(), hint: None, place: None }
     }
 
     pub fn error(cause: impl Into<String>) -> Self {
@@ -48,8 +48,8 @@ impl Problem {
         Self::error(format!("cannot {doing} it: {error}")).in_file(path.display())
     }
 
-    pub fn cure(self, cure: impl Into<String>) -> Self {
-        Self { cure: Some(cure.into()), ..self }
+    pub fn hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
     }
 
     pub fn in_file(mut self, file: impl fmt::Display) -> Self {
@@ -68,7 +68,7 @@ impl Problem {
     }
 }
 
-/// One line: `FILE:LINE: cause; cure`.
+/// One line: `FILE:LINE: cause; hint`.
 impl fmt::Display for Problem {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(place) = &self.place {
@@ -78,7 +78,7 @@ impl fmt::Display for Problem {
             }
         }
         out.write_str(&self.cause)?;
-        self.cure.iter().try_for_each(|cure| write!(out, "; {cure}"))
+        self.hint.iter().try_for_each(|hint| write!(out, "; {hint}"))
     }
 }
 

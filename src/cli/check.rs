@@ -23,7 +23,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
-    let missing = || Problem::error("found no slurm.conf").cure("name one with -f, or set SLURM_CONF");
+    let missing = || Problem::error("found no slurm.conf").hint("name one with -f, or set SLURM_CONF");
     let path = Conf::find(arguments.conf.file.as_deref()).ok_or_else(missing)?;
     let conf = Conf::inspect(&path);
     let mut findings = conf.findings().to_vec();

@@ -47,7 +47,7 @@ fn unpack(folder: &Path) -> Result<()> {
             Err(error) => return Err(Problem::io("read", &path, &error)),
             Ok(_) => {
                 let problem = Problem::error("this file would be overwritten").in_file(path.display());
-                return Err(problem.cure("name a folder that is new or empty"));
+                return Err(problem.hint("name a folder that is new or empty"));
             }
         }
     }

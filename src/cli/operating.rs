@@ -43,7 +43,7 @@ pub fn take_over(stored: &mut Stored) -> Result<()> {
     if stored.owner == Owner::Plan && !(ledger.commitments.is_empty() && ledger.evictions.is_empty()) {
         let problem =
             Problem::error("the store holds commitments of `hetplan plan`, which are never enforced");
-        return Err(problem.cure("name another folder with --state"));
+        return Err(problem.hint("name another folder with --state"));
     }
     if stored.owner != Owner::Run {
         // The moment of a snapshot may lie anywhere.

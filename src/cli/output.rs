@@ -113,7 +113,7 @@ pub fn check_outputs<'a>(
     let inputs: Vec<PathBuf> = inputs.into_iter().filter_map(|path| path.canonicalize().ok()).collect();
     outputs.into_iter().try_for_each(|path| {
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
-        let (cause, cure) = if path.canonicalize().is_ok_and(|path| inputs.contains(&path)) {
+        let (cause, hint) = if path.canonicalize().is_ok_and(|path| inputs.contains(&path)) {
             ("this input would be overwritten", "name another file to write")
         } else if path.as_os_str() == "-" {
             ("this output needs a file", "name one, or /dev/stdout")
@@ -122,7 +122,7 @@ pub fn check_outputs<'a>(
         } else {
             return Ok(());
         };
-        Err(Problem::error(cause).in_file(path.display()).cure(cure))
+        Err(Problem::error(cause).in_file(path.display()).hint(hint))
     })
 }
 

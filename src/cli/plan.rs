@@ -107,7 +107,7 @@ impl FilterOptions {
         if let Some(unknown) = partitions.iter().find(|name| !is_known(name)) {
             let names: Vec<&str> = cluster.partitions.iter().map(|known| known.name.as_str()).collect();
             let problem = Problem::error(format!("there is no partition {unknown:?}"));
-            return Err(problem.cure(format!("the partitions are {}", names.join(", "))));
+            return Err(problem.hint(format!("the partitions are {}", names.join(", "))));
         }
         Ok(Filter { users, partitions, jobs })
     }

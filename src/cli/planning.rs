@@ -60,7 +60,7 @@ pub fn warn_if_overtaken(loaded: &Loaded, ledger: &Ledger, source: &SourceOption
             "the snapshot ({taken}) is older than the store ({stored}), so commitments and their victims are \
              shown as they were stored, and none is made or changed"
         );
-        tell([&Problem::warning(cause).cure("take a newer snapshot, or name an empty folder with --state")]);
+        tell([&Problem::warning(cause).hint("take a newer snapshot, or name an empty folder with --state")]);
     }
 }
 

@@ -139,7 +139,7 @@ fn report(evictions: &[Eviction], store: &Store, stored: &Stored, since: Time, o
     match missed.is_empty() {
         true => Ok(()),
         false => Err(Problem::error(format!("not preempted: {}", missed.join(",")))
-            .cure("it ended first, or Slurm refused")
+            .hint("it ended first, or Slurm refused")
             .into()),
     }
 }

@@ -35,9 +35,9 @@ pub fn run(Arguments { job, options, .. }: Arguments, out: &mut Output) -> Outco
     let leftovers = |job: Option<JobId>| job.map_or(Leftovers::All, Leftovers::Of);
     if let Err(problem) = store.state() {
         let cause = format!("{}; going by the names of the reservations instead", problem.cause);
-        let cure =
+        let hint =
             "victims that were signalled run on, and no rest is recorded; move the file aside afterwards";
-        tell([&Problem { level: Level::Warning, cause, ..problem }.cure(cure)]);
+        tell([&Problem { level: Level::Warning, cause, ..problem }.hint(hint)]);
         return tidy(Engine::new(options.controller(), Stored::default()), leftovers(job), out);
     }
     let (owner, released) =
@@ -79,7 +79,7 @@ fn tidy(
     leftovers: Leftovers,
     out: &mut Output,
 ) -> Outcome {
-    let unfinished = |problem: Problem| problem.cure("reservations may be left; give this command again");
+    let unfinished = |problem: Problem| problem.hint("reservations may be left; give this command again");
     let mut refusal = None;
     for _ in 0..ROUNDS {
         let mut round = engine.round(Duty::Tidy(leftovers));

@@ -30,7 +30,7 @@ pub fn run(Arguments { job, options }: Arguments, out: &mut Output) -> Outcome {
     if ledger.paused {
         writeln!(out, "New commitments stay paused until `hetplan resume` without a job.")?;
     }
-    for rest in ledger.rests.iter().filter(|rest| job.is_none() && rest.until.is_none()) {
+    for rest in ledger.backoffs.iter().filter(|rest| job.is_none() && rest.until.is_none()) {
         writeln!(out, "Job {0} still waits for `hetplan resume {0}`.", rest.job)?;
     }
     Ok(())

@@ -66,7 +66,7 @@ impl Arguments {
         config.interval = self.interval.unwrap_or(config.interval);
         if !config.has_scope() {
             let problem = Problem::error("`hetplan run` acts on nothing until it has a scope");
-            return Err(problem.cure("give --partitions LIST or ALL, or Partitions= in hetplan.conf"));
+            return Err(problem.hint("give --partitions LIST or ALL, or Partitions= in hetplan.conf"));
         }
         Ok(config)
     }
@@ -77,7 +77,7 @@ fn refuse_without_stickiness(cluster: &Cluster) -> Result<()> {
         0 => Err(Problem::error(
             "bf_hetjob_sticky_preempt_timeout=0 turns stickiness off, so there is nothing to enforce",
         )
-        .cure("remove the option, or set it to the longest that a plan may take, in seconds")),
+        .hint("remove the option, or set it to the longest that a plan may take, in seconds")),
         _ => Ok(()),
     }
 }
@@ -165,7 +165,7 @@ impl<'a> Daemon<'a> {
             let problem = Problem::error(format!(
                 "the conf is of the cluster {named:?}, but Slurm's commands reach {seen:?}"
             ));
-            return Err(Trouble::Fatal(problem.cure("set SLURM_CONF to the same file")));
+            return Err(Trouble::Fatal(problem.hint("set SLURM_CONF to the same file")));
         }
         let partitions: Vec<&str> =
             cluster.partitions.iter().map(|partition| partition.name.as_str()).collect();

@@ -57,7 +57,7 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
     }
     if !store.folder().is_dir() {
         let absent = Problem::warning("there is no store here").in_file(store.folder().display());
-        tell([&absent.cure("name its folder with --state")]);
+        tell([&absent.hint("name its folder with --state")]);
     }
     let mut status = Status::new(&stored, history.events, &Selection { job, users, since }, now, zone);
     let stale = health::stale_loop(store.pulse().as_ref(), store.is_claimed(), wall_clock());

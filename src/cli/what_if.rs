@@ -103,7 +103,7 @@ impl WhatIfOptions {
         for &job in &self.cancel {
             if !what_if::cancel(cluster, job) {
                 let problem = Problem::error(format!("--cancel: no job {job} is pending or running"));
-                return Err(problem.cure("name each job once, as squeue shows it"));
+                return Err(problem.hint("name each job once, as squeue shows it"));
             }
         }
         Ok(())

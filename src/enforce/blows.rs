@@ -7,8 +7,8 @@ use super::endings::{claimants, comment_on, exit_of, is_operators, is_running, l
 use super::footprint::{Name, with_message};
 use super::hold::Footing;
 use super::step::View;
-use crate::model::{Bar, Component, Eviction, Job, JobId, JobState, Ledger, RunId, Time};
-use crate::planner::preempt_time;
+use crate::model::preempt_rules::preempt_time;
+use crate::model::{Component, Eviction, Job, JobId, JobState, Ledger, PendingReason, RunId, Time};
 use crate::store::{Ending, Happening, Stored};
 
 /// Signals the victims whose commitments stand, and ends those whose grace is over. `exposed` are
@@ -79,7 +79,7 @@ pub fn confirm(blow: Blow, runs: &[RunId], jobs: &[Job], stored: &Stored) -> Vec
     let still_waits = |id: JobId| {
         let is_pinned =
             |it: &Component| it.reservation.as_deref().and_then(Name::parse).is_some_and(|pin| pin.job == id);
-        let is_held = |it: &Component| matches!(it.bar, Some(Bar::Held(_)));
+        let is_held = |it: &Component| matches!(it.blocked_reason, Some(PendingReason::Held(_)));
         let waits = |it: &Component| it.state == JobState::Pending && is_pinned(it) && !is_held(it);
         jobs.get(&id).is_some_and(|job| job.components.iter().all(waits))
     };

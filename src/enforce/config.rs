@@ -94,7 +94,7 @@ impl Config {
             // Partitions can also be made with scontrol, so only `run` can be sure.
             let unknown = config.check_scope(&known).err().filter(|_| !known.is_empty());
             reader.errors.extend(unknown.map(|problem| Problem {
-                cure: problem.cure,
+                hint: problem.hint,
                 ..conf.problem_at("Partitions", Level::Warning, problem.cause)
             }));
         }
@@ -118,7 +118,7 @@ impl Config {
         let Scope::HetjobsIn(names) = &self.policy.scope else { return Ok(()) };
         names.iter().find(|name| !partitions.contains(&name.as_str())).map_or(Ok(()), |unknown| {
             let problem = Problem::error(format!("there is no partition {unknown:?}"));
-            Err(problem.cure(format!("name some of {}, or ALL", partitions.join(", "))))
+            Err(problem.hint(format!("name some of {}, or ALL", partitions.join(", "))))
         })
     }
 
@@ -134,16 +134,16 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn refuse(&mut self, key: &str, cause: String, cure: impl Into<String>) {
-        self.errors.push(self.conf.problem_at(key, Level::Error, cause).cure(cure));
+    fn refuse(&mut self, key: &str, cause: String, hint: impl Into<String>) {
+        self.errors.push(self.conf.problem_at(key, Level::Error, cause).hint(hint));
     }
 
     fn refuse_unknown_keys(&mut self) {
         let conf = self.conf;
         for key in conf.own_keys().filter(|key| !KEYS.iter().any(|known| known.eq_ignore_ascii_case(key))) {
-            let cure = closest(key, KEYS).map(|meant| format!("did you mean {meant}?"));
-            let cure = cure.unwrap_or_else(|| "hetplan-run(8) lists the keys".to_owned());
-            self.refuse(key, format!("{key:?} is not a key of hetplan.conf"), cure);
+            let hint = closest(key, KEYS).map(|meant| format!("did you mean {meant}?"));
+            let hint = hint.unwrap_or_else(|| "hetplan-run(8) lists the keys".to_owned());
+            self.refuse(key, format!("{key:?} is not a key of hetplan.conf"), hint);
         }
     }
 
@@ -155,8 +155,8 @@ impl Reader<'_> {
         match text.parse().ok().filter(|number| range.contains(number)) {
             Some(number) => *setting = number,
             None => {
-                let cure = format!("write a whole number from {} to {}", range.start(), range.end());
-                self.refuse(key, format!("{text:?} is no value for {key}"), cure);
+                let hint = format!("write a whole number from {} to {}", range.start(), range.end());
+                self.refuse(key, format!("{text:?} is no value for {key}"), hint);
             }
         }
     }

@@ -6,9 +6,10 @@ use super::step::{MAX_TRIES, View};
 use super::{Config, dependents, endings};
 use crate::explain::reason;
 use crate::hostlist;
+use crate::model::preempt_rules;
 use crate::model::{
-    Backfill, Change, Commitment, Job, JobId, JobState, Plan, Policy, ReleaseCause, RunId, Scope, Seconds,
-    State, Time, Why,
+    BackfillParams, Change, Commitment, Job, JobId, JobState, Plan, Policy, ReleaseCause, RunId, Scope,
+    Seconds, State, Time, Why,
 };
 use crate::planner::{self, Budget};
 use crate::store::{Decision, Happening, Stored, snapshot_name};
@@ -21,7 +22,7 @@ pub struct Verdict {
 }
 
 /// The time in which Slurm surely runs three whole backfill cycles.
-pub fn three_cycles(backfill: &Backfill) -> Seconds {
+pub fn three_cycles(backfill: &BackfillParams) -> Seconds {
     (3 * (backfill.interval + backfill.max_time)).max(30)
 }
 
@@ -31,7 +32,7 @@ pub fn decide(view: &View, config: &Config, stored: &mut Stored, budget: Budget)
     let waited_out = stored.enforcer.fitting_since.iter().filter(|(_, since)| view.now - since >= patience);
     let policy = Policy {
         protected: protected.keys().copied().collect(),
-        stalled: waited_out.map(|&(number, _)| number.into()).collect(),
+        starving: waited_out.map(|&(number, _)| number.into()).collect(),
         ..config.policy.clone()
     };
     let (plan, ledger) = planner::cycle(&view.cluster, &policy, &stored.ledger, view.now, budget);
@@ -52,7 +53,8 @@ pub fn decide(view: &View, config: &Config, stored: &mut Stored, budget: Budget)
     }
 
     let in_scope = |position: usize| covers(&policy.scope, &view.cluster.jobs[position]);
-    let starting = plan.entries.iter().filter(|entry| entry.state == State::Start && in_scope(entry.job));
+    let starting =
+        plan.entries.iter().filter(|entry| entry.state == State::Start && in_scope(entry.job.index()));
     let (clear, fitting): (BTreeSet<JobId>, _) =
         starting.map(|entry| entry.id).partition(|&job| stored.ledger.commitment(job).is_some());
     let earlier = BTreeMap::from_iter(std::mem::take(&mut stored.enforcer.fitting_since));
@@ -72,12 +74,12 @@ pub fn protected(view: &View, stored: &Stored) -> BTreeMap<JobId, String> {
     let doubt = |job: &Job| {
         let past_saving =
             stored.enforcer.ending(job.run_id()?).is_some_and(|it| it.signal_tried_at.is_some())
-                || planner::preempt_time(job).is_some();
+                || preempt_rules::preempt_time(job).is_some();
         let waiting = dependents.on(job);
         if past_saving || (waiting.is_empty() && !user_signals) {
             return None;
         }
-        let eviction = planner::eviction_of(&view.cluster, job, view.now)?;
+        let eviction = preempt_rules::eviction_of(&view.cluster, job, view.now)?;
         match user_signals && eviction.grace > 0 {
             true => Some("under send_user_signal, Slurm does not show which signal it expects".to_owned()),
             false => dependents::at_risk(&eviction, &waiting),
@@ -114,7 +116,7 @@ fn ignored_by_slurm(view: &View, commitment: &Commitment) -> Option<String> {
     })
 }
 
-pub fn release(job: JobId, cause: ReleaseCause, backfill: &Backfill, now: Time, stored: &mut Stored) {
+pub fn release(job: JobId, cause: ReleaseCause, backfill: &BackfillParams, now: Time, stored: &mut Stored) {
     if let Some(change) = planner::release(&mut stored.ledger, job, cause, backfill, now) {
         record(&change, now, stored);
     }
@@ -161,8 +163,8 @@ fn notices(view: &View, plan: &Plan, scope: &Scope, protected: &BTreeMap<JobId, 
     for entry in plan.entries.iter().filter(|entry| covers(scope, &view.cluster.jobs[entry.job])) {
         one_waits |= matches!(entry.why, Why::Waits { .. } | Why::BeyondWindow);
         match &entry.why {
-            Why::Waits { restraint: Some(restraint), .. } | Why::Restrained(restraint) => {
-                let why = reason::restraint(restraint, &clock);
+            Why::Waits { blocker: Some(blocker), .. } | Why::PreemptionBlocked(blocker) => {
+                let why = reason::blocker(blocker, &clock);
                 notices.push(format!("nobody is evicted for hetjob {}: {why}", entry.id));
             }
             Why::OutOfBudget(_) | Why::Untested(_) => {

@@ -10,8 +10,8 @@ use super::engine::Round;
 use super::step::View;
 use super::watch::Sentry;
 use crate::hostlist;
+use crate::model::preempt_rules::preempt_time;
 use crate::model::{Job, JobId, JobState, NodeSet, RunId, Time, nodes_of};
-use crate::planner::preempt_time;
 use crate::problem::Result;
 use crate::store::{Decision, Happening, Stored};
 

@@ -6,8 +6,8 @@ use super::controller::{Address, Blow, Command, Fields};
 use super::footprint::without_message;
 use super::step::{MAX_TRIES, View};
 use crate::hostlist;
+use crate::model::preempt_rules::preempt_time;
 use crate::model::{Eviction, Job, JobId, JobState, Ledger, PreemptAction, RunId, Seconds, Time};
-use crate::planner::preempt_time;
 use crate::store::{Ending, Fate, Happening, Stored, Victim};
 
 /// An exit this long after the grace still counts as the signal's doing. A later one is the job's own.
@@ -126,7 +126,11 @@ fn follow_exit(
     }
     let may_return =
         job.is_some_and(|job| exit.is_some() && last_blow(job, &ending.eviction) == Blow::Requeue);
-    if may_return && !ending.eviction.adopted && ending.eviction.grace > 0 && ending.tries <= 2 * MAX_TRIES {
+    if may_return
+        && !ending.eviction.preempted_by_slurm
+        && ending.eviction.grace > 0
+        && ending.tries <= 2 * MAX_TRIES
+    {
         ending.tries += view.one_try();
         to_revive.push(run);
         return true;
@@ -142,18 +146,18 @@ fn follow_exit(
 
 /// Slurm has signalled these itself, so they get no signal from us, and Slurm's grace in full.
 fn adopt(view: &View, stored: &mut Stored) {
-    let mut adopted = Vec::new();
+    let mut preempted_by_slurm = Vec::new();
     for ending in &mut stored.enforcer.endings {
         let job = view.job(ending.eviction.run.job).filter(|job| is_running(job, ending.eviction.run));
         let Some(since) = job.and_then(preempt_time) else { continue };
         if ending.signal_tried_at.is_none() {
-            (ending.signal_tried_at, ending.eviction.adopted) = (Some(since), true);
-            adopted.push(Happening::Adopted(victim(&ending.eviction)));
+            (ending.signal_tried_at, ending.eviction.preempted_by_slurm) = (Some(since), true);
+            preempted_by_slurm.push(Happening::Adopted(victim(&ending.eviction)));
         }
         // `PreemptTime` is rounded down.
         ending.grace_from = ending.grace_from.max(Some(since + 1));
     }
-    adopted.into_iter().for_each(|what| stored.record(view.now, what));
+    preempted_by_slurm.into_iter().for_each(|what| stored.record(view.now, what));
 }
 
 /// As in Slurm, a job that cannot be requeued when its time comes is cancelled.

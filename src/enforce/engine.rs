@@ -144,7 +144,7 @@ impl<C: Controller, J: Journal> Engine<C, J> {
             None => Ok(()),
             Some((name, _)) => Err(Trouble::Fatal(
                 Problem::error(format!("the reservation {name} is new, and this store did not make it"))
-                    .cure("stop the other `hetplan run` that serves this cluster, and start this one again"),
+                    .hint("stop the other `hetplan run` that serves this cluster, and start this one again"),
             )),
         }
     }

@@ -72,7 +72,7 @@ impl Footprint {
         for reservation in std::mem::take(&mut cluster.reservations) {
             match Name::parse(&reservation.name) {
                 Some(name) => footprint.reservations.push((name, reservation)),
-                None => cluster.reservations.push(reservation),
+                None => cluster.reservations.raw.push(reservation),
             }
         }
         for job in &mut cluster.jobs {

@@ -51,7 +51,7 @@ pub fn keep_all(view: &View, stored: &mut Stored) -> Gating {
 fn add_gates(view: &View, stored: &mut Stored) {
     let may_be_revived = |ending: &&Ending| {
         let eviction = &ending.eviction;
-        eviction.action == PreemptAction::Requeue && eviction.grace > 0 && !eviction.adopted
+        eviction.action == PreemptAction::Requeue && eviction.grace > 0 && !eviction.preempted_by_slurm
     };
     let runs: Vec<RunId> =
         stored.enforcer.endings.iter().filter(may_be_revived).map(|it| it.eviction.run).collect();

@@ -168,7 +168,7 @@ impl Controller for Slurm {
 
     fn jobs(&mut self) -> Result<Vec<Job>> {
         self.refresh(Query::JobsAsJson)?;
-        Ok(self.read(self.now())?.cluster.jobs)
+        Ok(self.read(self.now())?.cluster.jobs.raw)
     }
 
     fn execute(&mut self, command: &Command) -> std::result::Result<(), Fault> {

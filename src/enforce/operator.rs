@@ -3,10 +3,10 @@
 use super::controller::Sight;
 use super::dependents::{self, Index};
 use super::{decide, endings};
+use crate::model::preempt_rules;
 use crate::model::{
-    Backfill, Commitment, Eviction, Job, JobId, PreemptAction, ReleaseCause, Rest, Time, who_and_why,
+    BackfillParams, Backoff, Commitment, Eviction, Job, JobId, PreemptAction, ReleaseCause, Time, who_and_why,
 };
-use crate::planner;
 use crate::problem::{Problem, Result};
 use crate::store::{Ending, Happening, Stored};
 
@@ -22,7 +22,7 @@ pub fn pause(by: &str, now: Time, stored: &mut Stored) -> bool {
 /// Ends a job's rest, or without a job the pause. False when there was none.
 pub fn resume(job: Option<JobId>, by: &str, now: Time, stored: &mut Stored) -> bool {
     let changed = match job {
-        Some(job) => stored.ledger.rests.extract_if(.., |rest| rest.job == job).count() > 0,
+        Some(job) => stored.ledger.backoffs.extract_if(.., |rest| rest.job == job).count() > 0,
         None => std::mem::take(&mut stored.ledger.paused),
     };
     if changed {
@@ -53,10 +53,10 @@ fn release_one(job: JobId, now: Time, stored: &mut Stored) -> Released {
     let commitment = stored.ledger.commitment(job);
     let (had_commitment, victims) =
         (commitment.is_some(), commitment.map(|it| it.victims.clone()).unwrap_or_default());
-    decide::release(job, ReleaseCause::Operator, &Backfill::default(), now, stored);
-    match stored.ledger.rests.iter_mut().find(|rest| rest.job == job) {
+    decide::release(job, ReleaseCause::Operator, &BackfillParams::default(), now, stored);
+    match stored.ledger.backoffs.iter_mut().find(|rest| rest.job == job) {
         Some(rest) => rest.until = None,
-        None => stored.ledger.rests.push(Rest { job, releases: 0, until: None }),
+        None => stored.ledger.backoffs.push(Backoff { job, releases: 0, until: None }),
     }
     let in_progress = victims.iter().filter_map(|&run| stored.enforcer.ending(run));
     let (doomed, spared): (Vec<_>, Vec<_>) = in_progress.cloned().partition(|it| it.grace_from.is_some());
@@ -78,12 +78,12 @@ pub fn evictions(
         let jobs: Vec<&Job> = sight.cluster.jobs.iter().filter(|job| job.answers_to(id)).collect();
         let running = jobs.iter().filter(|job| job.run_id().is_some_and(|run| endings::is_running(job, run)));
         let found: Vec<_> = running
-            .filter_map(|job| Some((*job, planner::eviction_of(&sight.cluster, job, sight.now)?)))
+            .filter_map(|job| Some((*job, preempt_rules::eviction_of(&sight.cluster, job, sight.now)?)))
             .collect();
         if found.is_empty() {
             let cause = if jobs.is_empty() { "is unknown to the controller" } else { "is not running" };
             return Err(Problem::error(format!("job {id} {cause}"))
-                .cure("nobody was preempted; `squeue` lists the jobs"));
+                .hint("nobody was preempted; `squeue` lists the jobs"));
         }
         for (job, eviction) in found {
             let eviction = Eviction {
@@ -92,7 +92,7 @@ pub fn evictions(
                 message: who_and_why(by, reason),
                 ..eviction
             };
-            if planner::preempt_action(&sight.cluster, job) == PreemptAction::Suspend {
+            if preempt_rules::action(&sight.cluster, job) == PreemptAction::Suspend {
                 return Err(refusal(job, "its PreemptMode is SUSPEND"));
             }
             if let Some(risk) = dependents::at_risk(&eviction, &index.on(job)) {
@@ -108,7 +108,7 @@ pub fn evictions(
 
 fn refusal(job: &Job, why: &str) -> Problem {
     Problem::error(format!("job {} is no victim: {why}", job.id))
-        .cure("nobody was preempted; `scontrol requeue`, `scontrol suspend` and `scancel` act without grace")
+        .hint("nobody was preempted; `scontrol requeue`, `scontrol suspend` and `scancel` act without grace")
 }
 
 /// Hands the evictions to the next round. One that is under way already keeps its first message.

@@ -26,7 +26,7 @@ impl Slurm {
                 self.client.run(program, &["--version"])
             {
                 return Err(
-                    Problem::from(error).cure("run it where Slurm's commands are, or add them to PATH")
+                    Problem::from(error).hint("run it where Slurm's commands are, or add them to PATH")
                 );
             }
         }
@@ -40,8 +40,8 @@ impl Slurm {
                 Err(Fault::NoAnswer(problem)) => return Err(problem.into()),
                 Err(Fault::Refused(words)) if DENIALS.iter().any(|it| words.to_lowercase().contains(it)) => {
                     let problem = Problem::error(format!("this user lacks the right of AdminLevel={right}"));
-                    let cure = "run it as SlurmUser or root, or give this user AdminLevel=Administrator";
-                    return Err(Trouble::Fatal(problem.cure(cure)));
+                    let hint = "run it as SlurmUser or root, or give this user AdminLevel=Administrator";
+                    return Err(Trouble::Fatal(problem.hint(hint)));
                 }
                 _ => {}
             }
@@ -60,7 +60,7 @@ impl Slurm {
         let age: Seconds = self.setting("MinJobAge")?.split(' ').next()?.parse().ok()?;
         (1..LEAST_JOB_AGE).contains(&age).then(|| {
             Problem::warning(format!("with MinJobAge={age}, Slurm may forget a victim that exits on its signal before it is requeued"))
-                .cure(format!("set MinJobAge to {LEAST_JOB_AGE} or more"))
+                .hint(format!("set MinJobAge to {LEAST_JOB_AGE} or more"))
         })
     }
 }

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use super::edit::Edit;
 use super::job::Situation;
 use crate::model::{
-    Association, Bar, Cluster, Component, Diagnosis, Entry, Job, Seconds, State, Time, UNLIMITED_RUN, Why,
+    Association, Cluster, Component, Diagnosis, Entry, Job, PendingReason, Seconds, State, Time,
+    UNLIMITED_RUN, Why,
 };
 use crate::planner;
 
@@ -110,7 +111,7 @@ impl Trials<'_> {
     /// A round limit below the longest that works, unless that one is just what a partition or QOS allows.
     fn with_time_to_spare(&mut self, (longest, exact): (i64, Help), least: i64) -> Help {
         let longer = self.entry_with(&time_limit(longest + 1));
-        if matches!(longer.as_ref().unwrap_or(self.entry).why, Why::Unfit { .. }) {
+        if matches!(longer.as_ref().unwrap_or(self.entry).why, Why::Infeasible { .. }) {
             return exact;
         }
         let limit = longest - SPARE_MINUTES;
@@ -171,7 +172,7 @@ fn time_limit(minutes: i64) -> Edit {
 fn culprits(job: &Job, entry: &Entry, diagnosis: &Diagnosis) -> Vec<usize> {
     match (&entry.why, diagnosis.held_up_by) {
         _ if job.components.len() <= FEW_COMPONENTS => (0..job.components.len()).collect(),
-        (&Why::Unfit { component, .. }, _) | (_, Some(component)) => vec![component],
+        (&Why::Infeasible { component, .. }, _) | (_, Some(component)) => vec![component],
         _ => (0..job.components.len()).collect(),
     }
 }
@@ -201,7 +202,7 @@ fn job_edits(situation: &Situation, job: &Job) -> Vec<Edit> {
         edits.push(Edit::NoBeginTime);
     }
     // A user cannot lift an administrator's hold.
-    if matches!(&job.leader().bar, Some(Bar::Held(cause)) if cause == "JobHeldUser") {
+    if matches!(&job.leader().blocked_reason, Some(PendingReason::Held(cause)) if cause == "JobHeldUser") {
         edits.push(Edit::Release);
     }
     edits

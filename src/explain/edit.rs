@@ -1,6 +1,6 @@
 //! The changes that a job's owner can make to it while it waits.
 
-use crate::model::{Bar, Component, Dependency, Job, NodeSet, Seconds};
+use crate::model::{Component, Dependency, Job, NodeSet, PendingReason, Seconds};
 use crate::slurm::units::format_duration;
 
 /// Where an edit names a component, it is by its offset.
@@ -61,8 +61,8 @@ impl Edit {
             Self::NoDependency => part.dependency = Dependency::default(),
             Self::NoBeginTime => part.eligible_time = Some(job.submit_time),
             // Only Slurm knows the priority that it will get, so it is planned with the lowest.
-            Self::Release if matches!(part.bar, Some(Bar::Held(_))) => {
-                (part.bar, part.priority) = (None, part.priority.max(1));
+            Self::Release if matches!(part.blocked_reason, Some(PendingReason::Held(_))) => {
+                (part.blocked_reason, part.priority) = (None, part.priority.max(1));
             }
             _ => {}
         }

@@ -6,7 +6,8 @@ use super::advice::{Advice, advise};
 use super::threat::Threats;
 use super::what_if;
 use crate::model::{
-    Backfill, Cluster, Diagnosis, Entry, Eviction, Job, JobId, Ledger, Obstacle, Plan, Policy, Time, Why,
+    BackfillParams, Cluster, Diagnosis, Entry, Eviction, Job, JobId, Ledger, Obstacle, Plan, Policy, Time,
+    Why,
 };
 use crate::planner;
 use crate::problem::{Problem, Result};
@@ -85,11 +86,11 @@ pub fn explain<'a>(
 /// Finds what a job without a start in the window waits for, and returns when that is over.
 fn look_further(situation: &Situation, entry: &Entry, diagnosis: &mut Diagnosis) -> Option<Time> {
     let Situation { cluster, policy, ledger, now } = *situation;
-    if entry.why != Why::BeyondWindow || cluster.settings.backfill.window >= Backfill::LONGEST_WINDOW {
+    if entry.why != Why::BeyondWindow || cluster.settings.backfill.window >= BackfillParams::LONGEST_WINDOW {
         return None;
     }
     let mut cluster = cluster.clone();
-    cluster.settings.backfill.window = Backfill::LONGEST_WINDOW;
+    cluster.settings.backfill.window = BackfillParams::LONGEST_WINDOW;
     let (plan, further) = planner::diagnose(&cluster, policy, ledger, now, entry.id);
     diagnosis.waits = further.waits;
     plan.entries.last()?.start()
@@ -112,17 +113,17 @@ fn find(cluster: &Cluster, asked: JobId) -> Option<(JobId, &Job)> {
 }
 
 fn unknown(cluster: &Cluster, asked: JobId) -> Problem {
-    let cure = if cluster.jobs_unknown {
+    let hint = if cluster.jobs_unknown {
         "the snapshot has no job list; add the output of `scontrol show job -d`".into()
     } else if cluster.partial_view {
         "it may have ended, or be one of the jobs that are hidden from you".into()
     } else {
         format!("if it has ended, try `sacct -j {asked}`, or `hetplan status {asked}` for an eviction")
     };
-    Problem::error(format!("job {asked} is not in the queue")).cure(cure)
+    Problem::error(format!("job {asked} is not in the queue")).hint(hint)
 }
 
-/// A limit or a licence does not say who holds it, so its waiters are planned again without the job.
+/// A limit or a license does not say who holds it, so its waiters are planned again without the job.
 fn held_up_by(
     situation: &Situation,
     id: JobId,
@@ -133,7 +134,7 @@ fn held_up_by(
     let mut waits = |entry: &Entry| match &entry.why {
         Why::Waits { obstacle: Obstacle::Running(job) | Obstacle::Dependency(job), .. } => *job == id,
         Why::Waits {
-            obstacle: Obstacle::Limit(_) | Obstacle::Licence(_) | Obstacle::ArrayThrottle(_),
+            obstacle: Obstacle::Limit(_) | Obstacle::License(_) | Obstacle::ArrayThrottle(_),
             ..
         } => {
             let starts =

@@ -3,8 +3,8 @@
 use super::words::{count, exact_length};
 use crate::hostlist;
 use crate::model::{
-    Bar, Cluster, Condition, Entry, Gres, Limit, Obstacle, ReleaseCause, Request, Restraint, Seconds, Stop,
-    Time, Unfit, Why,
+    Cluster, Entry, FilterReason, Gres, Infeasible, Limit, Obstacle, PendingReason, PreemptionBlocker,
+    ReleaseCause, Request, Seconds, Stop, Time, Why,
 };
 
 /// Writes a moment for the reader.
@@ -22,16 +22,16 @@ pub fn sentence(entry: &Entry, cluster: &Cluster, clock: Clock) -> String {
         Why::Victims { left } => {
             format!("It waits for {} to leave its nodes.", count(*left, "preempted job"))
         }
-        Why::Waits { obstacle, will_preempt, restraint } => {
-            waits(obstacle, *will_preempt, restraint.as_ref(), clock)
+        Why::Waits { obstacle, will_preempt, blocker } => {
+            waits(obstacle, *will_preempt, blocker.as_ref(), clock)
         }
-        Why::Barred(Bar::Held(reason)) => {
+        Why::Blocked(PendingReason::Held(reason)) => {
             format!("It is held until someone releases or mends it ({reason}).")
         }
-        Why::Barred(Bar::Limit(reason)) => {
+        Why::Blocked(PendingReason::Limit(reason)) => {
             format!("Slurm holds it back for a limit that hetplan cannot see ({reason}).")
         }
-        Why::Barred(Bar::Unknown(reason)) => {
+        Why::Blocked(PendingReason::Unknown(reason)) => {
             format!("Slurm holds it back for a time that is not known ({reason}).")
         }
         Why::PartlyRunning => "Some of its components have started or are being rolled back.".to_owned(),
@@ -42,7 +42,7 @@ pub fn sentence(entry: &Entry, cluster: &Cluster, clock: Clock) -> String {
                 false => format!("It depends on {parent}, and hetplan cannot tell when that will be met."),
             }
         }
-        Why::Unfit { component, cause } => {
+        Why::Infeasible { component, cause } => {
             let job = &cluster.jobs[entry.job];
             let subject = match (job.is_hetjob(), *component > 0 && adds_up(cause)) {
                 (false, _) => "It".to_owned(),
@@ -52,10 +52,10 @@ pub fn sentence(entry: &Entry, cluster: &Cluster, clock: Clock) -> String {
             let request = &job.components[*component].request;
             format!("{subject} {}{}.", unfit(cause), absent_features(cause, request, cluster))
         }
-        Why::ComponentsClash { proved: true } => {
+        Why::ComponentsClash { optimal: true } => {
             "Its components cannot all have nodes of their own at once.".to_owned()
         }
-        Why::ComponentsClash { proved: false } => {
+        Why::ComponentsClash { optimal: false } => {
             "The search gave up on finding each of its components nodes of its own.".to_owned()
         }
         Why::MissesDeadline(end) => {
@@ -70,13 +70,13 @@ pub fn sentence(entry: &Entry, cluster: &Cluster, clock: Clock) -> String {
         Why::NotBefore(cause, time) => {
             format!("It waits for {} until {}, which is beyond bf_window.", obstacle(cause), clock(*time))
         }
-        Why::Restrained(cause) => {
+        Why::PreemptionBlocked(cause) => {
             format!(
                 "It has no start within bf_window, and does not preempt because {}.",
-                restraint(cause, clock)
+                blocker(cause, clock)
             )
         }
-        Why::NoSlot(option) => {
+        Why::NoReserve(option) => {
             format!("It cannot start now, and under {option} no later start is kept for it.")
         }
         Why::Untested(option) => format!("It was not tested, because {option} had been reached."),
@@ -84,7 +84,12 @@ pub fn sentence(entry: &Entry, cluster: &Cluster, clock: Clock) -> String {
     }
 }
 
-fn waits(cause: &Obstacle, will_preempt: bool, held_back: Option<&Restraint>, clock: Clock) -> String {
+fn waits(
+    cause: &Obstacle,
+    will_preempt: bool,
+    held_back: Option<&PreemptionBlocker>,
+    clock: Clock,
+) -> String {
     let assumes_limits = !matches!(
         cause,
         Obstacle::Cleanup
@@ -105,7 +110,7 @@ fn waits(cause: &Obstacle, will_preempt: bool, held_back: Option<&Restraint>, cl
     }
     if let Some(held_back) = held_back {
         text.push_str("; nobody is evicted for it now because ");
-        text.push_str(&restraint(held_back, clock));
+        text.push_str(&blocker(held_back, clock));
     }
     text.push('.');
     text
@@ -131,7 +136,7 @@ pub fn obstacle(obstacle: &Obstacle) -> String {
         Obstacle::OwnReservation(name) => format!("the start of its reservation {name}"),
         Obstacle::BeginTime => "its begin time".to_owned(),
         Obstacle::Dependency(job) => format!("its dependency on job {job}"),
-        Obstacle::Licence(name) => format!("free {name} licences"),
+        Obstacle::License(name) => format!("free {name} licences"),
         Obstacle::ArrayThrottle(tasks) => {
             format!("its array's limit of {} at a time", count(*tasks, "task"))
         }
@@ -158,41 +163,43 @@ fn amount(number: u64, unit: &str) -> String {
 }
 
 /// Completes "nobody is evicted because".
-pub fn restraint(restraint: &Restraint, clock: Clock) -> String {
-    match restraint {
-        Restraint::EndsSoonAnyway => "time limits free the room no later than grace would".to_owned(),
-        Restraint::Resting(Some(until)) => {
+pub fn blocker(blocker: &PreemptionBlocker, clock: Clock) -> String {
+    match blocker {
+        PreemptionBlocker::EndsSoonAnyway => "time limits free the room no later than grace would".to_owned(),
+        PreemptionBlocker::BackingOff(Some(until)) => {
             format!("its last commitment was released, and it rests until {}", clock(*until))
         }
-        Restraint::Resting(None) => {
+        PreemptionBlocker::BackingOff(None) => {
             "its last commitment was released, and it waits for `hetplan resume`".to_owned()
         }
-        Restraint::Paused => "hetplan is paused".to_owned(),
-        Restraint::OutOfScope => "it is outside hetplan's scope".to_owned(),
-        Restraint::StaleSnapshot => "the snapshot is older than the stored state".to_owned(),
-        Restraint::GraceTooLong { needed, timeout } => {
+        PreemptionBlocker::Paused => "hetplan is paused".to_owned(),
+        PreemptionBlocker::OutOfScope => "it is outside hetplan's scope".to_owned(),
+        PreemptionBlocker::StaleSnapshot => "the snapshot is older than the stored state".to_owned(),
+        PreemptionBlocker::GraceTooLong { needed, timeout } => {
             format!(
                 "grace and KillWait take {needed} s, more than bf_hetjob_sticky_preempt_timeout ({timeout} s)"
             )
         }
-        Restraint::InDoubt(doubt) => doubt.clone(),
-        Restraint::Cap { what, over, allowed, wanted } => {
+        PreemptionBlocker::Unsupported(doubt) => doubt.clone(),
+        PreemptionBlocker::Cap { what, over, allowed, wanted } => {
             format!("that would make {wanted} {what} for {over}, and the cap is {allowed}")
         }
     }
 }
 
 /// Whether the amount that is too large is a sum over a hetjob's components.
-fn adds_up(cause: &Unfit) -> bool {
+fn adds_up(cause: &Infeasible) -> bool {
     match cause {
-        Unfit::Limit(limit) => !["PerJob", "PerNode", "MaxWall"].iter().any(|end| limit.name.ends_with(end)),
-        _ => matches!(cause, Unfit::Licence { total: 1.., .. }),
+        Infeasible::Limit(limit) => {
+            !["PerJob", "PerNode", "MaxWall"].iter().any(|end| limit.name.ends_with(end))
+        }
+        _ => matches!(cause, Infeasible::License { total: 1.., .. }),
     }
 }
 
 /// Names the features that a job asks for and no node has, which are often slips.
-fn absent_features(cause: &Unfit, request: &Request, cluster: &Cluster) -> String {
-    let (Unfit::TooFewNodes { usable: 0, .. }, Some(constraint)) = (cause, &request.constraint) else {
+fn absent_features(cause: &Infeasible, request: &Request, cluster: &Cluster) -> String {
+    let (Infeasible::TooFewNodes { usable: 0, .. }, Some(constraint)) = (cause, &request.constraint) else {
         return String::new();
     };
     let mut absent = constraint.features();
@@ -205,17 +212,17 @@ fn absent_features(cause: &Unfit, request: &Request, cluster: &Cluster) -> Strin
 }
 
 /// Completes "It".
-fn unfit(cause: &Unfit) -> String {
+fn unfit(cause: &Infeasible) -> String {
     match cause {
-        Unfit::UnknownPartition(name) if name.is_empty() => {
+        Infeasible::UnknownPartition(name) if name.is_empty() => {
             "names no partition, and there is no default".to_owned()
         }
-        Unfit::UnknownPartition(name) => format!("asks for partition {name}, which is not known"),
-        Unfit::PartitionDown(name) => format!("is in partition {name}, which starts no jobs at present"),
-        Unfit::NotAdmitted { partition, what } => {
+        Infeasible::UnknownPartition(name) => format!("asks for partition {name}, which is not known"),
+        Infeasible::PartitionDown(name) => format!("is in partition {name}, which starts no jobs at present"),
+        Infeasible::NotAdmitted { partition, what } => {
             format!("is in partition {partition}, which does not admit its {what}")
         }
-        Unfit::PartitionBound { partition, bound, allowed, wanted } => {
+        Infeasible::PartitionBound { partition, bound, allowed, wanted } => {
             let unit = match *bound {
                 "MaxTime" => "minutes",
                 "MaxMemPerNode" => "mem",
@@ -227,31 +234,31 @@ fn unfit(cause: &Unfit) -> String {
                 amount(*allowed, unit)
             )
         }
-        Unfit::NeedsReservation => "needs a reservation to run in its partition or QOS".to_owned(),
-        Unfit::Reservation(name) => {
+        Infeasible::NeedsReservation => "needs a reservation to run in its partition or QOS".to_owned(),
+        Infeasible::Reservation(name) => {
             format!("names reservation {name}, which is unknown, over or never begins")
         }
-        Unfit::Licence { name, wanted, total } => {
+        Infeasible::License { name, wanted, total } => {
             format!("asks for {}, but the cluster has {total}", count(*wanted, &format!("{name} licence")))
         }
-        Unfit::Limit(each) => {
+        Infeasible::Limit(each) => {
             format!("asks for {}, against {}", amount(each.wanted, &each.unit), limit(each))
         }
-        Unfit::TooFewNodes { partition, wanted, usable, ruled_out } => {
-            too_few(partition, *wanted, *usable, ruled_out)
+        Infeasible::TooFewNodes { partition, wanted, usable, filtered } => {
+            too_few(partition, *wanted, *usable, filtered)
         }
-        Unfit::NoLayout { partition, rules } => {
+        Infeasible::NoLayout { partition, rules } => {
             format!("fits no set of nodes in partition {partition} that meets {}", rules.join(" and "))
         }
     }
 }
 
-fn too_few(partition: &str, wanted: u32, usable: u32, ruled_out: &[(Condition, u32)]) -> String {
-    if let (0, [(Condition::NoSuchGres(gres), _)]) = (usable, ruled_out) {
+fn too_few(partition: &str, wanted: u32, usable: u32, filtered: &[(FilterReason, u32)]) -> String {
+    if let (0, [(FilterReason::NoSuchGres(gres), _)]) = (usable, filtered) {
         return format!("can never start, because no node in partition {partition} has {}", kind_of(gres));
     }
     let causes: Vec<String> =
-        ruled_out.iter().map(|(cause, nodes)| format!("{nodes} {}", condition(cause))).collect();
+        filtered.iter().map(|(cause, nodes)| format!("{nodes} {}", condition(cause))).collect();
     let causes = if causes.is_empty() { String::new() } else { format!(" ({})", causes.join(", ")) };
     format!("needs {}, but partition {partition} has {usable} that would do{causes}", count(wanted, "node"))
 }
@@ -266,26 +273,28 @@ fn kind_of(gres: &Gres) -> String {
 }
 
 /// Describes nodes, after their number.
-pub fn condition(condition: &Condition) -> String {
+pub fn condition(condition: &FilterReason) -> String {
     match condition {
-        Condition::Excluded => "excluded by the job".to_owned(),
-        Condition::OutsideReservation => "outside its reservation".to_owned(),
-        Condition::Features => "without the features that it asks for".to_owned(),
-        Condition::NoSuchGres(gres) => format!("without {}", kind_of(gres)),
-        Condition::TooFewGres(gres) if gres.kind.is_some() => {
+        FilterReason::Excluded => "excluded by the job".to_owned(),
+        FilterReason::OutsideReservation => "outside its reservation".to_owned(),
+        FilterReason::Features => "without the features that it asks for".to_owned(),
+        FilterReason::NoSuchGres(gres) => format!("without {}", kind_of(gres)),
+        FilterReason::TooFewGres(gres) if gres.kind.is_some() => {
             format!("with fewer than {} of {}", gres.count, kind_of(gres))
         }
-        Condition::TooFewGres(gres) => format!("with fewer than {} {}", gres.count, kind_of(gres)),
-        Condition::TooFewCpus(cpus) => format!("with fewer than {}", count(*cpus, "usable CPU")),
-        Condition::TooLittleMemory(size) => format!("with less than {size} MiB of memory"),
-        Condition::TooLittleDisk(size) => format!("with less than {size} MiB of temporary disk"),
-        Condition::OutOfService => "down or drained".to_owned(),
-        Condition::Stuck => "still not clear after an eviction".to_owned(),
-        Condition::HiddenJobs => "in use by jobs that cannot be seen".to_owned(),
-        Condition::Busy => "busy with other jobs".to_owned(),
-        Condition::Reserved => "reserved before the job would end".to_owned(),
-        Condition::Fenced => "kept for a job that is preempting".to_owned(),
-        Condition::Promised => "free now but promised to an earlier job before this one would end".to_owned(),
+        FilterReason::TooFewGres(gres) => format!("with fewer than {} {}", gres.count, kind_of(gres)),
+        FilterReason::TooFewCpus(cpus) => format!("with fewer than {}", count(*cpus, "usable CPU")),
+        FilterReason::TooLittleMemory(size) => format!("with less than {size} MiB of memory"),
+        FilterReason::TooLittleDisk(size) => format!("with less than {size} MiB of temporary disk"),
+        FilterReason::OutOfService => "down or drained".to_owned(),
+        FilterReason::Stuck => "still not clear after an eviction".to_owned(),
+        FilterReason::HiddenJobs => "in use by jobs that cannot be seen".to_owned(),
+        FilterReason::Busy => "busy with other jobs".to_owned(),
+        FilterReason::Reserved => "reserved before the job would end".to_owned(),
+        FilterReason::Fenced => "kept for a job that is preempting".to_owned(),
+        FilterReason::Promised => {
+            "free now but promised to an earlier job before this one would end".to_owned()
+        }
     }
 }
 

@@ -2,8 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::model::preempt_rules;
 use crate::model::{Cluster, Entry, Job, NodeId, Plan, Slot, Time, Why, nodes_of};
-use crate::planner;
 
 pub struct Threats<'a> {
     cluster: &'a Cluster,
@@ -32,7 +32,7 @@ impl<'a> Threats<'a> {
         let first_on = |node| {
             let in_time = self.by_node.get(&node)?.iter().take_while(|(_, slot)| slot.held_from < end);
             in_time.filter(|(_, slot)| slot.start < end).find(|(entry, slot)| {
-                planner::may_preempt(self.cluster, &self.cluster.jobs[entry.job], job, slot.held_from)
+                preempt_rules::may_preempt(self.cluster, &self.cluster.jobs[entry.job], job, slot.held_from)
             })
         };
         let threats = runs().flat_map(|run| nodes_of(&run.allocation)).filter_map(first_on);

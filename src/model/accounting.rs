@@ -9,7 +9,7 @@ pub type Tres = BTreeMap<String, u64>;
 
 /// A cap on what some jobs hold at one time. What is absent is not capped.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Quota {
+pub struct LimitValues {
     pub jobs: Option<u64>,
     pub tres: Tres,
 }
@@ -17,11 +17,11 @@ pub struct Quota {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Limits {
     /// `GrpJobs`, `GrpTRES`.
-    pub group: Quota,
+    pub group: LimitValues,
     /// `MaxJobsPerUser`, `MaxTRESPerUser`; an association's `MaxJobs`.
-    pub per_user: Quota,
+    pub per_user: LimitValues,
     /// `MaxJobsPerAccount`, `MaxTRESPerAccount`.
-    pub per_account: Quota,
+    pub per_account: LimitValues,
     pub max_per_job: Tres,
     pub max_per_node: Tres,
     pub min_per_job: Tres,

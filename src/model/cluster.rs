@@ -1,21 +1,24 @@
 //! Everything that is known about a cluster at one moment.
 
-use super::{Association, Job, Node, NodeSet, Partition, PreemptRule, Qos, Reservation, Seconds, Settings};
+use super::{
+    Association, IndexVec, Job, JobIdx, Node, NodeSet, Partition, PartitionIdx, PreemptRule, Qos,
+    Reservation, ReservationIdx, Seconds, Settings,
+};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Cluster {
     pub settings: Settings,
     /// In the order of the conf. A `NodeId` is an index into this.
     pub nodes: Vec<Node>,
-    pub partitions: Vec<Partition>,
+    pub partitions: IndexVec<PartitionIdx, Partition>,
     pub topology: Topology,
     /// Empty when there is no QOS table, which rules out preemption by QOS.
     pub qos: Vec<Qos>,
     pub associations: Vec<Association>,
-    pub reservations: Vec<Reservation>,
-    pub licences: Vec<Licence>,
+    pub reservations: IndexVec<ReservationIdx, Reservation>,
+    pub licenses: Vec<License>,
     /// In any order, a hetjob once. Finished jobs may be listed.
-    pub jobs: Vec<Job>,
+    pub jobs: IndexVec<JobIdx, Job>,
     /// No job list was read, so an absent job is not known to be gone.
     pub jobs_unknown: bool,
     /// Some room is used by jobs that cannot be seen.
@@ -29,12 +32,12 @@ impl Cluster {
         self.partition_index(name).map(|at| &self.partitions[at])
     }
 
-    pub fn partition_index(&self, name: &str) -> Option<usize> {
-        self.partitions.iter().position(|partition| partition.name == name)
+    pub fn partition_index(&self, name: &str) -> Option<PartitionIdx> {
+        self.partitions.position(|partition| partition.name == name)
     }
 
-    pub fn reservation_index(&self, name: &str) -> Option<usize> {
-        self.reservations.iter().position(|reservation| reservation.name == name)
+    pub fn reservation_index(&self, name: &str) -> Option<ReservationIdx> {
+        self.reservations.position(|reservation| reservation.name == name)
     }
 
     /// What a QOS adds to the multifactor priority of its jobs.
@@ -63,7 +66,7 @@ impl Cluster {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Licence {
+pub struct License {
     pub name: String,
     pub total: u64,
     /// In use by something other than the visible jobs.

@@ -1,6 +1,6 @@
 //! What the planner saw when it came to one job.
 
-use super::{Condition, NodeSet, Obstacle, Time};
+use super::{FilterReason, NodeSet, Obstacle, Time};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Diagnosis {
@@ -21,7 +21,7 @@ pub struct ComponentDiagnosis {
     /// Nodes that could take it now, for its whole time limit.
     pub free_now: u32,
     /// The other nodes of the partition, by what rules them out.
-    pub ruled_out: Vec<(Condition, u32)>,
+    pub filtered: Vec<(FilterReason, u32)>,
     /// What its nodes must meet as a set, such as `--contiguous`.
     pub set_rules: Vec<&'static str>,
     /// When it could start if it were alone; `None` is not within the window.

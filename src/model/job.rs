@@ -91,6 +91,10 @@ impl Job {
         self.components.iter().all(|component| component.state == state)
     }
 
+    pub fn has_dependency(&self) -> bool {
+        self.components.iter().any(|component| !component.dependency.conditions.is_empty())
+    }
+
     /// The present run, or the one that is cleaning up.
     pub fn run_id(&self) -> Option<RunId> {
         self.components.iter().find_map(|component| {
@@ -132,7 +136,7 @@ pub struct Component {
     pub dependency_text: String,
     pub reservation: Option<String>,
     /// What keeps a pending job from starting, where only Slurm can know.
-    pub bar: Option<Bar>,
+    pub blocked_reason: Option<PendingReason>,
     /// Slurm's own `Reason`, which may be stale. For display only.
     pub reason: String,
     pub restarts: u32,
@@ -179,7 +183,7 @@ pub struct Run {
 
 /// Each holds Slurm's word for the cause.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Bar {
+pub enum PendingReason {
     /// Priority 0, or another cause that lasts until someone acts.
     Held(String),
     /// A QOS or association limit. The planner overrules this when it knows the limits itself.

@@ -12,7 +12,7 @@ pub struct Ledger {
     pub commitments: Vec<Commitment>,
     /// Kept while a commitment lists them or their run lasts, and for the hourly caps.
     pub evictions: Vec<Eviction>,
-    pub rests: Vec<Rest>,
+    pub backoffs: Vec<Backoff>,
     pub stuck_nodes: Vec<StuckNode>,
     /// The fences of the last hour, for the hourly cap: when, and how many nodes.
     pub recent_fences: Vec<(Time, u64)>,
@@ -39,11 +39,11 @@ pub struct Commitment {
     pub deadline: Time,
     /// The time limit that it was planned with.
     pub duration: Seconds,
-    pub components: Vec<Pin>,
+    pub components: Vec<StoredPlacement>,
     /// Each has an `Eviction` in the ledger. Those that are gone stay listed.
     pub victims: Vec<RunId>,
     /// The victims are proved the least harmful.
-    pub proved: bool,
+    pub optimal: bool,
     pub repairs: u32,
     /// Since when its nodes have been clear.
     pub clear_since: Option<Time>,
@@ -51,13 +51,13 @@ pub struct Commitment {
 
 impl Commitment {
     pub fn nodes(&self) -> impl Iterator<Item = &str> {
-        self.components.iter().flat_map(Pin::nodes)
+        self.components.iter().flat_map(StoredPlacement::nodes)
     }
 }
 
 /// Where one component will run.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Pin {
+pub struct StoredPlacement {
     /// The component's own numeric job id.
     pub number: u32,
     pub partition: String,
@@ -65,7 +65,7 @@ pub struct Pin {
     pub shares: Vec<(Vec<String>, Resources)>,
 }
 
-impl Pin {
+impl StoredPlacement {
     pub fn nodes(&self) -> impl Iterator<Item = &str> {
         self.shares.iter().flat_map(|(nodes, _)| nodes).map(String::as_str)
     }
@@ -95,7 +95,7 @@ pub struct Eviction {
     /// Set by whoever signals, or by the planner when it sees that the run is ending.
     pub signalled_at: Option<Time>,
     /// Slurm had begun to preempt it, and will finish by itself.
-    pub adopted: bool,
+    pub preempted_by_slurm: bool,
     pub stage: Stage,
 }
 
@@ -122,7 +122,7 @@ pub fn who_and_why(user: Option<&str>, reason: Option<&str>) -> String {
 
 /// A job that may not commit for now, because an earlier commitment was released.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Rest {
+pub struct Backoff {
     pub job: JobId,
     /// Releases that followed a signal.
     pub releases: u32,

@@ -3,20 +3,24 @@
 mod accounting;
 mod cluster;
 mod diagnosis;
+mod index;
 mod job;
 mod ledger;
 mod node;
 mod partition;
 mod plan;
 mod policy;
+pub mod preempt_rules;
 mod request;
 mod reservation;
 mod settings;
+mod time;
 mod why;
 
 pub use accounting::*;
 pub use cluster::*;
 pub use diagnosis::*;
+pub use index::*;
 pub use job::*;
 pub use ledger::*;
 pub use node::*;
@@ -26,14 +30,5 @@ pub use policy::*;
 pub use request::*;
 pub use reservation::*;
 pub use settings::*;
+pub use time::*;
 pub use why::*;
-
-/// A moment, in Unix seconds.
-pub type Time = i64;
-/// A length of time.
-pub type Seconds = i64;
-
-/// Later than any real moment, yet safe to add a few times over. Readers keep times within ±`NEVER`.
-pub const NEVER: Time = 1 << 50;
-/// The length planned for a job without a time limit, as in Slurm.
-pub const UNLIMITED_RUN: Seconds = 365 * 86_400;

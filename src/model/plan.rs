@@ -1,6 +1,6 @@
 //! The result of a cycle.
 
-use super::{Change, JobId, RunId, Seconds, Share, TaskSet, Time, Why};
+use super::{Change, JobId, JobIdx, PartitionIdx, RunId, Seconds, Share, TaskSet, Time, Why};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Plan {
@@ -26,8 +26,7 @@ pub enum Stop {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Entry {
-    /// An index into `Cluster::jobs`.
-    pub job: usize,
+    pub job: JobIdx,
     pub id: JobId,
     /// For the entry that stands for many tasks of the array `id`.
     pub tasks: Option<TaskSet>,
@@ -74,12 +73,11 @@ pub struct Slot {
     /// Each has its eviction in `Plan::evictions`.
     pub victims: Vec<RunId>,
     /// False when a bounded search gave up, so that a better answer may exist.
-    pub proved: bool,
+    pub optimal: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Placement {
-    /// An index into `Cluster::partitions`.
-    pub partition: usize,
+    pub partition: PartitionIdx,
     pub allocation: Vec<Share>,
 }

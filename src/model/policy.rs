@@ -14,7 +14,7 @@ pub struct Policy {
     /// Running jobs that must not become victims.
     pub protected: BTreeSet<JobId>,
     /// Jobs that commit even when they fit now, because Slurm leaves them waiting.
-    pub stalled: BTreeSet<JobId>,
+    pub starving: BTreeSet<JobId>,
 }
 
 /// A job outside the scope is planned where it could preempt, but names no victim.

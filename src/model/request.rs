@@ -33,7 +33,7 @@ pub struct Request {
     pub prefer: Option<Constraint>,
     pub contiguous: bool,
     pub switches: Option<SwitchLimit>,
-    pub licences: Vec<(String, u64)>,
+    pub licenses: Vec<(String, u64)>,
 }
 
 impl Default for Request {
@@ -62,7 +62,7 @@ impl Default for Request {
             prefer: None,
             contiguous: false,
             switches: None,
-            licences: Vec::new(),
+            licenses: Vec::new(),
         }
     }
 }

@@ -15,7 +15,7 @@ pub struct Reservation {
     pub nodes: NodeSet,
     /// For a reservation of cores, how many it holds on each node. Empty for whole nodes.
     pub cores: Vec<(NodeId, u32)>,
-    pub licences: Vec<(String, u64)>,
+    pub licenses: Vec<(String, u64)>,
     pub users: Access,
     pub accounts: Access,
     pub flags: ReservationFlags,

@@ -5,8 +5,8 @@ use super::{Memory, Seconds};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
     pub cluster_name: Option<String>,
-    pub backfill: Backfill,
-    pub preemption: Preemption,
+    pub backfill: BackfillParams,
+    pub preemption: PreemptParams,
     pub priority: PriorityWeights,
     /// `select/linear`: every job takes whole nodes.
     pub whole_nodes: bool,
@@ -35,8 +35,8 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             cluster_name: None,
-            backfill: Backfill::default(),
-            preemption: Preemption::default(),
+            backfill: BackfillParams::default(),
+            preemption: PreemptParams::default(),
             priority: PriorityWeights::default(),
             whole_nodes: false,
             consumable: Consumable { unit: CpuUnit::Core, memory: true },
@@ -56,7 +56,7 @@ impl Default for Settings {
 
 /// `SchedulerParameters`. Each `max_job_*` cap of `None` is no cap.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Backfill {
+pub struct BackfillParams {
     /// False under `sched/builtin` or `bf_interval=-1`, where Slurm starts no hetjob.
     pub enabled: bool,
     pub interval: Seconds,
@@ -85,12 +85,12 @@ pub struct Backfill {
     pub sticky_retry_delay: Seconds,
 }
 
-impl Backfill {
+impl BackfillParams {
     /// The most that Slurm accepts for `bf_window`.
     pub const LONGEST_WINDOW: Seconds = 30 * 86_400;
 }
 
-impl Default for Backfill {
+impl Default for BackfillParams {
     fn default() -> Self {
         Self {
             enabled: true,
@@ -139,7 +139,7 @@ impl HetjobPriority {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Preemption {
+pub struct PreemptParams {
     pub rule: PreemptRule,
     pub mode: PreemptMode,
     pub exempt_time: Seconds,

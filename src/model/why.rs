@@ -1,6 +1,6 @@
 //! Why a job has its state, as data. The wording comes later.
 
-use super::{Bar, Gres, JobId, Seconds, Stop, Time};
+use super::{Gres, JobId, PendingReason, Seconds, Stop, Time};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Why {
@@ -17,9 +17,9 @@ pub enum Why {
         /// It is expected to preempt when its time comes.
         will_preempt: bool,
         /// It could preempt now, but for this.
-        restraint: Option<Restraint>,
+        blocker: Option<PreemptionBlocker>,
     },
-    Barred(Bar),
+    Blocked(PendingReason),
     /// Some of its components run already; Slurm will roll them back or start the rest.
     PartlyRunning,
     /// A dependency that cannot be given a time; `None` for `singleton`.
@@ -28,13 +28,13 @@ pub enum Why {
         impossible: bool,
     },
     /// This component can never start as things stand.
-    Unfit {
+    Infeasible {
         component: usize,
-        cause: Unfit,
+        cause: Infeasible,
     },
     /// Each component fits, but not all at once on different nodes.
     ComponentsClash {
-        proved: bool,
+        optimal: bool,
     },
     /// No start lets it end by its `--deadline`.
     MissesDeadline(Time),
@@ -43,9 +43,9 @@ pub enum Why {
     /// It may not start until this time, which is beyond `bf_window`.
     NotBefore(Obstacle, Time),
     /// It could preempt now but for this, and has no start within `bf_window` otherwise.
-    Restrained(Restraint),
+    PreemptionBlocked(PreemptionBlocker),
     /// It cannot start now, and this option gives it no later slot.
-    NoSlot(&'static str),
+    NoReserve(&'static str),
     /// This option kept it from being tested.
     Untested(&'static str),
     OutOfBudget(Stop),
@@ -67,7 +67,7 @@ pub enum Obstacle {
     OwnReservation(String),
     BeginTime,
     Dependency(JobId),
-    Licence(String),
+    License(String),
     ArrayThrottle(u32),
     Limit(Box<Limit>),
     /// Its wait for a better set of switches.
@@ -91,11 +91,11 @@ pub struct Limit {
 
 /// Why a job that could preempt now does not.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Restraint {
+pub enum PreemptionBlocker {
     /// Time limits free the room no later than grace would.
     EndsSoonAnyway,
     /// The retry delay; `None` waits for `resume`.
-    Resting(Option<Time>),
+    BackingOff(Option<Time>),
     Paused,
     OutOfScope,
     /// The snapshot is older than the ledger.
@@ -106,7 +106,7 @@ pub enum Restraint {
         timeout: Seconds,
     },
     /// Something is not modelled or cannot be seen.
-    InDoubt(String),
+    Unsupported(String),
     /// A cap of the policy: what it counts, and over what.
     Cap {
         what: &'static str,
@@ -117,7 +117,7 @@ pub enum Restraint {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Unfit {
+pub enum Infeasible {
     UnknownPartition(String),
     PartitionDown(String),
     /// The partition does not admit its account or its QOS.
@@ -135,7 +135,7 @@ pub enum Unfit {
     NeedsReservation,
     /// Its reservation is unknown, over, or never begins.
     Reservation(String),
-    Licence {
+    License {
         name: String,
         wanted: u64,
         total: u64,
@@ -146,7 +146,7 @@ pub enum Unfit {
         partition: String,
         wanted: u32,
         usable: u32,
-        ruled_out: Vec<(Condition, u32)>,
+        filtered: Vec<(FilterReason, u32)>,
     },
     /// Enough nodes would do, but no set of them meets these rules.
     NoLayout {
@@ -157,7 +157,7 @@ pub enum Unfit {
 
 /// A reason why a node cannot serve a request. A node counts under the first that applies.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Condition {
+pub enum FilterReason {
     Excluded,
     OutsideReservation,
     Features,

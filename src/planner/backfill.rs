@@ -6,8 +6,8 @@ use std::rc::Rc;
 use super::board::{Board, Booking, Found, Outlook, Quest, Statement, Who};
 use super::meter::Meter;
 use super::options::{JobOption, claims_of};
-use super::preemption;
 use super::prey::Prey;
+use crate::model::preempt_rules;
 use crate::model::{Job, JobId, Obstacle, Seconds, Stop, Time, Why};
 
 /// For each part of an option, the jobs that it may preempt. Empty if there are none at all.
@@ -96,11 +96,11 @@ impl<'c> Backfill<'_, '_, 'c> {
         while let Some(found) =
             self.board.earliest(&Quest { starts: from..=last, ..quest.clone() }, self.meter)?
         {
-            let Found { start, seats, proved, held_by } = found;
+            let Found { start, seats, optimal, held_by } = found;
             let bookings = Booking::all(quest.parts, seats);
             let (claims, broken) = claims_of(self.board, self.job, quest.parts, &bookings);
             if let Some((component, cause)) = broken {
-                self.broken_limit = Some(Why::Unfit { component, cause });
+                self.broken_limit = Some(Why::Infeasible { component, cause });
                 break;
             }
             if let Some((free, claim)) = self.board.pools.delay(&claims, start, quest.duration()) {
@@ -112,7 +112,7 @@ impl<'c> Backfill<'_, '_, 'c> {
                 claim.map(|claim| self.board.pools.obstacle(&claim)).or_else(|| opening(quest, start));
             let who = Who::Planned(self.id);
             let statement =
-                Statement { who, held_from: start, start, bookings, claims, victims: Vec::new(), proved };
+                Statement { who, held_from: start, start, bookings, claims, victims: Vec::new(), optimal };
             return Ok(Some(Proposal { statement, obstacle }));
         }
         Ok(None)
@@ -165,7 +165,7 @@ impl<'c> Backfill<'_, '_, 'c> {
                     .filter(|seat| timeline.node(seat.node).fit(span.clone(), &seat.take.room).is_err());
                 for (lodger, _) in taken.flat_map(|seat| board.lodgers.on(seat.node)) {
                     if lodger.end > start && prey.includes(lodger.job) {
-                        let grace = preemption::grace(board.cluster, &board.cluster.jobs[lodger.job]);
+                        let grace = preempt_rules::grace(board.cluster, &board.cluster.jobs[lodger.job]);
                         longest = longest.max(grace.min(lodger.end - start));
                     }
                 }

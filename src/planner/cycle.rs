@@ -101,7 +101,7 @@ impl<'a, 'c> Cycle<'a, 'c> {
 
     fn readiness(&mut self, at: usize) -> Readiness {
         let job = &self.board.cluster.jobs[at];
-        if let Some(why) = options::bar(&mut self.board, job) {
+        if let Some(why) = options::blocked_reason(&mut self.board, job) {
             return Readiness::Never(State::Blocked, why);
         }
         let begin_time = job.components.iter().filter_map(|component| component.eligible_time).max();
@@ -220,7 +220,7 @@ impl<'a, 'c> Cycle<'a, 'c> {
             }
         };
         let id = if tasks.is_some() { id.number.into() } else { id };
-        let entry = Entry { job: at, id, tasks, state, why, slot };
+        let entry = Entry { job: at.into(), id, tasks, state, why, slot };
         self.rations.count(&entry);
         self.dependencies.record(&entry);
         self.plan.entries.push(entry);

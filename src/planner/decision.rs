@@ -7,7 +7,7 @@ use super::demand::Part;
 use super::options::{JobOption, claims_of};
 use super::prey::PreyFinder;
 use super::victims::{self, Choice};
-use crate::model::{Obstacle, Restraint, Seconds, State, Stop, Time, Why};
+use crate::model::{Obstacle, PreemptionBlocker, Seconds, State, Stop, Time, Why};
 
 /// A job whose begin time is no further ahead than this may commit.
 const COMMIT_AHEAD: Seconds = 30;
@@ -45,17 +45,17 @@ impl<'c> Decider<'_, '_, 'c> {
         if prey.is_empty() || free.is_some() {
             return Ok(self.conclude(free, None, false));
         }
-        let mut restraint =
-            self.books.restraint(self.search.board, self.search.job, self.search.id, self.options);
+        let mut blocker =
+            self.books.blocker(self.search.board, self.search.job, self.search.id, self.options);
         let is_due = from == grid.now
             || (self.terms.cause == Some(Obstacle::BeginTime) && from <= grid.now + COMMIT_AHEAD);
-        if restraint.is_none() && is_due {
+        if blocker.is_none() && is_due {
             match self.commit(&prey)? {
                 Ok(decision) => return Ok(decision),
-                Err(held_back) => restraint = held_back,
+                Err(held_back) => blocker = held_back,
             }
         }
-        self.wait(&prey, restraint, last)
+        self.wait(&prey, blocker, last)
     }
 
     /// One list for each option, or none if no option has prey.
@@ -74,15 +74,20 @@ impl<'c> Decider<'_, '_, 'c> {
     }
 
     /// Preempts now if that works; else says what holds it back, if anything but room does.
-    fn commit(&mut self, prey: &[OptionPrey]) -> Result<Result<Decision<'c>, Option<Restraint>>, Stop> {
+    fn commit(
+        &mut self,
+        prey: &[OptionPrey],
+    ) -> Result<Result<Decision<'c>, Option<PreemptionBlocker>>, Stop> {
         let (settings, now) = (&self.search.board.cluster.settings, self.search.board.grid.now);
         let timeout = settings.backfill.sticky_timeout;
         let in_time = |grace| timeout == 0 || grace + settings.kill_wait <= timeout;
         let Some((option, choice)) = self.least_harm(prey, &in_time)? else {
             let too_slow = self.least_harm(prey, &|grace| !in_time(grace))?;
-            let restraint =
-                |(_, choice): (_, Choice)| Restraint::GraceTooLong { needed: choice.clear_at - now, timeout };
-            return Ok(Err(too_slow.map(restraint)));
+            let blocker = |(_, choice): (_, Choice)| PreemptionBlocker::GraceTooLong {
+                needed: choice.clear_at - now,
+                timeout,
+            };
+            return Ok(Err(too_slow.map(blocker)));
         };
         if choice.victims.is_empty() {
             return Ok(Err(None));
@@ -90,7 +95,7 @@ impl<'c> Decider<'_, '_, 'c> {
         if choice.harm.level.is_some()
             && let free @ Some(_) = self.on_free_room_by(now + choice.grace)?
         {
-            return Ok(Ok(self.conclude(free, Some(Restraint::EndsSoonAnyway), false)));
+            return Ok(Ok(self.conclude(free, Some(PreemptionBlocker::EndsSoonAnyway), false)));
         }
         Ok(self.preempt(option, choice))
     }
@@ -129,7 +134,7 @@ impl<'c> Decider<'_, '_, 'c> {
         Ok(best)
     }
 
-    fn preempt(&mut self, option: usize, choice: Choice) -> Result<Decision<'c>, Option<Restraint>> {
+    fn preempt(&mut self, option: usize, choice: Choice) -> Result<Decision<'c>, Option<PreemptionBlocker>> {
         let Backfill { board, job, id, .. } = &mut self.search;
         let (parts, now) = (&self.options[option].parts, board.grid.now);
         let bookings = Booking::all(parts, choice.seats);
@@ -137,7 +142,7 @@ impl<'c> Decider<'_, '_, 'c> {
         let victims = self.books.evictions_for(board, job, *id, &choice.victims);
         let (who, start) = (Who::Fence(*id), choice.clear_at.max(self.terms.not_before));
         let statement =
-            Statement { who, held_from: now, start, bookings, claims, victims, proved: choice.proved };
+            Statement { who, held_from: now, start, bookings, claims, victims, optimal: choice.optimal };
         if broken.is_some()
             || board.pools.delay(&statement.claims, now, start - now + statement.duration()).is_some()
         {
@@ -155,15 +160,17 @@ impl<'c> Decider<'_, '_, 'c> {
     fn wait(
         &mut self,
         prey: &[OptionPrey],
-        restraint: Option<Restraint>,
+        blocker: Option<PreemptionBlocker>,
         last: Time,
     ) -> Result<Decision<'c>, Stop> {
         let (grid, from) = (self.search.board.grid, self.terms.not_before);
-        let may_preempt_from = match &restraint {
+        let may_preempt_from = match &blocker {
             None => grid.round_up(grid.now + 1).max(from),
-            Some(Restraint::Resting(Some(until))) => from.max(*until),
+            Some(PreemptionBlocker::BackingOff(Some(until))) => from.max(*until),
             // Slurm preempts for it unaided.
-            Some(Restraint::Paused | Restraint::OutOfScope | Restraint::StaleSnapshot) => from,
+            Some(
+                PreemptionBlocker::Paused | PreemptionBlocker::OutOfScope | PreemptionBlocker::StaleSnapshot,
+            ) => from,
             Some(_) => Time::MAX,
         };
         let over_prey = self.search.over_prey(self.options, prey, may_preempt_from..=last)?;
@@ -172,20 +179,20 @@ impl<'c> Decider<'_, '_, 'c> {
         let will_preempt = free.is_none() && over_prey.is_some();
         let proposal = free.or(over_prey);
         let sooner = from..=proposal.as_ref().map_or(last, |proposal| proposal.statement.start - 1);
-        let matters = restraint.is_some() && self.search.over_prey(self.options, prey, sooner)?.is_some();
-        Ok(self.conclude(proposal, restraint.filter(|_| matters), will_preempt))
+        let matters = blocker.is_some() && self.search.over_prey(self.options, prey, sooner)?.is_some();
+        Ok(self.conclude(proposal, blocker.filter(|_| matters), will_preempt))
     }
 
     fn conclude(
         &mut self,
         proposal: Option<Proposal<'c>>,
-        restraint: Option<Restraint>,
+        blocker: Option<PreemptionBlocker>,
         will_preempt: bool,
     ) -> Decision<'c> {
-        let Some(Proposal { mut statement, obstacle }) = proposal else { return self.give_up(restraint) };
+        let Some(Proposal { mut statement, obstacle }) = proposal else { return self.give_up(blocker) };
         let Backfill { board, job, id, .. } = &mut self.search;
         if statement.start == board.grid.now {
-            if self.books.policy.stalled.contains(id)
+            if self.books.policy.starving.contains(id)
                 && self.books.may_fence(board, job, *id, self.options, &statement)
             {
                 statement.who = Who::Fence(*id);
@@ -194,10 +201,10 @@ impl<'c> Decider<'_, '_, 'c> {
         }
         let on_time = self.terms.cause.take().filter(|_| statement.held_from == self.terms.not_before);
         let obstacle = obstacle.or(on_time).unwrap_or_else(|| last_to_leave(board, &statement));
-        Decision::Book(statement, State::Planned, Why::Waits { obstacle, will_preempt, restraint })
+        Decision::Book(statement, State::Planned, Why::Waits { obstacle, will_preempt, blocker })
     }
 
-    fn give_up(&mut self, restraint: Option<Restraint>) -> Decision<'c> {
+    fn give_up(&mut self, blocker: Option<PreemptionBlocker>) -> Decision<'c> {
         let (horizon, terms) = (self.search.board.grid.horizon, &mut self.terms);
         let mut parts = self.options.iter().flat_map(|option| &option.parts);
         let missed = parts
@@ -219,7 +226,10 @@ impl<'c> Decider<'_, '_, 'c> {
         } else if let Some(own) = own_reservation.filter(|own| own.start > horizon && !own.flags.flex) {
             Why::NotBefore(Obstacle::OwnReservation(own.name.clone()), own.start)
         } else {
-            restraint.map(Why::Restrained).or(terms.no_slot.map(Why::NoSlot)).unwrap_or(Why::BeyondWindow)
+            blocker
+                .map(Why::PreemptionBlocked)
+                .or(terms.no_slot.map(Why::NoReserve))
+                .unwrap_or(Why::BeyondWindow)
         };
         Decision::Leave(State::Deferred, why)
     }

@@ -58,7 +58,7 @@ impl Dependencies {
 
     /// Takes in an entry. An array's record has as many as it has tasks, and is done with the last.
     pub fn record(&mut self, entry: &Entry) {
-        let Some(prospect) = self.prospects.get_mut(entry.job) else { return };
+        let Some(prospect) = self.prospects.get_mut(entry.job.index()) else { return };
         *prospect = match (&entry.slot, *prospect) {
             (_, Prospect::Unplanned(state)) => Prospect::Unplanned(state),
             (None, _) => Prospect::Unplanned(entry.state),

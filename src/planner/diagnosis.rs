@@ -7,7 +7,7 @@ use super::meter::Meter;
 use super::options::JobOption;
 use super::timeline::Timeline;
 use crate::model::{
-    ComponentDiagnosis, Condition, Diagnosis, NodeId, NodeSet, Obstacle, Slot, Time, Wait, Why, nodes_of,
+    ComponentDiagnosis, Diagnosis, FilterReason, NodeId, NodeSet, Obstacle, Slot, Time, Wait, Why, nodes_of,
 };
 
 /// Must come before the decision is applied.
@@ -42,12 +42,12 @@ pub fn of_decision<'c>(
 
 /// What holds the job up apart from nodes, and what is on its nodes for longer than that.
 fn all_waits(board: &Board, decision: &Decision, ready: &Terms) -> Vec<Wait> {
-    use Obstacle::{ArrayThrottle, Licence, Limit, OwnReservation, Switches};
+    use Obstacle::{ArrayThrottle, License, Limit, OwnReservation, Switches};
     let Decision::Book(statement, _, why) = decision else { return Vec::new() };
     let wait = |obstacle: &Obstacle, until| Wait { obstacle: obstacle.clone(), until, nodes: NodeSet::new() };
     let mut others = Vec::new();
     if let Why::Waits { obstacle, .. } = why
-        && matches!(obstacle, ArrayThrottle(_) | Licence(_) | Limit(_) | OwnReservation(_) | Switches)
+        && matches!(obstacle, ArrayThrottle(_) | License(_) | Limit(_) | OwnReservation(_) | Switches)
     {
         others.push(wait(obstacle, statement.held_from));
     }
@@ -71,7 +71,7 @@ fn component<'c>(board: &mut Board<'c>, part: &Part<'c>, set_rules: Vec<&'static
     let for_good: Vec<_> =
         partition.nodes.iter().map(|node| board.surveyor().rules_out(part, node)).collect();
     let outlook = Outlook { prey: None, reservation: part.guest.reservation };
-    let ruled_out = board.with_timeline(&outlook, |board, timeline| {
+    let filtered = board.with_timeline(&outlook, |board, timeline| {
         let verdicts = partition.nodes.iter().zip(for_good);
         tally(
             verdicts.filter_map(|(node, for_good)| for_good.or_else(|| for_now(board, timeline, part, node))),
@@ -89,8 +89,8 @@ fn component<'c>(board: &mut Board<'c>, part: &Part<'c>, set_rules: Vec<&'static
         partition: partition.name.clone(),
         partition_nodes,
         wanted: part.shape.fewest_nodes,
-        free_now: partition_nodes - ruled_out.iter().map(|(_, count)| count).sum::<u32>(),
-        ruled_out,
+        free_now: partition_nodes - filtered.iter().map(|(_, count)| count).sum::<u32>(),
+        filtered,
         set_rules,
         earliest_alone: board
             .earliest(&alone, &mut Meter::unlimited())
@@ -101,7 +101,7 @@ fn component<'c>(board: &mut Board<'c>, part: &Part<'c>, set_rules: Vec<&'static
 }
 
 /// Why a node that could serve the part cannot do so from now on.
-fn for_now(board: &Board, timeline: &Timeline, part: &Part, node: NodeId) -> Option<Condition> {
+fn for_now(board: &Board, timeline: &Timeline, part: &Part, node: NodeId) -> Option<FilterReason> {
     let (now, need) = (board.grid.now, &part.least(&board.inventory, node).take.room);
     let span = now..now + part.duration;
     let free = timeline.node(node).fit(span.clone(), need).ok();
@@ -113,14 +113,14 @@ fn for_now(board: &Board, timeline: &Timeline, part: &Part, node: NodeId) -> Opt
     let present = board.tenants.on(node).filter(|(stay, _)| stay.span.contains(&short_at));
     let blame = |who| match who {
         Who::Reservation(at) if Some(at) == part.guest.reservation => None,
-        Who::Reservation(_) => Some((0, Condition::Reserved)),
-        Who::Fence(_) => Some((1, Condition::Fenced)),
-        Who::Planned(_) if short_at > now => Some((2, Condition::Promised)),
-        Who::Hidden => Some((3, Condition::HiddenJobs)),
-        Who::Running(_) | Who::Planned(_) | Who::Cleanup => Some((4, Condition::Busy)),
+        Who::Reservation(_) => Some((0, FilterReason::Reserved)),
+        Who::Fence(_) => Some((1, FilterReason::Fenced)),
+        Who::Planned(_) if short_at > now => Some((2, FilterReason::Promised)),
+        Who::Hidden => Some((3, FilterReason::HiddenJobs)),
+        Who::Running(_) | Who::Planned(_) | Who::Cleanup => Some((4, FilterReason::Busy)),
     };
     let blamed = present.filter_map(|(stay, _)| blame(stay.who)).min_by_key(|(rank, _)| *rank);
-    Some(blamed.map_or(Condition::Busy, |(_, condition)| condition))
+    Some(blamed.map_or(FilterReason::Busy, |(_, condition)| condition))
 }
 
 /// What is on these nodes between now and `start`, and gone by then.

@@ -1,13 +1,13 @@
 //! The budget of one cycle.
 
-use crate::model::{Backfill, Stop};
+use crate::model::{BackfillParams, Stop};
 
 /// Says whether the cycle must end, given the number of jobs tested so far. Polled inside searches too.
 pub type Budget<'a> = &'a mut dyn FnMut(u32) -> Option<Stop>;
 
 /// The budget of `bf_max_job_test`, and of `bf_max_time` as `out_of_time` measures it.
 pub fn budget<F: FnMut() -> bool>(
-    backfill: &Backfill,
+    backfill: &BackfillParams,
     mut out_of_time: F,
 ) -> impl FnMut(u32) -> Option<Stop> + use<F> {
     let max_tests = backfill.max_job_test;

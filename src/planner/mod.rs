@@ -19,7 +19,6 @@ mod options;
 mod order;
 mod placement;
 mod pools;
-mod preemption;
 mod prey;
 mod rations;
 mod room;
@@ -31,7 +30,6 @@ mod victims;
 
 pub use commitments::release;
 pub use meter::{Budget, budget};
-pub use preemption::{action as preempt_action, eviction_of, may_preempt, preempt_time};
 
 use crate::model::{Cluster, Diagnosis, JobId, Ledger, Plan, Policy, Time};
 use cycle::Cycle;

@@ -63,7 +63,7 @@ pub fn of(board: &Board, plan: &Plan, ledger_is_newer: bool, passed_over_suspens
 /// A misspelt QOS would otherwise just preempt nobody, and be preempted by nobody.
 fn unknown_qos(cluster: &Cluster) -> impl Iterator<Item = String> {
     let matters = cluster.settings.preemption.rule == PreemptRule::Qos && !cluster.qos.is_empty();
-    let jobs = if matters { &cluster.jobs[..] } else { &[] };
+    let jobs = if matters { &cluster.jobs.raw[..] } else { &[] };
     let of_jobs = jobs.iter().flat_map(|job| &job.components).map(|component| &component.qos);
     let named = of_jobs.chain(cluster.qos.iter().filter(|_| matters).flat_map(|qos| &qos.preempts));
     let unknown: BTreeSet<&String> =

@@ -4,7 +4,7 @@ use super::board::{Board, Booking};
 use super::demand::Part;
 use super::placement::{self, Seating};
 use super::pools::{Claim, Usage};
-use crate::model::{Bar, Job, JobState, Unfit, Why};
+use crate::model::{Infeasible, Job, JobState, PendingReason, Why};
 
 /// A hetjob whose components each have several ways gets the first so many combinations.
 pub const MAX_OPTIONS: usize = 64;
@@ -16,13 +16,14 @@ pub struct JobOption<'a, 'c> {
 }
 
 /// What keeps the job from being planned at all, by Slurm's word.
-pub fn bar<'c>(board: &mut Board<'c>, job: &'c Job) -> Option<Why> {
+pub fn blocked_reason<'c>(board: &mut Board<'c>, job: &'c Job) -> Option<Why> {
     if !job.all_are(JobState::Pending) {
         return Some(Why::PartlyRunning);
     }
-    let mut bars = job.components.iter().filter_map(|component| Some((component, component.bar.as_ref()?)));
-    let standing = bars.find(|(component, bar)| {
-        let Bar::Limit(reason) = bar else { return true };
+    let mut bars =
+        job.components.iter().filter_map(|component| Some((component, component.blocked_reason.as_ref()?)));
+    let standing = bars.find(|(component, blocked_reason)| {
+        let PendingReason::Limit(reason) = blocked_reason else { return true };
         let partition = component.partitions.first().and_then(|name| board.cluster.partition(name));
         let rules = board.pools.rules_for(job, component, partition);
         !rules.is_some_and(|rules| {
@@ -31,16 +32,18 @@ pub fn bar<'c>(board: &mut Board<'c>, job: &'c Job) -> Option<Why> {
                 && (rules.knows_association || !reason.starts_with("Assoc"))
         })
     });
-    standing.map(|(_, bar)| Why::Barred(bar.clone()))
+    standing.map(|(_, blocked_reason)| Why::Blocked(blocked_reason.clone()))
 }
 
 /// For each component, the ways in which it could run.
 pub fn ways<'c>(board: &mut Board<'c>, job: &'c Job) -> Result<Vec<Vec<Part<'c>>>, Why> {
     let of_component = |component| {
-        let mut ways =
-            board.surveyor().ways(job, component, false).map_err(|cause| Why::Unfit { component, cause })?;
+        let mut ways = board
+            .surveyor()
+            .ways(job, component, false)
+            .map_err(|cause| Why::Infeasible { component, cause })?;
         for part in ways.iter_mut().filter(|part| part.shape.most_nodes > part.shape.fewest_nodes) {
-            bound_by_limits(board, job, part).map_err(|cause| Why::Unfit { component, cause })?;
+            bound_by_limits(board, job, part).map_err(|cause| Why::Infeasible { component, cause })?;
         }
         Ok(ways)
     };
@@ -50,7 +53,7 @@ pub fn ways<'c>(board: &mut Board<'c>, job: &'c Job) -> Result<Vec<Vec<Part<'c>>
 }
 
 /// Narrows a range of nodes to the counts that its limits allow, if there are any.
-fn bound_by_limits<'c>(board: &mut Board<'c>, job: &'c Job, part: &mut Part<'c>) -> Result<(), Unfit> {
+fn bound_by_limits<'c>(board: &mut Board<'c>, job: &'c Job, part: &mut Part<'c>) -> Result<(), Infeasible> {
     let Some(rules) = board.pools.rules_on(job, part) else { return Ok(()) };
     let asked = part.shape.fewest_nodes..=part.shape.most_nodes;
     let within = |nodes: Option<u64>| u32::try_from(nodes?).ok().filter(|nodes| asked.contains(nodes));
@@ -105,13 +108,13 @@ fn option<'a, 'c>(
         let claimed = board
             .pools
             .claim(&mut claims, (job, part.component, Some(part.partition())), || Usage::floor(part));
-        claimed.map_err(|cause| Why::Unfit { component, cause })?;
+        claimed.map_err(|cause| Why::Infeasible { component, cause })?;
     }
     if may_clash(&parts) {
         let offers = parts.iter().map(|part| placement::offers_when_empty(part, &board.inventory)).collect();
         match placement::seat_all(&parts, &board.inventory, offers) {
             Seating::Found(_) => {}
-            failure => return Err(Why::ComponentsClash { proved: matches!(failure, Seating::Impossible) }),
+            failure => return Err(Why::ComponentsClash { optimal: matches!(failure, Seating::Impossible) }),
         }
     }
     Ok(JobOption { parts, claims })
@@ -132,7 +135,7 @@ pub fn claims_of<'c>(
     job: &'c Job,
     parts: &[&Part<'c>],
     bookings: &[Booking],
-) -> (Vec<Claim>, Option<(usize, Unfit)>) {
+) -> (Vec<Claim>, Option<(usize, Infeasible)>) {
     let (mut claims, mut broken) = (Vec::new(), None);
     for (component, (part, booking)) in parts.iter().zip(bookings).enumerate() {
         let usage = || Usage::of(&booking.allocation(&board.inventory), part.component, booking.duration);

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 
-use crate::model::{Bar, Cluster, Component, HetjobPriority, Job, PreemptAction, PreemptRule};
+use crate::model::{Cluster, Component, HetjobPriority, Job, PendingReason, PreemptAction, PreemptRule};
 
 /// Indexes into `Cluster::jobs`: sorted by Slurm's rules, then with preemptors before their prey.
 pub fn queue(cluster: &Cluster) -> Vec<usize> {
@@ -22,7 +22,7 @@ pub fn queue(cluster: &Cluster) -> Vec<usize> {
 }
 
 fn is_barred(job: &Job) -> bool {
-    job.components.iter().any(|component| matches!(component.bar, Some(Bar::Held(_))))
+    job.components.iter().any(|component| matches!(component.blocked_reason, Some(PendingReason::Held(_))))
 }
 
 fn rank(cluster: &Cluster, job: &Job) -> impl Ord + use<> {

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::board::{Board, is_freshly_completing};
 use super::demand::Part;
-use super::preemption::{self, Rights};
+use crate::model::preempt_rules::{self, Preemptor};
 use crate::model::{Policy, Seconds, Stage};
 
 pub struct Prey {
@@ -26,7 +26,7 @@ impl Prey {
 
 #[derive(Default)]
 pub struct PreyFinder<'c> {
-    by_rights: FxHashMap<Rights<'c>, Option<Rc<Prey>>>,
+    by_rights: FxHashMap<Preemptor<'c>, Option<Rc<Prey>>>,
     /// Different rights mostly come to the same jobs, which then share one view of the timeline.
     distinct: Vec<Rc<Prey>>,
     pub passed_over_suspension: bool,
@@ -34,7 +34,7 @@ pub struct PreyFinder<'c> {
 
 impl<'c> PreyFinder<'c> {
     pub fn of(&mut self, board: &Board<'c>, policy: &Policy, part: &Part<'c>) -> Option<Rc<Prey>> {
-        let rights = Rights::of(board.cluster, part.component, part.partition())?;
+        let rights = Preemptor::of(board.cluster, part.component, part.partition())?;
         if let Some(known) = self.by_rights.get(&rights) {
             return known.clone();
         }
@@ -42,18 +42,20 @@ impl<'c> PreyFinder<'c> {
         self.by_rights.entry(rights).or_insert(prey).clone()
     }
 
-    fn find(&mut self, board: &Board, policy: &Policy, rights: Rights) -> Option<Rc<Prey>> {
+    fn find(&mut self, board: &Board, policy: &Policy, rights: Preemptor) -> Option<Rc<Prey>> {
         let (cluster, now) = (board.cluster, board.grid.now);
         let (mut jobs, mut graces) = (BitVec::repeat(false, cluster.jobs.len()), Vec::new());
         for lodgers in board.lodgers.all().chunk_by(|a, b| a.job == b.job) {
             let (at, job) = (lodgers[0].job, &cluster.jobs[lodgers[0].job]);
-            let is_open = || !policy.protected.contains(&job.id) && !preemption::is_exempt(cluster, job, now);
+            let is_open =
+                || !policy.protected.contains(&job.id) && !preempt_rules::is_exempt(cluster, job, now);
             let mut holding = job.components.iter().filter(|component| component.run.is_some());
             let is_leaving = holding.all(|component| is_freshly_completing(component, now));
-            let is_doomed = lodgers[0].doomed && (is_leaving || preemption::stage(job) < Stage::Completing);
-            if rights.outrank(cluster, job) && (is_doomed || is_open()) {
+            let is_doomed =
+                lodgers[0].doomed && (is_leaving || preempt_rules::stage(job) < Stage::Completing);
+            if rights.can_preempt(cluster, job) && (is_doomed || is_open()) {
                 jobs.set(at, true);
-                graces.push(preemption::grace(cluster, job));
+                graces.push(preempt_rules::grace(cluster, job));
             } else if is_leaving {
                 jobs.set(at, true);
             } else if !self.passed_over_suspension {

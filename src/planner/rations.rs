@@ -70,7 +70,7 @@ impl<'c> Rations<'c> {
         let placements = entry.slot.iter().flat_map(|slot| &slot.placements);
         match entry.state {
             State::Start => self.starts += placements.count() as u32,
-            State::Planned => placements.for_each(|placement| self.slots[placement.partition] += 1),
+            State::Planned => placements.for_each(|placement| self.slots[placement.partition.index()] += 1),
             _ => {}
         }
     }

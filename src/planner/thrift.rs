@@ -8,7 +8,7 @@ use super::placement::Seat;
 use super::pools::Usage;
 use super::room::GPUS;
 use super::timeline::nodes_in;
-use crate::model::{Job, Limit, NodeId, Share, Unfit};
+use crate::model::{Infeasible, Job, Limit, NodeId, Share};
 
 pub fn add_ways<'c>(board: &mut Board<'c>, job: &'c Job, ways: &mut [Vec<Part<'c>>]) {
     add_smaller_nodes(board, job, ways);
@@ -164,9 +164,9 @@ fn breaks_a_limit<'c>(board: &mut Board<'c>, job: &'c Job, part: &Part<'c>, node
     claims_of(board, job, &[part], &bookings).1.and_then(|(_, cause)| exceeded_unit(cause)).is_some()
 }
 
-fn exceeded_unit(cause: Unfit) -> Option<String> {
+fn exceeded_unit(cause: Infeasible) -> Option<String> {
     match cause {
-        Unfit::Limit(Limit { unit, wanted, allowed, .. }) if wanted > allowed => Some(unit),
+        Infeasible::Limit(Limit { unit, wanted, allowed, .. }) if wanted > allowed => Some(unit),
         _ => None,
     }
 }

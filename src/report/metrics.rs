@@ -23,7 +23,9 @@ pub fn metrics(stored: &Stored, pulse: &Pulse) -> String {
         (
             "resting_jobs",
             "Hetjobs that may not commit for now.",
-            count(ledger.rests.iter().filter(|it| it.until.is_none_or(|until| until > pulse.time)).count()),
+            count(
+                ledger.backoffs.iter().filter(|it| it.until.is_none_or(|until| until > pulse.time)).count(),
+            ),
         ),
         ("stuck_nodes", "Nodes that did not clear in time.", count(ledger.stuck_nodes.len())),
     ];

@@ -27,8 +27,8 @@ pub fn render(problem: &Problem, colour: Colour) -> String {
             (_, None) => group.element(Origin::path(file)),
         };
     }
-    if let Some(cure) = &problem.cure {
-        group = group.element(annotate_snippets::Level::HELP.message(safe(cure)));
+    if let Some(hint) = &problem.hint {
+        group = group.element(annotate_snippets::Level::HELP.message(safe(hint)));
     }
     let renderer = if colour == Colour::On { Renderer::styled() } else { Renderer::plain() };
     renderer.render(&[group]) + "\n"
@@ -51,7 +51,7 @@ mod tests {
 
     #[test]
     fn shows_the_line_and_the_cure() {
-        let problem = Problem::error("\"x\" is not a number").cure("write CPUs=8").in_file("slurm.conf");
+        let problem = Problem::error("\"x\" is not a number").hint("write CPUs=8").in_file("slurm.conf");
         let problem = problem.at_line(12).showing("NodeName=\x1b CPUs=x", 16..17);
         insta::assert_snapshot!(render(&problem, Colour::Off), @r#"
         error: "x" is not a number

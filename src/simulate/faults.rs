@@ -52,7 +52,7 @@ impl Faults {
                 if faults.len() > 2 * MAX_FAILURES {
                     let cause = format!("nodes would fail more than {MAX_FAILURES} times");
                     return Err(
-                        Problem::error(cause).cure("give a longer --node-mtbf, such as 30-0 for 30 days")
+                        Problem::error(cause).hint("give a longer --node-mtbf, such as 30-0 for 30 days")
                     );
                 }
             }

@@ -45,7 +45,7 @@ pub fn infer(cluster: &mut Cluster, workload: &Workload) -> Result<String> {
 pub fn pool(cluster: &mut Cluster) {
     let cpus = cluster.nodes.iter().map(|node| node.capacity.cpus).sum();
     cluster.nodes = vec![node("pool".into(), cpus, 0)];
-    cluster.partitions = vec![partition(ONLY_PARTITION, NodeSet::from([0]))];
+    cluster.partitions = index_vec::index_vec![partition(ONLY_PARTITION, NodeSet::from([0]))];
 }
 
 /// What would make a replay mislead, one sentence each.
@@ -83,10 +83,10 @@ fn from_size(cluster: &mut Cluster, MachineSize { processors, nodes }: MachineSi
     let count = nodes.filter(|&nodes| processors.is_multiple_of(nodes)).unwrap_or(processors);
     if u64::from(count) > hostlist::MAX_HOSTS {
         let cause = format!("the header gives {count} nodes, which is more than {}", hostlist::MAX_HOSTS);
-        return Err(Problem::error(cause).cure("give a MaxNodes that divides MaxProcs"));
+        return Err(Problem::error(cause).hint("give a MaxNodes that divides MaxProcs"));
     }
     cluster.nodes = (1..=count).map(|number| node(format!("n{number}"), processors / count, 0)).collect();
-    cluster.partitions = vec![partition(ONLY_PARTITION, (0..count).collect())];
+    cluster.partitions = index_vec::index_vec![partition(ONLY_PARTITION, (0..count).collect())];
     Ok(format!("The machine is the header's: {processors} processors on {count} nodes."))
 }
 
@@ -115,7 +115,7 @@ fn from_node_lists(cluster: &mut Cluster, workload: &Workload) -> Result<String>
         return Err(Problem::error(
             "the trace shows no machine: it has no NodeList column or MaxProcs header",
         )
-        .cure("give the cluster with -f or --snapshot"));
+        .hint("give the cluster with -f or --snapshot"));
     }
     let mut members: BTreeMap<&str, NodeSet> = BTreeMap::new();
     for (id, (name, (changes, partitions))) in seen.into_iter().enumerate() {

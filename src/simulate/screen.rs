@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::machine;
 use super::workload::{Record, Workload};
-use crate::model::{Cluster, Ledger, Policy, Unfit, Why};
+use crate::model::{Cluster, Infeasible, Ledger, Policy, Why};
 use crate::planner;
 
 /// The jobs that are tried in one cycle.
@@ -14,7 +14,8 @@ pub fn screen(workload: &mut Workload, cluster: &Cluster) {
     let mut bare = cluster.clone();
     machine::empty(&mut bare);
     // Only the verdict is wanted, so little time goes into finding slots.
-    bare.settings.backfill = crate::model::Backfill { job_part_count_reserve: Some(1), ..Default::default() };
+    bare.settings.backfill =
+        crate::model::BackfillParams { job_part_count_reserve: Some(1), ..Default::default() };
     let (kinds, examples) = kinds_of(workload.arrivals());
     let causes: Vec<_> =
         examples.chunks(BATCH).flat_map(|batch| causes(&mut bare, batch, workload.start)).collect();
@@ -55,18 +56,20 @@ fn causes(bare: &mut Cluster, batch: &[&Record], now: i64) -> Vec<Option<&'stati
     let (plan, _) = planner::cycle(bare, &Policy::default(), &Ledger::default(), now, &mut |_| None);
     let mut causes = vec![None; batch.len()];
     for entry in plan.entries {
-        causes[entry.job] = cause(&entry.why);
+        causes[entry.job.index()] = cause(&entry.why);
     }
     causes
 }
 
 fn cause(why: &Why) -> Option<&'static str> {
     Some(match why {
-        Why::Unfit { cause: Unfit::UnknownPartition(_), .. } => "in a partition that the cluster lacks",
-        Why::Unfit { cause: Unfit::TooFewNodes { .. } | Unfit::NoLayout { .. }, .. }
+        Why::Infeasible { cause: Infeasible::UnknownPartition(_), .. } => {
+            "in a partition that the cluster lacks"
+        }
+        Why::Infeasible { cause: Infeasible::TooFewNodes { .. } | Infeasible::NoLayout { .. }, .. }
         | Why::ComponentsClash { .. } => "too large for the cluster",
-        Why::Unfit { cause: Unfit::Limit(_), .. } => "over a limit of its QOS or account",
-        Why::Unfit { .. } => "not admitted by its partition",
+        Why::Infeasible { cause: Infeasible::Limit(_), .. } => "over a limit of its QOS or account",
+        Why::Infeasible { .. } => "not admitted by its partition",
         _ => return None,
     })
 }

@@ -233,7 +233,7 @@ impl Workload {
         if self.present.len() + tasks.iter().take(MAX_TASKS + 1).count() > MAX_TASKS {
             let cause =
                 format!("with array {}, the snapshot has more than {MAX_TASKS} jobs and tasks", job.id);
-            return Err(Problem::error(cause).cure("take that array out of the snapshot"));
+            return Err(Problem::error(cause).hint("take that array out of the snapshot"));
         }
         for task in tasks.iter() {
             let mut own =

@@ -101,7 +101,7 @@ fn build<'a>(
     }
     if !snapshot.describes_a_cluster() {
         let problem = Problem::error("there is no snapshot here")
-            .cure("name the folder or the files that hold Slurm's output");
+            .hint("name the folder or the files that hold Slurm's output");
         return Err(source.snapshots.iter().fold(problem, |problem, path| problem.in_file(path.display())));
     }
     let conf = choose_conf(source, conf, &snapshot, &mut warnings)?;
@@ -115,8 +115,8 @@ fn build<'a>(
     let (cluster, taken) = snapshot.assemble(conf.as_ref(), &moment, &mut warnings)?;
     let now = source.now.as_deref().map_or(Ok(taken), |text| {
         let problem = || Problem::error(format!("--now {} is not a time", quoted(text)));
-        let cure = "give Unix seconds, 2026-01-31T09:00:00 with or without an offset, or now+1hour";
-        zone.parse_from(taken, text).ok_or_else(|| problem().cure(cure))
+        let hint = "give Unix seconds, 2026-01-31T09:00:00 with or without an offset, or now+1hour";
+        zone.parse_from(taken, text).ok_or_else(|| problem().hint(hint))
     })?;
     Ok(Loaded { cluster, now, zone, conf, warnings })
 }
@@ -135,7 +135,7 @@ fn choose_conf(
         if source.conf.is_none() && (is_renamed || has_other_nodes(found, snapshot)?) {
             let cause = "not used, since the snapshot is of another cluster";
             warnings.push(
-                found.problem_at("", Level::Note, cause).cure("name it with -f to use it all the same"),
+                found.problem_at("", Level::Note, cause).hint("name it with -f to use it all the same"),
             );
             conf = None;
         } else {

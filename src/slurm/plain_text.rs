@@ -12,6 +12,5 @@ pub fn read(path: &Path, max_bytes: u64) -> io::Result<String> {
     if bytes.len() as u64 > max_bytes {
         return Err(ErrorKind::FileTooLarge.into());
     }
-    let text = String::from_utf8_lossy(&bytes);
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+    Ok(crate::input::decode(&bytes).replace("\r\n", "\n").replace('\r', "\n"))
 }

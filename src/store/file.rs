@@ -41,7 +41,7 @@ pub fn decode(bytes: &[u8]) -> Result<Stored> {
             return Err(Problem::error(format!(
                 "the store has format {newer}, newer than this hetplan's {FORMAT}"
             ))
-            .cure("use the newer hetplan that wrote it, or name another folder with --state"));
+            .hint("use the newer hetplan that wrote it, or name another folder with --state"));
         }
         _ => return Err(damaged("it has no format number")),
     }
@@ -74,7 +74,7 @@ fn checksum(state: &Value) -> u32 {
 }
 
 fn damaged(how: impl std::fmt::Display) -> Problem {
-    Problem::error(format!("the store is damaged: {how}")).cure(
+    Problem::error(format!("the store is damaged: {how}")).hint(
         "move the file aside to start afresh; if `hetplan run` used it, do `hetplan release --all` first",
     )
 }

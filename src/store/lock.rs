@@ -41,7 +41,7 @@ impl Store {
             }
         }
         let problem = Problem::error("another `hetplan run` is already running with this store");
-        Err(problem.in_file(self.folder.display()).cure("stop it first; a cluster takes one at a time"))
+        Err(problem.in_file(self.folder.display()).hint("stop it first; a cluster takes one at a time"))
     }
 
     /// Whether `hetplan run` is running. `None` when this user may not find out.
@@ -54,9 +54,9 @@ impl Store {
 }
 
 fn open(folder: &Path, name: &str) -> Result<File> {
-    let cure = "name a folder that this user may write, with --state";
-    fs::create_dir_all(folder).map_err(|error| Problem::io("create", folder, &error).cure(cure))?;
+    let hint = "name a folder that this user may write, with --state";
+    fs::create_dir_all(folder).map_err(|error| Problem::io("create", folder, &error).hint(hint))?;
     let path = folder.join(name);
     // Whoever can open a file can lock it, and so stall the enforcer.
-    super::file::open(&path, 0o600).map_err(|error| Problem::io("open", &path, &error).cure(cure))
+    super::file::open(&path, 0o600).map_err(|error| Problem::io("open", &path, &error).hint(hint))
 }

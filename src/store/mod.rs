@@ -66,7 +66,7 @@ pub fn check_cluster(stored: &str, seen: &str) -> Result<()> {
         true => Ok(()),
         false => {
             Err(Problem::error(format!("this store belongs to the cluster {stored:?}, not to {seen:?}"))
-                .cure("give each cluster a state folder of its own, with --state"))
+                .hint("give each cluster a state folder of its own, with --state"))
         }
     }
 }

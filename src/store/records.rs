@@ -44,7 +44,8 @@ record!(Ledger {
     paused: bool,
     commitments: Vec<Commitment>,
     evictions: Vec<Eviction>,
-    rests: Vec<Rest>,
+    #[serde(rename = "rests")]
+    backoffs: Vec<Backoff>,
     stuck_nodes: Vec<StuckNode>,
     recent_fences: Vec<(Time, u64)>,
 });
@@ -55,13 +56,14 @@ record!(Commitment {
     expected_start: Time,
     deadline: Time,
     duration: Seconds,
-    components: Vec<Pin>,
+    components: Vec<StoredPlacement>,
     victims: Vec<RunId>,
-    proved: bool,
+    #[serde(rename = "proved")]
+    optimal: bool,
     repairs: u32,
     clear_since: Option<Time>,
 });
-record!(Pin { number: u32, partition: String, shares: Vec<(Vec<String>, Resources)> });
+record!(StoredPlacement { number: u32, partition: String, shares: Vec<(Vec<String>, Resources)> });
 record!(Resources { cpus: u32, memory_mb: u64, gres: Vec<Gres> });
 record!(Gres { name: String, kind: Option<String>, count: u64 });
 record!(Eviction {
@@ -78,10 +80,11 @@ record!(Eviction {
     grace: Seconds,
     decided_at: Time,
     signalled_at: Option<Time>,
-    adopted: bool,
+    #[serde(rename = "adopted")]
+    preempted_by_slurm: bool,
     stage: Stage,
 });
-record!(Rest { job: JobId, releases: u32, until: Option<Time> });
+record!(Backoff { job: JobId, releases: u32, until: Option<Time> });
 record!(StuckNode { node: String, run: Option<RunId> });
 record!(RunId { job: JobId, restarts: u32, start: Time });
 record!(JobId { number: u32, task: Option<u32> });

@@ -17,9 +17,9 @@ fn full_ledger() -> Ledger {
             expected_start: 1090,
             deadline: 2800,
             duration: 3600,
-            components: vec![Pin { number: 101, partition: "gpu".into(), shares }],
+            components: vec![StoredPlacement { number: 101, partition: "gpu".into(), shares }],
             victims: vec![run],
-            proved: true,
+            optimal: true,
             repairs: 1,
             clear_since: Some(1009),
         }],
@@ -37,10 +37,10 @@ fn full_ledger() -> Ledger {
             grace: 60,
             decided_at: 1000,
             signalled_at: Some(1002),
-            adopted: true,
+            preempted_by_slurm: true,
             stage: Stage::InGrace,
         }],
-        rests: vec![Rest { job: 90.into(), releases: 2, until: Some(1600) }],
+        backoffs: vec![Backoff { job: 90.into(), releases: 2, until: Some(1600) }],
         stuck_nodes: vec![StuckNode { node: "cpu4".into(), run: Some(run) }],
         recent_fences: vec![(1000, 2)],
     }
@@ -56,7 +56,7 @@ fn refusal_of(folder: &Path) -> String {
     let before = fs::read(folder.join(STATE_FILE)).unwrap();
     let problem = Store::update(folder, Some("lab"), |_| ((), Ledger::default())).unwrap_err();
     assert_eq!(fs::read(folder.join(STATE_FILE)).unwrap(), before);
-    assert!(problem.cure.is_some());
+    assert!(problem.hint.is_some());
     problem.to_string()
 }
 

@@ -134,17 +134,18 @@ fn strike(upset: Upset, site: &mut Site) {
 }
 
 fn is_settled(site: &Site) -> bool {
-    let rests = |id: JobId| {
+    let backoffs = |id: JobId| {
         let was_released = site
             .events("released")
             .iter()
             .any(|it| matches!(it, Happening::Released { job, .. } if *job == id.to_string()));
-        was_released || site.stored.ledger.rests.iter().any(|rest| rest.job == id)
+        was_released || site.stored.ledger.backoffs.iter().any(|rest| rest.job == id)
     };
     let mut hetjobs = site.slurm.cluster.jobs.iter().filter(|job| job.leader().qos == "high");
     let is_noted = |job: &Job| job.components.iter().any(|it| it.admin_comment.contains("{hetplan"));
     hetjobs.all(|job| {
-        job.all_are(JobState::Failed) || (!is_noted(job) && (job.all_are(JobState::Running) || rests(job.id)))
+        job.all_are(JobState::Failed)
+            || (!is_noted(job) && (job.all_are(JobState::Running) || backoffs(job.id)))
     }) && site.stored.enforcer.is_idle()
         && site.ours().next().is_none()
 }

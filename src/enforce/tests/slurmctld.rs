@@ -161,7 +161,9 @@ impl Slurmctld {
     fn backfill(&mut self, id: JobId) {
         let job = self.job(id);
         let is_barred = |it: &Component| {
-            it.bar.is_some() || it.eligible_time > Some(self.now) || !it.dependency.conditions.is_empty()
+            it.blocked_reason.is_some()
+                || it.eligible_time > Some(self.now)
+                || !it.dependency.conditions.is_empty()
         };
         if job.components.iter().any(is_barred) || (job.is_hetjob() && self.ignores_hetjobs) {
             return;

@@ -61,7 +61,7 @@ impl Site {
         };
         let mut cluster = Cluster {
             nodes: ["a1", "a2", "a3", "b1", "b2", "b3"].map(node).into(),
-            partitions: vec![partition("a", 0), partition("b", 3)],
+            partitions: index_vec::index_vec![partition("a", 0), partition("b", 3)],
             qos: vec![
                 Qos { name: "low".into(), priority: 1, grace_time: GRACE, ..Qos::default() },
                 Qos { name: "high".into(), priority: 9, preempts: vec!["low".into()], ..Qos::default() },
@@ -253,7 +253,7 @@ impl Controller for Link {
     fn jobs(&mut self) -> Result<Vec<Job>> {
         self.call(|site| {
             site.before_check.take().inspect(|happen| happen(&mut site.slurm));
-            site.slurm.cluster.jobs.clone()
+            site.slurm.cluster.jobs.raw.clone()
         })
     }
 

@@ -41,7 +41,7 @@ pub fn cancel(cluster: &mut Cluster, id: JobId) -> bool {
         found = true;
     }
     split_off.iter_mut().for_each(end);
-    cluster.jobs.append(&mut split_off);
+    cluster.jobs.extend(split_off);
     found
 }
 

@@ -14,7 +14,11 @@ fn cluster() -> Cluster {
     let mut array = job("5", vec![Component { number: 5, ..Component::default() }]);
     array.pending_tasks = Some(task_set("1-9:2,12").unwrap().0);
     Cluster {
-        jobs: vec![job("1", vec![running(1), running(2)]), job("5_0", vec![running(6)]), array],
+        jobs: index_vec::index_vec![
+            job("1", vec![running(1), running(2)]),
+            job("5_0", vec![running(6)]),
+            array
+        ],
         ..Cluster::default()
     }
 }

@@ -101,8 +101,8 @@ impl<'c> Board<'c> {
         let end = span.end;
         let guest = Guest {
             user: &cluster.jobs[job].user,
-            partition: partition_index.unwrap_or(usize::MAX),
-            reservation,
+            partition: partition_index.map_or(usize::MAX, usize::from),
+            reservation: reservation.map(usize::from),
             alone: component.request.sharing == Sharing::SameUser
                 || partition.is_some_and(|own| own.exclusive_user),
             sharing: component.request.sharing,

@@ -33,7 +33,11 @@ impl<'c> Mixing<'c> {
                 cluster.settings.whole_nodes || partition.oversubscribe == OverSubscribe::Exclusive;
             !takes_whole_nodes && touches(if makes_share(partition) { &plain } else { &sharing })
         };
-        Self { partitions, settings: &cluster.settings, can_meet: partitions.iter().map(can_meet).collect() }
+        Self {
+            partitions: partitions.as_raw_slice(),
+            settings: &cluster.settings,
+            can_meet: partitions.iter().map(can_meet).collect(),
+        }
     }
 
     pub fn is_possible(&self) -> bool {

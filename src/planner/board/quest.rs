@@ -27,7 +27,7 @@ pub struct Found {
     pub start: Time,
     pub seats: Vec<Vec<Seat>>,
     /// No earlier start was passed over for want of a way to seat the components.
-    pub proved: bool,
+    pub optimal: bool,
     /// The claim that set the start, if nodes did not.
     pub held_by: Option<Claim>,
 }
@@ -76,7 +76,7 @@ impl<'c> Quest<'_, 'c> {
 impl<'c> Board<'c> {
     pub fn earliest(&mut self, quest: &Quest<'_, 'c>, meter: &mut Meter) -> Result<Option<Found>, Stop> {
         let (mut start, last) = quest.open_starts().into_inner();
-        let (mut proved, mut held_by) = (true, None);
+        let (mut optimal, mut held_by) = (true, None);
         'starts: while let Some((opens, claim)) = self.opening(quest, start..=last) {
             held_by = if opens > start { claim } else { held_by };
             start = opens;
@@ -99,8 +99,8 @@ impl<'c> Board<'c> {
             }
             let offered: Vec<usize> = offers.iter().map(Vec::len).collect();
             match seat_all(quest.parts, &self.inventory, offers) {
-                Seating::Found(seats) => return Ok(Some(Found { start, seats, proved, held_by })),
-                Seating::GaveUp => proved = false,
+                Seating::Found(seats) => return Ok(Some(Found { start, seats, optimal, held_by })),
+                Seating::GaveUp => optimal = false,
                 Seating::Impossible => {}
             }
             (start, held_by) = (self.next_chance(quest, start, &offered), None);

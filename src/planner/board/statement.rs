@@ -18,7 +18,7 @@ pub struct Statement<'c> {
     pub claims: Vec<Claim>,
     /// Each victim's index in `Cluster::jobs`, with its eviction.
     pub victims: Vec<(usize, Eviction)>,
-    pub proved: bool,
+    pub optimal: bool,
 }
 
 pub struct Booking<'c> {
@@ -76,7 +76,7 @@ impl<'c> Board<'c> {
         if matches!(statement.who, Who::Fence(_)) {
             self.fenced.extend(statement.seats().map(|seat| seat.node));
         }
-        let Statement { who, held_from, start, bookings, claims, victims, proved } = statement;
+        let Statement { who, held_from, start, bookings, claims, victims, optimal } = statement;
         victims.iter().for_each(|(job, eviction)| self.doom(*job, eviction));
         self.pools.hold(&claims, held_from..start + duration);
         let place = |booking: Booking<'c>| {
@@ -84,11 +84,14 @@ impl<'c> Board<'c> {
                 Stay { who, span: held_from..start + booking.duration, guest: Some(booking.guest) },
                 &booking.seats,
             );
-            Placement { partition: booking.guest.partition, allocation: booking.allocation(&self.inventory) }
+            Placement {
+                partition: booking.guest.partition.into(),
+                allocation: booking.allocation(&self.inventory),
+            }
         };
         let placements = bookings.into_iter().map(place).collect();
         let evictions: Vec<Eviction> = victims.into_iter().map(|(_, eviction)| eviction).collect();
         let victims = evictions.iter().map(|eviction| eviction.run).collect();
-        (Slot { held_from, start, duration, placements, deadline: None, victims, proved }, evictions)
+        (Slot { held_from, start, duration, placements, deadline: None, victims, optimal }, evictions)
     }
 }

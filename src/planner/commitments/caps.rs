@@ -1,7 +1,7 @@
 //! The policy's caps on what is evicted and fenced.
 
 use super::{Books, HOUR};
-use crate::model::{Caps, Commitment, Eviction, Job, JobId, Restraint};
+use crate::model::{Caps, Commitment, Eviction, Job, JobId, PreemptionBlocker};
 
 impl Books<'_> {
     /// The first cap that the job would break with these victims and `nodes` more fenced nodes.
@@ -11,7 +11,7 @@ impl Books<'_> {
         id: JobId,
         victims: &[(usize, Eviction)],
         nodes: u64,
-    ) -> Option<Restraint> {
+    ) -> Option<PreemptionBlocker> {
         let (policy, ledger) = (self.policy, &self.ledger);
         let new = victims
             .iter()
@@ -23,10 +23,10 @@ impl Books<'_> {
                 .iter()
                 .filter(|each| counts(each))
                 .chain(new.clone())
-                .filter(|each| !each.adopted);
+                .filter(|each| !each.preempted_by_slurm);
             let exceeded = |what, cap: Option<u64>, wanted: &dyn Fn() -> u64| {
                 let (allowed, wanted) = cap.map(|allowed| (allowed, wanted()))?;
-                (wanted > allowed).then_some(Restraint::Cap { what, over, allowed, wanted })
+                (wanted > allowed).then_some(PreemptionBlocker::Cap { what, over, allowed, wanted })
             };
             exceeded("evicted jobs", caps.evicted_jobs, &|| {
                 evicted.clone().map(|each| each.records.len() as u64).sum()

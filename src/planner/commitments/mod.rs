@@ -1,10 +1,10 @@
 //! Commitments: made, kept, repaired and released.
 
+mod blocker;
 mod caps;
 mod observe;
 mod pinned;
 mod repair;
-mod restraint;
 mod review;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -13,10 +13,10 @@ pub use observe::Directory;
 pub use review::serve;
 
 use super::board::Board;
-use super::preemption::eviction_of;
+use crate::model::preempt_rules::eviction_of;
 use crate::model::{
-    Backfill, Change, Cluster, Commitment, Eviction, Job, JobId, Ledger, Pin, Policy, ReleaseCause, Rest,
-    RunId, Seconds, Slot, Stage, Time, who_and_why,
+    BackfillParams, Backoff, Change, Cluster, Commitment, Eviction, Job, JobId, Ledger, Policy, ReleaseCause,
+    RunId, Seconds, Slot, Stage, StoredPlacement, Time, who_and_why,
 };
 
 const HOUR: Seconds = 3600;
@@ -40,7 +40,7 @@ impl<'a> Books<'a> {
         let is_stale = cluster.jobs_unknown || now < ledger.as_of;
         if cluster.settings.backfill.sticky_timeout == 0 {
             ledger.commitments.clear();
-            ledger.rests.clear();
+            ledger.backoffs.clear();
         }
         let mut books = Self {
             policy,
@@ -116,7 +116,7 @@ impl<'a> Books<'a> {
             duration: slot.duration,
             components: pins(cluster, job, slot),
             victims: slot.victims.clone(),
-            proved: slot.proved,
+            optimal: slot.optimal,
             repairs: 0,
             clear_since: (slot.start == self.now).then_some(self.now),
         };
@@ -142,10 +142,10 @@ impl<'a> Books<'a> {
     }
 }
 
-fn pins(cluster: &Cluster, job: &Job, slot: &Slot) -> Vec<Pin> {
+fn pins(cluster: &Cluster, job: &Job, slot: &Slot) -> Vec<StoredPlacement> {
     let pin = |(component, placement): (&crate::model::Component, &crate::model::Placement)| {
         let names = |nodes| cluster.node_names(nodes).map(str::to_owned).collect();
-        Pin {
+        StoredPlacement {
             number: component.number,
             partition: cluster.partitions[placement.partition].name.clone(),
             shares: placement
@@ -175,7 +175,7 @@ pub fn release(
     ledger: &mut Ledger,
     job: JobId,
     cause: ReleaseCause,
-    backfill: &Backfill,
+    backfill: &BackfillParams,
     now: Time,
 ) -> Option<Change> {
     let commitment = ledger.commitments.remove(ledger.commitments.iter().position(|each| each.job == job)?);
@@ -186,11 +186,11 @@ pub fn release(
     // Without a rest, a plan that cannot be enforced would be made again at once.
     if follows_a_signal || matches!(cause, ReleaseCause::Operator | ReleaseCause::NotEnforced(_)) {
         let earlier =
-            ledger.rests.extract_if(.., |rest| rest.job == job).last().map_or(0, |rest| rest.releases);
+            ledger.backoffs.extract_if(.., |rest| rest.job == job).last().map_or(0, |rest| rest.releases);
         let releases = earlier + u32::from(follows_a_signal);
         let by_itself = releases < MAX_RELEASES && cause != ReleaseCause::Operator;
         let until = by_itself.then(|| now + (backfill.sticky_retry_delay << releases.saturating_sub(1)));
-        ledger.rests.push(Rest { job, releases, until });
+        ledger.backoffs.push(Backoff { job, releases, until });
     }
     forget_the_spared(ledger, now);
     Some(Change::Released(commitment, cause))

@@ -3,8 +3,8 @@
 use rustc_hash::FxHashMap;
 
 use super::Books;
+use crate::model::preempt_rules;
 use crate::model::{Cluster, Job, JobId, JobState, Ledger, NodeId, NodeSet, RunId, Stage};
-use crate::planner::preemption;
 
 /// Finds what the ledger names. It is empty when the ledger is.
 #[derive(Default)]
@@ -15,9 +15,9 @@ pub struct Directory<'c> {
 
 impl<'c> Directory<'c> {
     pub fn new(cluster: &'c Cluster, ledger: &Ledger) -> Self {
-        let Ledger { commitments, evictions, rests, stuck_nodes, .. } = ledger;
+        let Ledger { commitments, evictions, backoffs, stuck_nodes, .. } = ledger;
         let is_open = evictions.iter().any(|eviction| eviction.stage != Stage::Gone);
-        if commitments.is_empty() && !is_open && rests.is_empty() && stuck_nodes.is_empty() {
+        if commitments.is_empty() && !is_open && backoffs.is_empty() && stuck_nodes.is_empty() {
             return Self::default();
         }
         Self {
@@ -66,14 +66,15 @@ impl Books<'_> {
                     eviction.stage = Stage::Gone;
                     continue;
                 };
-                if let (None, by_slurm @ Some(_)) = (eviction.signalled_at, preemption::preempt_time(victim))
+                if let (None, by_slurm @ Some(_)) =
+                    (eviction.signalled_at, preempt_rules::preempt_time(victim))
                 {
-                    (eviction.signalled_at, eviction.adopted) = (by_slurm, true);
+                    (eviction.signalled_at, eviction.preempted_by_slurm) = (by_slurm, true);
                 }
                 let by_signal = if eviction.signalled_at.is_some() { Stage::InGrace } else { Stage::Chosen };
-                eviction.stage = preemption::stage(victim).max(by_signal);
+                eviction.stage = preempt_rules::stage(victim).max(by_signal);
             }
-            ledger.rests.retain(|rest| {
+            ledger.backoffs.retain(|rest| {
                 directory.job(cluster, rest.job).is_some_and(|at| may_yet_start(&cluster.jobs[at]))
             });
             ledger.stuck_nodes.retain(|stuck| {

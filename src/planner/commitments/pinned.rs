@@ -1,7 +1,7 @@
 //! A stored commitment, set against the job and the nodes as they are now.
 
 use super::Directory;
-use crate::model::{Bar, Commitment, Job, JobState, Pin, ReleaseCause};
+use crate::model::{Commitment, Job, JobState, PendingReason, ReleaseCause, StoredPlacement};
 use crate::planner::board::{Board, Booking};
 use crate::planner::demand::Part;
 use crate::planner::placement::{Offer, Seat, suffices};
@@ -29,7 +29,7 @@ impl<'c> Pinned<'c> {
         }
         let is_held =
             job.components.iter().filter(|component| component.state == JobState::Pending).any(|component| {
-                matches!(component.bar, Some(Bar::Held(_)))
+                matches!(component.blocked_reason, Some(PendingReason::Held(_)))
                     || !component.dependency.conditions.is_empty()
                     || component
                         .eligible_time
@@ -75,7 +75,7 @@ impl<'c> Pinned<'c> {
     }
 }
 
-fn seats(board: &Board, directory: &Directory, part: &Part, pin: &Pin) -> Vec<Seat> {
+fn seats(board: &Board, directory: &Directory, part: &Part, pin: &StoredPlacement) -> Vec<Seat> {
     let mut seats = Vec::new();
     for (names, each) in &pin.shares {
         let seat = |node| Seat { node, take: part.shape.recipe.take(board.inventory.class(node), each) };

@@ -3,13 +3,13 @@
 use super::observe::holds;
 use super::pinned::Pinned;
 use super::{Books, Directory, release};
+use crate::model::preempt_rules::may_preempt;
 use crate::model::{
     Change, Commitment, Entry, Eviction, JobState, NodeId, NodeSet, ReleaseCause, RunId, Stage, State,
     StuckNode, Time, Why,
 };
 use crate::planner::board::{Board, Outlook, Statement, Who};
 use crate::planner::options::claims_of;
-use crate::planner::preemption::may_preempt;
 use crate::planner::prey::PreyFinder;
 
 pub struct Review<'a, 'p, 'c> {
@@ -225,9 +225,9 @@ impl<'c> Review<'_, '_, 'c> {
             .zip(&pinned.job.components)
             .filter(|(_, each)| each.state == JobState::Running);
         running.for_each(|(booking, _)| booking.duration = now - start);
-        let (who, proved) = (Who::Fence(commitment.job), commitment.proved);
+        let (who, optimal) = (Who::Fence(commitment.job), commitment.optimal);
         let statement =
-            Statement { who, held_from: now, start, bookings, claims, victims: new_victims, proved };
+            Statement { who, held_from: now, start, bookings, claims, victims: new_victims, optimal };
         let (mut slot, evictions) = self.board.apply(statement);
         self.books.record(evictions);
         let known: rustc_hash::FxHashSet<RunId> = commitment.victims.iter().copied().collect();
@@ -240,6 +240,6 @@ impl<'c> Review<'_, '_, 'c> {
             true => (State::Start, Why::NodesClear),
             false => (State::Preempting, Why::Victims { left: self.victims_left(&commitment).len() }),
         };
-        Entry { job: pinned.at, id: commitment.job, tasks: None, state, why, slot: Some(slot) }
+        Entry { job: pinned.at.into(), id: commitment.job, tasks: None, state, why, slot: Some(slot) }
     }
 }

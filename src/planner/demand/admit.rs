@@ -1,17 +1,23 @@
 //! Whether a partition and a reservation let a component in at all.
 
 use super::time_limit;
-use crate::model::{Cluster, Component, Job, Memory, Partition, QosFlags, Request, Seconds, Time, Unfit};
+use crate::model::{
+    Cluster, Component, Infeasible, Job, Memory, Partition, QosFlags, Request, Seconds, Time,
+};
 use crate::planner::inventory::has_nodes_to_itself;
 
 fn flags(cluster: &Cluster, component: &Component) -> QosFlags {
     cluster.qos(&component.qos).map(|qos| qos.flags).unwrap_or_default()
 }
 
-pub fn by_partition(cluster: &Cluster, component: &Component, partition: &Partition) -> Result<(), Unfit> {
-    let refuses = |what| Unfit::NotAdmitted { partition: partition.name.clone(), what };
+pub fn by_partition(
+    cluster: &Cluster,
+    component: &Component,
+    partition: &Partition,
+) -> Result<(), Infeasible> {
+    let refuses = |what| Infeasible::NotAdmitted { partition: partition.name.clone(), what };
     if !partition.starts_jobs {
-        Err(Unfit::PartitionDown(partition.name.clone()))
+        Err(Infeasible::PartitionDown(partition.name.clone()))
     } else if !component.account.is_empty() && !partition.accounts.admits(&component.account) {
         Err(refuses("account"))
     } else if !component.qos.is_empty() && !partition.allowed_qos.admits(&component.qos) {
@@ -19,7 +25,7 @@ pub fn by_partition(cluster: &Cluster, component: &Component, partition: &Partit
     } else if component.reservation.is_none()
         && (partition.needs_reservation || flags(cluster, component).needs_reservation)
     {
-        Err(Unfit::NeedsReservation)
+        Err(Infeasible::NeedsReservation)
     } else {
         Ok(())
     }
@@ -67,9 +73,9 @@ pub fn within_bounds(
     partition: &Partition,
     mut limit: Seconds,
     (mut fewest, mut most): (u32, u32),
-) -> Result<(Seconds, u32, u32), Unfit> {
+) -> Result<(Seconds, u32, u32), Infeasible> {
     let outside = |bound, allowed: u64, wanted: u64| {
-        Err(Unfit::PartitionBound { partition: partition.name.clone(), bound, allowed, wanted })
+        Err(Infeasible::PartitionBound { partition: partition.name.clone(), bound, allowed, wanted })
     };
     let lifts = |flag: fn(QosFlags) -> bool| flag(flags(cluster, component));
     if let Some(max) = partition.max_time.filter(|&max| limit > max && !lifts(|qos| qos.lifts_time_limit)) {
@@ -105,7 +111,11 @@ pub fn within_bounds(
 }
 
 /// The reservation that the component names, if it can still be used.
-pub fn own_reservation(cluster: &Cluster, component: &Component, now: Time) -> Result<Option<usize>, Unfit> {
+pub fn own_reservation(
+    cluster: &Cluster,
+    component: &Component,
+    now: Time,
+) -> Result<Option<usize>, Infeasible> {
     let Some(names) = &component.reservation else { return Ok(None) };
     let usable = |name: &str| {
         let at = cluster.reservation_index(name)?;
@@ -113,7 +123,7 @@ pub fn own_reservation(cluster: &Cluster, component: &Component, now: Time) -> R
         (!reservation.flags.floating && (reservation.end > now || reservation.flags.flex)).then_some(at)
     };
     let soonest = names.split(',').filter_map(usable).min_by_key(|&at| cluster.reservations[at].start);
-    soonest.map(Some).ok_or_else(|| Unfit::Reservation(names.clone()))
+    soonest.map(|at| Some(at.index())).ok_or_else(|| Infeasible::Reservation(names.clone()))
 }
 
 /// The limit to which `--time-min` lets a job be cut, so that it may use the nodes of a floating reservation.

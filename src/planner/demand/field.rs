@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use crate::model::{Cluster, Condition, Constraint, NodeId, NodeSet};
+use crate::model::{Cluster, Constraint, FilterReason, NodeId, NodeSet};
 use crate::planner::inventory::{Inventory, Mask};
 use crate::planner::timeline::{Words, nodes_in};
 
@@ -53,23 +53,23 @@ pub fn has_features(features: &[String], constraint: &Constraint) -> bool {
 }
 
 impl Admission<'_> {
-    pub fn rules_out(&self, cluster: &Cluster, stuck: &NodeSet, node: NodeId) -> Option<Condition> {
+    pub fn rules_out(&self, cluster: &Cluster, stuck: &NodeSet, node: NodeId) -> Option<FilterReason> {
         let reserves = |reservation: &usize| cluster.reservations[*reservation].nodes.contains(node);
         let details = &cluster.nodes[node as usize];
         if self.excluded.contains(&node) {
-            Some(Condition::Excluded)
+            Some(FilterReason::Excluded)
         } else if self.reservation.is_some_and(|own| !reserves(&own)) {
-            Some(Condition::OutsideReservation)
+            Some(FilterReason::OutsideReservation)
         } else if !self.features.iter().all(|constraint| has_features(&details.features, constraint)) {
-            Some(Condition::Features)
+            Some(FilterReason::Features)
         } else if self.floating.iter().any(reserves) {
-            Some(Condition::Reserved)
+            Some(FilterReason::Reserved)
         } else if self.in_any_state {
             None
         } else if details.state.outage.is_some() {
-            Some(Condition::OutOfService)
+            Some(FilterReason::OutOfService)
         } else {
-            stuck.contains(node).then_some(Condition::Stuck)
+            stuck.contains(node).then_some(FilterReason::Stuck)
         }
     }
 }

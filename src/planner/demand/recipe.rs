@@ -1,7 +1,7 @@
 //! What a component takes on one node, given the tasks that it puts there.
 
 use crate::model::{
-    Condition, CpuUnit, Gres, Memory, OverSubscribe, Partition, Request, Resources, Settings, Sharing,
+    CpuUnit, FilterReason, Gres, Memory, OverSubscribe, Partition, Request, Resources, Settings, Sharing,
 };
 use crate::planner::inventory::{Class, has_nodes_to_itself};
 use crate::planner::room::{Amount, CPUS, FIRST_GRES, GPUS, LANES, MEMORY, Room, Take, lane};
@@ -132,7 +132,7 @@ impl<'c> Recipe<'c> {
     }
 
     /// What `tasks` tasks and `dealt` of the job's GRES take on such a node, or why it can never hold them.
-    pub fn need(&self, class: &Class, tasks: u32, dealt: u32) -> Result<Need, Condition> {
+    pub fn need(&self, class: &Class, tasks: u32, dealt: u32) -> Result<Need, FilterReason> {
         let mut need = Need::default();
         let mut gpus = 0_u64;
         for wanted in &self.kind.gres {
@@ -158,10 +158,10 @@ impl<'c> Recipe<'c> {
             false => (self.unconsumed_memory(), has.memory_mb + class.node.specialised_memory_mb),
         };
         if checked > allowed {
-            return Err(Condition::TooLittleMemory(checked));
+            return Err(FilterReason::TooLittleMemory(checked));
         }
         if self.tmp_disk_mb > class.node.tmp_disk_mb {
-            return Err(Condition::TooLittleDisk(self.tmp_disk_mb));
+            return Err(FilterReason::TooLittleDisk(self.tmp_disk_mb));
         }
         if self.kind.all_gres {
             need = Need { take: Take { room: class.capacity, ..Take::default() }, loose: None };
@@ -173,7 +173,7 @@ impl<'c> Recipe<'c> {
                 let usable = cpus / per_core * per_core.min(self.kind.threads_per_core);
                 memory = self.memory.saturating_mul(usable.into());
                 if self.kind.counts_memory && memory > has.memory_mb {
-                    return Err(Condition::TooLittleMemory(memory));
+                    return Err(FilterReason::TooLittleMemory(memory));
                 }
             }
         }
@@ -199,7 +199,7 @@ impl<'c> Recipe<'c> {
     }
 
     /// The CPUs that are allocated, in whole cores or sockets, and those of them that the job may use.
-    fn cpus(&self, class: &Class, tasks: u32, gpus: u64) -> Result<(u32, u64), Condition> {
+    fn cpus(&self, class: &Class, tasks: u32, gpus: u64) -> Result<(u32, u64), FilterReason> {
         let node = class.node;
         let per_core = u64::from(node.cpus_per_core.max(1));
         let threads = per_core.min(self.kind.threads_per_core.into());
@@ -214,7 +214,7 @@ impl<'c> Recipe<'c> {
         }
         let has = u64::from(node.capacity.cpus);
         if cores.saturating_mul(per_core) > has {
-            return Err(Condition::TooFewCpus(u32::try_from(wanted).unwrap_or(u32::MAX)));
+            return Err(FilterReason::TooFewCpus(u32::try_from(wanted).unwrap_or(u32::MAX)));
         }
         if self.kind.whole_sockets {
             let per_socket = (has / per_core).div_ceil(node.sockets.max(1).into());
@@ -225,7 +225,7 @@ impl<'c> Recipe<'c> {
 }
 
 impl Need {
-    fn add_gres(&mut self, class: &Class, wanted: &GresWanted, count: u64) -> Result<(), Condition> {
+    fn add_gres(&mut self, class: &Class, wanted: &GresWanted, count: u64) -> Result<(), FilterReason> {
         let asked = || Gres { name: wanted.name.to_owned(), kind: wanted.kind.map(str::to_owned), count };
         let slots = class.slots(wanted.name, wanted.kind);
         let Some(first) = slots.clone().next() else {
@@ -234,8 +234,8 @@ impl Need {
             };
             return match class.node.unconsumed_gres.iter().find(matches) {
                 Some(has) if has.count >= count => Ok(()),
-                Some(_) => Err(Condition::TooFewGres(asked())),
-                None => Err(Condition::NoSuchGres(asked())),
+                Some(_) => Err(FilterReason::TooFewGres(asked())),
+                None => Err(FilterReason::NoSuchGres(asked())),
             };
         };
         let amount = class.in_lane(first, count);
@@ -246,7 +246,7 @@ impl Need {
         } else {
             class.add_gres(&mut self.take.room, first, amount);
         }
-        if self.fits(&class.capacity) { Ok(()) } else { Err(Condition::TooFewGres(asked())) }
+        if self.fits(&class.capacity) { Ok(()) } else { Err(FilterReason::TooFewGres(asked())) }
     }
 
     pub fn fits(&self, free: &Room) -> bool {

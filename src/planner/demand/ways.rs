@@ -8,8 +8,8 @@ use super::field::{Admission, Fields};
 use super::part::{Part, thresholds};
 use super::shape::{Load, Shape};
 use crate::model::{
-    Cluster, Component, Condition, Constraint, Job, NEVER, NodeId, NodeSet, Partition, Seconds, Sharing,
-    Time, UNLIMITED_RUN, Unfit,
+    Cluster, Component, Constraint, FilterReason, Infeasible, Job, NEVER, NodeId, NodeSet, Partition,
+    Seconds, Sharing, Time, UNLIMITED_RUN,
 };
 use crate::planner::board::Guest;
 use crate::planner::inventory::Inventory;
@@ -55,7 +55,12 @@ fn same_alternatives(constraint: Option<&Constraint>) -> Option<&[Constraint]> {
 
 impl<'c> Surveyor<'_, 'c> {
     /// The ways that could ever work, the preferred first; if none, what is wrong with the last.
-    pub fn ways(&mut self, job: &'c Job, offset: usize, in_any_state: bool) -> Result<Vec<Part<'c>>, Unfit> {
+    pub fn ways(
+        &mut self,
+        job: &'c Job,
+        offset: usize,
+        in_any_state: bool,
+    ) -> Result<Vec<Part<'c>>, Infeasible> {
         let (cluster, component, now) = (self.cluster, &job.components[offset], self.now);
         let own = admit::own_reservation(cluster, component, now)?;
         let mut parts = Vec::with_capacity(1);
@@ -91,15 +96,17 @@ impl<'c> Surveyor<'_, 'c> {
     }
 
     /// Its partitions, the highest tier first.
-    fn partitions(&self, component: &Component) -> Result<Vec<usize>, Unfit> {
+    fn partitions(&self, component: &Component) -> Result<Vec<usize>, Infeasible> {
         let all = &self.cluster.partitions;
         let mut found: Vec<usize> = match component.partitions.as_slice() {
             [] => all.iter().position(|partition| partition.is_default).into_iter().collect(),
-            names => names.iter().filter_map(|name| self.cluster.partition_index(name)).collect(),
+            names => {
+                names.iter().filter_map(|name| self.cluster.partition_index(name)).map(usize::from).collect()
+            }
         };
         found.sort_by_key(|&partition| Reverse(all[partition].priority_tier));
         if found.is_empty() {
-            Err(Unfit::UnknownPartition(component.partitions.join(",")))
+            Err(Infeasible::UnknownPartition(component.partitions.join(",")))
         } else {
             Ok(found)
         }
@@ -129,7 +136,7 @@ impl<'c> Surveyor<'_, 'c> {
         }
     }
 
-    fn part(&mut self, job: &'c Job, offset: usize, mut way: Way<'c>) -> Result<Part<'c>, Unfit> {
+    fn part(&mut self, job: &'c Job, offset: usize, mut way: Way<'c>) -> Result<Part<'c>, Infeasible> {
         let (cluster, component) = (self.cluster, &job.components[offset]);
         let (partition, request) = (&cluster.partitions[way.partition], &component.request);
         admit::by_partition(cluster, component, partition)?;
@@ -216,7 +223,7 @@ impl<'c> Surveyor<'_, 'c> {
     }
 
     /// Drops the classes that are too small, and checks that the rest would do if they were empty.
-    pub fn fit_to_hardware(&mut self, mut part: Part<'c>) -> Result<Part<'c>, Unfit> {
+    pub fn fit_to_hardware(&mut self, mut part: Part<'c>) -> Result<Part<'c>, Infeasible> {
         let classes = &self.inventory.classes;
         let holds = |shape: &Shape, class: usize| shape.need(&classes[class], shape.least());
         if !part.shape.is_fixed() || part.shape.tasks.total > 0 {
@@ -245,13 +252,13 @@ impl<'c> Surveyor<'_, 'c> {
                 } else if part.layout.only_requires() && !part.admission.features.is_empty() {
                     rules.push("--constraint");
                 }
-                return Err(Unfit::NoLayout { partition: part.partition().name.clone(), rules });
+                return Err(Infeasible::NoLayout { partition: part.partition().name.clone(), rules });
             }
         }
         Ok(part)
     }
 
-    fn too_few(&self, part: &Part) -> Unfit {
+    fn too_few(&self, part: &Part) -> Infeasible {
         let mut part = part.clone();
         if part.shape.fewest_nodes > part.shape.most_nodes {
             // Its nodes are too small rather than too few: show what an even share would take.
@@ -263,22 +270,22 @@ impl<'c> Surveyor<'_, 'c> {
             part.shape = part.shape.even(nodes, load);
         }
         let partition = part.partition();
-        let ruled_out = tally(partition.nodes.iter().filter_map(|node| self.rules_out(&part, node)));
-        let usable = partition.nodes.len() as u32 - ruled_out.iter().map(|(_, count)| count).sum::<u32>();
-        Unfit::TooFewNodes {
+        let filtered = tally(partition.nodes.iter().filter_map(|node| self.rules_out(&part, node)));
+        let usable = partition.nodes.len() as u32 - filtered.iter().map(|(_, count)| count).sum::<u32>();
+        Infeasible::TooFewNodes {
             partition: partition.name.clone(),
             wanted: part.shape.fewest_nodes,
             usable,
-            ruled_out,
+            filtered,
         }
     }
 
     /// Why a node could not serve the part even if it were empty. Its hardware counts before its state.
-    pub fn rules_out(&self, part: &Part, node: NodeId) -> Option<Condition> {
+    pub fn rules_out(&self, part: &Part, node: NodeId) -> Option<FilterReason> {
         let Load { tasks, dealt } = part.shape.least();
         let hardware = || part.shape.recipe.need(self.inventory.class(node), tasks, dealt).err();
         match part.admission.rules_out(self.cluster, self.stuck, node) {
-            state @ (None | Some(Condition::OutOfService | Condition::Stuck)) => hardware().or(state),
+            state @ (None | Some(FilterReason::OutOfService | FilterReason::Stuck)) => hardware().or(state),
             other => other,
         }
     }
@@ -297,8 +304,8 @@ impl<'c> Surveyor<'_, 'c> {
 }
 
 /// Each distinct condition with its count, in the order of first appearance.
-pub fn tally(conditions: impl Iterator<Item = Condition>) -> Vec<(Condition, u32)> {
-    let mut counts: Vec<(Condition, u32)> = Vec::new();
+pub fn tally(conditions: impl Iterator<Item = FilterReason>) -> Vec<(FilterReason, u32)> {
+    let mut counts: Vec<(FilterReason, u32)> = Vec::new();
     for condition in conditions {
         match counts.iter_mut().find(|(known, _)| *known == condition) {
             Some((_, count)) => *count += 1,

@@ -10,8 +10,8 @@ use std::rc::Rc;
 use super::usage::{JOBS, MEMORY, MINUTES, NODES, Usage};
 use super::{Key, Pools};
 use crate::model::{
-    Association, Cluster, Component, Job, Limit, Limits, NodeSet, Obstacle, Partition, Quota, Time, Tres,
-    Unfit,
+    Association, Cluster, Component, Infeasible, Job, Limit, LimitValues, Limits, NodeSet, Obstacle,
+    Partition, Time, Tres,
 };
 use crate::planner::demand::Part;
 
@@ -149,7 +149,7 @@ impl<'c> Pools<'c> {
         let (limits, of_association) = (source.limits, source.is_association);
         let (user_jobs, user) =
             if of_association { ("MaxJobs", [user, account]) } else { ("MaxJobsPerUser", [user, ""]) };
-        let scopes: [(&Quota, _, _, _); 3] = [
+        let scopes: [(&LimitValues, _, _, _); 3] = [
             (&limits.group, "GrpJobs", "GrpTRES", ["", ""]),
             (&limits.per_user, user_jobs, "MaxTRESPerUser", user),
             (&limits.per_account, "MaxJobsPerAccount", "MaxTRESPerAccount", ["", account]),
@@ -222,7 +222,7 @@ impl Rules<'_> {
         }
     }
 
-    pub fn allow(&self, usage: &Usage) -> Result<(), Unfit> {
+    pub fn allow(&self, usage: &Usage) -> Result<(), Infeasible> {
         self.bounds.iter().try_for_each(|(bound, limit)| {
             let wanted = if *bound == Bound::MaxPerNode {
                 usage.per_node(&limit.unit)
@@ -236,7 +236,7 @@ impl Rules<'_> {
                 }
                 Bound::MaxPerJob | Bound::MaxPerNode => wanted > limit.allowed,
             };
-            if breaks { Err(Unfit::Limit(Limit { wanted, ..limit.clone() })) } else { Ok(()) }
+            if breaks { Err(Infeasible::Limit(Limit { wanted, ..limit.clone() })) } else { Ok(()) }
         })
     }
 }

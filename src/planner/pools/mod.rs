@@ -1,4 +1,4 @@
-//! What is counted across the cluster and not on nodes: licences, array throttles and accounting limits.
+//! What is counted across the cluster and not on nodes: licenses, array throttles and accounting limits.
 
 mod limits;
 mod nodes;
@@ -13,7 +13,7 @@ pub use usage::Usage;
 
 use super::timeline::Steps;
 use crate::model::{
-    Cluster, Component, Job, Limit, NodeSet, Obstacle, Partition, Reservation, Run, Seconds, Time, Unfit,
+    Cluster, Component, Infeasible, Job, Limit, NodeSet, Obstacle, Partition, Reservation, Run, Seconds, Time,
 };
 use limits::Rules;
 use nodes::Holders;
@@ -51,7 +51,7 @@ struct Pool {
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Key<'c> {
-    Licence(&'c str),
+    License(&'c str),
     Array(u32),
     /// A limit's owner, its name, its unit, and whose jobs it counts.
     Limit(String, &'static str, &'c str, [&'c str; 2]),
@@ -71,11 +71,11 @@ impl<'c> Pools<'c> {
         let rules = limits::exist(cluster).then(FxHashMap::default);
         let mut pools =
             Self { cluster, pools: Vec::new(), places: FxHashMap::default(), node_sets: Vec::new(), rules };
-        for licence in &cluster.licences {
-            let name = || Obstacle::Licence(licence.name.clone());
-            let pool = pools.pool(Key::Licence(&licence.name), licence.total, name);
+        for license in &cluster.licenses {
+            let name = || Obstacle::License(license.name.clone());
+            let pool = pools.pool(Key::License(&license.name), license.total, name);
             pools.pools[pool].free =
-                Steps::new(licence.total.saturating_sub(licence.used_elsewhere).min(MOST) as i64);
+                Steps::new(license.total.saturating_sub(license.used_elsewhere).min(MOST) as i64);
         }
         for job in &cluster.jobs {
             if let Some(throttle) = job.throttle.filter(|&throttle| throttle > 0) {
@@ -103,17 +103,17 @@ impl<'c> Pools<'c> {
         claims: &mut Vec<Claim>,
         (job, component, partition): (&'c Job, &'c Component, Option<&'c Partition>),
         usage: impl FnOnce() -> Usage,
-    ) -> Result<(), Unfit> {
-        if self.pools.is_empty() && self.rules.is_none() && component.request.licences.is_empty() {
+    ) -> Result<(), Infeasible> {
+        if self.pools.is_empty() && self.rules.is_none() && component.request.licenses.is_empty() {
             return Ok(());
         }
         let mut wanted = Vec::new();
         let mut outcome = Ok(());
-        for (name, count) in &component.request.licences {
-            match self.places.get(&Key::Licence(name)) {
+        for (name, count) in &component.request.licenses {
+            match self.places.get(&Key::License(name)) {
                 Some(_) if self.comes_with_reservation(component, name) => {}
                 Some(&pool) => wanted.push((pool, *count, true, Overlap::None)),
-                None => outcome = Err(Unfit::Licence { name: name.clone(), wanted: *count, total: 0 }),
+                None => outcome = Err(Infeasible::License { name: name.clone(), wanted: *count, total: 0 }),
             }
         }
         wanted
@@ -164,22 +164,22 @@ impl<'c> Pools<'c> {
         Overlap::On(self.node_sets.len() - 1)
     }
 
-    fn comes_with_reservation(&self, component: &Component, licence: &str) -> bool {
+    fn comes_with_reservation(&self, component: &Component, license: &str) -> bool {
         let own = |reservation: &&Reservation| component.reservation.as_ref() == Some(&reservation.name);
         self.cluster
             .reservations
             .iter()
             .filter(own)
-            .flat_map(|own| &own.licences)
-            .any(|(name, _)| name == licence)
+            .flat_map(|own| &own.licenses)
+            .any(|(name, _)| name == license)
     }
 
-    fn exceeded(&self, claim: &Claim) -> Unfit {
+    fn exceeded(&self, claim: &Claim) -> Infeasible {
         let (wanted, total) = (claim.amount as u64, self.pools[claim.pool].total);
         match self.obstacle(claim) {
-            Obstacle::Limit(limit) => Unfit::Limit(*limit),
-            Obstacle::Licence(name) => Unfit::Licence { name, wanted, total },
-            _ => Unfit::Licence { name: "array throttle".to_owned(), wanted, total },
+            Obstacle::Limit(limit) => Infeasible::Limit(*limit),
+            Obstacle::License(name) => Infeasible::License { name, wanted, total },
+            _ => Infeasible::License { name: "array throttle".to_owned(), wanted, total },
         }
     }
 
@@ -208,8 +208,8 @@ impl<'c> Pools<'c> {
     }
 
     pub fn hold_for_reservation(&mut self, reservation: &'c Reservation, span: Range<Time>) {
-        for (name, count) in &reservation.licences {
-            if let Some(&pool) = self.places.get(&Key::Licence(name)) {
+        for (name, count) in &reservation.licenses {
+            if let Some(&pool) = self.places.get(&Key::License(name)) {
                 let amount = (*count).min(MOST) as i64;
                 self.hold(&[Claim { pool, amount, binds: true, overlap: Overlap::None }], span.clone());
             }

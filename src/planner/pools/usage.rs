@@ -65,7 +65,7 @@ impl Usage {
         usage.add(MINUTES, (component.time_limit.unwrap_or(duration) as u64).div_ceil(60));
         component
             .request
-            .licences
+            .licenses
             .iter()
             .for_each(|(name, count)| usage.add(&format!("license/{name}"), *count));
         usage

@@ -3,8 +3,9 @@
 use super::reference::Uses;
 use super::world::{self, GRACE, Recipe};
 use super::{NOW, plan};
+use crate::model::preempt_rules::may_preempt;
 use crate::model::*;
-use crate::planner::{cycle, may_preempt};
+use crate::planner::cycle;
 
 fn worlds(count: u64) -> impl Iterator<Item = Cluster> {
     (0..count).map(|seed| {
@@ -14,7 +15,7 @@ fn worlds(count: u64) -> impl Iterator<Item = Cluster> {
 
 /// An entry without its place in the list of jobs.
 fn gist(entry: &Entry) -> Entry {
-    Entry { job: 0, ..entry.clone() }
+    Entry { job: 0.into(), ..entry.clone() }
 }
 
 fn gists(entries: &[Entry]) -> Vec<Entry> {
@@ -167,7 +168,7 @@ fn the_order_of_the_input_does_not_matter() {
         let (first, ledger) = plan(&cluster);
         assert_eq!(plan(&cluster), (first.clone(), ledger.clone()));
         let running = cluster.jobs.iter().filter(|job| job.run_id().is_some()).count();
-        fastrand::Rng::with_seed(seed).shuffle(&mut cluster.jobs[running..]);
+        fastrand::Rng::with_seed(seed).shuffle(&mut cluster.jobs.raw[running..]);
         let (second, same_ledger) = plan(&cluster);
         assert_eq!((gists(&second.entries), same_ledger), (gists(&first.entries), ledger));
     }

@@ -163,7 +163,7 @@ impl<'a> Uses<'a> {
 /// Returns how many jobs got a later start, and how many had their nodes compared too.
 fn compare(seed: u64, recipe: &Recipe) -> (usize, usize) {
     let cluster = world::cluster(seed, recipe);
-    let Backfill { resolution, window, .. } = cluster.settings.backfill;
+    let BackfillParams { resolution, window, .. } = cluster.settings.backfill;
     let later =
         (NOW / resolution + 1..).map(|step| step * resolution).take_while(|&time| time <= NOW + window);
     let starts: Vec<Time> = [NOW].into_iter().chain(later).collect();

@@ -1,6 +1,6 @@
 //! The moments at which a job may be planned to start.
 
-use crate::model::{Backfill, Seconds, Time};
+use crate::model::{BackfillParams, Seconds, Time};
 
 /// Now, and every multiple of `bf_resolution` after it.
 #[derive(Clone, Copy, Debug)]
@@ -12,7 +12,7 @@ pub struct Grid {
 }
 
 impl Grid {
-    pub fn new(backfill: &Backfill, now: Time) -> Self {
+    pub fn new(backfill: &BackfillParams, now: Time) -> Self {
         Self { now, resolution: backfill.resolution.max(1), horizon: now + backfill.window }
     }
 

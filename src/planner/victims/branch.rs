@@ -41,7 +41,7 @@ pub struct Branch<'a, 'c> {
     covers: CoverSearch,
     stop_at: u64,
     best: Option<(i128, Vec<u32>)>,
-    proved: bool,
+    optimal: bool,
 }
 
 /// The suspects that must go for `spread[part]` nodes and load, and whether none cost less.
@@ -62,11 +62,11 @@ pub fn cheapest(
     }
     search.stop_at = search.covers.steps + BRANCH_STEPS;
     search.explore(0, 0, meter)?;
-    let proved = search.proved && !search.covers.gave_up;
+    let optimal = search.optimal && !search.covers.gave_up;
     Ok(search.best.map(|(_, victims)| {
         let mut gone: Vec<bool> = search.verdicts.iter().map(|verdict| *verdict == Verdict::Goes).collect();
         victims.into_iter().for_each(|suspect| gone[suspect as usize] = true);
-        (gone, proved)
+        (gone, optimal)
     }))
 }
 
@@ -135,7 +135,7 @@ impl<'a, 'c> Branch<'a, 'c> {
         let verdicts = verdicts.collect();
         let places = takers.iter().map(|taker| taker.needs.len() as u64).sum::<u64>();
         let covers = CoverSearch::new((COVER_STEPS / places.max(1)).clamp(32, 1 << 14));
-        Self { trial, takers, takers_of, verdicts, widths, covers, stop_at: 0, best: None, proved: true }
+        Self { trial, takers, takers_of, verdicts, widths, covers, stop_at: 0, best: None, optimal: true }
     }
 
     fn recover(&mut self, taker: usize, place: usize) {
@@ -215,7 +215,7 @@ impl<'a, 'c> Branch<'a, 'c> {
                 continue;
             }
             if self.covers.steps > self.stop_at || depth == MAX_DEPTH {
-                self.proved = false;
+                self.optimal = false;
                 break;
             }
             self.rule(suspect, verdict);

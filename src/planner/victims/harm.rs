@@ -1,7 +1,7 @@
 //! The harm of evicting jobs.
 
+use crate::model::preempt_rules;
 use crate::model::{Cluster, Job, Time};
-use crate::planner::preemption;
 
 /// Costs are multiples of this, so that a cost split over nodes loses nothing that matters.
 pub const COST_STEP: i128 = 1 << 16;
@@ -17,9 +17,9 @@ pub struct Harm {
 
 impl Harm {
     pub fn of(cluster: &Cluster, victim: &Job, now: Time) -> Self {
-        let mut harm = Self { level: Some(preemption::level(cluster, victim)), sums: [0; 5] };
+        let mut harm = Self { level: Some(preempt_rules::preempt_priority(cluster, victim)), sums: [0; 5] };
         for component in &victim.components {
-            let (cpus, gpus) = preemption::holdings(component);
+            let (cpus, gpus) = preempt_rules::allocated_cpus_and_gpus(component);
             let ran = component.run.as_ref().map_or(0, |run| (now - run.start).max(0) as u64);
             harm = harm.and(Self {
                 level: None,

@@ -28,7 +28,7 @@ pub struct Choice {
     pub grace: Seconds,
     /// When the last job in the way will be gone.
     pub clear_at: Time,
-    pub proved: bool,
+    pub optimal: bool,
 }
 
 /// The best victims among those whose grace is in `graces`, for a job that must fit from now until
@@ -58,16 +58,16 @@ pub fn choose<'c>(
         let Some(scene) = Scene::new(board, &quest, meter)? else { continue };
         let mut trial = Trial::new(&scene, quest.parts, &board.inventory);
         let Some(found) =
-            search(&mut trial, grace, meter)?.and_then(|proved| choice(board, &mut trial, proved))
+            search(&mut trial, grace, meter)?.and_then(|optimal| choice(board, &mut trial, optimal))
         else {
             continue;
         };
-        let proved = found.proved && best.as_ref().is_none_or(|best| best.proved);
+        let optimal = found.optimal && best.as_ref().is_none_or(|best| best.optimal);
         best = best
             .into_iter()
             .chain([found])
             .min_by_key(|choice| choice.harm)
-            .map(|best| Choice { proved, ..best });
+            .map(|best| Choice { optimal, ..best });
     }
     Ok(best)
 }
@@ -83,11 +83,11 @@ fn search(trial: &mut Trial, grace: Seconds, meter: &mut Meter) -> Result<Option
             suspects.iter().map(|each| each.harm.level <= ceiling && each.grace <= grace).collect();
         trial.set_all(may_go.clone());
         if trial.fits() {
-            let proved = ceiling.is_none() || cheapest(trial, &may_go, meter)?;
+            let optimal = ceiling.is_none() || cheapest(trial, &may_go, meter)?;
             // A cheapest set cannot spare anyone who costs anything.
             trial.fits();
-            trial.spare_the_needless(if proved { Fate::Doomed } else { Fate::Open }, meter)?;
-            return Ok(Some(proved && !trial.gave_up));
+            trial.spare_the_needless(if optimal { Fate::Doomed } else { Fate::Open }, meter)?;
+            return Ok(Some(optimal && !trial.gave_up));
         }
     }
     Ok(None)
@@ -101,11 +101,11 @@ fn cheapest(trial: &mut Trial, may_go: &[bool], meter: &mut Meter) -> Result<boo
     for &stretch in if is_even { &[1][..] } else { &[1, 2, 4][..] } {
         let spread: Vec<_> = trial.parts.iter().map(|part| even_spread(part, stretch)).collect();
         trial.set_all(may_go.to_vec());
-        let Some((gone, proved)) = branch::cheapest(trial, &spread, meter)? else { continue };
+        let Some((gone, optimal)) = branch::cheapest(trial, &spread, meter)? else { continue };
         trial.set_all(gone);
         if trial.fits() {
             if is_exact {
-                return Ok(proved && trial.scene.costs_are_exact);
+                return Ok(optimal && trial.scene.costs_are_exact);
             }
             trial.spare_the_needless(Fate::Open, meter)?;
             best = best.into_iter().chain([(trial.cost(), trial.gone.clone())]).min_by_key(|(cost, _)| *cost);
@@ -121,11 +121,11 @@ fn cheapest(trial: &mut Trial, may_go: &[bool], meter: &mut Meter) -> Result<boo
             greedy
         }
     };
-    let (mut gone, proved) = subsets::improve(trial, best, meter)?;
+    let (mut gone, optimal) = subsets::improve(trial, best, meter)?;
     // Those that cost nothing are spared last, by the caller.
     (0..gone.len()).for_each(|at| gone[at] |= may_go[at] && trial.scene.suspects[at].fate != Fate::Open);
     trial.set_all(gone);
-    Ok(proved && trial.scene.costs_are_exact && !trial.parts.iter().any(|part| part.shape.varies_twice()))
+    Ok(optimal && trial.scene.costs_are_exact && !trial.parts.iter().any(|part| part.shape.varies_twice()))
 }
 
 /// A number of nodes, `stretch` times the fewest if the part allows, and an even load that fills them.
@@ -138,10 +138,10 @@ fn even_spread(part: &Part, stretch: u32) -> (u32, Load) {
     (nodes, Load { tasks, dealt: shape.dealt.total.div_ceil(nodes).max(shape.dealt.least) })
 }
 
-fn choice(board: &Board, trial: &mut Trial, proved: bool) -> Option<Choice> {
+fn choice(board: &Board, trial: &mut Trial, optimal: bool) -> Option<Choice> {
     let (now, seats) = (board.grid.now, trial.seats()?);
     let mut choice =
-        Choice { harm: Harm::default(), victims: Vec::new(), seats, grace: 0, clear_at: now + 1, proved };
+        Choice { harm: Harm::default(), victims: Vec::new(), seats, grace: 0, clear_at: now + 1, optimal };
     for (suspect, _) in trial.scene.suspects.iter().zip(&trial.gone).filter(|(_, gone)| **gone) {
         let mut gone_at = board.lodgers.end_of(suspect.job)?;
         if suspect.fate == Fate::Open {

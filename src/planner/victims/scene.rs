@@ -3,11 +3,11 @@
 use rustc_hash::FxHashMap;
 
 use super::harm::{self, Harm};
+use crate::model::preempt_rules;
 use crate::model::{NodeId, Seconds, Stop, Time};
 use crate::planner::board::{Board, Lodger, Quest};
 use crate::planner::meter::Meter;
 use crate::planner::placement::{Offer, suffices};
-use crate::planner::preemption;
 use crate::planner::room::{Amount, Room};
 
 pub struct Scene {
@@ -179,7 +179,7 @@ fn suspect(board: &Board, lodger: &Lodger) -> Suspect {
     let job = &cluster.jobs[at];
     let left = if job.is_hetjob() { board.lodgers.end_of(at).unwrap_or(now) } else { lodger.end } - now;
     let &(harm, grace) =
-        lodger.stake.get_or_init(|| (Harm::of(cluster, job, now), preemption::grace(cluster, job)));
+        lodger.stake.get_or_init(|| (Harm::of(cluster, job, now), preempt_rules::grace(cluster, job)));
     let (fate, harm, grace) = if lodger.doomed {
         (Fate::Doomed, Harm::default(), (left - cluster.settings.kill_wait).min(grace))
     } else if left <= grace.max(1) {

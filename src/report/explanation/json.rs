@@ -55,7 +55,8 @@ struct Need<'a> {
     free_now: u32,
     earliest_alone: Option<Time>,
     set_rules: &'a [&'static str],
-    ruled_out: Vec<RuledOut>,
+    #[serde(rename = "ruled_out")]
+    filtered: Vec<RuledOut>,
 }
 
 #[derive(Serialize)]
@@ -172,8 +173,8 @@ impl<'a> ExplanationView<'a> {
 }
 
 fn need_json(seen: &ComponentDiagnosis) -> Need<'_> {
-    let ruled_out = seen
-        .ruled_out
+    let filtered = seen
+        .filtered
         .iter()
         .map(|(cause, nodes)| RuledOut { cause: reason::condition(cause), nodes: *nodes });
     Need {
@@ -183,7 +184,7 @@ fn need_json(seen: &ComponentDiagnosis) -> Need<'_> {
         free_now: seen.free_now,
         earliest_alone: seen.earliest_alone,
         set_rules: &seen.set_rules,
-        ruled_out: ruled_out.collect(),
+        filtered: filtered.collect(),
     }
 }
 

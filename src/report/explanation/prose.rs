@@ -98,8 +98,8 @@ impl ExplanationView<'_> {
         let first = format!(
             "{subject} needs {wanted}. Partition {partition} has {all}, and {free} could take it now."
         );
-        let ruled_out = seen.ruled_out.iter();
-        let mut items: Vec<String> = ruled_out
+        let filtered = seen.filtered.iter();
+        let mut items: Vec<String> = filtered
             .map(|(cause, nodes)| format!("{} {}", count(*nodes, "node"), reason::condition(cause)))
             .collect();
         if !seen.set_rules.is_empty() {
@@ -133,7 +133,7 @@ impl ExplanationView<'_> {
     fn about_victims(&self, waiting: &Waiting, slot: &Slot) -> Option<Paragraph> {
         let mut items =
             abridged(self.plan.victims(&waiting.entry).map(|victim| self.about_victim(victim)), LONGEST_LIST);
-        items.push(match slot.proved {
+        items.push(match slot.optimal {
             true => "No other choice of victims would do less harm.".into(),
             false => {
                 "Each of them is needed, but the search ended before it proved this the least harm.".into()

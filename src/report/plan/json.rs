@@ -43,7 +43,8 @@ pub struct JobJson<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     deadline: Option<Time>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    proved: Option<bool>,
+    #[serde(rename = "proved")]
+    optimal: Option<bool>,
     reason: String,
     components: Vec<Component<'a>>,
     victims: Vec<Victim<'a>>,
@@ -98,7 +99,7 @@ impl<'a> PlanView<'a> {
             start: entry.start(),
             end: slot.map(|slot| slot.start + slot.duration),
             deadline: slot.and_then(|slot| slot.deadline),
-            proved: slot.map(|slot| slot.proved),
+            optimal: slot.map(|slot| slot.optimal),
             reason: self.reason(entry),
             components: placements.map(|placement| self.component_json(placement)).collect(),
             victims: self.victims(entry).flat_map(victims_json).collect(),

@@ -128,7 +128,7 @@ impl Status {
         let is_listed =
             |eviction: &Eviction| ledger.commitments.iter().any(|it| it.victims.contains(&eviction.run));
         let unlisted = ledger.evictions.iter().filter(|it| it.stage != Stage::Gone && !is_listed(it));
-        let rests = ledger.rests.iter().filter(|rest| rest.until.is_none_or(|until| until > now));
+        let backoffs = ledger.backoffs.iter().filter(|rest| rest.until.is_none_or(|until| until > now));
         let events: Vec<Event> =
             events.into_iter().filter(|it| selection.job.is_none() || selection.takes_event(it)).collect();
         Self {
@@ -140,7 +140,7 @@ impl Status {
                 .filter_map(|it| commitment_row(it, stored, selection, now))
                 .collect(),
             evictions: unlisted.filter(is_taken).map(victim_row).collect(),
-            resting: rests
+            resting: backoffs
                 .filter(|rest| selection.takes(rest.job, &[]))
                 .map(|rest| RestRow { id: rest.job.to_string(), until: rest.until })
                 .collect(),

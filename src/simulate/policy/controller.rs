@@ -4,7 +4,7 @@
 use std::mem;
 
 use super::Scheduler;
-use crate::model::{Backfill, Entry, NodeSet, Obstacle, Seconds, State, Time, Why};
+use crate::model::{BackfillParams, Entry, NodeSet, Obstacle, Seconds, State, Time, Why};
 use crate::simulate::chance::{Purpose, dice};
 use crate::simulate::world::{News, World};
 
@@ -22,7 +22,7 @@ pub trait Passes {
 pub struct Controller<P> {
     passes: P,
     /// The settings of the main pass, which plans no further than the first job that must wait.
-    main_settings: Backfill,
+    main_settings: BackfillParams,
     last_cycle: Time,
     next_cycle: Option<Time>,
 }
@@ -31,14 +31,14 @@ impl<P: Passes> Controller<P> {
     pub fn new(world: &mut World, passes: P) -> Self {
         world.clock_origin -= dice(world.scenario.conditions.seed, Purpose::Sweep, 0).i64(0..SWEEP);
         let settings = &world.cluster.settings.backfill;
-        let main_settings = Backfill {
+        let main_settings = BackfillParams {
             enabled: settings.enabled,
             job_part_count_reserve: Some(1),
             max_job_test: MAIN_DEPTH,
             hetjob_prio: settings.hetjob_prio,
             sticky_timeout: settings.sticky_timeout,
             sticky_retry_delay: settings.sticky_retry_delay,
-            ..Backfill::default()
+            ..BackfillParams::default()
         };
         Self { passes, main_settings, last_cycle: world.now - 1, next_cycle: None }
     }
@@ -101,7 +101,9 @@ impl Withdrawn {
         if self.0.len() == world.cluster.nodes.len() as u64 {
             return false;
         }
-        let Some(job) = world.place_of(entry.job).map(|place| &world.queue[place].job) else { return false };
+        let Some(job) = world.place_of(entry.job.index()).map(|place| &world.queue[place].job) else {
+            return false;
+        };
         let mut shares =
             entry.slot.iter().flat_map(|slot| &slot.placements).flat_map(|each| &each.allocation);
         let admitted = matches!(entry.state, State::Start | State::Preempting)
@@ -121,11 +123,11 @@ impl Withdrawn {
 }
 
 fn waits_for_room(entry: &Entry) -> bool {
-    use Obstacle::{ArrayThrottle, Dependency, Licence, Limit, OwnReservation};
+    use Obstacle::{ArrayThrottle, Dependency, License, Limit, OwnReservation};
     let waits_otherwise = matches!(
         entry.why,
         Why::Waits {
-            obstacle: Dependency(_) | Limit(_) | Licence(_) | ArrayThrottle(_) | OwnReservation(_),
+            obstacle: Dependency(_) | Limit(_) | License(_) | ArrayThrottle(_) | OwnReservation(_),
             ..
         }
     );

@@ -4,7 +4,7 @@ use std::mem;
 
 use super::pool::{self, Shadow};
 use super::{Scheduler, first_turn, start};
-use crate::model::{Backfill, Entry, Job, NEVER, Policy, Preemption, State, Time};
+use crate::model::{BackfillParams, Entry, Job, NEVER, Policy, PreemptParams, State, Time};
 use crate::simulate::machine;
 use crate::simulate::scenario::Scenario;
 use crate::simulate::world::{Waiting, World};
@@ -23,14 +23,14 @@ pub struct Literature {
 /// `reservations` is how many jobs of a partition may hold a later start.
 pub fn begin(scenario: Scenario, reservations: Option<u32>) -> (World, Literature) {
     let mut cluster = scenario.cluster.clone();
-    cluster.settings.preemption = Preemption::default();
-    cluster.settings.backfill = Backfill {
+    cluster.settings.preemption = PreemptParams::default();
+    cluster.settings.backfill = BackfillParams {
         job_part_count_reserve: reservations,
         resolution: 1,
         window: NEVER / 2,
         max_job_test: u32::MAX,
         max_job_array_resv: u32::MAX,
-        ..Backfill::default()
+        ..BackfillParams::default()
     };
     let pooled = scenario.conditions.poolable
         && scenario.conditions.faults.iter().all(|(_, fault)| !fault.is_of_node())
@@ -132,9 +132,9 @@ fn plan(world: &mut World, shown: &mut Vec<usize>) -> Vec<Entry> {
 
 /// As `plan`, with `running` in place of the jobs that run.
 fn plan_beside(running: &mut Vec<Job>, world: &mut World, shown: &mut Vec<usize>) -> Vec<Entry> {
-    mem::swap(&mut world.cluster.jobs, running);
+    mem::swap(&mut world.cluster.jobs.raw, running);
     let entries = plan(world, shown);
-    mem::swap(&mut world.cluster.jobs, running);
+    mem::swap(&mut world.cluster.jobs.raw, running);
     entries
 }
 

@@ -59,7 +59,7 @@ fn play((mut world, mut scheduler): (World, impl Scheduler), watch: &mut dyn FnM
 /// Starts the job of an entry on its placements.
 fn start(world: &mut World, entry: Entry) {
     if let Some(slot) = entry.slot {
-        world.start(entry.job, slot.placements, slot.duration);
+        world.start(entry.job.index(), slot.placements, slot.duration);
     }
 }
 

@@ -86,7 +86,7 @@ fn signal(world: &mut World, entry: &Entry, evictions: &[Eviction]) {
     let is_due =
         |eviction: &&Eviction| eviction.signalled_at.is_none() && slot.victims.contains(&eviction.run);
     let victims: Vec<Eviction> = evictions.iter().filter(is_due).cloned().collect();
-    world.signal(entry.job, &slot.placements, &victims, 1);
+    world.signal(entry.job.index(), &slot.placements, &victims, 1);
     for victim in victims {
         match world.ledger.evictions.iter_mut().find(|stored| stored.run == victim.run) {
             Some(stored) => stored.signalled_at = Some(world.now),

@@ -5,11 +5,11 @@ use rustc_hash::FxHashMap;
 
 use super::controller::{Passes, SWEEP, Withdrawn};
 use super::{Controller, first_turn, start};
+use crate::model::preempt_rules;
 use crate::model::{
     Cluster, Entry, Job, JobId, NodeSet, Plan, Policy, PreemptRule, RunId, Seconds, Slot, State, Time,
     nodes_of,
 };
-use crate::planner;
 use crate::simulate::scenario::Scenario;
 use crate::simulate::world::{Piece, World};
 
@@ -61,7 +61,7 @@ impl Passes for Stock {
         let due = first_turn(world, &planned.entries);
         let mut hetjobs: Vec<Vec<Entry>> = Vec::new();
         for entry in planned.entries {
-            if !world.scenario.workload.records[entry.job].is_hetjob() {
+            if !world.scenario.workload.records[entry.job.index()].is_hetjob() {
                 self.carry_out(world, entry);
             } else if let Some(siblings) = hetjobs.iter_mut().find(|siblings| siblings[0].job == entry.job) {
                 siblings.push(entry);
@@ -83,14 +83,14 @@ impl Stock {
         }
         world.note_verdict(&entry, estimate(&entry, world.now));
         if let (State::Preempting, Some(slot)) = (entry.state, &entry.slot) {
-            self.preempt(world, entry.job, entry.id, |_| Some(slot.clone()));
+            self.preempt(world, entry.job.index(), entry.id, |_| Some(slot.clone()));
         }
     }
 
     /// Tries a hetjob when each of its components is planned for now. `siblings` are in the order of the queue.
     fn consider(&mut self, world: &mut World, siblings: &[Entry], pieces: &[Piece]) {
         let index = siblings[0].job;
-        let whole = siblings.len() == world.scenario.workload.records[index].parts.len();
+        let whole = siblings.len() == world.scenario.workload.records[index.index()].parts.len();
         let starts: Option<Vec<Time>> = siblings.iter().map(|entry| estimate(entry, world.now)).collect();
         let latest = starts.filter(|_| whole).and_then(|starts| starts.into_iter().max());
         let fits_now = whole && siblings.iter().all(|entry| entry.state == State::Start);
@@ -156,7 +156,7 @@ impl Stock {
         }
         let Some(slot) = choose(world) else { return };
         let eviction =
-            |&run: &RunId| planner::eviction_of(real, &world.cluster.jobs[world.running(run)?], now);
+            |&run: &RunId| preempt_rules::eviction_of(real, &world.cluster.jobs[world.running(run)?], now);
         let evictions: Vec<_> = slot.victims.iter().filter_map(eviction).collect();
         world.signal(index, &slot.placements, &evictions, SWEEP);
         *victims = slot.victims;
@@ -206,7 +206,7 @@ fn follow_siblings(pieces: &[Piece], plan: &Plan, now: Time) -> Option<Vec<Piece
     let mut latest: FxHashMap<usize, Option<Time>> = FxHashMap::default();
     let mut moves = Vec::new();
     for (entry, &piece) in plan.entries.iter().filter_map(|entry| Some((entry, by_id.get(&entry.id)?))) {
-        let (bound, own) = (latest.entry(entry.job).or_insert(Some(now)), estimate(entry, now));
+        let (bound, own) = (latest.entry(entry.job.index()).or_insert(Some(now)), estimate(entry, now));
         let is_early = own.is_some_and(|own| bound.is_none_or(|bound| own < bound));
         moves.push((piece, *bound, is_early));
         *bound = bound.zip(own).map(|(bound, own)| bound.max(own));
@@ -231,8 +231,11 @@ fn attempt(world: &mut World, piece: &Piece, policy: &Policy) -> Attempt {
 /// shortest start of that list that will do.
 fn first_victims(world: &mut World, piece: &Piece) -> Option<Slot> {
     let cluster = &world.cluster;
-    let mut candidates: Vec<&Job> =
-        cluster.jobs.iter().filter(|job| planner::may_preempt(cluster, &piece.job, job, world.now)).collect();
+    let mut candidates: Vec<&Job> = cluster
+        .jobs
+        .iter()
+        .filter(|job| preempt_rules::may_preempt(cluster, &piece.job, job, world.now))
+        .collect();
     candidates.sort_by_cached_key(|job| (rank(cluster, job), job.id));
     let candidates: Vec<JobId> = candidates.into_iter().map(|job| job.id).collect();
     let mut found = None;

@@ -31,7 +31,7 @@ fn lab() -> Cluster {
     let preemptor = |name, priority| Qos { preempts: vec!["low".into()], ..qos(name, priority) };
     let mut cluster = Cluster {
         nodes: ["cpu", "gpu"].iter().flat_map(|kind| (1..=4).map(move |number| node(kind, number))).collect(),
-        partitions: vec![partition("cpu", 0), partition("gpu", 4)],
+        partitions: index_vec::index_vec![partition("cpu", 0), partition("gpu", 4)],
         qos: vec![
             Qos { grace_time: GRACE, ..qos("low", 1) },
             preemptor("normal", 10),

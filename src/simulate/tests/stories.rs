@@ -85,7 +85,7 @@ fn a_snapshot_plays_its_arrays_and_dependencies() {
     };
     let parent = JobId::from(5);
     let jobs = vec![array, after(6, DependsOn::Success(parent)), after(7, DependsOn::Failure(parent))];
-    let (cluster, mut workload) = (Cluster { jobs, ..lab() }, Workload::default());
+    let (cluster, mut workload) = (Cluster { jobs: jobs.into(), ..lab() }, Workload::default());
     workload.begin_with(&cluster, START).unwrap();
     for policy in [Policy::Sticky, Policy::Stock] {
         let history = replay(policy, &cluster, &workload, &conditions(1, 0));

@@ -90,12 +90,12 @@ impl<'a> Lines<'a> {
         self.bytes_out += length as u64;
         if length as u64 > MAX_LINE {
             return Err(
-                Problem::error("this line is longer than 1 MiB").cure("check that the file is a trace")
+                Problem::error("this line is longer than 1 MiB").hint("check that the file is a trace")
             );
         }
         if self.bytes_out > HARMLESS_SIZE.max(self.bytes_in.get() * MAX_EXPANSION) {
             let cause = format!("this file unpacks to more than {MAX_EXPANSION} times its size");
-            return Err(Problem::error(cause).cure("if it really is a trace, unpack it first"));
+            return Err(Problem::error(cause).hint("if it really is a trace, unpack it first"));
         }
         Ok(length > 0)
     }

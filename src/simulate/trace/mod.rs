@@ -44,8 +44,8 @@ fn read_records(input: impl Read, columns: Option<&str>, zone: &Zone) -> Result<
     }
     Err(match has_bars {
         true => Problem::error("this dump has no header line, so no column is known to be Submit")
-            .cure("name its columns with --columns, as they were given to sacct --format"),
-        false => Problem::error("this is neither an SWF log nor the output of sacct -P").cure(sacct::COMMAND),
+            .hint("name its columns with --columns, as they were given to sacct --format"),
+        false => Problem::error("this is neither an SWF log nor the output of sacct -P").hint(sacct::COMMAND),
     })
 }
 
@@ -58,5 +58,5 @@ fn make_room<T>(jobs: &mut Vec<T>) -> Result<()> {
     } else {
         return Ok(());
     };
-    Err(Problem::error(cause).cure("replay a shorter period"))
+    Err(Problem::error(cause).hint("replay a shorter period"))
 }

@@ -110,11 +110,11 @@ fn fields(line: &str) -> Result<[i64; FIELDS]> {
     for (index, field) in fields.iter_mut().enumerate() {
         let word = words.next().ok_or_else(|| {
             Problem::error(format!("this line has {index} of the {FIELDS} fields of an SWF job"))
-                .cure("complete it, or begin it with ; to leave it out")
+                .hint("complete it, or begin it with ; to leave it out")
         })?;
         *field = number(word).ok_or_else(|| {
             Problem::error(format!("field {}, {}, is not a number up to {LARGEST}", index + 1, quoted(word)))
-                .cure("write -1 for a value that is not known")
+                .hint("write -1 for a value that is not known")
         })?;
     }
     Ok(fields)

@@ -5,10 +5,6 @@ use rustc_hash::FxHashSet;
 use super::{Standing, Waiting, World};
 use crate::model::{Component, DependsOn, Job, JobId, Time};
 
-pub fn has_any(job: &Job) -> bool {
-    job.components.iter().any(|component| !component.dependency.conditions.is_empty())
-}
-
 /// Each task also stands for its whole array.
 fn ids<'a>(jobs: impl Iterator<Item = &'a Job>) -> FxHashSet<JobId> {
     jobs.flat_map(|job| [job.id, job.id.number.into()]).collect()

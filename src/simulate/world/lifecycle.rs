@@ -5,11 +5,11 @@ use std::mem;
 use super::usage::{amount, shares};
 use super::{Event, Standing, Step, World};
 use crate::hostlist;
+use crate::model::preempt_rules;
 use crate::model::{
     Cluster, Eviction, Job, JobState, NodeId, NodeSet, Placement, PreemptAction, Run, RunId, Seconds, Share,
     Time, UNLIMITED_RUN,
 };
-use crate::planner;
 use crate::simulate::chance::{Purpose, dice};
 
 /// What the world knows of a job that holds resources.
@@ -65,7 +65,7 @@ impl World<'_> {
         let end = runs().map(|run| run.end).max().unwrap_or(self.now).min(self.now + UNLIMITED_RUN);
         let preempted = runs().any(|run| run.preempt_time.is_some());
         let eviction =
-            preempted.then(|| planner::eviction_of(self.scenario.cluster, &job, self.now)).flatten();
+            preempted.then(|| preempt_rules::eviction_of(self.scenario.cluster, &job, self.now)).flatten();
         let cleans_up = job.components.iter().all(|component| component.state != JobState::Running);
         self.history.fates[index].start = runs().map(|run| run.start).min();
         // A run that Slurm is preempting does not reach its end.
@@ -246,7 +246,8 @@ impl World<'_> {
     }
 
     fn vacate(&mut self, position: usize) {
-        let (job, holding) = (self.cluster.jobs.swap_remove(position), self.holdings.swap_remove(position));
+        let (job, holding) =
+            (self.cluster.jobs.swap_remove(position.into()), self.holdings.swap_remove(position));
         self.usage.hold(&self.cluster, &job, -1);
         self.news.opening = true;
         let cleaned = |cluster: &Cluster| Step::CleanedUp {

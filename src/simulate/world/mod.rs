@@ -86,7 +86,7 @@ impl<'a> World<'a> {
     /// `cluster` is the scenario's, as the policy has adjusted it.
     pub fn new(scenario: Scenario<'a>, mut cluster: Cluster, ideal: bool) -> Self {
         let workload = scenario.workload;
-        (cluster.jobs, cluster.jobs_unknown) = (Vec::new(), false);
+        (cluster.jobs.raw, cluster.jobs_unknown) = (Vec::new(), false);
         let numbers = workload
             .present
             .iter()
@@ -115,7 +115,7 @@ impl<'a> World<'a> {
             present: workload.present.iter().enumerate().map(|(index, job)| (job.id, index)).collect(),
             numbers: Vec::new(),
             next_number,
-            has_dependencies: workload.present.iter().any(dependencies::has_any),
+            has_dependencies: workload.present.iter().any(crate::model::Job::has_dependency),
             ranked_at: workload.start,
             patient_until: workload.start + PATIENCE,
             starving: false,
@@ -182,7 +182,7 @@ impl<'a> World<'a> {
                 self.count_work(position);
             }
         }
-        for waiting in self.queue.iter().filter(|waiting| dependencies::has_any(&waiting.job)) {
+        for waiting in self.queue.iter().filter(|waiting| waiting.job.has_dependency()) {
             self.history.fates[waiting.index].standing = Standing::Blocked;
         }
         self.history.wasted_evictions = self.waste.total(!self.history.cut_short);

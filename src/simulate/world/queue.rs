@@ -2,8 +2,9 @@
 
 use std::mem;
 
-use super::usage::{self, Usage};
+use super::usage::Usage;
 use super::{Standing, World};
+use crate::model::preempt_rules;
 use crate::model::{Cluster, Component, Entry, Job, Plan, Policy, Seconds, State, Time};
 use crate::planner;
 use crate::simulate::workload::least_cpus;
@@ -62,7 +63,7 @@ impl World<'_> {
                 .sum(),
             is_new: true,
             room: Usage::room_of(&self.cluster, &job),
-            preempts: usage::may_preempt_any(&self.cluster, &job),
+            preempts: preempt_rules::may_preempt_any(&self.cluster, &job),
             job,
         };
         self.queue.insert(self.queue.partition_point(|earlier| earlier.index < index), waiting);
@@ -105,23 +106,24 @@ impl World<'_> {
             planner::cycle(&self.cluster, policy, &self.ledger, self.now, &mut budget)
         };
         self.ledger = ledger;
-        for (&place, job) in places.iter().zip(self.cluster.jobs.drain(holding..)) {
+        for (&place, job) in places.iter().zip(self.cluster.jobs.raw.drain(holding..)) {
             self.queue[place].job = job;
         }
         // A hetjob that runs in part has an entry too.
         plan.entries.retain(|entry| entry.job >= holding);
         for entry in &mut plan.entries {
-            let shown = entry.job - holding;
+            let shown = entry.job.index() - holding;
             entry.job = places
                 .get(shown)
-                .map_or_else(|| pieces[shown - places.len()].index, |&place| self.queue[place].index);
+                .map_or_else(|| pieces[shown - places.len()].index, |&place| self.queue[place].index)
+                .into();
         }
         plan
     }
 
     /// Keeps what a cycle told a job that goes on waiting.
     pub fn note_verdict(&mut self, entry: &Entry, start: Option<Time>) {
-        let fate = &mut self.history.fates[entry.job];
+        let fate = &mut self.history.fates[entry.job.index()];
         fate.standing = if entry.state == State::Blocked { Standing::Blocked } else { Standing::Waiting };
         if fate.starts == 0 {
             fate.estimate = fate.estimate.or(start);

@@ -1,6 +1,7 @@
 //! Running totals of what is in use, by node and by partition.
 
-use crate::model::{Cluster, Job, NodeId, OverSubscribe, PreemptRule, Resources, Share};
+use crate::model::preempt_rules;
+use crate::model::{Cluster, Job, NodeId, OverSubscribe, Resources, Share};
 
 /// CPUs and GPUs.
 pub type Amount = [i64; 2];
@@ -63,7 +64,7 @@ impl Usage {
             [name] if !job.is_hetjob() => cluster.partition_index(name),
             _ => None,
         };
-        only.unwrap_or(cluster.partitions.len())
+        only.map_or(cluster.partitions.len(), usize::from)
     }
 
     /// The most CPUs that a job could get in this room now.
@@ -77,7 +78,7 @@ impl Usage {
 
     /// `sign` is 1 when the job takes its allocation, and -1 when it gives it up.
     pub fn hold(&mut self, cluster: &Cluster, job: &Job, sign: i64) {
-        let preemptible = may_be_preempted(cluster, job);
+        let preemptible = preempt_rules::may_be_preempted(cluster, job);
         for share in shares(job) {
             let each = sign * i64::from(share.each.cpus);
             let counts =
@@ -115,34 +116,5 @@ impl Usage {
     pub fn idle_part(&self, node: NodeId, fenced: u32) -> f64 {
         let NodeUse { capacity: [cpus, _], held_cpus, .. } = *self.node(node);
         (cpus - held_cpus).clamp(0, fenced.into()) as f64 / cpus.max(1) as f64
-    }
-}
-
-/// False only when no job can ever preempt this one.
-fn may_be_preempted(cluster: &Cluster, job: &Job) -> bool {
-    let preemption = &cluster.settings.preemption;
-    match preemption.rule {
-        PreemptRule::None => false,
-        PreemptRule::PartitionTier => true,
-        PreemptRule::Qos => job.components.iter().any(|component| {
-            preemption.mode.within
-                || cluster
-                    .qos
-                    .iter()
-                    .any(|qos| qos.preempt_mode.within || qos.preempts.contains(&component.qos))
-        }),
-    }
-}
-
-/// False only when this job can never preempt.
-pub fn may_preempt_any(cluster: &Cluster, job: &Job) -> bool {
-    let preemption = &cluster.settings.preemption;
-    let mut own = job.components.iter().filter_map(|component| cluster.qos(&component.qos));
-    match preemption.rule {
-        PreemptRule::None => false,
-        PreemptRule::PartitionTier => true,
-        PreemptRule::Qos => {
-            preemption.mode.within || own.any(|qos| qos.preempt_mode.within || !qos.preempts.is_empty())
-        }
     }
 }

@@ -16,7 +16,7 @@ pub struct Waste {
 enum Claim {
     /// On each node that is still of use, the most that other jobs may keep there.
     Nodes(Vec<(NodeId, Amount)>),
-    /// It frees something else, such as a licence.
+    /// It frees something else, such as a license.
     Elsewhere,
 }
 

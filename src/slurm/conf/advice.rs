@@ -3,7 +3,7 @@
 use super::Conf;
 use super::backfill::STICKY_TIMEOUT;
 use super::settings::plugin;
-use crate::model::{Backfill, PreemptAction, PreemptRule, Qos};
+use crate::model::{BackfillParams, PreemptAction, PreemptRule, Qos};
 use crate::problem::{Level, Problem};
 use crate::slurm::units::{format_duration, preempt_mode, quoted};
 
@@ -24,9 +24,9 @@ fn at_option(conf: &Conf, option: &str, cause: String) -> Problem {
 fn backfill_off(conf: &Conf) -> Option<Problem> {
     let cause = "backfill is turned off, so Slurm starts no hetjob".to_owned();
     let problem = match plugin(&conf.keys, "SchedulerType").filter(|name| name != "backfill") {
-        Some(_) => conf.problem_at("SchedulerType", Level::Warning, cause).cure("write sched/backfill"),
+        Some(_) => conf.problem_at("SchedulerType", Level::Warning, cause).hint("write sched/backfill"),
         None => {
-            at_option(conf, "bf_interval", cause).cure("give bf_interval a number of seconds, such as 30")
+            at_option(conf, "bf_interval", cause).hint("give bf_interval a number of seconds, such as 30")
         }
     };
     (!conf.settings.backfill.enabled).then_some(problem)
@@ -36,7 +36,7 @@ fn short_window(conf: &Conf) -> Option<Problem> {
     let window = conf.settings.backfill.window;
     let open = conf.layout.partitions.iter().filter(|partition| partition.starts_jobs);
     let (longest, name) = open.filter_map(|partition| Some((partition.max_time?, &partition.name))).max()?;
-    let minutes = longest.min(Backfill::LONGEST_WINDOW) / 60;
+    let minutes = longest.min(BackfillParams::LONGEST_WINDOW) / 60;
     let cause = format!(
         "bf_window ({}) is shorter than the MaxTime of partition {} ({}), so a large job may get no slot and starve",
         format_duration(window),
@@ -44,7 +44,7 @@ fn short_window(conf: &Conf) -> Option<Problem> {
         format_duration(longest),
     );
     (window < minutes * 60)
-        .then(|| at_option(conf, "bf_window", cause).cure(format!("write bf_window={minutes}")))
+        .then(|| at_option(conf, "bf_window", cause).hint(format!("write bf_window={minutes}")))
 }
 
 fn short_timeout(conf: &Conf, qos: &[Qos]) -> Option<Problem> {
@@ -66,8 +66,8 @@ fn short_timeout(conf: &Conf, qos: &[Qos]) -> Option<Problem> {
         "{STICKY_TIMEOUT} ({timeout} s) is below GraceTime ({grace} s), KillWait ({kill_wait} s) and a \
          backfill cycle ({cycle} s) together, so a plan can run out before its victims are gone"
     );
-    let cure = format!("raise it to at least {needed}{unseen}, plus the time of the epilog");
-    (timeout < needed).then(|| at_option(conf, STICKY_TIMEOUT, cause).cure(cure))
+    let hint = format!("raise it to at least {needed}{unseen}, plus the time of the epilog");
+    (timeout < needed).then(|| at_option(conf, STICKY_TIMEOUT, cause).hint(hint))
 }
 
 fn preemption_half_on(conf: &Conf) -> Option<Problem> {
@@ -75,20 +75,20 @@ fn preemption_half_on(conf: &Conf) -> Option<Problem> {
     conf.keys.read("PreemptMode", preempt_mode).ok()?;
     let preemption = &conf.settings.preemption;
     let has_mode = preemption.mode.action != PreemptAction::Off;
-    let (key, cause, cure) = match (plugin(&conf.keys, "PreemptType").is_some(), has_mode) {
+    let (key, cause, hint) = match (plugin(&conf.keys, "PreemptType").is_some(), has_mode) {
         (true, false) => ("PreemptType", "PreemptMode is OFF", "set PreemptMode to REQUEUE or CANCEL"),
         (false, true) => {
             ("PreemptMode", "there is no PreemptType", "set it to preempt/qos or preempt/partition_prio")
         }
         _ => return None,
     };
-    Some(conf.problem_at(key, Level::Warning, format!("{key} has no effect while {cause}")).cure(cure))
+    Some(conf.problem_at(key, Level::Warning, format!("{key} has no effect while {cause}")).hint(hint))
 }
 
 fn idle_grace(conf: &Conf) -> Option<Problem> {
     let partition = conf.layout.partitions.iter().find(|partition| partition.grace_time > 0)?;
     let cause = format!("preempt/qos ignores the GraceTime of partition {}", quoted(&partition.name));
-    let problem = conf.problem_at("PreemptType", Level::Warning, cause).cure("set GraceTime on the QOS");
+    let problem = conf.problem_at("PreemptType", Level::Warning, cause).hint("set GraceTime on the QOS");
     (conf.settings.preemption.rule == PreemptRule::Qos).then_some(problem)
 }
 

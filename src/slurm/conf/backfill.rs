@@ -1,8 +1,8 @@
-//! From `SchedulerParameters` to `Backfill`, with Slurm's ranges.
+//! From `SchedulerParameters` to `BackfillParams`, with Slurm's ranges.
 
 use super::findings::Findings;
 use super::options::Options;
-use crate::model::{Backfill, HetjobPriority};
+use crate::model::{BackfillParams, HetjobPriority};
 use crate::slurm::units::quoted;
 
 pub const STICKY_TIMEOUT: &str = "bf_hetjob_sticky_preempt_timeout";
@@ -10,8 +10,8 @@ const STICKY_RETRY_DELAY: &str = "bf_hetjob_sticky_retry_delay";
 /// The most that Slurm's `int` holds.
 pub const ANY: i64 = i32::MAX as i64;
 
-pub fn backfill(options: &Options, findings: &mut Findings) -> Backfill {
-    let default = Backfill::default();
+pub fn backfill(options: &Options, findings: &mut Findings) -> BackfillParams {
+    let default = BackfillParams::default();
     let hetjob_prio = hetjob_priority(options, findings);
     let sticky_timeout = options.seconds(STICKY_TIMEOUT, default.sticky_timeout, findings);
     let sticky_retry_delay = options.seconds(STICKY_RETRY_DELAY, default.sticky_retry_delay, findings);
@@ -21,14 +21,14 @@ pub fn backfill(options: &Options, findings: &mut Findings) -> Backfill {
     let count = |number: Option<i64>| number.map(|number| number as u32);
     let cap = |number| count(number).filter(|&cap| cap > 0);
     let max_job_assoc = cap(number("bf_max_job_assoc", 0..=ANY));
-    Backfill {
+    BackfillParams {
         enabled,
         interval,
         main_interval: number("sched_interval", -1..=ANY)
             .filter(|&period| period >= 0)
             .unwrap_or(default.main_interval),
         max_time: number("bf_max_time", 1..=3600).unwrap_or(interval),
-        window: number("bf_window", 1..=Backfill::LONGEST_WINDOW / 60)
+        window: number("bf_window", 1..=BackfillParams::LONGEST_WINDOW / 60)
             .map_or(default.window, |minutes| minutes * 60),
         resolution: number("bf_resolution", 1..=3600).unwrap_or(default.resolution),
         max_job_test: count(number("bf_max_job_test", 1..=1_000_000)).unwrap_or(default.max_job_test),
@@ -58,7 +58,7 @@ fn hetjob_priority(options: &Options, findings: &mut Findings) -> Option<HetjobP
         "max" => Some(HetjobPriority::Max),
         _ => {
             let cause = format!("bf_hetjob_prio cannot be {}, so it is ignored", quoted(found.value));
-            findings.report(found.warning(cause).cure("write min, avg or max"));
+            findings.report(found.warning(cause).hint("write min, avg or max"));
             None
         }
     });

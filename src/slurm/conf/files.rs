@@ -73,7 +73,7 @@ impl Files {
         let first = &pairs[0];
         if first.is("Include") {
             let problem = first.problem(Level::Error, first.key(), "Include is not a key, so it takes no =");
-            return Err(problem.cure(format!("write `Include {}`", first.value())));
+            return Err(problem.hint(format!("write `Include {}`", first.value())));
         }
         if first.is("ClusterName") {
             self.cluster_name = Some(first.value().to_lowercase());
@@ -93,7 +93,7 @@ impl Files {
             None => wanted,
         };
         if self.open.contains(&identity(&path)) {
-            return Err(error(format!("{} includes itself", path.display())).cure("remove this line"));
+            return Err(error(format!("{} includes itself", path.display())).hint("remove this line"));
         }
         if self.open.len() > MAX_INCLUDE_DEPTH {
             return Err(error(format!("includes nest deeper than {MAX_INCLUDE_DEPTH} levels")));

@@ -56,8 +56,8 @@ impl Findings {
         let problem =
             pair.problem(Level::Warning, name, format!("{} is not {what}, and is ignored", quoted(name)));
         match closest(name, honoured.iter().chain(others).copied()) {
-            Some(meant) if honoured.contains(&meant) => self.report(problem.cure(did_you_mean(meant))),
-            Some(meant) => self.advise(problem.cure(did_you_mean(meant))),
+            Some(meant) if honoured.contains(&meant) => self.report(problem.hint(did_you_mean(meant))),
+            Some(meant) => self.advise(problem.hint(did_you_mean(meant))),
             None => self.advise(problem),
         }
     }
@@ -66,7 +66,7 @@ impl Findings {
         let place = earlier.place();
         let (file, line) = (place.file, place.line.unwrap_or_default());
         let cause = format!("{} is set again, so its value at {file}:{line} is dropped", later.key());
-        self.advise(later.problem(Level::Warning, later.key(), cause).cure("keep one; lists do not merge"));
+        self.advise(later.problem(Level::Warning, later.key(), cause).hint("keep one; lists do not merge"));
     }
 }
 

@@ -183,7 +183,7 @@ impl LayoutReader {
         if let Some(earlier) = earlier.find(|earlier| earlier.is_default) {
             earlier.is_default = false;
             let cause = format!("this partition replaces {} as the default", quoted(&earlier.name));
-            findings.advise(name.problem(Level::Warning, name.value(), cause).cure("keep one Default=YES"));
+            findings.advise(name.problem(Level::Warning, name.value(), cause).hint("keep one Default=YES"));
         }
         self.layout.partitions.push(partition);
         Ok(())
@@ -220,8 +220,8 @@ impl LayoutReader {
         // One more number in a range is no slip of the hand.
         let is_numbered = unknown[0].ends_with(|last: char| last.is_ascii_digit());
         match closest(&unknown[0], known.chain(sets.keys().copied())).filter(|_| !is_numbered) {
-            Some(meant) => error.cure(did_you_mean(meant)),
-            None => error.cure("define them, or take them off this list"),
+            Some(meant) => error.hint(did_you_mean(meant)),
+            None => error.hint("define them, or take them off this list"),
         }
     }
 }

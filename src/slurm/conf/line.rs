@@ -131,9 +131,9 @@ impl Line {
         let word = rest.split_whitespace().next().unwrap_or(rest);
         let error = |cause| self.problem(Level::Error, word, cause);
         match rest.strip_suffix('=').map(str::trim_end).filter(|key| key.chars().all(is_in_key)) {
-            Some(key) => error(format!("{} has no value", quoted(key))).cure("give one, or remove the key"),
+            Some(key) => error(format!("{} has no value", quoted(key))).hint("give one, or remove the key"),
             None => error(format!("{} is not of the form Key=value", quoted(word)))
-                .cure("a value with blanks needs double quotes, and a comment starts with #"),
+                .hint("a value with blanks needs double quotes, and a comment starts with #"),
         }
     }
 }

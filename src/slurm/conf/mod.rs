@@ -33,7 +33,7 @@ use self::record::Record;
 use self::topology::{Lack, Wiring};
 use super::spelling::closest;
 use super::units::{self, quoted};
-use crate::model::{Cluster, Licence, Node, Qos, Settings, Topology};
+use crate::model::{Cluster, License, Node, Qos, Settings, Topology};
 use crate::problem::{Level, Place, Problem, Result};
 
 /// Where packages, a build from source and a configless node keep slurm.conf.
@@ -62,7 +62,7 @@ pub struct Conf {
 
     // `derive` makes the rest from the above.
     settings: Settings,
-    licences: Vec<Licence>,
+    licenses: Vec<License>,
     wiring: Wiring,
     findings: Findings,
 }
@@ -134,11 +134,11 @@ impl Conf {
             let error =
                 refuse(format!("{} is no key of slurm.conf, nor an option in one", quoted(pair.key())));
             let meant = closest(pair.key(), lists.iter().flat_map(|list| list.all()));
-            return Err(error.cure(meant.map_or("hetplan.conf(5) lists them".into(), did_you_mean)));
+            return Err(error.hint(meant.map_or("hetplan.conf(5) lists them".into(), did_you_mean)));
         };
         if LayoutReader::takes(&pair) {
             return Err(
-                refuse("nodes and partitions cannot be set here".into()).cure("edit a copy of the conf")
+                refuse("nodes and partitions cannot be set here".into()).hint("edit a copy of the conf")
             );
         }
         if !list.honours(pair.key()) {
@@ -182,7 +182,7 @@ impl Conf {
         &self.settings
     }
 
-    /// The settings, nodes, partitions, topology and licences, with no job.
+    /// The settings, nodes, partitions, topology and licenses, with no job.
     pub fn cluster(&self) -> Cluster {
         self.cluster_that_lacks(self.wiring.lack())
     }
@@ -196,9 +196,9 @@ impl Conf {
         Cluster {
             settings: Settings { unmodelled: gaps::unmodelled(self, lack), ..self.settings.clone() },
             nodes: self.layout.nodes.clone(),
-            partitions: self.layout.partitions.clone(),
+            partitions: self.layout.partitions.clone().into(),
             topology: self.topology(&self.layout.nodes),
-            licences: self.licences.clone(),
+            licenses: self.licenses.clone(),
             notes: gaps::notes(self, lack),
             ..Cluster::default()
         }
@@ -230,9 +230,9 @@ impl Conf {
         }
         let problem = match self.keys.pairs().is_empty() && self.layout.partitions.is_empty() {
             true => Problem::error("the file has no setting of Slurm's")
-                .cure("name the cluster's slurm.conf with -f"),
+                .hint("name the cluster's slurm.conf with -f"),
             false => {
-                Problem::warning("no node is defined").cure("add the NodeName lines, or an Include of them")
+                Problem::warning("no node is defined").hint("add the NodeName lines, or an Include of them")
             }
         };
         Some(self.in_file(problem))
@@ -276,7 +276,7 @@ impl Conf {
         if let Some(second) = pairs.get(1) {
             let error =
                 second.problem(Level::Error, second.key(), format!("{} takes a line to itself", pair.key()));
-            return Err(error.cure("start a new line here, or remove the blank if this belongs to the value"));
+            return Err(error.hint("start a new line here, or remove the blank if this belongs to the value"));
         }
         if seen.pairs().len() == MAX_OWN_KEYS {
             return Err(pair.error(format!("the file has more than {MAX_OWN_KEYS} keys")));
@@ -321,9 +321,9 @@ impl Conf {
     fn derive(&mut self) {
         let mut findings = self.found_in_files.clone();
         self.settings = settings::settings(self, &mut findings);
-        let licences = findings.keep(self.keys.read("Licenses", units::licence_list)).flatten();
-        let licence = |(name, total)| Licence { name, total, used_elsewhere: 0 };
-        self.licences = licences.into_iter().flatten().map(licence).collect();
+        let licenses = findings.keep(self.keys.read("Licenses", units::license_list)).flatten();
+        let license = |(name, total)| License { name, total, used_elsewhere: 0 };
+        self.licenses = licenses.into_iter().flatten().map(license).collect();
         let plugin = settings::plugin(&self.keys, "TopologyPlugin");
         let wiring = Wiring::read(self.path(), plugin.as_deref(), &mut findings);
         self.wiring = findings.keep(wiring).unwrap_or_default();
@@ -345,7 +345,7 @@ fn is_repeatable(pair: &Pair) -> bool {
 fn misplaced_option(pair: &Pair) -> Problem {
     let list = if keys::SCHEDULER.has(pair.key()) { "SchedulerParameters" } else { "PreemptParameters" };
     let cause = format!("{} is an option, not a key of slurm.conf, and is ignored here", pair.key());
-    pair.problem(Level::Warning, pair.key(), cause).cure(format!("move it into {list}, or to hetplan.conf"))
+    pair.problem(Level::Warning, pair.key(), cause).hint(format!("move it into {list}, or to hetplan.conf"))
 }
 
 fn release_of(version: &str) -> Option<(u32, u32)> {

@@ -72,15 +72,15 @@ impl<'a> Options<'a> {
         let too_long = if digits.len() > tail.len() { i64::MAX } else { 0 };
         let number = text[..text.len() - tail.len()].parse().unwrap_or(too_long);
         let unit = unit_of(name);
-        let cure = format!("write a plain number{unit} from {} to {}", range.start(), range.end());
+        let hint = format!("write a plain number{unit} from {} to {}", range.start(), range.end());
         if !range.contains(&number) {
             let cause = format!("{name} cannot be {}, so its default is used", quoted(text));
-            findings.report(found.warning(cause).cure(cure));
+            findings.report(found.warning(cause).hint(hint));
             return None;
         }
         if !tail.is_empty() || digits.is_empty() {
             let cause = format!("{name} is {}, which Slurm reads as {number}", quoted(text));
-            findings.report(found.warning(cause).cure(cure));
+            findings.report(found.warning(cause).hint(hint));
         }
         Some(number)
     }
@@ -91,7 +91,7 @@ impl<'a> Options<'a> {
         found.value.trim().parse::<u32>().map(i64::from).unwrap_or_else(|_| {
             let cause =
                 format!("{name} cannot be {}, so its default of {default} s is used", quoted(found.value));
-            findings.report(found.warning(cause).cure("write a plain number of seconds, 0 or more"));
+            findings.report(found.warning(cause).hint("write a plain number of seconds, 0 or more"));
             default
         })
     }
@@ -103,7 +103,7 @@ impl<'a> Options<'a> {
                 if is_flag(pair.key()) && boolean(pair.value()).is_err() {
                     let cause = format!("{} is a flag, and is taken to be on", pair.key());
                     findings
-                        .report(pair.problem(Level::Warning, pair.value(), cause).cure("write YES or NO"));
+                        .report(pair.problem(Level::Warning, pair.value(), cause).hint("write YES or NO"));
                 }
                 continue;
             }
@@ -112,7 +112,7 @@ impl<'a> Options<'a> {
                 let name = item.split_once('=').map_or(item, |(name, _)| name);
                 if seen.iter().any(|earlier| earlier.eq_ignore_ascii_case(name)) {
                     let cause = format!("{name} is given twice, and Slurm takes the first");
-                    findings.advise(pair.problem(Level::Warning, item, cause).cure("keep one"));
+                    findings.advise(pair.problem(Level::Warning, item, cause).hint("keep one"));
                 } else if self.keys.has(name) {
                     seen.push(name);
                     proofread_known(pair, item, name, self.keys, findings);
@@ -129,10 +129,10 @@ impl<'a> Options<'a> {
         if lower == "max_job_bf" {
             let problem =
                 warning("max_job_bf is ignored, and a current Slurm refuses to start with it".into());
-            findings.report(problem.cure("write bf_max_job_test"));
+            findings.report(problem.hint("write bf_max_job_test"));
         } else if let Some(flag) = keys.all().find(|key| is_flag(key) && lower.contains(key)) {
             let problem = warning(format!("{} turns {flag} on, because it holds that name", quoted(name)));
-            flag_surprise(problem.cure("to turn a flag off, leave it out"), keys.honours(flag), findings);
+            flag_surprise(problem.hint("to turn a flag off, leave it out"), keys.honours(flag), findings);
         } else {
             findings.unknown(pair, name, &format!("an option of {}", self.list), keys.honoured, keys.others);
         }
@@ -144,11 +144,11 @@ fn proofread_known(pair: &Pair, item: &str, name: &str, keys: &Keys, findings: &
     match item.split_once('=') {
         Some((_, value)) if is_flag(name) && boolean(value) != Ok(true) => {
             let problem = warning(format!("{name} is on whenever it is named, whatever its value"));
-            flag_surprise(problem.cure("to turn a flag off, leave it out"), keys.honours(name), findings);
+            flag_surprise(problem.hint("to turn a flag off, leave it out"), keys.honours(name), findings);
         }
         None if keys.honours(name) && !is_flag(name) => {
             let problem = warning(format!("{name} has no value, and is ignored"));
-            findings.report(problem.cure(format!("write {name}=VALUE")));
+            findings.report(problem.hint(format!("write {name}=VALUE")));
         }
         _ => {}
     }

@@ -134,7 +134,7 @@ impl Record {
 fn run_together(pair: &Pair) -> crate::problem::Problem {
     let item = pair.items().find(|item| item.contains('=')).unwrap_or(pair.value());
     let cause = format!("{} has become part of the value of {}", quoted(item), pair.key());
-    pair.problem(Level::Error, item, cause).cure("a blank, a line break or a value is missing before it")
+    pair.problem(Level::Error, item, cause).hint("a blank, a line break or a value is missing before it")
 }
 
 pub type Parsed<T> = std::result::Result<T, String>;

@@ -5,7 +5,7 @@ use super::findings::Findings;
 use super::line::Pair;
 use super::record::Record;
 use super::{Conf, keys};
-use crate::model::{Consumable, CpuUnit, PreemptRule, Preemption, PriorityWeights, Seconds, Settings};
+use crate::model::{Consumable, CpuUnit, PreemptParams, PreemptRule, PriorityWeights, Seconds, Settings};
 use crate::slurm::units;
 
 /// From this release on, `SelectType` defaults to `cons_tres` rather than `linear`.
@@ -82,7 +82,7 @@ pub fn consumable(pair: &Pair, findings: &mut Findings) -> Option<Consumable> {
     chosen
 }
 
-fn preemption(conf: &Conf, findings: &mut Findings) -> Preemption {
+fn preemption(conf: &Conf, findings: &mut Findings) -> PreemptParams {
     let (keys, options) = (&conf.keys, conf.preempt_options());
     let rule = match plugin(keys, "PreemptType").as_deref() {
         Some("qos") => PreemptRule::Qos,
@@ -90,7 +90,7 @@ fn preemption(conf: &Conf, findings: &mut Findings) -> Preemption {
         _ => PreemptRule::None,
     };
     let min_exempt_priority = options.number("min_exempt_priority", 0..=u32::MAX.into(), findings);
-    Preemption {
+    PreemptParams {
         rule,
         mode: findings.keep(keys.read("PreemptMode", units::preempt_mode)).flatten().unwrap_or_default(),
         // Slurm takes -1 to mean that there is none.

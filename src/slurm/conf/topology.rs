@@ -174,7 +174,7 @@ fn children(switches: &[(&Pair, &Record)], names: &mut Names) -> Result<Vec<Vec<
         if record.get("Nodes").is_some() {
             return Err(name
                 .error("a switch has either Nodes or Switches")
-                .cure("give the nodes a leaf switch"));
+                .hint("give the nodes a leaf switch"));
         }
         names.admit(list)?;
         let (mut children, mut unknown) = (Vec::new(), None);

@@ -4,7 +4,7 @@ use super::Submitter;
 use super::options::{Choices, Effect, Parsed};
 use super::request::request;
 use super::standing::{Guess, standing};
-use crate::model::{Bar, Cluster, Component, Dependency, DependsOn, Seconds, Time, UNLIMITED_RUN};
+use crate::model::{Cluster, Component, Dependency, DependsOn, PendingReason, Seconds, Time, UNLIMITED_RUN};
 use crate::problem::{Problem, Result};
 use crate::slurm::spelling::closest;
 use crate::slurm::units::{self, quoted};
@@ -22,8 +22,8 @@ pub fn component(
     let named = choices.0.iter().filter(|given| given.spec.effect == Effect::Unmodelled);
     let mut unmodelled = named.map(|given| format!("--{}", given.spec.name)).collect();
     let request = request(choices, cluster, &mut unmodelled)?;
-    let licences = request.licences.iter().map(|(name, _)| name.as_str());
-    must_exist(choices, "licenses", licences, cluster.licences.iter().map(|licence| licence.name.as_str()))?;
+    let licenses = request.licenses.iter().map(|(name, _)| name.as_str());
+    must_exist(choices, "licenses", licenses, cluster.licenses.iter().map(|license| license.name.as_str()))?;
     let reservations = cluster.reservations.iter().map(|reservation| reservation.name.as_str());
     must_exist(choices, "reservation", choices.text("reservation"), reservations)?;
     if !cluster.qos.is_empty() {
@@ -44,7 +44,7 @@ pub fn component(
         eligible_time: Some(choices.read("begin", |text| moment(text, by))?.unwrap_or(by.now).max(by.now)),
         dependency: choices.read("dependency", |text| dependency(text, cluster))?.unwrap_or_default(),
         reservation: choices.text("reservation").map(str::to_owned),
-        bar: is_held.then(|| Bar::Held("JobHeldUser".into())),
+        blocked_reason: is_held.then(|| PendingReason::Held("JobHeldUser".into())),
         requeueable: requeue.is_none_or(|given| given.spec.name == "requeue"),
         batch: true,
         dies_with_dependency: choices
@@ -60,7 +60,7 @@ pub fn component(
 fn partitions(choices: &Choices, cluster: &Cluster) -> Result<Vec<String>> {
     let Some(list) = choices.text("partition") else {
         let default = cluster.partitions.iter().find(|partition| partition.is_default);
-        let missing = || Problem::error("the cluster has no default partition").cure("name one with -p");
+        let missing = || Problem::error("the cluster has no default partition").hint("name one with -p");
         return default.map(|partition| vec![partition.name.clone()]).ok_or_else(missing);
     };
     let known = cluster.partitions.iter().map(|partition| partition.name.as_str());
@@ -78,12 +78,12 @@ fn must_exist<'a>(
     let known: Vec<_> = known.collect();
     let unknown = names.into_iter().find(|name| !known.contains(name));
     let Some((given, name)) = choices.get(option).zip(unknown) else { return Ok(()) };
-    let cure = match closest(name, known.iter().copied()) {
+    let hint = match closest(name, known.iter().copied()) {
         Some(meant) => format!("did you mean {meant}?"),
         None if known.is_empty() => "the snapshot lists none".to_owned(),
         None => format!("it has {}", known.join(", ")),
     };
-    Err(given.error(format!("the cluster has none called {}", quoted(name))).cure(cure))
+    Err(given.error(format!("the cluster has none called {}", quoted(name))).hint(hint))
 }
 
 /// To sbatch a limit of 0 is no limit.

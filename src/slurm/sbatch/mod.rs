@@ -59,7 +59,7 @@ impl Submission {
         if !path.exists() {
             let error = words[0]
                 .error(format!("{} is neither an option nor a script", units::quoted(&words[0].text)));
-            return Err(error.cure("an optional value needs =, and a : needs a blank on each side"));
+            return Err(error.hint("an optional value needs =, and a : needs a blank on each side"));
         }
         Self::with_script(components, path)
     }
@@ -134,7 +134,7 @@ fn refuse_two_ways_to_memory(options: &[Given]) -> Result<()> {
     let mut ways = options.iter().filter(|given| MEMORY_OPTIONS.contains(&given.spec.name));
     let Some(first) = ways.next().map(|given| given.spec.name) else { return Ok(()) };
     let other = ways.find(|given| given.spec.name != first);
-    other.map_or(Ok(()), |other| Err(other.error(format!("it excludes --{first}")).cure("keep one")))
+    other.map_or(Ok(()), |other| Err(other.error(format!("it excludes --{first}")).hint("keep one")))
 }
 
 fn next_number(cluster: &Cluster) -> Result<u32> {

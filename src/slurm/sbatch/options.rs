@@ -143,15 +143,15 @@ fn named(name: &str, word: &Word) -> Result<&'static Spec> {
     match (begin_so.iter().find(|spec| spec.name == name), &begin_so[..]) {
         (Some(spec), _) | (None, [spec]) => Ok(spec),
         (None, []) => {
-            let cure = match closest(name, SPECS.iter().map(|spec| spec.name)) {
+            let hint = match closest(name, SPECS.iter().map(|spec| spec.name)) {
                 Some(meant) => format!("did you mean --{meant}?"),
                 None => "if a plugin of the site adds it, leave it out here".to_owned(),
             };
-            Err(word.error(format!("sbatch has no option {shown}")).cure(cure))
+            Err(word.error(format!("sbatch has no option {shown}")).hint(hint))
         }
         (None, [one, other, ..]) => {
             let cause = format!("{shown} could be --{} or --{}", one.name, other.name);
-            Err(word.error(cause).cure("spell it out"))
+            Err(word.error(cause).hint("spell it out"))
         }
     }
 }

@@ -40,7 +40,7 @@ pub fn request(choices: &Choices, cluster: &Cluster, unmodelled: &mut Vec<String
         prefer: choices.read("prefer", units::constraint)?.flatten(),
         contiguous: choices.has("contiguous"),
         switches: choices.read("switches", |text| switch_limit(text, cluster))?,
-        licences: choices.read("licenses", units::licence_list)?.unwrap_or_default(),
+        licenses: choices.read("licenses", units::license_list)?.unwrap_or_default(),
         ..Request::default()
     };
     if let Some(tasks) = count("ntasks-per-gpu")? {

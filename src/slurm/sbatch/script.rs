@@ -33,7 +33,7 @@ impl Script {
     pub fn parse(file: &str, text: &str) -> Result<Self> {
         if !text.trim_start().starts_with('#') {
             let problem = Problem::error("this is not a batch script").in_file(file).at_line(1);
-            return Err(problem.cure("a script is plain text that starts with #! and a shell"));
+            return Err(problem.hint("a script is plain text that starts with #! and a shell"));
         }
         let (mut components, mut warnings) = (vec![Vec::new()], Vec::new());
         let mut past_header = false;
@@ -82,5 +82,5 @@ fn options_of(mut words: &[Word]) -> Result<Vec<Given>> {
     let options = take_options(&mut words)?;
     let Some(stray) = words.first() else { return Ok(options) };
     let error = stray.error(format!("{} is not an option", quoted(&stray.text)));
-    Err(error.cure("put no blank beside =, and part components with a line `#SBATCH hetjob`"))
+    Err(error.hint("put no blank beside =, and part components with a line `#SBATCH hetjob`"))
 }

@@ -73,7 +73,7 @@ fn resources_become_a_request() {
         excluded_nodes: [0].into(),
         contiguous: true,
         switches: Some(SwitchLimit { count: 1, wait: 300 }),
-        licences: vec![("solver".into(), 2)],
+        licenses: vec![("solver".into(), 2)],
         ..Request::default()
     };
     assert_eq!(request(options), expected);
@@ -96,7 +96,7 @@ fn times_arrays_and_dependencies_are_read() {
     assert_eq!(leader.dependency.conditions, conditions);
     assert!(!leader.requeueable && array.throttle == Some(2) && array.pending_tasks.unwrap().contains(9));
     assert_eq!(job("-t0").leader().time_limit, Some(UNLIMITED_RUN));
-    assert!(job("-H").leader().bar.is_some());
+    assert!(job("-H").leader().blocked_reason.is_some());
 }
 
 #[test]

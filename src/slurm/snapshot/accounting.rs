@@ -1,7 +1,7 @@
 //! QOS and associations, under the names that sacctmgr and assoc_mgr give their limits.
 
 use super::record::{Record, before_bracket, number};
-use crate::model::{Association, Limits, Qos, QosFlags, Quota, Seconds, Tres};
+use crate::model::{Association, LimitValues, Limits, Qos, QosFlags, Seconds, Tres};
 use crate::problem::Result;
 use crate::slurm::units;
 
@@ -78,8 +78,8 @@ fn limits(record: &Record) -> Result<Limits> {
     let tres = |keys: &[&str]| -> Result<Tres> {
         Ok(record.parse(spelling(record, keys), units::tres)?.unwrap_or_default())
     };
-    let quota = |jobs: &[&str], amounts| -> Result<Quota> {
-        Ok(Quota { jobs: record.number(spelling(record, jobs))?, tres: tres(amounts)? })
+    let quota = |jobs: &[&str], amounts| -> Result<LimitValues> {
+        Ok(LimitValues { jobs: record.number(spelling(record, jobs))?, tres: tres(amounts)? })
     };
     let is_set = |key: &&str| {
         let mut limits = record.list(key).map(|item| item.rsplit('=').next().unwrap_or(item));

@@ -8,7 +8,7 @@ use super::queue::Queue;
 use super::record::{self, Record};
 use super::remarks::Remarks;
 use super::{Snapshot, accounting, partition, policy, reservation, topology, usage};
-use crate::model::{Cluster, JobState, Licence, Outage, Quota, Resources, Seconds, Time, Topology};
+use crate::model::{Cluster, JobState, License, LimitValues, Outage, Resources, Seconds, Time, Topology};
 use crate::problem::{Problem, Result};
 use crate::slurm::Zone;
 use crate::slurm::conf::Conf;
@@ -57,7 +57,7 @@ impl Snapshot<'_> {
         policy::assume(self, conf, &mut assembly.cluster, &mut assembly.remarks);
         let taken = assembly.jobs(moment)?;
         assembly.reservations()?;
-        assembly.licences()?;
+        assembly.licenses()?;
         let Assembly { mut cluster, directory, remarks, .. } = assembly;
         cluster.nodes = directory.nodes;
         cluster.notes.extend(remarks.notes());
@@ -115,7 +115,7 @@ impl<'a> Assembly<'_, 'a> {
         }
         partition::read(
             snapshot.chunks(Kind::Partition),
-            &mut self.cluster.partitions,
+            &mut self.cluster.partitions.raw,
             directory,
             &mut self.remarks,
         )?;
@@ -166,7 +166,7 @@ impl<'a> Assembly<'_, 'a> {
         let mut accounts = self.cluster.associations.iter().filter(|one| one.user.is_none());
         let has_tree = accounts.clone().any(|account| account.parent_account.is_some());
         let is_slurms = self.snapshot.chunks(Kind::Association).any(|chunk| chunk.layout != Layout::Written);
-        if is_slurms && !has_tree && accounts.any(|account| account.limits.group != Quota::default()) {
+        if is_slurms && !has_tree && accounts.any(|account| account.limits.group != LimitValues::default()) {
             self.remarks.note(
                 "The associations show no ParentName, so an account's limits do not reach those below it",
             );
@@ -211,7 +211,7 @@ impl<'a> Assembly<'_, 'a> {
         if queue.forged {
             self.cluster.settings.unmodelled.push("a job list that may be forged".into());
         }
-        self.cluster.jobs = queue.into_jobs(&mut self.remarks);
+        self.cluster.jobs = queue.into_jobs(&mut self.remarks).into();
         self.mark_completing();
         Ok(taken)
     }
@@ -281,15 +281,15 @@ impl<'a> Assembly<'_, 'a> {
         Ok(())
     }
 
-    fn licences(&mut self) -> Result<()> {
+    fn licenses(&mut self) -> Result<()> {
         let mut held: rustc_hash::FxHashMap<String, u64> = Default::default();
         let components =
             self.cluster.jobs.iter().flat_map(|job| &job.components).filter(|part| part.run.is_some());
-        for (name, count) in components.flat_map(|part| &part.request.licences) {
+        for (name, count) in components.flat_map(|part| &part.request.licenses) {
             let sum = held.entry(name.clone()).or_default();
             *sum = sum.saturating_add(*count);
         }
-        self.each(Kind::Licence, |this, record| {
+        self.each(Kind::License, |this, record| {
             let name = record.string("LicenseName");
             let count = |key| Ok::<_, Problem>(record.number::<u32>(key)?.map(u64::from));
             let total = count("Total")?.ok_or_else(|| record.error("Total", "a licence needs one"))?;
@@ -297,11 +297,11 @@ impl<'a> Assembly<'_, 'a> {
             if record.text("Nodes").is_some() {
                 this.remarks.about("Licences that belong to some nodes are taken to serve all", &name);
             }
-            let licence =
-                Licence { name, total, used_elsewhere: unseen + count("LastDeficit")?.unwrap_or(0) };
-            match this.cluster.licences.iter_mut().find(|known| known.name == licence.name) {
-                Some(known) => *known = licence,
-                None => this.cluster.licences.push(licence),
+            let license =
+                License { name, total, used_elsewhere: unseen + count("LastDeficit")?.unwrap_or(0) };
+            match this.cluster.licenses.iter_mut().find(|known| known.name == license.name) {
+                Some(known) => *known = license,
+                None => this.cluster.licenses.push(license),
             }
             Ok(())
         })

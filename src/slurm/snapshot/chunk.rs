@@ -61,7 +61,7 @@ pub enum Kind {
     Node,
     Partition,
     Reservation,
-    Licence,
+    License,
     Qos,
     Association,
     Switch,

@@ -81,7 +81,7 @@ impl Reader<'_> {
         match state {
             JobState::Pending => {
                 let Component { reason, priority, dependency, .. } = &component;
-                component.bar = waiting::bar(reason, *priority, dependency, &mut gaps);
+                component.blocked_reason = waiting::blocked_reason(reason, *priority, dependency, &mut gaps);
             }
             JobState::Completed | JobState::Failed => {
                 let end = self.clock.time(record, "EndTime")?;

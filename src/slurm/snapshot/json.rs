@@ -21,7 +21,7 @@ const LISTS: [(&str, Kind); 9] = [
     ("nodes", Kind::Node),
     ("partitions", Kind::Partition),
     ("reservations", Kind::Reservation),
-    ("licenses", Kind::Licence),
+    ("licenses", Kind::License),
     ("qos", Kind::Qos),
     ("QOS", Kind::Qos),
     ("associations", Kind::Association),
@@ -106,7 +106,7 @@ fn refuse_errors(document: &Document, list: &str) -> Result<()> {
     let Some(error) = errors.first() else { return Ok(()) };
     let said: Vec<_> = ["description", "error"].iter().filter_map(|key| error[key].as_str()).collect();
     let cause = format!("Slurm answered with an error: {}", said.join(": "));
-    Err(document.point_at(&list[..1], Problem::error(cause).cure("take the snapshot again")))
+    Err(document.point_at(&list[..1], Problem::error(cause).hint("take the snapshot again")))
 }
 
 /// Places a syntax error, whose position counts from the start of `text`.
@@ -115,10 +115,10 @@ fn broken(document: &Document, text: &str, error: &serde_json::Error) -> Problem
     let at = line.get(error.column().saturating_sub(1)..).unwrap_or(line);
     let message = error.to_string();
     let problem = match error.is_eof() {
-        true => Problem::error("the JSON is cut off").cure("take the snapshot again"),
+        true => Problem::error("the JSON is cut off").hint("take the snapshot again"),
         false => {
             Problem::error(format!("not Slurm's JSON: {}", message.split(" at line ").next().unwrap_or("")))
-                .cure("save the command's output unchanged")
+                .hint("save the command's output unchanged")
         }
     };
     document.point_at(at, problem)

@@ -70,7 +70,7 @@ const RESERVATION: &str = "name=ReservationName start_time=StartTime end_time=En
     core_count=CoreCnt core_specializations=[nodes] flags=Flags tres=TRES users=Users groups=Groups \
     accounts=Accounts licenses=Licenses";
 
-const LICENCE: &str = "LicenseName=LicenseName Total=Total Used=Used LastDeficit=LastDeficit Nodes=Nodes";
+const LICENSE: &str = "LicenseName=LicenseName Total=Total Used=Used LastDeficit=LastDeficit Nodes=Nodes";
 
 const QOS: &str = "name=Name priority=Priority flags=Flags preempt/list=Preempt preempt/mode=PreemptMode \
     preempt/exempt_time=PreemptExemptTime usage_threshold=UsageThres limits/grace_time=GraceTime \
@@ -105,7 +105,7 @@ pub fn targets(kind: Kind) -> &'static Targets {
             targets
         }),
         LazyLock::new(|| index(RESERVATION)),
-        LazyLock::new(|| index(LICENCE)),
+        LazyLock::new(|| index(LICENSE)),
         LazyLock::new(|| index(QOS)),
         LazyLock::new(|| index(ASSOCIATION)),
     ];

@@ -13,7 +13,7 @@ pub enum Query {
     Config,
     Partitions,
     Reservations,
-    Licences,
+    Licenses,
     Topology,
     Qos,
     Associations,
@@ -30,7 +30,7 @@ impl Query {
             Self::Config => ("config.txt", "scontrol", &["show", "config"]),
             Self::Partitions => ("partitions.txt", "scontrol", &["-a", "show", "partition"]),
             Self::Reservations => ("reservations.txt", "scontrol", &["show", "reservation"]),
-            Self::Licences => ("licenses.txt", "scontrol", &["show", "licenses"]),
+            Self::Licenses => ("licenses.txt", "scontrol", &["show", "licenses"]),
             Self::Topology => ("topology.txt", "scontrol", &["show", "topology"]),
             Self::Qos => ("qos.txt", "sacctmgr", &["-P", "show", "qos"]),
             Self::Associations => {
@@ -65,7 +65,7 @@ pub fn capture(client: &Client, strict: bool, warnings: &mut Vec<Problem>) -> Re
         (Query::Qos, site.has_accounting),
         (Query::Associations, site.has_accounting && site.enforces_associations),
         (Query::Topology, site.has_tree || site.has_blocks),
-        (Query::Licences, true),
+        (Query::Licenses, true),
         (Query::Partitions, true),
         (Query::Reservations, true),
     ];
@@ -75,7 +75,7 @@ pub fn capture(client: &Client, strict: bool, warnings: &mut Vec<Problem>) -> Re
             // The conf's reader knows what to do without a topology.
             Err(problem) if strict && query != Query::Topology => return Err(problem),
             Err(problem) => {
-                warnings.push(Problem { level: Level::Warning, ..problem }.cure("going on without it"))
+                warnings.push(Problem { level: Level::Warning, ..problem }.hint("going on without it"))
             }
         }
     }
@@ -99,13 +99,13 @@ pub fn check_whole(replies: &[Reply]) -> Result<()> {
 }
 
 fn unreachable(error: CommandError) -> Problem {
-    let cure = match error.failure {
+    let hint = match error.failure {
         Failure::NotInstalled => {
             "run this where Slurm's commands are, or name a saved snapshot with --snapshot"
         }
         _ => "check the controller with scontrol ping, or name a saved snapshot with --snapshot",
     };
-    Problem::from(error).cure(cure)
+    Problem::from(error).hint(hint)
 }
 
 /// What in a cluster's configuration decides the other commands.

@@ -74,7 +74,7 @@ impl<'a> Snapshot<'a> {
             let what = if document.text.trim().is_empty() { "empty" } else { "not part of a snapshot" };
             let problem = match required {
                 true => {
-                    Problem::error(format!("this is {what}")).cure("hetplan-snapshot(5) lists what is read")
+                    Problem::error(format!("this is {what}")).hint("hetplan-snapshot(5) lists what is read")
                 }
                 false => Problem::new(Level::Note, format!("skipped, since it is {what}")),
             };
@@ -86,8 +86,8 @@ impl<'a> Snapshot<'a> {
             return Ok(());
         }
         if let Some(line) = contents.stray {
-            let cure = "begin a record with a key such as JobId= or NodeName=, and a comment with #";
-            let problem = document.point_at(line, Problem::warning("this line is skipped").cure(cure));
+            let hint = "begin a record with a key such as JobId= or NodeName=, and a comment with #";
+            let problem = document.point_at(line, Problem::warning("this line is skipped").hint(hint));
             match line.starts_with(char::is_alphanumeric) && line.contains('=') {
                 true => {
                     return Err(Problem {
@@ -146,9 +146,9 @@ impl<'a> Snapshot<'a> {
             let value = value.split('#').next().unwrap_or(value).trim();
             let mut outcome = conf.get_or_insert_default().set(&format!("{key}={value}"));
             if value.contains(char::is_whitespace) && !value.starts_with('"') {
-                let cure =
+                let hint =
                     "begin a record with a key such as JobId=, and give each setting a line of its own";
-                outcome = Err(Problem::error(format!("no record begins with {key}")).cure(cure));
+                outcome = Err(Problem::error(format!("no record begins with {key}")).hint(hint));
             }
             outcome.map_err(|problem| chunk.place(Problem { place: None, ..problem }))?;
         }

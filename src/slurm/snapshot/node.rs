@@ -198,7 +198,7 @@ fn state(record: &Record) -> Result<(NodeState, bool)> {
         DYNAMIC_NORM DYNAMIC_FUTURE POWER_DOWN POWER_UP POWER_DOWN_ASAP POWER_DOWN_FORCE REBOOT_REQUESTED \
         REBOOT_CANCELED RESUME UNDRAIN";
     let (mut state, mut reserved, mut silent) = (NodeState::default(), false, false);
-    let mut bar = |outage| state.outage = Some(state.outage.map_or(outage, |other| other.min(outage)));
+    let mut set_outage = |outage| state.outage = Some(state.outage.map_or(outage, |other| other.min(outage)));
     let spelt = record.list("State").chain(record.list("StateFlags")).flat_map(|words| words.split('+'));
     for spelt in spelt.filter(|word| !word.is_empty()) {
         let word = spelt.trim_end_matches(|mark: char| mark.is_ascii_punctuation());
@@ -207,11 +207,15 @@ fn state(record: &Record) -> Result<(NodeState, bool)> {
             let is = |words: &[&str]| is_among(word, words);
             match () {
                 () if HARMLESS.split_ascii_whitespace().any(|known| word.eq_ignore_ascii_case(known)) => {}
-                () if is(&["DOWN", "ERROR"]) => bar(Outage::Down),
-                () if is(&["DRAIN", "DRAINED", "DRAINING", "DRNG", "POWER_DRAIN"]) => bar(Outage::Drained),
-                () if is(&["FAIL", "FAILING", "INVALID_REG", "INVALID", "INVAL"]) => bar(Outage::Drained),
-                () if is(&["REBOOT", "REBOOT_ISSUED", "POWERING_DOWN"]) => bar(Outage::InTransition),
-                () if is(&["FUTURE"]) => bar(Outage::Absent),
+                () if is(&["DOWN", "ERROR"]) => set_outage(Outage::Down),
+                () if is(&["DRAIN", "DRAINED", "DRAINING", "DRNG", "POWER_DRAIN"]) => {
+                    set_outage(Outage::Drained)
+                }
+                () if is(&["FAIL", "FAILING", "INVALID_REG", "INVALID", "INVAL"]) => {
+                    set_outage(Outage::Drained)
+                }
+                () if is(&["REBOOT", "REBOOT_ISSUED", "POWERING_DOWN"]) => set_outage(Outage::InTransition),
+                () if is(&["FUTURE"]) => set_outage(Outage::Absent),
                 () if is(&["NOT_RESPONDING", "NO_RESPOND"]) => silent = true,
                 () if is(&["COMPLETING", "COMP"]) => state.completing = true,
                 () if is(&["POWERED_DOWN", "POWERING_UP", "POWER"]) => state.powered_down = true,
@@ -221,7 +225,7 @@ fn state(record: &Record) -> Result<(NodeState, bool)> {
                     return Err(record.error("State", &cause));
                 }
                 // A flag of a later Slurm: the safe reading is that it takes no work.
-                () => bar(Outage::InTransition),
+                () => set_outage(Outage::InTransition),
             }
         }
     }

@@ -16,7 +16,7 @@ const OPENERS: [(&str, Kind, &str); 13] = [
     ("NodeName", Kind::Node, "CPULoad="),
     ("PartitionName", Kind::Partition, "TotalNodes="),
     ("ReservationName", Kind::Reservation, "BurstBuffer="),
-    ("LicenseName", Kind::Licence, "Remote="),
+    ("LicenseName", Kind::License, "Remote="),
     ("QOS", Kind::Qos, "UsageRaw="),
     ("Account", Kind::Association, "UsageRaw/"),
     ("ClusterName", Kind::Association, "UsageRaw/"),
@@ -33,7 +33,7 @@ const EMPTY_LISTS: [(&str, Kind); 6] = [
     ("No nodes in the system", Kind::Node),
     ("No partitions in the system", Kind::Partition),
     ("No reservations in the system", Kind::Reservation),
-    ("No licenses configured", Kind::Licence),
+    ("No licenses configured", Kind::License),
     ("Current Association Manager state", Kind::Association),
 ];
 
@@ -70,7 +70,7 @@ pub fn outline<'a>(document: &'a Document<'a>) -> Result<Contents<'a>> {
     }
     match outline.contents.chunks.last() {
         Some(last) if is_cut_off(last, &outline.contents.chunks) => {
-            Err(last.place(Problem::error("this record is cut off").cure("take the snapshot again")))
+            Err(last.place(Problem::error("this record is cut off").hint("take the snapshot again")))
         }
         _ => Ok(outline.contents),
     }
@@ -144,7 +144,7 @@ impl<'a> Outline<'a> {
             self.contents.list(kind);
         } else if is_padded_table(line) {
             let problem = Problem::error("sacctmgr cuts values short in this layout");
-            return Err(self.document.point_at(line, problem.cure("save the output of sacctmgr -P")));
+            return Err(self.document.point_at(line, problem.hint("save the output of sacctmgr -P")));
         } else {
             return self.take_member(line);
         }
@@ -158,7 +158,7 @@ impl<'a> Outline<'a> {
                 let columns = |row: &str| row.split('|').count();
                 if columns(line) != columns(header) {
                     let cause = format!("this row has {} of {} columns", columns(line), columns(header));
-                    let problem = Problem::error(cause).cure("if the output was cut off, save it again");
+                    let problem = Problem::error(cause).hint("if the output was cut off, save it again");
                     return Err(self.document.point_at(line, problem));
                 }
                 self.push(kind, Layout::Row(header), line);

@@ -83,8 +83,8 @@ fn check_keys(record: &Record) -> Result<()> {
     let is_unknown = |key: &&str| !keys.has(key) && !record::is_among(key, &PRINTED_ONLY);
     let Some(key) = record.fields().iter().map(|(key, _)| *key).find(is_unknown) else { return Ok(()) };
     let meant = crate::slurm::spelling::closest(key, keys.all());
-    let cure =
+    let hint =
         meant.map_or("hetplan.conf(5) lists the keys".into(), |meant| format!("did you mean {meant}?"));
-    let problem = Problem::error(format!("{} is not a key of a partition", quoted(key))).cure(cure);
+    let problem = Problem::error(format!("{} is not a key of a partition", quoted(key))).hint(hint);
     Err(record.chunk.document.point_at(key, problem))
 }

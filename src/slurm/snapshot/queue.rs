@@ -10,7 +10,7 @@ use super::chunk::{Chunk, Layout};
 use super::job::{Entry, INHERITED, Reader, split_id};
 use super::record::{self, Record};
 use super::remarks::Remarks;
-use crate::model::{Bar, Job, JobId, JobState};
+use crate::model::{Job, JobId, JobState, PendingReason};
 use crate::problem::{Problem, Result};
 
 const FORGED_CURE: &str = "a job's name, comment or path may hold line feeds; take the job list as JSON";
@@ -51,7 +51,7 @@ impl<'a> Queue<'a> {
 
     pub fn suspect(&mut self, chunk: Chunk, cause: String, remarks: &mut Remarks) {
         self.forged = true;
-        remarks.warn(|| chunk.place(Problem::warning(cause).cure(FORGED_CURE)));
+        remarks.warn(|| chunk.place(Problem::warning(cause).hint(FORGED_CURE)));
     }
 
     fn add(&mut self, entry: Entry, chunk: &'a Chunk<'a>, remarks: &mut Remarks) -> Result<()> {
@@ -67,7 +67,7 @@ impl<'a> Queue<'a> {
         let is_same_file = std::ptr::eq(earlier.document, chunk.document);
         if is_same_file && chunk.layout == Layout::Written && earlier.layout == Layout::Written {
             let problem = Problem::error(format!("job {id} is written twice"));
-            return Err(chunk.place(problem.cure("give each job an id of its own; 42+1 takes the id 43")));
+            return Err(chunk.place(problem.hint("give each job an id of its own; 42+1 takes the id 43")));
         } else if is_same_file && chunk.layout != Layout::Json && chunk.text != earlier.text {
             self.suspect(*chunk, format!("job {id} is listed twice, so nobody is evicted"), remarks);
         } else {
@@ -160,7 +160,7 @@ fn join(leader: u32, mut group: Vec<Entry>, remarks: &mut Remarks) -> Option<Job
     job.components.extend(parts.flat_map(|part| part.components));
     for component in job.components.iter_mut().filter(|part| !is_whole && part.state == JobState::Pending) {
         remarks.about("Some hetjobs lack a component, so they are not planned", job.id);
-        component.bar = Some(Bar::Unknown("MissingComponent".into()));
+        component.blocked_reason = Some(PendingReason::Unknown("MissingComponent".into()));
     }
     Some(job)
 }

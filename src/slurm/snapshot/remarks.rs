@@ -48,7 +48,7 @@ impl Remarks {
         if let Some(key) = record.unknown {
             let problem = Problem::warning(format!("{} is ignored", quoted(key)));
             self.warn(|| {
-                record.chunk.document.point_at(key, problem.cure("hetplan-snapshot(5) lists the keys"))
+                record.chunk.document.point_at(key, problem.hint("hetplan-snapshot(5) lists the keys"))
             });
         }
     }

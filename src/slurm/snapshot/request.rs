@@ -2,7 +2,7 @@
 
 use super::node::{Directory, gres_of_tres};
 use super::record::{Record, is_among, items, number};
-use crate::model::{Bar, Gres, Memory, Request, Seconds, Sharing, SwitchLimit, UNLIMITED_RUN};
+use crate::model::{Gres, Memory, PendingReason, Request, Seconds, Sharing, SwitchLimit, UNLIMITED_RUN};
 use crate::problem::Result;
 use crate::slurm::units::{self, quoted};
 
@@ -12,7 +12,7 @@ type Parsed<T> = std::result::Result<T, String>;
 #[derive(Default)]
 pub struct Gaps {
     pub unmodelled: Vec<String>,
-    pub bar: Option<Bar>,
+    pub blocked_reason: Option<PendingReason>,
 }
 
 impl Gaps {
@@ -31,7 +31,7 @@ impl Gaps {
             Err(cause) if record.is_written() => Err(record.error(key, &cause)),
             Err(_) => {
                 self.unmodelled.push(format!("{key}={}", quoted(text)));
-                self.bar = Some(Bar::Unknown(format!("Unreadable{key}")));
+                self.blocked_reason = Some(PendingReason::Unknown(format!("Unreadable{key}")));
                 Ok(None)
             }
         }
@@ -64,10 +64,10 @@ pub fn request(record: &Record, nodes_held: u32, directory: &Directory, gaps: &m
     request.memory = memory(record, request.min_nodes, gaps)?;
     layout(&mut request, record, gaps)?;
     tasks(&mut request, record, nodes_held > 0)?;
-    // `a|b` is either licence.
+    // `a|b` is either license.
     gaps.add(record.text("Licenses").is_some_and(|list| list.contains('|')), "a choice of licences");
-    let first_choice = |list: &str| units::licence_list(list.split('|').next().unwrap_or(list));
-    request.licences = gaps.parse(record, "Licenses", first_choice)?.unwrap_or_default();
+    let first_choice = |list: &str| units::license_list(list.split('|').next().unwrap_or(list));
+    request.licenses = gaps.parse(record, "Licenses", first_choice)?.unwrap_or_default();
     other_gaps(record, &request, gaps)?;
     Ok(request)
 }
@@ -93,7 +93,7 @@ fn named_nodes(request: &mut Request, record: &Record, directory: &Directory, ga
     let required = gaps.parse(record, "ReqNodeList", |list| directory.set(list, |_| missing = true))?;
     request.required_nodes = required.unwrap_or_default();
     if missing {
-        gaps.bar = Some(Bar::Unknown("ReqNodeNotAvail".into()));
+        gaps.blocked_reason = Some(PendingReason::Unknown("ReqNodeNotAvail".into()));
     }
     let excluded = gaps.parse(record, "ExcNodeList", |list| directory.set(list, |_| ()))?;
     request.excluded_nodes = excluded.unwrap_or_default();

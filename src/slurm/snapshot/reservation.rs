@@ -72,7 +72,7 @@ pub fn reservation(
         clock_changes: if is_by_day { clock.zone.changes(start, DAYS_AHEAD) } else { Vec::new() },
         nodes,
         cores,
-        licences: record.parse("Licenses", units::licence_list)?.unwrap_or_default(),
+        licenses: record.parse("Licenses", units::license_list)?.unwrap_or_default(),
         users: access(record, "Users"),
         accounts: access(record, "Accounts"),
         flags: ReservationFlags {

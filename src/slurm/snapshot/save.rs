@@ -16,7 +16,7 @@ pub fn save(folder: &Path, replies: &[Reply], now: Time, zone: Zone) -> Result<(
     let moment = Reply { name: "now".into(), bytes: moment.into_bytes() };
     write_folder(folder, replies.iter().chain([&moment])).map_err(|error| match error.kind() {
         io::ErrorKind::DirectoryNotEmpty => {
-            Problem::error("the folder is not empty").in_file(folder.display()).cure("name a new folder")
+            Problem::error("the folder is not empty").in_file(folder.display()).hint("name a new folder")
         }
         _ => Problem::io("write", folder, &error),
     })

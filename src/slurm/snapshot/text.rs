@@ -248,7 +248,7 @@ fn span<'a>(record: &Record<'a>, first: &'a str, last: &'a str) -> &'a str {
 
 fn written(record: &mut Record) -> Result<()> {
     let (kind, document) = (record.chunk.kind, record.chunk.document);
-    let refuse = |part, cause: String, cure: &str| document.point_at(part, Problem::error(cause).cure(cure));
+    let refuse = |part, cause: String, hint: &str| document.point_at(part, Problem::error(cause).hint(hint));
     for line in record.chunk.text.lines() {
         let mut prose = None;
         let mut rest = line.trim_ascii();
@@ -270,8 +270,8 @@ fn written(record: &mut Record) -> Result<()> {
                 }
                 (_, Some((key, start))) => record.set(key, span(record, start, word)),
                 _ => {
-                    let cure = "write no blanks around = and put a value that has blanks in double quotes";
-                    return Err(refuse(word, format!("{} is not Key=Value", quoted(word)), cure));
+                    let hint = "write no blanks around = and put a value that has blanks in double quotes";
+                    return Err(refuse(word, format!("{} is not Key=Value", quoted(word)), hint));
                 }
             }
             rest = rest[length..].trim_ascii_start();
@@ -280,7 +280,7 @@ fn written(record: &mut Record) -> Result<()> {
     match record.details.iter().find(|detail| count_ids(&detail.ids).is_none_or(|count| count == 0)) {
         Some(_) if kind == Kind::Job => {
             let problem = Problem::error("Nodes describes an allocation, and needs its CPU_IDs");
-            Err(record.chunk.place(problem.cure("without them, use NodeList or NumNodes")))
+            Err(record.chunk.place(problem.hint("without them, use NodeList or NumNodes")))
         }
         _ => Ok(()),
     }
@@ -288,7 +288,7 @@ fn written(record: &mut Record) -> Result<()> {
 
 fn add_written<'a>(record: &mut Record<'a>, key: &'a str, value: &'a str) -> Result<()> {
     let (kind, document) = (record.chunk.kind, record.chunk.document);
-    let refuse = |cause: String, cure: String| Err(document.point_at(key, Problem::error(cause).cure(cure)));
+    let refuse = |cause: String, hint: String| Err(document.point_at(key, Problem::error(cause).hint(hint)));
     if !vocabulary::is_known(kind, key) {
         if let Some(meant) = vocabulary::nearest(kind, key) {
             return refuse(format!("{} is not a key here", quoted(key)), format!("did you mean {meant}?"));
@@ -296,8 +296,8 @@ fn add_written<'a>(record: &mut Record<'a>, key: &'a str, value: &'a str) -> Res
         record.unknown = record.unknown.or(Some(key));
     }
     if kind == Kind::Job && record.details.is_empty() && is_among(key, &["Mem", "GRES", "CPU_IDs"]) {
-        let cure = "ask with NumCPUs, MinMemoryNode or TresPerNode".into();
-        return refuse(format!("{key} describes an allocation, and follows Nodes"), cure);
+        let hint = "ask with NumCPUs, MinMemoryNode or TresPerNode".into();
+        return refuse(format!("{key} describes an allocation, and follows Nodes"), hint);
     }
     if record.fields().len() == MAX_FIELDS {
         return refuse(format!("a record has at most {MAX_FIELDS} fields"), "begin a new line".into());
@@ -305,8 +305,8 @@ fn add_written<'a>(record: &mut Record<'a>, key: &'a str, value: &'a str) -> Res
     match add(record, key, value) {
         true => Ok(()),
         false => {
-            let cure = "begin each record on a line of its own, not indented, and quote text that holds a =";
-            refuse(format!("{key} is given twice"), cure.into())
+            let hint = "begin each record on a line of its own, not indented, and quote text that holds a =";
+            refuse(format!("{key} is given twice"), hint.into())
         }
     }
 }

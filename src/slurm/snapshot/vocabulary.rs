@@ -20,7 +20,7 @@ const NODE: &str = "NodeName CPUs CPUTot CPUEfctv CPUAlloc Sockets CoresPerSocke
     GresUsed AllocTRES State StateFlags Partitions LastBusyTime";
 const RESERVATION: &str = "ReservationName StartTime EndTime Duration Nodes CoreCnt NodeName CoreIDs Flags \
     TRES Users Groups Accounts QOS AllowedPartitions Licenses";
-const LICENCE: &str = "LicenseName Total Used LastDeficit Nodes";
+const LICENSE: &str = "LicenseName Total Used LastDeficit Nodes";
 const LIMITS: &str = "GrpJobs GrpTRES MaxJobs MaxJobsPU MaxJobsPerUser MaxTRESPU MaxTRESPerUser MaxJobsPA \
     MaxJobsPerAccount MaxTRESPA MaxTRESPerAccount MaxTRES MaxTRESPJ MaxTRESPerJob MaxTRESPerNode MaxTRESPN \
     MinTRES MinTRESPJ MinTRESPerJob MaxWall MaxWallPJ GrpWall GrpTRESMins GrpTRESRunMins MaxTRESMins \
@@ -54,7 +54,7 @@ fn read(kind: Kind) -> impl Iterator<Item = &'static str> {
         Kind::Job => [JOB, ""],
         Kind::Node => [NODE, ""],
         Kind::Reservation => [RESERVATION, ""],
-        Kind::Licence => [LICENCE, ""],
+        Kind::License => [LICENSE, ""],
         Kind::Qos => [QOS, LIMITS],
         Kind::Association => [ASSOCIATION, LIMITS],
         Kind::Switch => ["SwitchName Level Nodes Switches", ""],
@@ -117,7 +117,7 @@ mod tests {
         let manual = include_str!("../../../man/hetplan-snapshot.5");
         let words: Vec<_> =
             manual.split(|next: char| next.is_whitespace() || ",.=\"".contains(next)).collect();
-        let kinds = [Kind::Job, Kind::Node, Kind::Reservation, Kind::Licence, Kind::Qos, Kind::Association];
+        let kinds = [Kind::Job, Kind::Node, Kind::Reservation, Kind::License, Kind::Qos, Kind::Association];
         let missing: Vec<_> = kinds.into_iter().flat_map(read).filter(|key| !words.contains(key)).collect();
         assert_eq!(missing, [""; 0]);
     }

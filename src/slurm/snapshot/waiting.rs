@@ -2,7 +2,7 @@
 
 use super::record::{Record, is_among};
 use super::request::Gaps;
-use crate::model::{Bar, Dependency, DependsOn, JobState};
+use crate::model::{Dependency, DependsOn, JobState, PendingReason};
 use crate::problem::Result;
 use crate::slurm::units::quoted;
 
@@ -85,34 +85,43 @@ pub fn state(record: &Record, gaps: &mut Gaps) -> Result<JobState> {
         return Ok(*state);
     }
     if has(&REQUEUED_AND_HELD) {
-        gaps.bar = Some(Bar::Held(spelt.to_owned()));
+        gaps.blocked_reason = Some(PendingReason::Held(spelt.to_owned()));
     } else if !has(&REQUEUED) {
         if record.is_written() {
             let cause = format!("{} is not a state such as PENDING, RUNNING or COMPLETING", quoted(spelt));
             return Err(record.error("JobState", &cause));
         }
-        gaps.bar = Some(Bar::Unknown(spelt.to_owned()));
+        gaps.blocked_reason = Some(PendingReason::Unknown(spelt.to_owned()));
         return Ok(by_nodes);
     }
     Ok(JobState::Pending)
 }
 
 /// What bars a pending job. `reason` is only Slurm's last verdict, so the fields come first.
-pub fn bar(reason: &str, priority: u32, dependency: &Dependency, gaps: &mut Gaps) -> Option<Bar> {
+pub fn blocked_reason(
+    reason: &str,
+    priority: u32,
+    dependency: &Dependency,
+    gaps: &mut Gaps,
+) -> Option<PendingReason> {
     let code = reason.split(',').next().unwrap_or(reason);
     let is_limit = || ["Assoc", "QOS", "Max", "AccountingPolicy"].iter().any(|start| code.starts_with(start));
     let has_failed = || dependency.conditions.iter().any(|on| matches!(on, DependsOn::Impossible(_)));
     match () {
-        () if priority == 0 && is_among(code, &RECOMPUTED) => Some(Bar::Held("JobHeldAdmin".into())),
-        () if priority == 0 => Some(Bar::Held(code.to_owned())),
-        () if is_among(code, &RECOMPUTED) => gaps.bar.take(),
-        () if code == "DependencyNeverSatisfied" && has_failed() => gaps.bar.take(),
+        () if priority == 0 && is_among(code, &RECOMPUTED) => {
+            Some(PendingReason::Held("JobHeldAdmin".into()))
+        }
+        () if priority == 0 => Some(PendingReason::Held(code.to_owned())),
+        () if is_among(code, &RECOMPUTED) => gaps.blocked_reason.take(),
+        () if code == "DependencyNeverSatisfied" && has_failed() => gaps.blocked_reason.take(),
         () if is_among(code, &REFUSED) => {
             gaps.add(true, &format!("whatever makes Slurm say {code}"));
-            gaps.bar.take()
+            gaps.blocked_reason.take()
         }
-        () if is_among(code, &HELD) => Some(Bar::Held(code.to_owned())),
-        () if is_limit() => gaps.bar.take().or_else(|| Some(Bar::Limit(code.to_owned()))),
-        () => Some(Bar::Unknown(code.to_owned())),
+        () if is_among(code, &HELD) => Some(PendingReason::Held(code.to_owned())),
+        () if is_limit() => {
+            gaps.blocked_reason.take().or_else(|| Some(PendingReason::Limit(code.to_owned())))
+        }
+        () => Some(PendingReason::Unknown(code.to_owned())),
     }
 }

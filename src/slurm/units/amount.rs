@@ -52,7 +52,7 @@ pub fn megabytes(text: &str) -> Result<u64, String> {
         .ok_or_else(|| format!("{} is not a size such as 4000, 4000M or 4G", quoted(text)))
 }
 
-/// Reads a count of GRES or licences, in which `k` and `kib` are 1024 and `kb` is 1000.
+/// Reads a count of GRES or licenses, in which `k` and `kib` are 1024 and `kb` is 1000.
 pub fn count(text: &str) -> Result<u64, String> {
     let amount = Scaled::read(text.trim()).and_then(|number| {
         let base: u128 = if number.unit.eq_ignore_ascii_case("b") { 1000 } else { 1024 };
@@ -71,7 +71,7 @@ pub fn tres(text: &str) -> Result<Tres, String> {
         if matches!(value, "" | "N" | "-1") {
             continue;
         }
-        // The class ignores case, but the name of a GRES or a licence keeps it.
+        // The class ignores case, but the name of a GRES or a license keeps it.
         let mut name = name.to_owned();
         let class = name.find('/').unwrap_or(name.len());
         name[..class].make_ascii_lowercase();
@@ -82,8 +82,8 @@ pub fn tres(text: &str) -> Result<Tres, String> {
 }
 
 /// Reads `solver:4,viewer`, and the older `solver*4`. Repeats add up.
-pub fn licence_list(text: &str) -> Result<Vec<(String, u64)>, String> {
-    let mut licences: Vec<(String, u64)> = Vec::new();
+pub fn license_list(text: &str) -> Result<Vec<(String, u64)>, String> {
+    let mut licenses: Vec<(String, u64)> = Vec::new();
     for (index, item) in text.split([',', ';']).map(str::trim).filter(|item| !is_absent(item)).enumerate() {
         if index == MAX_ITEMS {
             return Err(format!("a list of licences has more than {MAX_ITEMS} items"));
@@ -93,10 +93,10 @@ pub fn licence_list(text: &str) -> Result<Vec<(String, u64)>, String> {
         else {
             return Err(format!("{} is not a licence such as solver or solver:4", quoted(item)));
         };
-        match licences.iter_mut().find(|(listed, _)| listed == name) {
+        match licenses.iter_mut().find(|(listed, _)| listed == name) {
             Some((_, total)) => *total += amount,
-            None => licences.push((name.to_owned(), amount)),
+            None => licenses.push((name.to_owned(), amount)),
         }
     }
-    Ok(licences)
+    Ok(licenses)
 }

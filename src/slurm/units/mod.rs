@@ -11,7 +11,7 @@ mod tasks;
 mod tests;
 mod time;
 
-pub use amount::{count, licence_list, megabytes, tres};
+pub use amount::{count, license_list, megabytes, tres};
 pub use constraint::constraint;
 pub use dependency::dependency;
 pub use gres::{gres_list, node_gres};
@@ -20,7 +20,7 @@ pub use time::{duration, format_duration, time_limit};
 
 use crate::model::{PreemptAction, PreemptMode};
 
-/// The most items in a list of GRES or licences.
+/// The most items in a list of GRES or licenses.
 const MAX_ITEMS: usize = 1000;
 
 /// Whether this is one of the ways in which Slurm prints "nothing".

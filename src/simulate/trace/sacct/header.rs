@@ -163,7 +163,7 @@ impl Header {
     fn checked(self) -> Result<Self> {
         if self.columns.len() > MAX_COLUMNS {
             let cause = format!("this dump has more than {MAX_COLUMNS} columns");
-            return Err(Problem::error(cause).cure(super::COMMAND));
+            return Err(Problem::error(cause).hint(super::COMMAND));
         }
         let any = |columns: &[Column]| columns.iter().any(|&column| self.has(column));
         let needs = [
@@ -178,7 +178,7 @@ impl Header {
         match missing.is_empty() {
             true => Ok(self),
             false => {
-                Err(Problem::error(format!("this dump has no {}", missing.join(", and no "))).cure(COMMAND))
+                Err(Problem::error(format!("this dump has no {}", missing.join(", and no "))).hint(COMMAND))
             }
         }
     }

@@ -166,7 +166,7 @@ impl Reader {
             Some((line, cause)) if self.workload.records.is_empty() => {
                 Err(Problem::error(format!("no row can be replayed, and this one cannot be read: {cause}"))
                     .at_line(line)
-                    .cure(COMMAND))
+                    .hint(COMMAND))
             }
             _ => Ok(self.workload),
         }

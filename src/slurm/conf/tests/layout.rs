@@ -56,7 +56,7 @@ fn partition_defaults_are_inherited_as_in_slurm() {
                 PartitionName=a Default=YES DefMemPerCPU=5 DefaultTime=60 AllowQos=Low DenyQos=x DenyAccounts=b\n\
                 PartitionName=b Default=YES OverSubscribe=YES:2 PriorityTier=3 Priority=7 State=down \
                 SelectTypeParameters=CR_Socket MaxCPUsPerSocket=4";
-    let [a, b] = &clean(text).cluster().partitions[..] else { panic!() };
+    let [a, b] = &clean(text).cluster().partitions.raw[..] else { panic!() };
     assert_eq!((a.max_time, a.default_time, a.defaults.memory), (Some(660), None, Some(Memory::PerNode(9))));
     assert_eq!([a.oversubscribe, b.oversubscribe], [OverSubscribe::Force(4), OverSubscribe::Yes(2)]);
     assert_eq!(

@@ -26,7 +26,7 @@ fn clean(text: &str) -> Conf {
     conf
 }
 
-/// `FILE:LINE: [what it points at] cause; cure`.
+/// `FILE:LINE: [what it points at] cause; hint`.
 fn told(problem: &Problem) -> String {
     let place = problem.place.as_ref().unwrap();
     let file = place.file.rsplit('/').next().unwrap();

@@ -1,5 +1,5 @@
 use super::*;
-use crate::model::{Backfill, Consumable, CpuUnit, HetjobPriority, Memory, NEVER, PreemptRule};
+use crate::model::{BackfillParams, Consumable, CpuUnit, HetjobPriority, Memory, NEVER, PreemptRule};
 
 fn with_options(options: &str) -> Conf {
     inspect(&[("slurm.conf", &format!("SchedulerParameters={options}"))])
@@ -18,7 +18,7 @@ fn every_backfill_option_is_read() {
          bf_job_part_count_reserve=1,bf_min_age_reserve=16,bf_min_prio_reserve=17,bf_hetjob_prio=avg,bf_busy_nodes,\
          time_min_as_soft_limit,max_switch_wait=18,bf_hetjob_sticky_preempt_timeout=0,bf_hetjob_sticky_retry_delay=19",
     );
-    let expected = Backfill {
+    let expected = BackfillParams {
         main_interval: 60,
         enabled: true,
         interval: 7,
@@ -122,7 +122,7 @@ fn the_clusters_keys_are_read() {
     assert_eq!((settings.over_time_limit, settings.requeue_delay), (NEVER, 31));
     assert_eq!(settings.defaults.memory, Some(Memory::PerCpu(16)));
     assert_eq!(
-        cluster.licences.iter().map(|one| (&*one.name, one.total)).collect::<Vec<_>>(),
+        cluster.licenses.iter().map(|one| (&*one.name, one.total)).collect::<Vec<_>>(),
         [("a", 3), ("b", 3)]
     );
 }

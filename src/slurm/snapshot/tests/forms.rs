@@ -144,7 +144,7 @@ fn json_partitions_of_each_age_are_read() {
         {"name": "v45", "nodes": {"configured": "n2"}, "flags": ["LLN"], "preempt_mode": ["CANCEL"],
          "partition": {"state": ["UP"], "exclusive": "NODE", "oversubscribe": "NO"}}]}"#,
     ]);
-    let [v38, v39, v45] = &cluster.partitions[..] else { panic!() };
+    let [v38, v39, v45] = &cluster.partitions.raw[..] else { panic!() };
     assert_eq!((v38.is_default, v38.starts_jobs, v38.max_time, v38.min_nodes), (true, false, None, 2));
     assert_eq!((v38.defaults.memory, v38.preempt_mode), (Some(Memory::PerCpu(500)), None));
     assert_eq!((v39.defaults.memory, v39.max_time), (Some(Memory::PerCpu(512)), Some(600)));

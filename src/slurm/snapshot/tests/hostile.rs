@@ -1,7 +1,7 @@
 //! Users' text, and files that are broken.
 
 use super::*;
-use crate::model::Bar;
+use crate::model::PendingReason;
 
 const NODES: &str = "NodeName=n[1-4] CPUs=8 RealMemory=32000 Gres=gpu:a100:4";
 
@@ -68,8 +68,8 @@ fn an_allocation_that_contradicts_its_node_is_named() {
 #[test]
 fn a_request_that_cannot_be_read_bars_only_its_job() {
     let cluster = read(&[NODES, &(printed(1, &[("Features", "((a")]) + &printed(2, &[]))]);
-    assert_eq!(record(&cluster, 1).bar, Some(Bar::Unknown("UnreadableFeatures".into())));
-    assert_eq!(record(&cluster, 2).bar, None);
+    assert_eq!(record(&cluster, 1).blocked_reason, Some(PendingReason::Unknown("UnreadableFeatures".into())));
+    assert_eq!(record(&cluster, 2).blocked_reason, None);
 }
 
 #[test]

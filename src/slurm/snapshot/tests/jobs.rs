@@ -1,12 +1,12 @@
 //! What a job record means.
 
 use super::*;
-use crate::model::{Bar, DependsOn, JobId, JobState, Memory, NEVER, Sharing, UNLIMITED_RUN};
+use crate::model::{DependsOn, JobId, JobState, Memory, NEVER, PendingReason, Sharing, UNLIMITED_RUN};
 
 const NODES: &str = "NodeName=n[1-4] CPUs=8 RealMemory=32000 Gres=gpu:a100:4";
 
 fn pending(changes: &[(&str, &str)]) -> Component {
-    read(&[NODES, &printed(1, changes)]).jobs.remove(0).components.remove(0)
+    read(&[NODES, &printed(1, changes)]).jobs.remove(0.into()).components.remove(0)
 }
 
 #[test]
@@ -91,9 +91,9 @@ fn hetjobs_arrays_and_ended_jobs_keep_their_identity() {
     );
     let after = named(&cluster, "after").leader();
     assert_eq!(after.dependency.conditions, [DependsOn::End(named(&cluster, "run").id)]);
-    assert!(after.dies_with_dependency && after.bar.is_none());
+    assert!(after.dies_with_dependency && after.blocked_reason.is_none());
     assert_eq!(held(&cluster, named(&cluster, "run").leader()), ["gpu1 2/2000/1", "gpu2 1/1000/1"]);
-    assert_eq!((cluster.licences[0].used_elsewhere, cluster.partial_view), (0, false));
+    assert_eq!((cluster.licenses[0].used_elsewhere, cluster.partial_view), (0, false));
 }
 
 #[test]
@@ -102,28 +102,34 @@ fn a_hetjob_that_lacks_a_component_is_not_planned() {
         .replace("JobId=7", "JobId=7 HetJobId=7 HetJobOffset=0");
     let cluster = read(&[NODES, &leader]);
     assert_eq!(
-        (&*cluster.jobs[0].name, &record(&cluster, 7).bar),
-        ("wrap", &Some(Bar::Unknown("MissingComponent".into())))
+        (&*cluster.jobs[0].name, &record(&cluster, 7).blocked_reason),
+        ("wrap", &Some(PendingReason::Unknown("MissingComponent".into())))
     );
 }
 
 #[test]
 fn a_reason_bars_a_job_only_where_the_planner_cannot_know() {
-    let bar = |reason| pending(&[("Reason", reason)]).bar;
+    let blocked_reason = |reason| pending(&[("Reason", reason)]).blocked_reason;
     let free =
         ["Priority", "Dependency", "BeginTime", "JobArrayTaskLimit", "PartitionDown", "PartitionTimeLimit"];
     for reason in free.into_iter().chain(["ReqNodeNotAvail,_UnavailableNodes:n1", "BadConstraints"]) {
-        assert_eq!(bar(reason), None, "{reason}");
+        assert_eq!(blocked_reason(reason), None, "{reason}");
     }
-    assert_eq!(bar("InvalidQOS"), Some(Bar::Held("InvalidQOS".into())));
-    assert_eq!(bar("QOSMaxGRESPerUser"), Some(Bar::Limit("QOSMaxGRESPerUser".into())));
-    assert_eq!(bar("FedJobLock"), Some(Bar::Unknown("FedJobLock".into())));
+    assert_eq!(blocked_reason("InvalidQOS"), Some(PendingReason::Held("InvalidQOS".into())));
+    assert_eq!(blocked_reason("QOSMaxGRESPerUser"), Some(PendingReason::Limit("QOSMaxGRESPerUser".into())));
+    assert_eq!(blocked_reason("FedJobLock"), Some(PendingReason::Unknown("FedJobLock".into())));
     assert_eq!(
-        pending(&[("Priority", "0"), ("Reason", "held_by_plugin")]).bar,
-        Some(Bar::Held("held_by_plugin".into()))
+        pending(&[("Priority", "0"), ("Reason", "held_by_plugin")]).blocked_reason,
+        Some(PendingReason::Held("held_by_plugin".into()))
     );
-    assert_eq!(pending(&[("JobState", "REQUEUE_HOLD")]).bar, Some(Bar::Held("REQUEUE_HOLD".into())));
-    assert_eq!(pending(&[("ReqNodeList", "n[4-5]")]).bar, Some(Bar::Unknown("ReqNodeNotAvail".into())));
+    assert_eq!(
+        pending(&[("JobState", "REQUEUE_HOLD")]).blocked_reason,
+        Some(PendingReason::Held("REQUEUE_HOLD".into()))
+    );
+    assert_eq!(
+        pending(&[("ReqNodeList", "n[4-5]")]).blocked_reason,
+        Some(PendingReason::Unknown("ReqNodeNotAvail".into()))
+    );
 }
 
 #[test]

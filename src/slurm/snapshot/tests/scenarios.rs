@@ -77,7 +77,7 @@ fn one_file_holds_a_whole_cluster_in_any_letter_case() {
         (second.capacity.cpus, &*second.features[0], second.state.outage),
         (4, "fast", Some(Outage::Drained))
     );
-    assert_eq!((cluster.reservations[0].end, cluster.licences[0].total), (NOW + 90_000, 2));
+    assert_eq!((cluster.reservations[0].end, cluster.licenses[0].total), (NOW + 90_000, 2));
     let run = record(&cluster, 1).run.as_ref().unwrap();
     assert_eq!((&*cluster.jobs[0].name, run.start, run.end), ("x QOS=high", NOW - 3600, NOW + 50));
 }

@@ -7,7 +7,7 @@ use crate::model::{
 
 /// All that the rules ask about a component that would preempt.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Rights<'c> {
+pub struct Preemptor<'c> {
     qos: &'c str,
     tier: u32,
     /// `None` where the rules do not compare priorities.
@@ -18,7 +18,7 @@ fn partition_of<'c>(cluster: &'c Cluster, component: &Component) -> Option<&'c P
     cluster.partition(component.partitions.first()?)
 }
 
-impl<'c> Rights<'c> {
+impl<'c> Preemptor<'c> {
     /// `None` for a component that may preempt nobody.
     pub fn of(cluster: &'c Cluster, component: &'c Component, partition: &Partition) -> Option<Self> {
         let preemption = &cluster.settings.preemption;
@@ -41,7 +41,7 @@ impl<'c> Rights<'c> {
     }
 
     /// Whether it outranks every component of `victim`, and they would end rather than be suspended.
-    pub fn outrank(&self, cluster: &Cluster, victim: &Job) -> bool {
+    pub fn can_preempt(&self, cluster: &Cluster, victim: &Job) -> bool {
         victim.components.iter().all(|component| self.outranks(cluster, component))
             && matches!(action(cluster, victim), PreemptAction::Cancel | PreemptAction::Requeue)
     }
@@ -89,23 +89,23 @@ pub fn action(cluster: &Cluster, victim: &Job) -> PreemptAction {
 }
 
 /// The QOS priority or partition tier, and the grace time, of one component.
-fn standing(cluster: &Cluster, victim: &Component) -> (u32, Seconds) {
-    let standing = match cluster.settings.preemption.rule {
+fn priority_and_grace(cluster: &Cluster, victim: &Component) -> (u32, Seconds) {
+    let priority_and_grace = match cluster.settings.preemption.rule {
         PreemptRule::PartitionTier => {
             partition_of(cluster, victim).map(|own| (own.priority_tier, own.grace_time))
         }
         _ => cluster.qos(&victim.qos).map(|qos| (qos.priority, qos.grace_time)),
     };
-    standing.unwrap_or_default()
+    priority_and_grace.unwrap_or_default()
 }
 
 /// The highest QOS priority or partition tier among the job's components.
-pub fn level(cluster: &Cluster, victim: &Job) -> u32 {
-    victim.components.iter().map(|component| standing(cluster, component).0).max().unwrap_or(0)
+pub fn preempt_priority(cluster: &Cluster, victim: &Job) -> u32 {
+    victim.components.iter().map(|component| priority_and_grace(cluster, component).0).max().unwrap_or(0)
 }
 
 pub fn grace(cluster: &Cluster, victim: &Job) -> Seconds {
-    victim.components.iter().map(|component| standing(cluster, component).1).max().unwrap_or(0)
+    victim.components.iter().map(|component| priority_and_grace(cluster, component).1).max().unwrap_or(0)
 }
 
 /// Whether some component is not running, or is shielded by its priority or by `PreemptExemptTime`.
@@ -135,14 +135,14 @@ pub fn may_preempt(cluster: &Cluster, preemptor: &Job, victim: &Job, now: Time) 
         let default =
             cluster.partitions.iter().filter(|each| each.is_default && component.partitions.is_empty());
         let mut rights =
-            partitions.chain(default).filter_map(|partition| Rights::of(cluster, component, partition));
-        rights.any(|rights| rights.outrank(cluster, victim))
+            partitions.chain(default).filter_map(|partition| Preemptor::of(cluster, component, partition));
+        rights.any(|rights| rights.can_preempt(cluster, victim))
     };
     !is_exempt(cluster, victim, now) && preemptor.components.iter().any(has_the_right)
 }
 
 /// The CPUs and the GPUs that a component holds in all.
-pub fn holdings(component: &Component) -> (u64, u64) {
+pub fn allocated_cpus_and_gpus(component: &Component) -> (u64, u64) {
     let shares = component.run.iter().flat_map(|run| &run.allocation);
     shares.fold((0, 0), |(cpus, gpus), share| {
         let nodes = share.nodes.len();
@@ -175,8 +175,11 @@ pub fn eviction_of(cluster: &Cluster, victim: &Job, now: Time) -> Option<Evictio
     let runs = victim.components.iter().filter_map(|component| component.run.as_ref());
     let nodes = runs.map(|run| nodes_of(&run.allocation)).reduce(|all, nodes| all | nodes)?;
     let requeues = action(cluster, victim) != PreemptAction::Cancel && victim.leader().requeueable;
-    let (cpus, gpus) =
-        victim.components.iter().map(holdings).fold((0, 0), |all, each| (all.0 + each.0, all.1 + each.1));
+    let (cpus, gpus) = victim
+        .components
+        .iter()
+        .map(allocated_cpus_and_gpus)
+        .fold((0, 0), |all, each| (all.0 + each.0, all.1 + each.1));
     Some(Eviction {
         run: victim.run_id()?,
         records: victim.components.iter().map(|component| component.number).collect(),
@@ -188,8 +191,37 @@ pub fn eviction_of(cluster: &Cluster, victim: &Job, now: Time) -> Option<Evictio
         grace: grace(cluster, victim),
         decided_at: now,
         signalled_at: preempt_time(victim),
-        adopted: preempt_time(victim).is_some(),
+        preempted_by_slurm: preempt_time(victim).is_some(),
         stage: stage(victim),
         ..Eviction::default()
     })
+}
+
+/// False only when no job can ever preempt this one.
+pub fn may_be_preempted(cluster: &Cluster, job: &Job) -> bool {
+    let preemption = &cluster.settings.preemption;
+    match preemption.rule {
+        PreemptRule::None => false,
+        PreemptRule::PartitionTier => true,
+        PreemptRule::Qos => job.components.iter().any(|component| {
+            preemption.mode.within
+                || cluster
+                    .qos
+                    .iter()
+                    .any(|qos| qos.preempt_mode.within || qos.preempts.contains(&component.qos))
+        }),
+    }
+}
+
+/// False only when this job can never preempt.
+pub fn may_preempt_any(cluster: &Cluster, job: &Job) -> bool {
+    let preemption = &cluster.settings.preemption;
+    let mut own = job.components.iter().filter_map(|component| cluster.qos(&component.qos));
+    match preemption.rule {
+        PreemptRule::None => false,
+        PreemptRule::PartitionTier => true,
+        PreemptRule::Qos => {
+            preemption.mode.within || own.any(|qos| qos.preempt_mode.within || !qos.preempts.is_empty())
+        }
+    }
 }

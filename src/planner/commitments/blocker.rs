@@ -1,37 +1,37 @@
 //! What keeps a job from committing, whichever victims it would have.
 
 use super::Books;
-use crate::model::{Bar, Job, JobId, Restraint};
+use crate::model::{Job, JobId, PendingReason, PreemptionBlocker};
 use crate::planner::board::{Board, Statement};
 use crate::planner::demand::Part;
 use crate::planner::inventory::jobs_per_core;
 use crate::planner::options::JobOption;
 
 impl Books<'_> {
-    pub fn restraint<'c>(
+    pub fn blocker<'c>(
         &self,
         board: &mut Board<'c>,
         job: &'c Job,
         id: JobId,
         options: &[JobOption<'_, 'c>],
-    ) -> Option<Restraint> {
+    ) -> Option<PreemptionBlocker> {
         let mut parts = options.iter().flat_map(|option| &option.parts);
         let in_scope = self.policy.scope.includes(job, parts.clone().map(|part| &part.partition().name));
         let rest = self
             .ledger
-            .rests
+            .backoffs
             .iter()
             .find(|rest| rest.job == id && rest.until.is_none_or(|until| until > self.now));
         if !in_scope {
-            Some(Restraint::OutOfScope)
+            Some(PreemptionBlocker::OutOfScope)
         } else if let Some(doubt) = parts.find_map(|part| doubt(board, job, part)) {
-            Some(Restraint::InDoubt(doubt))
+            Some(PreemptionBlocker::Unsupported(doubt))
         } else if let Some(rest) = rest {
-            Some(Restraint::Resting(rest.until))
+            Some(PreemptionBlocker::BackingOff(rest.until))
         } else if self.ledger.paused {
-            Some(Restraint::Paused)
+            Some(PreemptionBlocker::Paused)
         } else {
-            self.is_stale.then_some(Restraint::StaleSnapshot)
+            self.is_stale.then_some(PreemptionBlocker::StaleSnapshot)
         }
     }
 
@@ -44,7 +44,7 @@ impl Books<'_> {
         options: &[JobOption<'_, 'c>],
         statement: &Statement,
     ) -> bool {
-        self.restraint(board, job, id, options).is_none()
+        self.blocker(board, job, id, options).is_none()
             && !statement.seats().any(|seat| board.fenced.contains(seat.node))
             && self.exceeded_cap(job, id, &[], statement.seats().count() as u64).is_none()
     }
@@ -56,7 +56,7 @@ fn doubt<'c>(board: &mut Board<'c>, job: &'c Job, part: &Part<'c>) -> Option<Str
     if job.is_hetjob() && !cluster.settings.backfill.enabled {
         return Some("backfill is off, so Slurm starts no heterogeneous job".to_owned());
     }
-    if let Some(Bar::Limit(reason)) = &component.bar {
+    if let Some(PendingReason::Limit(reason)) = &component.blocked_reason {
         return Some(format!("Slurm last held it back for {reason}"));
     }
     let reservation = part.guest.reservation.map(|own| &cluster.reservations[own]);
