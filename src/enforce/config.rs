@@ -142,7 +142,7 @@ impl Reader<'_> {
         let conf = self.conf;
         for key in conf.own_keys().filter(|key| !KEYS.iter().any(|known| known.eq_ignore_ascii_case(key))) {
             let hint = closest(key, KEYS).map(|meant| format!("did you mean {meant}?"));
-            let hint = hint.unwrap_or_else(|| "hetplan-run(8) lists the keys".to_owned());
+            let hint = hint.unwrap_or_else(|| "hetplan.conf(5) lists the keys".to_owned());
             self.refuse(key, format!("{key:?} is not a key of hetplan.conf"), hint);
         }
     }
@@ -207,7 +207,7 @@ mod tests {
     #[test]
     fn every_key_is_in_the_manual_and_the_sample() {
         for key in KEYS {
-            assert!(include_str!("../../man/hetplan-run.8").contains(key), "{key}");
+            assert!(include_str!("../../man/hetplan.conf.5").contains(key), "{key}");
             assert!(SAMPLE.contains(&format!("\n#{key}=")), "{key}");
         }
     }

@@ -1,4 +1,4 @@
-//! Input past each limit in hetplan.conf(5), or past memory, is refused within 1 GB of address space.
+//! Input past each limit in hetplan-slurm(7), or past memory, is refused within 1 GB of address space.
 
 use std::fs;
 use std::process::Command;

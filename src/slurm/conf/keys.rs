@@ -1,7 +1,7 @@
 //! The names that Slurm knows, in any release from 22.05 on, and which of them bear on a plan.
 
 pub struct Keys {
-    /// Each of these is in hetplan.conf(5).
+    /// Each of these is in hetplan-slurm(7).
     pub honoured: &'static [&'static str],
     /// Accepted, with no effect.
     pub others: &'static [&'static str],

@@ -1,4 +1,4 @@
-//! The limits of size and nesting, which hetplan.conf(5) states.
+//! The limits of size and nesting, which hetplan-slurm(7) states.
 
 use super::line::Pair;
 use crate::hostlist::{self, HostlistError};

@@ -134,7 +134,7 @@ impl Conf {
             let error =
                 refuse(format!("{} is no key of slurm.conf, nor an option in one", quoted(pair.key())));
             let meant = closest(pair.key(), lists.iter().flat_map(|list| list.all()));
-            return Err(error.hint(meant.map_or("hetplan.conf(5) lists them".into(), did_you_mean)));
+            return Err(error.hint(meant.map_or("hetplan-slurm(7) lists them".into(), did_you_mean)));
         };
         if LayoutReader::takes(&pair) {
             return Err(

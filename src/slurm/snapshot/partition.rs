@@ -84,7 +84,7 @@ fn check_keys(record: &Record) -> Result<()> {
     let Some(key) = record.fields().iter().map(|(key, _)| *key).find(is_unknown) else { return Ok(()) };
     let meant = crate::slurm::spelling::closest(key, keys.all());
     let hint =
-        meant.map_or("hetplan.conf(5) lists the keys".into(), |meant| format!("did you mean {meant}?"));
+        meant.map_or("hetplan-slurm(7) lists the keys".into(), |meant| format!("did you mean {meant}?"));
     let problem = Problem::error(format!("{} is not a key of a partition", quoted(key))).hint(hint);
     Err(record.chunk.document.point_at(key, problem))
 }

@@ -1,4 +1,4 @@
-//! The differences from Slurm that hetplan.conf(5) lists, and how to tell each from a fault.
+//! The differences from Slurm that hetplan-slurm(7) lists, and how to tell each from a fault.
 
 use std::fs;
 
@@ -8,7 +8,7 @@ use super::trial::Case;
 use super::verdict::Verdict;
 use crate::harness::project_file;
 
-/// A heading under DIFFERENCES FROM SLURM.
+/// The title of a row in the table under DIFFERENCES FROM SLURM.
 pub type Difference = &'static str;
 
 const FIRST_CHOICE: Difference = "Slurm tries one choice of nodes";
@@ -168,7 +168,7 @@ fn placed_apart(one: &[Vec<String>], other: &[Vec<String>]) -> bool {
 
 #[test]
 fn the_manual_lists_every_difference_that_is_excused() {
-    let manual = fs::read_to_string(project_file("man/hetplan.conf.5")).unwrap();
+    let manual = fs::read_to_string(project_file("man/hetplan-slurm.7")).unwrap();
     let section =
         manual.split("\n.SH ").find(|section| section.starts_with("DIFFERENCES FROM SLURM")).unwrap();
     for difference in REPHRASINGS.into_iter().chain([
@@ -182,6 +182,6 @@ fn the_manual_lists_every_difference_that_is_excused() {
         SHARED_CORES,
         CAP_AND_PREEMPTION,
     ]) {
-        assert!(section.contains(&format!(".B {difference}\n")), "{difference}");
+        assert!(section.contains(&format!("\\fB{difference}.\\fR")), "{difference}");
     }
 }
