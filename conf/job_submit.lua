@@ -1,7 +1,7 @@
 -- Lets hetplan see a hetjob before Slurm begins to preempt for it. See hetplan-run(8).
 --
--- Without a job_submit.lua of your own: put this file beside slurm.conf and set JobSubmitPlugins=lua.
--- With one: paste hetplan_head_start into it, and call it from your slurm_job_submit.
+-- If you have no job_submit.lua, put this file beside slurm.conf and set JobSubmitPlugins=lua.
+-- Otherwise copy hetplan_head_start into yours, and call it from your slurm_job_submit.
 
 -- luacheck: globals slurm_job_submit slurm_job_modify, read globals slurm
 
@@ -9,7 +9,7 @@
 ---@param job_desc { het_job_offset: integer, begin_time: integer }
 ---@return nil
 local function hetplan_head_start(job_desc)
-  -- More than hetplan's Interval and the time of one look together, and at most 30.
+  -- This must exceed hetplan's Interval plus the time that one poll takes, and be at most 30.
   local seconds = 15
   if job_desc.het_job_offset ~= slurm.NO_VAL then
     job_desc.begin_time = math.max(job_desc.begin_time or 0, os.time() + seconds)

@@ -1,20 +1,21 @@
 //! Finds the commands in the README and in the EXAMPLES of each man page, and runs them.
-//! tests/lab shares this file, for those that need a live Slurm.
+//! tests/lab uses this file too, for the commands that need a live Slurm.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-/// What a line must begin with, if it has no `$ `, to be a command rather than a file's text.
+/// In a block without `$ ` prompts, only lines that start with one of these are commands.
 const PROGRAMS: [&str; 9] =
     ["hetplan", "cargo", "packaging/build", "sacct", "sacctmgr", "sbatch", "scontrol", "sdiag", "squeue"];
 
+/// One shell command from a document.
 pub struct Example {
     pub document: String,
     pub command: String,
-    /// The output that stands below it, in which `...` stands for any text.
+    /// The output shown below the command, in which `...` matches any text.
     shown: Vec<String>,
-    /// It shares a block with a command that asks Slurm.
+    /// Whether any command in the same block queries Slurm.
     pub needs_slurm: bool,
 }
 
@@ -78,23 +79,29 @@ fn commands_in(document: &str, block: &str) -> Vec<Example> {
 }
 
 impl Example {
-    /// Runs it in `folder`, which gets the files that the examples use. `env` is that program, with
-    /// the environment to use.
-    pub fn check(&self, env: &mut Command, folder: &Path) {
+    /// Runs the command in `directory`, after unpacking the example files there, and compares its output.
+    /// `env` is a call of env(1) that sets up the environment.
+    pub fn check(&self, env: &mut Command, directory: &Path) {
         let binary = Path::new(env!("CARGO_BIN_EXE_hetplan"));
         assert!(
-            Command::new(binary).arg("example").arg(folder.join("conf")).output().unwrap().status.success()
+            Command::new(binary)
+                .arg("example")
+                .arg(directory.join("conf"))
+                .output()
+                .unwrap()
+                .status
+                .success()
         );
         let script = format!("PATH='{}':$PATH\n{}", binary.parent().unwrap().display(), self.command);
         env.args(["timeout", "300", "bash", "-e", "-o", "pipefail", "-c", &script])
-            .current_dir(folder)
-            .env("HOME", folder);
+            .current_dir(directory)
+            .env("HOME", directory);
         let output = env.output().unwrap();
         let (stdout, stderr) =
             (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
         let report = format!("{}: {}\n{stdout}{stderr}", self.document, self.command);
         assert!(output.status.success(), "{report}");
-        // What a live cluster answers is its own.
+        // Output from a live cluster varies, so it is not compared.
         if !self.needs_slurm && !self.shown.is_empty() {
             let shown = self.shown.join("\n");
             assert!(

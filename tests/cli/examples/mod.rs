@@ -1,4 +1,4 @@
-//! The commands that the documents show work, and print what is shown.
+//! Checks that the commands in the README and the manual work, and print what is shown.
 
 mod documents;
 
@@ -8,12 +8,12 @@ use crate::support::project;
 
 #[test]
 fn every_example_that_needs_no_slurm_works() {
-    let folder = tempfile::tempdir().unwrap();
+    let directory = tempfile::tempdir().unwrap();
     let examples: Vec<_> = documents::examples().into_iter().filter(|example| !example.needs_slurm).collect();
     assert!(examples.len() > 10, "the examples were not found");
     for example in examples.iter().filter(|example| !example.command.starts_with("cargo ")) {
         let mut env = Command::new("/usr/bin/env");
-        example.check(env.env_clear().env("TZ", "UTC").env("PATH", "/usr/bin:/bin"), folder.path());
+        example.check(env.env_clear().env("TZ", "UTC").env("PATH", "/usr/bin:/bin"), directory.path());
     }
 }
 
