@@ -14,7 +14,7 @@ pub struct Arguments {
     #[command(flatten)]
     conf: ConfOption,
 
-    /// Take each QOS's GraceTime from this file, folder or -; may be repeated
+    /// Take each QOS's GraceTime from this file, directory or -; may be repeated
     #[arg(long = "snapshot", value_name = "PATH")]
     snapshots: Vec<PathBuf>,
 

@@ -13,7 +13,7 @@ use crate::slurm::{self, Source};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Write the example, sample configurations and scenarios into this folder instead
+    /// Write the example, sample configurations and scenarios into this directory instead
     #[arg(value_name = "DIR")]
     folder: Option<PathBuf>,
 }
@@ -47,7 +47,7 @@ fn unpack(folder: &Path) -> Result<()> {
             Err(error) => return Err(Problem::io("read", &path, &error)),
             Ok(_) => {
                 let problem = Problem::error("this file would be overwritten").in_file(path.display());
-                return Err(problem.hint("name a folder that is new or empty"));
+                return Err(problem.hint("name a directory that is new or empty"));
             }
         }
     }

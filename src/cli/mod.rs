@@ -46,13 +46,13 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Show when and where every pending job will start, and who is evicted for it
+    /// Show when and where every pending job will start, and who is preempted for it
     Plan(Box<plan::Arguments>),
-    /// Say why a job waits and what would help, or who evicts it
+    /// Say why a job waits and what would help, or who preempts it
     Explain(explain::Arguments),
     /// Find mistakes in slurm.conf, and settings that work against hetjobs
     Check(check::Arguments),
-    /// Hold hetjobs' plans on the live cluster: fence their nodes and evict their victims
+    /// Enforce hetjobs' plans on the live cluster: reserve their nodes and preempt their victims
     Run(run::Arguments),
     /// Show the commitments and their victims, or who preempted a job and why
     Status(status::Arguments),
@@ -60,15 +60,15 @@ enum Command {
     Pause(pause::Arguments),
     /// Allow new commitments again, or those of one released job
     Resume(resume::Arguments),
-    /// Drop a commitment and all that was set up for it
+    /// Drop a commitment and its reservations (unlike scontrol release, this lifts no hold)
     Release(release::Arguments),
-    /// Evict whole jobs with their grace time, and tell them who asked and why
+    /// Preempt whole jobs with their grace time, and tell them who asked and why
     Preempt(preempt::Arguments),
     /// Plan a small built-in cluster, or write it out with the sample configurations
     Example(example::Arguments),
-    /// Write the man pages into a folder
+    /// Write the man pages into a directory
     Man(man::Arguments),
-    /// Save the live cluster to a folder, to plan it later or elsewhere
+    /// Save the live cluster to a directory, to plan it later or elsewhere
     Snapshot(snapshot::Arguments),
     /// Replay a trace or a snapshot under several policies, and compare them
     Simulate(Box<simulate::Arguments>),

@@ -15,18 +15,18 @@ pub struct SourceOptions {
     #[command(flatten)]
     pub conf: ConfOption,
 
-    /// Read this file, folder or - instead of asking the live cluster; may be repeated
+    /// Read this file, directory or - instead of asking the live cluster; may be repeated
     #[arg(long = "snapshot", value_name = "PATH")]
     pub snapshots: Vec<PathBuf>,
 
-    /// The present moment, as Unix seconds, RFC 3339 or Slurm's spelling [default: the snapshot's]
+    /// The current time, as Unix seconds, RFC 3339 or Slurm's spelling [default: the snapshot's]
     #[arg(long, value_name = "TIME")]
     pub now: Option<String>,
 }
 
 #[derive(clap::Args)]
 pub struct StateOption {
-    /// The folder that keeps commitments between cycles
+    /// The state directory, which keeps commitments between cycles
     #[arg(long = "state", value_name = "DIR")]
     pub folder: Option<PathBuf>,
 }

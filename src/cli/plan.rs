@@ -25,7 +25,7 @@ pub struct Arguments {
     #[command(flatten)]
     format: FormatOption,
 
-    /// Also write the plan as a picture, in one self-contained page
+    /// Also write the plan as a self-contained HTML report
     #[arg(long, value_name = "FILE.html")]
     report: Option<PathBuf>,
 

@@ -48,7 +48,7 @@ pub fn ledger_of_run(loaded: &Loaded, source: &SourceOptions) -> Ledger {
     if state.owner != Owner::Run || !same_cluster {
         return Ledger::default();
     }
-    tracing::info!(folder = %folder.display(), "read the store of `hetplan run`");
+    tracing::info!(folder = %folder.display(), "read the state directory of `hetplan run`");
     state.ledger
 }
 
@@ -57,10 +57,12 @@ pub fn warn_if_overtaken(loaded: &Loaded, ledger: &Ledger, source: &SourceOption
     if loaded.now < ledger.as_of && !source.snapshots.is_empty() {
         let [taken, stored] = [loaded.now, ledger.as_of].map(|time| loaded.zone.format(time));
         let cause = format!(
-            "the snapshot ({taken}) is older than the store ({stored}), so commitments and their victims are \
+            "the snapshot ({taken}) is older than the state directory ({stored}), so commitments and their victims are \
              shown as they were stored, and none is made or changed"
         );
-        tell([&Problem::warning(cause).hint("take a newer snapshot, or name an empty folder with --state")]);
+        tell([
+            &Problem::warning(cause).hint("take a newer snapshot, or name an empty directory with --state")
+        ]);
     }
 }
 

@@ -9,7 +9,7 @@ use crate::slurm::{Zone, snapshot, wall_clock};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A folder that is new or empty
+    /// A directory that is new or empty
     #[arg(value_name = "DIR")]
     folder: PathBuf,
 }

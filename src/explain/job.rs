@@ -118,7 +118,7 @@ fn unknown(cluster: &Cluster, asked: JobId) -> Problem {
     } else if cluster.partial_view {
         "it may have ended, or be one of the jobs that are hidden from you".into()
     } else {
-        format!("if it has ended, try `sacct -j {asked}`, or `hetplan status {asked}` for an eviction")
+        format!("if it has ended, try `sacct -j {asked}`, or `hetplan status {asked}` if it was preempted")
     };
     Problem::error(format!("job {asked} is not in the queue")).hint(hint)
 }

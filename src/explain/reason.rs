@@ -26,7 +26,7 @@ pub fn sentence(entry: &Entry, cluster: &Cluster, clock: Clock) -> String {
             waits(obstacle, *will_preempt, blocker.as_ref(), clock)
         }
         Why::Blocked(PendingReason::Held(reason)) => {
-            format!("It is held until someone releases or mends it ({reason}).")
+            format!("It is held until someone releases or corrects it ({reason}).")
         }
         Why::Blocked(PendingReason::Limit(reason)) => {
             format!("Slurm holds it back for a limit that hetplan cannot see ({reason}).")
@@ -77,7 +77,7 @@ pub fn sentence(entry: &Entry, cluster: &Cluster, clock: Clock) -> String {
             )
         }
         Why::NoReserve(option) => {
-            format!("It cannot start now, and under {option} no later start is kept for it.")
+            format!("It cannot start now, and under {option} it gets no backfill reservation.")
         }
         Why::Untested(option) => format!("It was not tested, because {option} had been reached."),
         Why::OutOfBudget(limit) => format!("It was not tested, because {} ended the cycle.", stop(*limit)),
@@ -109,7 +109,7 @@ fn waits(
         text.push_str(FULL_LIMITS);
     }
     if let Some(held_back) = held_back {
-        text.push_str("; nobody is evicted for it now because ");
+        text.push_str("; nobody is preempted for it now because ");
         text.push_str(&blocker(held_back, clock));
     }
     text.push('.');
@@ -136,13 +136,13 @@ pub fn obstacle(obstacle: &Obstacle) -> String {
         Obstacle::OwnReservation(name) => format!("the start of its reservation {name}"),
         Obstacle::BeginTime => "its begin time".to_owned(),
         Obstacle::Dependency(job) => format!("its dependency on job {job}"),
-        Obstacle::License(name) => format!("free {name} licences"),
+        Obstacle::License(name) => format!("free {name} licenses"),
         Obstacle::ArrayThrottle(tasks) => {
             format!("its array's limit of {} at a time", count(*tasks, "task"))
         }
-        Obstacle::Limit(each) => format!("room under {}", limit(each)),
+        Obstacle::Limit(each) => format!("usage to fall below {}", limit(each)),
         Obstacle::Switches => "its --switches request to time out".to_owned(),
-        Obstacle::Preemption => "its turn to preempt".to_owned(),
+        Obstacle::Preemption => "the time when it can preempt".to_owned(),
     }
 }
 
@@ -165,16 +165,18 @@ fn amount(number: u64, unit: &str) -> String {
 /// Completes "nobody is evicted because".
 pub fn blocker(blocker: &PreemptionBlocker, clock: Clock) -> String {
     match blocker {
-        PreemptionBlocker::EndsSoonAnyway => "time limits free the room no later than grace would".to_owned(),
+        PreemptionBlocker::EndsSoonAnyway => {
+            "time limits free the resources no later than the grace time would".to_owned()
+        }
         PreemptionBlocker::BackingOff(Some(until)) => {
-            format!("its last commitment was released, and it rests until {}", clock(*until))
+            format!("its last commitment was released, and it backs off until {}", clock(*until))
         }
         PreemptionBlocker::BackingOff(None) => {
             "its last commitment was released, and it waits for `hetplan resume`".to_owned()
         }
         PreemptionBlocker::Paused => "hetplan is paused".to_owned(),
         PreemptionBlocker::OutOfScope => "it is outside hetplan's scope".to_owned(),
-        PreemptionBlocker::StaleSnapshot => "the snapshot is older than the stored state".to_owned(),
+        PreemptionBlocker::StaleSnapshot => "the snapshot is older than the state directory".to_owned(),
         PreemptionBlocker::GraceTooLong { needed, timeout } => {
             format!(
                 "grace and KillWait take {needed} s, more than bf_hetjob_sticky_preempt_timeout ({timeout} s)"
@@ -239,7 +241,7 @@ fn unfit(cause: &Infeasible) -> String {
             format!("names reservation {name}, which is unknown, over or never begins")
         }
         Infeasible::License { name, wanted, total } => {
-            format!("asks for {}, but the cluster has {total}", count(*wanted, &format!("{name} licence")))
+            format!("asks for {}, but the cluster has {total}", count(*wanted, &format!("{name} license")))
         }
         Infeasible::Limit(each) => {
             format!("asks for {}, against {}", amount(each.wanted, &each.unit), limit(each))
@@ -287,11 +289,11 @@ pub fn condition(condition: &FilterReason) -> String {
         FilterReason::TooLittleMemory(size) => format!("with less than {size} MiB of memory"),
         FilterReason::TooLittleDisk(size) => format!("with less than {size} MiB of temporary disk"),
         FilterReason::OutOfService => "down or drained".to_owned(),
-        FilterReason::Stuck => "still not clear after an eviction".to_owned(),
+        FilterReason::Stuck => "still not clear after a preemption".to_owned(),
         FilterReason::HiddenJobs => "in use by jobs that cannot be seen".to_owned(),
         FilterReason::Busy => "busy with other jobs".to_owned(),
         FilterReason::Reserved => "reserved before the job would end".to_owned(),
-        FilterReason::Fenced => "kept for a job that is preempting".to_owned(),
+        FilterReason::Fenced => "reserved for a job that is preempting".to_owned(),
         FilterReason::Promised => {
             "free now but promised to an earlier job before this one would end".to_owned()
         }
@@ -306,7 +308,7 @@ pub fn release_cause(cause: &ReleaseCause) -> String {
         ReleaseCause::JobHeld => "the job was held or postponed".to_owned(),
         ReleaseCause::RequestChanged => "the job's request no longer fits its allocation".to_owned(),
         ReleaseCause::TimedOut(nodes) => {
-            format!("the sticky timeout passed and {} never cleared", fold(nodes))
+            format!("the commitment timeout passed and {} never cleared", fold(nodes))
         }
         ReleaseCause::BeyondRepair(nodes) => format!("it lost {} and could not be repaired", fold(nodes)),
         ReleaseCause::Operator => "an operator released it".to_owned(),

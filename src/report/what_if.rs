@@ -34,9 +34,9 @@ impl<'a> WhatIfView<'a> {
         self.after.write_table(out, colour)?;
         let Comparison { moves, evicted, spared } = &self.comparison;
         if moves.is_empty() && evicted.is_empty() && spared.is_empty() {
-            return writeln!(out, "\n{}", colour.paint(text::BOLD, "Nothing moves against the plain plan."));
+            return writeln!(out, "\n{}", colour.paint(text::BOLD, "Nothing differs from the current plan."));
         }
-        writeln!(out, "\n{}", colour.paint(text::BOLD, "Against the plain plan:"))?;
+        writeln!(out, "\n{}", colour.paint(text::BOLD, "Compared with the current plan:"))?;
         let (elsewhere, listed): (Vec<_>, Vec<_>) =
             moves.iter().partition(|moved| moved.shift == Shift::Elsewhere);
         if !listed.is_empty() {
@@ -45,7 +45,7 @@ impl<'a> WhatIfView<'a> {
         if !elsewhere.is_empty() {
             writeln!(out, "Same start on other nodes: {}", count(elsewhere.len(), "job"))?;
         }
-        for (title, victims) in [("Newly evicted", evicted), ("No longer evicted", spared)] {
+        for (title, victims) in [("Newly preempted", evicted), ("No longer preempted", spared)] {
             let named = victims.iter().map(|victim| format!("{} ({})", victim.run.job, safe(&victim.user)));
             if !victims.is_empty() {
                 writeln!(out, "{title}: {}", named.collect::<Vec<_>>().join(", "))?;

@@ -65,7 +65,7 @@ pub fn doubts(cluster: &Cluster, workload: &Workload) -> Vec<String> {
     let (timeout, kill_wait) = (cluster.settings.backfill.sticky_timeout, cluster.settings.kill_wait);
     if let Some(grace) = cluster.longest_grace().filter(|grace| (1..grace + kill_wait).contains(&timeout)) {
         doubts.push(format!(
-            "With a sticky timeout of {timeout} s, sticky evicts no job whose grace and KillWait take longer. \
+            "With a commitment timeout of {timeout} s, sticky preempts no job whose grace and KillWait take longer. \
              Here they take up to {} s.",
             grace + kill_wait
         ));
@@ -127,7 +127,7 @@ fn from_node_lists(cluster: &mut Cluster, workload: &Workload) -> Result<String>
     }
     cluster.partitions = members.into_iter().map(|(name, nodes)| partition(name, nodes)).collect();
     Ok(format!(
-        "The machine is inferred from the nodes that jobs ran on ({}), each as large as its busiest moment, \
+        "The machine is inferred from the nodes that jobs ran on ({}), each as large as its peak use, \
          with no limit on memory. Give the real one with -f or --snapshot.",
         cluster.nodes.len()
     ))

@@ -70,7 +70,7 @@ fn a_commitment_is_repaired_twice_and_then_released() {
     }
     let released = moment(3);
     assert_eq!(released.victims("10"), NOBODY);
-    assert!(released.reason("10").contains("rests until"), "{}", released.reason("10"));
+    assert!(released.reason("10").contains("backs off until"), "{}", released.reason("10"));
 }
 
 #[test]
@@ -142,7 +142,7 @@ fn an_older_snapshot_is_warned_of_and_shows_the_start_that_is_stored() {
     assert_eq!(ran.stderr, "");
     for command in [&["plan"][..], &["explain", "10"], &["plan", "--cancel", "5"]] {
         let ran = story.run(command, 0, &jobs(&[1, 2, 3, 4, 5]));
-        assert!(ran.status == 0 && ran.stderr.contains(":00) is older than the store ("), "{ran}");
+        assert!(ran.status == 0 && ran.stderr.contains(":00) is older than the state directory ("), "{ran}");
     }
     assert_eq!(story.plan(0, &jobs(&[1, 2, 3, 4, 5])).start("10"), start);
 }

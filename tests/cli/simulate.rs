@@ -61,7 +61,10 @@ fn a_sweep_shows_which_timeout_is_long_enough() {
 fn a_sweep_names_each_timeout_that_is_too_short_to_evict() {
     let options = "--json --policy sticky --until 10 --sweep bf_hetjob_sticky_preempt_timeout=1800,20";
     let notes = example(options).run().json()["notes"].to_string();
-    assert!(notes.contains("timeout of 20 s, sticky evicts no job") && !notes.contains("1800 s"), "{notes}");
+    assert!(
+        notes.contains("timeout of 20 s, sticky preempts no job") && !notes.contains("1800 s"),
+        "{notes}"
+    );
 }
 
 #[test]

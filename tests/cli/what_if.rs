@@ -44,14 +44,14 @@ fn moves(plan: &Value) -> Vec<String> {
 #[test]
 fn a_new_hetjob_shows_whom_it_evicts_and_delays() {
     let text = plan_of(SCENARIO, &["--submit", "-q high -t 3:00:00 --exclusive : --exclusive"]).success();
-    let (plan, moves) = text.split_once("Against the plain plan:\n").unwrap();
+    let (plan, moves) = text.split_once("Compared with the current plan:\n").unwrap();
     assert!(plan.contains("note: Job 5 is imagined, as submitted now by user1"), "{plan}");
     insta::assert_snapshot!(moves, @r"
     JOBID  USER   CHANGE          BEFORE                       AFTER                           SCHEDNODES
         5  user1  added           -                            preempting 2026-01-05T09:00:30  n[1-2]
         3  user2  02:01:00 later  planned 2026-01-05T10:00:00  planned 2026-01-05T12:01:00     n1
         4  user2  01:01:00 later  planned 2026-01-05T11:00:00  planned 2026-01-05T12:01:00     n2
-    Newly evicted: 1 (user2), 2 (user2)
+    Newly preempted: 1 (user2), 2 (user2)
     ");
 }
 
@@ -82,7 +82,7 @@ fn draining_cancelling_and_setting_each_move_the_queue() {
     assert!(
         plan_of(SCENARIO, &["--set", "KillWait=5"])
             .success()
-            .ends_with("Nothing moves against the plain plan.\n")
+            .ends_with("Nothing differs from the current plan.\n")
     );
 }
 
@@ -142,7 +142,7 @@ fn a_change_that_cannot_be_made_is_refused() {
 fn a_job_that_keeps_its_start_but_not_its_victims_is_said_to() {
     let urgent = format!("{SCENARIO}JobId=5 UserId=user1 QOS=high Priority=90 NumNodes=2 TimeLimit=60\n");
     let text = plan_of(&urgent, &["--cancel", "1"]).success();
-    assert!(text.contains("5  user1  other victims") && text.contains("No longer evicted: 1 "), "{text}");
+    assert!(text.contains("5  user1  other victims") && text.contains("No longer preempted: 1 "), "{text}");
 }
 
 #[test]

@@ -11,7 +11,7 @@ use crate::simulate::Policy;
 use crate::slurm::units;
 
 #[derive(clap::Args)]
-#[command(mut_arg("snapshots", |option| option.help("Take the cluster, its QOS and its jobs from this file, folder or -; may be repeated")))]
+#[command(mut_arg("snapshots", |option| option.help("Take the cluster, its QOS and its jobs from this file, directory or -; may be repeated")))]
 pub struct Arguments {
     /// An SWF log or the output of sacct -P, gzipped or not; - is standard input
     #[arg(required_unless_present = "snapshots")]
@@ -56,7 +56,7 @@ pub struct Arguments {
     #[arg(long, value_name = "SECONDS", help_heading = WORKLOAD)]
     pub grace: Option<u32>,
 
-    /// Cancel this share of the jobs, each at a random moment
+    /// Cancel this share of the jobs, each at a random time
     #[arg(long, value_name = "SHARE", value_parser = share, default_value = "0", help_heading = WORKLOAD)]
     pub cancellations: f64,
 
@@ -80,7 +80,7 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE.csv", help_heading = OUTPUT)]
     pub csv: Option<PathBuf>,
 
-    /// Write a page with the table and plots
+    /// Write an HTML report with the table and plots
     #[arg(long, value_name = "FILE.html", help_heading = OUTPUT)]
     pub report: Option<PathBuf>,
 

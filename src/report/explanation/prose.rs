@@ -140,7 +140,7 @@ impl ExplanationView<'_> {
             }
         });
         (!slot.victims.is_empty())
-            .then(|| (format!("It evicts {}:", count(slot.victims.len(), "job")), items))
+            .then(|| (format!("It preempts {}:", count(slot.victims.len(), "job")), items))
     }
 
     fn about_victim(&self, victim: &Eviction) -> String {
@@ -172,7 +172,7 @@ impl ExplanationView<'_> {
         });
         let mut items = abridged(places, LONGEST_LIST);
         let given_up =
-            |deadline| format!("If they are not clear {}, the plan is given up.", self.when(deadline));
+            |deadline| format!("If they are not clear {}, the commitment times out.", self.when(deadline));
         items.extend(slot.deadline.map(given_up));
         let leader = job.leader();
         let is_cut = |limit: &Seconds| leader.time_min.is_some() && *limit > slot.duration;
@@ -208,7 +208,7 @@ impl ExplanationView<'_> {
     fn about_help(&self, job: &Job, help: &Help) -> String {
         let price = match help.victims {
             0 => String::new(),
-            victims => format!(", by evicting {}", count(victims, "job")),
+            victims => format!(", by preempting {}", count(victims, "job")),
         };
         format!("{}, it starts {}{price}.", phrases::edit(&help.edit, job), self.when(help.start))
     }
@@ -218,7 +218,7 @@ impl ExplanationView<'_> {
         let (Some(run), Some(end)) = (job.run_id(), runs().map(|run| run.end).max()) else {
             return vec![(format!("{} has {}.", self.subject(job), self.state_name()), Vec::new())];
         };
-        let holds = runs().map(|run| format!("It holds {}.", self.plan.allocation(&run.allocation)));
+        let holds = runs().map(|run| format!("It is allocated {}.", self.plan.allocation(&run.allocation)));
         let mut items = abridged(holds, LONGEST_LIST);
         items.push(format!("It started {}.", self.when(run.start)));
         items.push(match end < NEVER {
@@ -244,20 +244,19 @@ impl ExplanationView<'_> {
     fn about_eviction(&self, eviction: &Eviction) -> Paragraph {
         let is_present_run = self.explanation.job.and_then(Job::run_id) == Some(eviction.run);
         let cause = match eviction.for_job {
-            Some(job) => format!("to make room for job {job}"),
+            Some(job) => format!("to free resources for job {job}"),
             None => "at an operator's request".into(),
         };
         let since = eviction.signalled_at.map(|at| format!(" It was signalled {}.", self.when(at)));
         let first = match (is_present_run, eviction.stage, since) {
-            (true, Stage::Chosen, None) => format!("The plan evicts it {cause}. It has had no signal yet."),
-            (true, _, since) => format!("It is being evicted {cause}.{}", since.unwrap_or_default()),
-            (false, _, Some(since)) => format!("Its last run was evicted {cause}.{since}"),
-            (false, _, None) => format!("Its last run was chosen for eviction {cause}, and is over."),
+            (true, Stage::Chosen, None) => format!("The plan preempts it {cause}. It has had no signal yet."),
+            (true, _, since) => format!("It is being preempted {cause}.{}", since.unwrap_or_default()),
+            (false, _, Some(since)) => format!("Its last run was preempted {cause}.{since}"),
+            (false, _, None) => format!("Its last run was chosen for preemption {cause}, and is over."),
         };
         let mut items = vec![format!("\"{}\"", eviction.message)];
         if is_present_run && eviction.stage <= Stage::InGrace {
-            let fate =
-                if eviction.action == PreemptAction::Requeue { "put back in the queue" } else { "cancelled" };
+            let fate = if eviction.action == PreemptAction::Requeue { "requeued" } else { "cancelled" };
             let grace = if eviction.grace > 0 { length(eviction.grace) } else { "no time".into() };
             items.push(format!("After the signal it has {grace} to save its work, and is then {fate}."));
             items.push(format!("It loses {}, unless that is saved.", self.work_lost(eviction)));

@@ -42,8 +42,9 @@ impl<'a> PlanView<'a> {
     fn headline(&self, entry: &Entry, slot: &Slot) -> String {
         let nodes = slot.placements.iter().fold(NodeSet::new(), |all, at| all | nodes_of(&at.allocation));
         let (id, nodes, start) = (entry.label(), self.hostlist(&nodes), (self.clock)(slot.start));
-        let deadline = slot.deadline.map(|deadline| format!(" (deadline {})", (self.clock)(deadline)));
-        format!("Job {id} takes {nodes} at {start}{}, and evicts:", deadline.unwrap_or_default())
+        let deadline =
+            slot.deadline.map(|deadline| format!(" (commitment timeout {})", (self.clock)(deadline)));
+        format!("Job {id} takes {nodes} at {start}{}, and preempts:", deadline.unwrap_or_default())
     }
 
     fn victim_table(&self, entry: &'a Entry) -> Table {

@@ -26,8 +26,8 @@ impl SimulationReport<'_> {
             Step::Submitted => ("submit", String::new()),
             Step::Committed { nodes, victims } => {
                 let victims: Vec<String> = victims.iter().map(|&victim| id(victim)).collect();
-                let evicting = if victims.is_empty() { "nobody".into() } else { victims.join(",") };
-                ("commit", format!("to {nodes}, evicting {evicting}"))
+                let victims = if victims.is_empty() { "nobody".into() } else { victims.join(",") };
+                ("commit", format!("to {nodes}, preempting {victims}"))
             }
             Step::Repaired { lost } => ("repair", format!("it lost {lost}")),
             Step::Released(cause) => ("release", release_cause(cause)),

@@ -15,8 +15,8 @@ th[scope=rowgroup] { text-align: left; padding: .8em 0 .1em; border-bottom: 1px 
 tbody tr:hover { background: #f2f2f2 }";
 
 const READING: &str = "In every bar, less is better. A wait lasts from a job's arrival to the start of its last run, \
-so the victims of evictions wait longer. An eviction is wasted when its preemptor did not then start on what it \
-freed. A fence keeps the nodes of a commitment from other jobs while its victims clean up.";
+so the victims of preemption wait longer. A preemption is wasted when its preemptor did not then start on what it \
+freed. A fence is the reservation that keeps other jobs off a commitment's nodes while its victims clean up.";
 
 fn row(label: &str, cells: &[impl AsRef<str>], tag: &str) -> String {
     let cells: String = cells.iter().map(|cell| format!("<{tag}>{}</{tag}>", html(cell.as_ref()))).collect();

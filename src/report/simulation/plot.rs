@@ -41,15 +41,15 @@ const fn panel(title: &'static str, value: fn(&Measures) -> Option<f64>, text: f
 
 const PANELS: [Panel; 6] = [
     panel("Hetjobs: mean wait", |all| all.hetjob_waits.mean(), length),
-    panel("Evictions", |all| Some(all.costs.as_ref()?.evictions as f64), |count| format!("{count}")),
+    panel("Preemptions", |all| Some(all.costs.as_ref()?.evictions as f64), |count| format!("{count}")),
     panel(
-        "Wasted evictions",
+        "Wasted preemptions",
         |all| Some(all.costs.as_ref()?.wasted_evictions as f64),
         |count| format!("{count}"),
     ),
     panel("Other jobs: mean wait", |all| all.ordinary_waits.mean(), length),
     panel(
-        "CPU-hours lost to evictions",
+        "CPU-hours lost to preemption",
         |all| Some(all.costs.as_ref()?.cpu_hours_lost),
         |hours| format!("{hours:.0}"),
     ),

@@ -73,7 +73,7 @@ impl SimulationReport<'_> {
                 ("mean bounded slowdown", &|all: &Measures| {
                     Some(format!("{:.2}", all.mean_bounded_slowdown?))
                 }),
-                ("utilisation", &|all| Some(format!("{:.1}%", 100.0 * all.utilization?))),
+                ("utilization", &|all| Some(format!("{:.1}%", 100.0 * all.utilization?))),
                 ("jobs never started", &|all| Some(all.never_started.to_string())),
                 ("jobs cancelled", &|all| Some(all.costs.as_ref()?.cancelled.to_string())),
             ],
@@ -85,8 +85,8 @@ impl SimulationReport<'_> {
             "Costs".into(),
             &|all| all.costs.as_ref(),
             &[
-                ("evictions", &|costs: &Costs| Some(costs.evictions.to_string())),
-                ("wasted evictions", &|costs| Some(costs.wasted_evictions.to_string())),
+                ("preemptions", &|costs: &Costs| Some(costs.evictions.to_string())),
+                ("wasted preemptions", &|costs| Some(costs.wasted_evictions.to_string())),
                 ("CPU-hours lost", &|costs| Some(format!("{:.1}", costs.cpu_hours_lost))),
                 ("GPU-hours lost", &|costs| Some(format!("{:.1}", costs.gpu_hours_lost))),
                 ("components rolled back", &|costs| Some(costs.rollbacks.to_string())),

@@ -95,7 +95,8 @@ pub fn difference(site: &Site, case: &Case) -> Option<Difference> {
         .any(|name| probe.has(name) || case.neighbours.iter().any(|neighbour| neighbour.has(name)));
     let misses_deadline = hetplan.words.contains("to end by its deadline");
     let meets_limit_on_cpus = hetplan.words.contains("CPUs, against the limit")
-        || (hetplan.words.contains("waits for room under the limit") && hetplan.words.contains(" CPUs on "));
+        || (hetplan.words.contains("waits for usage to fall below the limit")
+            && hetplan.words.contains(" CPUs on "));
     case.shown.or(match () {
         () if probe.has("--array") && both_start && placed_apart(&slurm.started_on, &hetplan.started_on) => {
             Some(EQUAL_NODES)

@@ -115,7 +115,8 @@ impl<'a> PlanView<'a> {
     fn reservation(&self, reservation: &model::Reservation) -> Reservation {
         let model::Reservation { name, start, end, nodes, .. } = reservation;
         let (from, to) = ((self.clock)(*start), (self.clock)(*end));
-        let about = format!("Reservation {} holds {} from {from} to {to}.", safe(name), self.hostlist(nodes));
+        let about =
+            format!("Reservation {} covers {} from {from} to {to}.", safe(name), self.hostlist(nodes));
         Reservation { about, start: *start, end: *end, nodes: nodes.iter().collect() }
     }
 
