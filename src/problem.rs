@@ -1,4 +1,4 @@
-//! Errors and warnings about input, each with its place, cause and cure.
+//! Errors and warnings about input, each with its place, its cause and a hint at the cure.
 
 use std::fmt;
 use std::path::Path;

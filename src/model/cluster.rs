@@ -1,10 +1,11 @@
-//! Everything that is known about a cluster at one moment.
+//! Everything that is known about a cluster at one time.
 
 use super::{
     Association, IndexVec, Job, JobIdx, Node, NodeSet, Partition, PartitionIdx, PreemptRule, Qos,
     Reservation, ReservationIdx, Seconds, Settings,
 };
 
+/// A cluster with its settings and its jobs: the input of a cycle.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Cluster {
     pub settings: Settings,
@@ -21,7 +22,7 @@ pub struct Cluster {
     pub jobs: IndexVec<JobIdx, Job>,
     /// No job list was read, so an absent job is not known to be gone.
     pub jobs_unknown: bool,
-    /// Some room is used by jobs that cannot be seen.
+    /// Some resources are used by jobs that cannot be seen.
     pub partial_view: bool,
     /// What the readers had to assume, one sentence each.
     pub notes: Vec<String>,
@@ -65,6 +66,7 @@ impl Cluster {
     }
 }
 
+/// A cluster-wide license and its count.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct License {
     pub name: String,
@@ -73,6 +75,7 @@ pub struct License {
     pub used_elsewhere: u64,
 }
 
+/// The network, as Slurm's topology plugin sees it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Topology {
     #[default]
@@ -86,6 +89,7 @@ pub enum Topology {
     },
 }
 
+/// A switch of a tree topology.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Switch {
     /// 0 for a leaf.

@@ -1,4 +1,4 @@
-//! What the planner saw when it came to one job.
+//! The planner's view of one job, which `explain` reports.
 
 use super::{FilterReason, NodeSet, Obstacle, Time};
 
@@ -8,7 +8,7 @@ pub struct Diagnosis {
     pub components: Vec<ComponentDiagnosis>,
     /// The component whose nodes come free last.
     pub held_up_by: Option<usize>,
-    /// What must go or pass first, the last to do so first.
+    /// What it waits for, the longest wait first.
     pub waits: Vec<Wait>,
 }
 

@@ -1,10 +1,11 @@
-//! What one cycle hands to the next. It names nodes, because their indexes change between snapshots.
+//! What one cycle hands to the next. Nodes go by name here, because their indexes change between snapshots.
 
 use super::{JobId, PreemptAction, Resources, RunId, Seconds, Time};
 
+/// The open commitments, their victims, and what earlier ones left behind.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Ledger {
-    /// The moment of the last cycle. An older snapshot changes nothing.
+    /// The time of the last cycle. An older snapshot changes nothing.
     pub as_of: Time,
     /// An operator has stopped new commitments.
     pub paused: bool,
@@ -28,7 +29,7 @@ impl Ledger {
     }
 }
 
-/// A sticky plan: where a job will start, and who must go first.
+/// A stored decision to start a job on certain nodes by preempting certain jobs. Later cycles keep it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Commitment {
     pub job: JobId,
@@ -36,6 +37,7 @@ pub struct Commitment {
     pub made_at: Time,
     /// After the longest grace and `KillWait`.
     pub expected_start: Time,
+    /// The commitment is released if its nodes are not clear by then.
     pub deadline: Time,
     /// The time limit that it was planned with.
     pub duration: Seconds,
@@ -71,7 +73,7 @@ impl StoredPlacement {
     }
 }
 
-/// The ending of one run. Once signalled it is finished, whatever becomes of its commitment.
+/// The preemption of one run of a job. Once signalled it is carried through, whatever becomes of its commitment.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Eviction {
     pub run: RunId,
@@ -83,7 +85,7 @@ pub struct Eviction {
     /// In all, over its nodes and components.
     pub cpus: u64,
     pub gpus: u64,
-    /// The job it makes room for; `None` for an operator's eviction.
+    /// The preemptor; `None` when an operator asked.
     pub for_job: Option<JobId>,
     /// That job's owner, or the operator.
     pub asked_by: String,
@@ -99,7 +101,7 @@ pub struct Eviction {
     pub stage: Stage,
 }
 
-/// How far a victim had got when the planner last saw it.
+/// How far a victim's preemption had gone when the planner last saw it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
     #[default]
@@ -120,7 +122,7 @@ pub fn who_and_why(user: Option<&str>, reason: Option<&str>) -> String {
     }
 }
 
-/// A job that may not commit for now, because an earlier commitment was released.
+/// The delay before a job may preempt again, after its commitment was released.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Backoff {
     pub job: JobId,
@@ -149,10 +151,11 @@ pub enum Change {
     Released(Commitment, ReleaseCause),
 }
 
+/// Why a commitment ended without a start.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ReleaseCause {
     JobGone,
-    /// Held, or barred in another way.
+    /// Held, or kept pending by Slurm for another reason.
     JobHeld,
     RequestChanged,
     /// With the names of the nodes that never cleared.
@@ -160,6 +163,6 @@ pub enum ReleaseCause {
     /// With the names of the nodes that were lost.
     BeyondRepair(Vec<String>),
     Operator,
-    /// The enforcer could not see it through, for this reason.
+    /// The enforcer could not carry it out, for this reason.
     NotEnforced(String),
 }

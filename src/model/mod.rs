@@ -1,4 +1,5 @@
-//! Plain data that knows no file format: the cluster, the plan and the ledger.
+//! The cluster, the plan and the ledger as plain data that knows no file format, and Slurm's rules
+//! of preemption over them.
 
 mod accounting;
 mod cluster;

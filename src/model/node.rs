@@ -42,6 +42,7 @@ pub fn nodes_of(allocation: &[Share]) -> NodeSet {
     allocation.iter().fold(NodeSet::new(), |all, share| all | &share.nodes)
 }
 
+/// A compute node.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
     pub name: String,
@@ -58,7 +59,7 @@ pub struct Node {
     pub features: Vec<String>,
     pub weight: u32,
     pub state: NodeState,
-    /// Allocated room that no visible job explains. It counts as busy for good.
+    /// Allocated resources that no visible job explains. They never come free in a plan.
     pub unexplained: Resources,
 }
 
@@ -80,6 +81,7 @@ impl Default for Node {
     }
 }
 
+/// The flags of a node's `State` that bear on planning.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct NodeState {
     /// Why the node takes no new work, if it takes none.
@@ -90,6 +92,7 @@ pub struct NodeState {
     pub powered_down: bool,
 }
 
+/// Why a node takes no new jobs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Outage {
     Down,

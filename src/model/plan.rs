@@ -1,7 +1,8 @@
 //! The result of a cycle.
 
-use super::{Change, JobId, JobIdx, PartitionIdx, RunId, Seconds, Share, TaskSet, Time, Why};
+use super::{Eviction, Change, JobId, JobIdx, PartitionIdx, RunId, Seconds, Share, Stop, TaskSet, Time, Why};
 
+/// When and where each pending job starts, and who is preempted for it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Plan {
     pub now: Time,
@@ -10,20 +11,13 @@ pub struct Plan {
     /// Every pending job in the order considered, commitments first.
     pub entries: Vec<Entry>,
     /// The eviction of every victim that an entry names, stored or not.
-    pub evictions: Vec<super::Eviction>,
+    pub evictions: Vec<Eviction>,
     pub changes: Vec<Change>,
     /// What the planner assumed or does not model, one sentence each.
     pub notes: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[expect(clippy::enum_variant_names, reason = "they are Slurm's names")]
-pub enum Stop {
-    MaxTime,
-    MaxJobTest,
-    MaxJobStart,
-}
-
+/// What the plan says about one pending job.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Entry {
     pub job: JobIdx,
@@ -50,25 +44,32 @@ impl Entry {
     }
 }
 
+/// What becomes of a pending job in a plan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum State {
+    /// It starts now.
     Start,
+    /// It has a commitment, and waits for its victims.
     Preempting,
+    /// It has a later start.
     Planned,
+    /// It cannot be planned: it is held, depends on something unknown, or never fits.
     Blocked,
+    /// It lies beyond `bf_window` or the cycle's budget.
     Deferred,
 }
 
+/// The time and the resources that a plan reserves for a job.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Slot {
-    /// From when the room is kept for it: before `start` where it preempts.
+    /// When its resources are first reserved. That is before `start` if it must wait for victims to end.
     pub held_from: Time,
     pub start: Time,
     /// The longest of its components' time limits, or less under `--time-min`.
     pub duration: Seconds,
     /// One for each component.
     pub placements: Vec<Placement>,
-    /// Only with a commitment.
+    /// When its commitment times out, if it has one.
     pub deadline: Option<Time>,
     /// Each has its eviction in `Plan::evictions`.
     pub victims: Vec<RunId>,
@@ -76,6 +77,7 @@ pub struct Slot {
     pub optimal: bool,
 }
 
+/// The partition and the nodes of one component.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Placement {
     pub partition: PartitionIdx,

@@ -1,4 +1,4 @@
-//! Which jobs may commit, and within which caps. The default lets every job, without caps.
+//! Which jobs may get a commitment, and within which caps. By default every job may, without caps.
 
 use std::collections::BTreeSet;
 
@@ -38,7 +38,7 @@ impl Scope {
     }
 }
 
-/// `None` is no cap.
+/// Bounds on the harm of commitments. `None` is no cap.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Caps {
     pub evicted_jobs: Option<u64>,

@@ -138,6 +138,7 @@ impl HetjobPriority {
     }
 }
 
+/// The `Preempt*` keys of slurm.conf.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PreemptParams {
     pub rule: PreemptRule,
@@ -148,7 +149,7 @@ pub struct PreemptParams {
     pub send_user_signal: bool,
 }
 
-/// What ranks the jobs of a replay, and imagined ones. A snapshot brings its own priorities.
+/// The weights that rank the jobs of a replay or a what-if. A snapshot brings its own priorities.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PriorityWeights {
     pub qos: u32,
@@ -174,6 +175,7 @@ pub enum PreemptRule {
     PartitionTier,
 }
 
+/// `PreemptMode`: an action and its modifiers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct PreemptMode {
     pub action: PreemptAction,
@@ -182,6 +184,7 @@ pub struct PreemptMode {
     pub priority: bool,
 }
 
+/// What is done to a preempted job.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum PreemptAction {
     #[default]

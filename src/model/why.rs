@@ -1,13 +1,14 @@
-//! Why a job has its state, as data. The wording comes later.
+//! The reasons behind a plan, as data. `explain` puts them into words.
 
-use super::{Gres, JobId, PendingReason, Seconds, Stop, Time};
+use super::{Gres, JobId, PendingReason, Seconds, Time};
 
+/// Why a job has its state in the plan.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Why {
     FitsNow,
     /// Its committed nodes are clear.
     NodesClear,
-    /// It waits for so many victims to be gone.
+    /// It has a commitment, and this many of its victims have not ended yet.
     Victims {
         left: usize,
     },
@@ -16,7 +17,7 @@ pub enum Why {
         obstacle: Obstacle,
         /// It is expected to preempt when its time comes.
         will_preempt: bool,
-        /// It could preempt now, but for this.
+        /// What keeps it from preempting now.
         blocker: Option<PreemptionBlocker>,
     },
     Blocked(PendingReason),
@@ -42,13 +43,22 @@ pub enum Why {
     BeyondWindow,
     /// It may not start until this time, which is beyond `bf_window`.
     NotBefore(Obstacle, Time),
-    /// It could preempt now but for this, and has no start within `bf_window` otherwise.
+    /// This keeps it from preempting, and it has no start within `bf_window` otherwise.
     PreemptionBlocked(PreemptionBlocker),
-    /// It cannot start now, and this option gives it no later slot.
+    /// It cannot start now, and this setting denies it a backfill reservation.
     NoReserve(&'static str),
-    /// This option kept it from being tested.
+    /// This setting kept it from being tested.
     Untested(&'static str),
     OutOfBudget(Stop),
+}
+
+/// The limit of `SchedulerParameters` that ends a cycle early.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(clippy::enum_variant_names, reason = "they are Slurm's names")]
+pub enum Stop {
+    MaxTime,
+    MaxJobTest,
+    MaxJobStart,
 }
 
 /// What a job waits for.
@@ -61,7 +71,7 @@ pub enum Obstacle {
     Fence(JobId),
     /// Nodes that are cleaning up.
     Cleanup,
-    /// Others' reservation, which is in the way.
+    /// A reservation that it may not use.
     Reservation(String),
     /// Its own reservation, which has not begun.
     OwnReservation(String),
@@ -72,7 +82,7 @@ pub enum Obstacle {
     Limit(Box<Limit>),
     /// Its wait for a better set of switches.
     Switches,
-    /// Nothing but a later cycle: the nodes are free once others are evicted.
+    /// Only a later cycle, in which it can preempt the jobs on its nodes.
     Preemption,
 }
 
@@ -92,9 +102,9 @@ pub struct Limit {
 /// Why a job that could preempt now does not.
 #[derive(Clone, Debug, PartialEq)]
 pub enum PreemptionBlocker {
-    /// Time limits free the room no later than grace would.
+    /// The victims reach their time limits no later than their grace time would end.
     EndsSoonAnyway,
-    /// The retry delay; `None` waits for `resume`.
+    /// It backs off until this time after a released commitment; `None` waits for `hetplan resume`.
     BackingOff(Option<Time>),
     Paused,
     OutOfScope,
@@ -116,6 +126,7 @@ pub enum PreemptionBlocker {
     },
 }
 
+/// Why a component can never start on the cluster as it is.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Infeasible {
     UnknownPartition(String),
@@ -169,14 +180,14 @@ pub enum FilterReason {
     TooLittleDisk(u64),
     /// Down, drained or not responding.
     OutOfService,
-    /// It never cleared after an eviction.
+    /// A preempted job never left it.
     Stuck,
     /// Used by jobs that cannot be seen.
     HiddenJobs,
-    // The rest hold for now only, and appear only in a diagnosis.
+    // The others are true for now only, and appear only in a diagnosis.
     Busy,
     Reserved,
     Fenced,
-    /// Free now, but promised to an earlier job before this one would end.
+    /// Free now, but planned for an earlier job before this one would end.
     Promised,
 }
