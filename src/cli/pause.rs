@@ -1,4 +1,4 @@
-//! `hetplan pause`.
+//! `hetplan pause`: stops new commitments.
 
 use std::io::Write;
 
@@ -15,13 +15,13 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
-    let (is_news, open) = arguments.options.store()?.change(|stored| {
-        (operator::pause(&operator_or_someone(), wall_clock(), stored), stored.ledger.commitments.len())
+    let (changed, open) = arguments.options.store()?.change(|state| {
+        (operator::pause(&operator_or_someone(), wall_clock(), state), state.ledger.commitments.len())
     })?;
     writeln!(
         out,
         "New commitments are {}paused until `hetplan resume`.",
-        if is_news { "" } else { "already " }
+        if changed { "" } else { "already " }
     )?;
     if open > 0 {
         writeln!(out, "Still going on: {}. `hetplan release` drops one.", count(open, "commitment"))?;

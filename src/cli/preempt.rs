@@ -1,10 +1,12 @@
-//! `hetplan preempt`.
+//! `hetplan preempt`: preempts the named jobs, with their grace time and a message.
 
 use std::io::{self, IsTerminal, Write};
 
-use super::operating::{StoreOptions, operator, sleep_until, take_over};
+use super::operating::{StoreOptions, operator};
 use super::output::{Outcome, Output, tell};
-use crate::enforce::{Controller, Duty, Engine, Leftovers, Slurm, Watch, operator};
+use crate::enforce::{
+    CleanupScope, CliClient, Freshness, Mode, PollSchedule, Reconciler, SlurmClient, operator, sleep_until,
+};
 use crate::explain::words::count;
 use crate::hostlist;
 use crate::model::{Eviction, JobId, Seconds, Time};
@@ -14,14 +16,14 @@ use crate::report::names::action_name;
 use crate::report::text::{PLAIN, Table, safe};
 use crate::slurm::units::format_duration;
 use crate::slurm::wall_clock;
-use crate::store::{Happening, Store, Stored};
+use crate::store::{EventKind, Store, StoredState};
 
 const LONGEST_REASON: usize = 500;
 const INTERVAL: Seconds = 2;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The jobs to evict; any id of a hetjob names all of it
+    /// The jobs to preempt; any id of a hetjob names all of it
     #[arg(required = true, value_name = "JOB")]
     jobs: Vec<JobId>,
 
@@ -49,12 +51,12 @@ fn reason(text: &str) -> Result<String, String> {
 }
 
 pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
-    let mut slurm = arguments.options.controller();
-    let sight = slurm.look(true)?;
+    let mut slurm = arguments.options.client();
+    let snapshot = slurm.fetch(Freshness::Fresh)?;
     let evictions =
-        operator::evictions(&sight, &arguments.jobs, operator().as_deref(), arguments.reason.as_deref())?;
-    show(&evictions, sight.now, out)?;
-    if sight.cluster.settings.preemption.send_user_signal {
+        operator::evictions(&snapshot, &arguments.jobs, operator().as_deref(), arguments.reason.as_deref())?;
+    show(&evictions, snapshot.now, out)?;
+    if snapshot.cluster.settings.preemption.send_user_signal {
         tell([&Problem::warning("Slurm does not show a job's --signal, so the victims get SIGTERM")]);
     }
     if arguments.dry_run {
@@ -65,12 +67,12 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
         return Err(Problem::error("nobody was preempted").into());
     }
     let store =
-        Store::at(arguments.options.store()?.folder(), sight.cluster.settings.cluster_name.as_deref());
-    // A round that is under way may have looked before these runs began.
-    let turn = store.take_turn()?;
-    store.change(|stored| take_over(stored).map(|()| operator::evict(&evictions, stored)))??;
-    drop(turn);
-    see_through(&evictions, Engine::new(slurm, store), out)
+        Store::at(arguments.options.store()?.path(), snapshot.cluster.settings.cluster_name.as_deref());
+    // Wait for a pass in progress, whose snapshot may be older than these runs.
+    let lock = store.lock_cluster()?;
+    store.change(|state| state.take_over().map(|()| operator::evict(&evictions, state)))??;
+    drop(lock);
+    await_victims(&evictions, Reconciler::new(slurm, store), out)
 }
 
 fn show(evictions: &[Eviction], now: Time, out: &mut Output) -> Outcome {
@@ -99,40 +101,52 @@ fn confirmed(jobs: usize) -> io::Result<bool> {
     Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
 }
 
-/// Stays until the victims are gone. If `hetplan run` is running, the two take turns at the same work.
-fn see_through(evictions: &[Eviction], mut engine: Engine<Slurm, Store>, out: &mut Output) -> Outcome {
-    let (store, mut watch, began) = (engine.journal.clone(), Watch::default(), wall_clock());
-    // A reader that goes away must not leave the victims half evicted.
+/// Runs passes until the victims are gone. A `hetplan run` does the same work, and the lock keeps the two
+/// apart.
+fn await_victims(
+    evictions: &[Eviction],
+    mut reconciler: Reconciler<CliClient, Store>,
+    out: &mut Output,
+) -> Outcome {
+    let (store, mut schedule, began) = (reconciler.store.clone(), PollSchedule::default(), wall_clock());
+    // A closed pipe must not leave the victims half preempted.
     let _ = writeln!(out, "Waiting out the grace. If this is interrupted, `hetplan run` finishes it.")
         .and_then(|()| out.flush());
     loop {
-        let turn = store.take_turn()?;
-        let round = engine.round(Duty::Tidy(Leftovers::Nobodys));
-        drop(turn);
-        tell(&Vec::from_iter(round.refusals.iter().map(Problem::warning)));
-        let next = watch.next_turn(&round, wall_clock(), INTERVAL);
-        tell(&round.trouble.map(|trouble| Problem::warning(format!("waiting: {}", Problem::from(trouble)))));
-        let stored = store.state()?;
-        if !evictions.iter().any(|eviction| is_in_progress(eviction, &stored)) {
-            return report(evictions, &store, &stored, began, out);
+        let lock = store.lock_cluster()?;
+        let pass = reconciler.run_pass(Mode::Cleanup(CleanupScope::None));
+        drop(lock);
+        tell(&Vec::from_iter(pass.refusals.iter().map(Problem::warning)));
+        let next = schedule.next_pass_at(&pass, wall_clock(), INTERVAL);
+        tell(&pass.error.map(|error| Problem::warning(format!("waiting: {}", Problem::from(error)))));
+        let state = store.state()?;
+        if !evictions.iter().any(|eviction| is_in_progress(eviction, &state)) {
+            return report(evictions, &store, &state, began, out);
         }
         sleep_until(next, || false);
     }
 }
 
-fn is_in_progress(eviction: &Eviction, stored: &Stored) -> bool {
-    let is_gated = stored.enforcer.gates.iter().any(|gate| gate.victims.contains(&eviction.run));
-    is_gated || stored.enforcer.ending(eviction.run).is_some()
+fn is_in_progress(eviction: &Eviction, state: &StoredState) -> bool {
+    let is_deferred =
+        state.enforcer.deferrals.iter().any(|deferral| deferral.victims.contains(&eviction.run));
+    is_deferred || state.enforcer.preemption(eviction.run).is_some()
 }
 
-/// From the log, since either process may have dealt the last blow.
-fn report(evictions: &[Eviction], store: &Store, stored: &Stored, since: Time, out: &mut Output) -> Outcome {
-    let events = store.history(stored)?.events;
+/// Reads the outcomes from the event log, because `hetplan run` may have ended a victim.
+fn report(
+    evictions: &[Eviction],
+    store: &Store,
+    state: &StoredState,
+    since: Time,
+    out: &mut Output,
+) -> Outcome {
+    let events = store.history(state)?.events;
     let mut missed = Vec::new();
     for job in evictions.iter().map(|eviction| eviction.run.job.to_string()) {
         let mut recent = events.iter().rev().take_while(|event| event.time >= since);
-        match recent.find(|it| matches!(&it.what, Happening::Evicted { victim, .. } if victim.job == job)) {
-            Some(event) => writeln!(out, "{}", safe(&sentence(&event.what)))?,
+        match recent.find(|it| matches!(&it.kind, EventKind::Evicted { victim, .. } if victim.job == job)) {
+            Some(event) => writeln!(out, "{}", safe(&sentence(&event.kind)))?,
             None => missed.push(job),
         }
     }

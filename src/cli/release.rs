@@ -1,18 +1,18 @@
-//! `hetplan release`.
+//! `hetplan release`: drops commitments, and removes their reservations.
 
 use std::io::Write;
 
 use super::operating::StoreOptions;
 use super::output::{Outcome, Output, tell};
-use crate::enforce::operator::{self, Released};
-use crate::enforce::{Command, Duty, Engine, Journal, Leftovers};
+use crate::enforce::operator::{self, ReleaseOutcome};
+use crate::enforce::{CleanupScope, CliClient, Command, Mode, Reconciler};
 use crate::model::{JobId, PreemptAction};
 use crate::problem::{Level, Problem};
 use crate::slurm::{Zone, wall_clock};
-use crate::store::{Owner, Stored};
+use crate::store::{Owner, StateStore, StoredState};
 
-/// Enough to detach, delete and read back, with room for a job that is being requeued meanwhile.
-const ROUNDS: usize = 5;
+/// Enough passes to detach, delete and verify, even if a job is being requeued meanwhile.
+const MAX_PASSES: usize = 5;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("which").required(true))]
@@ -31,67 +31,69 @@ pub struct Arguments {
 
 pub fn run(Arguments { job, options, .. }: Arguments, out: &mut Output) -> Outcome {
     let store = options.store()?;
-    let _turn = store.take_turn()?;
-    let leftovers = |job: Option<JobId>| job.map_or(Leftovers::All, Leftovers::Of);
+    let _lock = store.lock_cluster()?;
+    let scope = |job: Option<JobId>| job.map_or(CleanupScope::All, CleanupScope::Of);
     if let Err(problem) = store.state() {
         let cause = format!("{}; going by the names of the reservations instead", problem.cause);
         let hint =
-            "victims that were signalled run on, and no rest is recorded; move the file aside afterwards";
+            "victims that were signalled run on, and no back-off is recorded; move the file aside afterwards";
         tell([&Problem { level: Level::Warning, cause, ..problem }.hint(hint)]);
-        return tidy(Engine::new(options.controller(), Stored::default()), leftovers(job), out);
+        return clean_up(Reconciler::new(options.client(), StoredState::default()), scope(job), out);
     }
     let (owner, released) =
-        store.change(|stored| (stored.owner, operator::release(job, wall_clock(), stored)))?;
+        store.change(|state| (state.owner, operator::release(job, wall_clock(), state)))?;
     if released.is_empty() {
-        writeln!(out, "The store holds no commitment.")?;
+        writeln!(out, "The state directory holds no commitment.")?;
     }
     for released in &released {
-        describe(released, store.is_claimed() == Some(true), out)?;
+        describe(released, store.is_running() == Some(true), out)?;
     }
     out.flush()?;
     match owner {
         Owner::Plan => Ok(()),
-        _ => tidy(Engine::new(options.controller(), store), leftovers(job.map(|_| released[0].job)), out),
+        _ => clean_up(Reconciler::new(options.client(), store), scope(job.map(|_| released[0].job)), out),
     }
 }
 
-fn describe(released: &Released, is_running: bool, out: &mut Output) -> Outcome {
-    let Released { job, had_commitment, doomed, spared } = released;
+fn describe(released: &ReleaseOutcome, is_running: bool, out: &mut Output) -> Outcome {
+    let ReleaseOutcome { job, had_commitment, signalled, called_off } = released;
     let what = if *had_commitment { "is released" } else { "had no commitment" };
     writeln!(out, "Job {job} {what}, and is left to Slurm until `hetplan resume {job}`.")?;
-    for victim in spared {
-        writeln!(out, "Job {victim} is spared.")?;
+    for victim in called_off {
+        writeln!(out, "Job {victim} is no longer a victim.")?;
     }
-    for ending in doomed {
-        let (victim, due) = (ending.eviction.run.job, Zone::local().format(ending.due().unwrap_or_default()));
-        let fate = if ending.eviction.action == PreemptAction::Requeue { "requeued" } else { "cancelled" };
+    for preemption in signalled {
+        let (victim, due) =
+            (preemption.eviction.run.job, Zone::local().format(preemption.due().unwrap_or_default()));
+        let outcome =
+            if preemption.eviction.action == PreemptAction::Requeue { "requeued" } else { "cancelled" };
         let unless = if is_running { "" } else { ", once `hetplan run` is running" };
         writeln!(
             out,
-            "Job {victim} is already signalled, and is {fate} when its grace ends at {due}{unless}."
+            "Job {victim} is already signalled, and is {outcome} when its grace ends at {due}{unless}."
         )?;
     }
     Ok(())
 }
 
-fn tidy(
-    mut engine: Engine<crate::enforce::Slurm, impl Journal>,
-    leftovers: Leftovers,
+fn clean_up(
+    mut reconciler: Reconciler<CliClient, impl StateStore>,
+    scope: CleanupScope,
     out: &mut Output,
 ) -> Outcome {
     let unfinished = |problem: Problem| problem.hint("reservations may be left; give this command again");
     let mut refusal = None;
-    for _ in 0..ROUNDS {
-        let mut round = engine.round(Duty::Tidy(leftovers));
-        for command in &round.done {
+    for _ in 0..MAX_PASSES {
+        let mut pass = reconciler.run_pass(Mode::Cleanup(scope));
+        for command in &pass.done {
             if let Command::Delete { name } = command {
                 writeln!(out, "Removed the reservation {name}.")?;
             }
         }
-        match round.trouble {
-            Some(trouble) => return Err(unfinished(trouble.into()).into()),
-            None if !round.acted => return Ok(()),
-            None => refusal = round.refusals.pop(),
+        match pass.error {
+            Some(error) => return Err(unfinished(error.into()).into()),
+            None if !pass.acted => return Ok(()),
+            None => refusal = pass.refusals.pop(),
         }
         if refusal.is_some() {
             std::thread::sleep(std::time::Duration::from_secs(1));

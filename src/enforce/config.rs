@@ -3,12 +3,12 @@
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
-use crate::model::{Caps, Policy, Scope, Seconds};
+use crate::model::{Caps, Cluster, Job, Policy, Scope, Seconds};
 use crate::problem::{Level, Problem};
 use crate::slurm::conf::Conf;
 use crate::slurm::spelling::closest;
 
-const DEFAULT_FOLDER: &str = "/var/lib/hetplan";
+const DEFAULT_DIRECTORY: &str = "/var/lib/hetplan";
 
 const KEYS: [&str; 15] = [
     "Partitions",
@@ -28,6 +28,7 @@ const KEYS: [&str; 15] = [
     "MaxFencedNodesPerHour",
 ];
 
+/// The settings of `hetplan run`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
     /// Its scope is empty until `Partitions` gives one.
@@ -63,18 +64,18 @@ impl Default for Config {
     }
 }
 
-/// The folder of the store of `hetplan run`, unless `--state` names another.
-pub fn state_folder(conf: Option<&Conf>) -> PathBuf {
-    conf.and_then(|conf| conf.value("StateDir")).unwrap_or(DEFAULT_FOLDER).into()
+/// The state directory of `hetplan run`, unless `--state` names another.
+pub fn state_directory(conf: Option<&Conf>) -> PathBuf {
+    conf.and_then(|conf| conf.value("StateDir")).unwrap_or(DEFAULT_DIRECTORY).into()
 }
 
 impl Config {
     pub const INTERVALS: RangeInclusive<Seconds> = 1..=60;
 
-    /// The settings, and an error for each that is wrong. A cap that is misspelt would not bind, so
-    /// an unknown key is an error too.
+    /// Returns the settings, and an error for each wrong one. An unknown key is an error too, because a
+    /// misspelt cap would silently not apply.
     pub fn read(conf: &Conf) -> (Self, Vec<Problem>) {
-        let (mut config, mut reader) = (Self::default(), Reader { conf, errors: Vec::new() });
+        let (mut config, mut reader) = (Self::default(), KeyReader { conf, errors: Vec::new() });
         reader.refuse_unknown_keys();
         reader.path("StateDir");
         config.metrics_file = reader.path("MetricsFile");
@@ -101,13 +102,18 @@ impl Config {
         (config, reader.errors)
     }
 
-    /// From `ALL` or a list of partitions.
+    /// Sets the scope from `ALL` or from a list of partitions.
     pub fn set_scope(&mut self, list: &str) {
         let names = list.split(',').map(str::trim).filter(|name| !name.is_empty());
         self.policy.scope = match list.eq_ignore_ascii_case("ALL") {
             true => Scope::Hetjobs,
             false => Scope::HetjobsIn(names.map(str::to_owned).collect()),
         };
+    }
+
+    /// Whether the enforcer serves this job.
+    pub fn covers(&self, job: &Job) -> bool {
+        self.policy.scope.includes(job, job.components.iter().flat_map(|component| &component.partitions))
     }
 
     pub fn has_scope(&self) -> bool {
@@ -122,18 +128,31 @@ impl Config {
         })
     }
 
-    /// The pins are moved when half of this is left, and a turn must fall within that half.
+    /// How far ahead the start of the pins is set. They are moved again when half of this is left, so at
+    /// least one pass must fall within that half.
     pub(super) fn pin_lead(&self) -> Seconds {
         self.dead_man_delay.max(4 * self.interval)
     }
 }
 
-struct Reader<'a> {
+/// Fails if the cluster's own configuration leaves nothing to enforce.
+pub fn require_stickiness(cluster: &Cluster) -> Result<(), Problem> {
+    match cluster.settings.backfill.sticky_timeout {
+        0 => Err(Problem::error(
+            "bf_hetjob_sticky_preempt_timeout=0 turns stickiness off, so there is nothing to enforce",
+        )
+        .hint("remove the option, or set it to the longest that a plan may take, in seconds")),
+        _ => Ok(()),
+    }
+}
+
+/// Reads the values of hetplan.conf, and collects an error for each bad one.
+struct KeyReader<'a> {
     conf: &'a Conf,
     errors: Vec<Problem>,
 }
 
-impl Reader<'_> {
+impl KeyReader<'_> {
     fn refuse(&mut self, key: &str, cause: String, hint: impl Into<String>) {
         self.errors.push(self.conf.problem_at(key, Level::Error, cause).hint(hint));
     }
@@ -192,16 +211,16 @@ mod tests {
     const SAMPLE: &str = include_str!("../../conf/hetplan.conf");
 
     fn read(text: &str) -> (Config, Vec<String>, PathBuf) {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("slurm.conf");
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("slurm.conf");
         std::fs::write(&path, "NodeName=n1\nPartitionName=cpu Nodes=n1\nPartitionName=gpu Nodes=n1\n")
             .unwrap();
-        std::fs::write(folder.path().join("hetplan.conf"), text).unwrap();
+        std::fs::write(directory.path().join("hetplan.conf"), text).unwrap();
         let conf = Conf::read(&path).unwrap();
         let (config, findings) = Config::read(&conf);
         let short =
             |problem: &Problem| problem.to_string().rsplit_once("/hetplan.conf:").unwrap().1.to_owned();
-        (config, findings.iter().map(short).collect(), state_folder(Some(&conf)))
+        (config, findings.iter().map(short).collect(), state_directory(Some(&conf)))
     }
 
     #[test]
@@ -223,10 +242,10 @@ mod tests {
     fn the_sample_shows_the_defaults() {
         let settings: Vec<&str> =
             SAMPLE.lines().filter(|it| !it.starts_with("# ")).map(|it| it.trim_start_matches('#')).collect();
-        let (config, findings, folder) = read(&settings.join("\n"));
+        let (config, findings, directory) = read(&settings.join("\n"));
         let mut expected = Config { metrics_file: config.metrics_file.clone(), ..Config::default() };
         expected.set_scope("cpu,gpu");
-        assert_eq!((config, findings, folder), (expected, Vec::new(), state_folder(None)));
+        assert_eq!((config, findings, directory), (expected, Vec::new(), state_directory(None)));
     }
 
     #[test]

@@ -1,4 +1,5 @@
-//! What the enforcer leaves on a cluster. It can all be recognised, and undone, without the store.
+//! The reservations and comments that the enforcer leaves on a cluster. All of them can be recognised, and
+//! undone, without the stored state.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -7,34 +8,37 @@ use crate::model::{Cluster, JobId, Reservation, Time};
 
 const NOTE_START: &str = "{hetplan: ";
 
-/// `hetplan-JOB-STAMP-fence`, or `hetplan-JOB-STAMP-pinN` and then `-from-RESERVATION` if component N
-/// came from one.
+/// The name of one of our reservations: `hetplan-JOB-GENERATION-fence` or `hetplan-JOB-GENERATION-pinN`. A
+/// pin's name ends in `-from-RESERVATION` if component N was submitted to that reservation.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Name {
+pub struct ReservationName {
     pub job: JobId,
-    pub stamp: Time,
+    pub generation: Time,
     pub role: Role,
 }
 
+/// What one of our reservations is for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Role {
+    /// Keeps all other jobs off the nodes of a commitment.
     Fence,
+    /// Is one component's own reservation, which confines it to its planned nodes.
     Pin { component: usize, from: Option<String> },
 }
 
-impl Name {
+impl ReservationName {
     pub fn parse(text: &str) -> Option<Self> {
-        let mut parts = text.strip_prefix("hetplan-")?.splitn(4, '-');
-        let job = JobId::from(parts.next()?.parse::<u32>().ok()?);
-        let stamp = parts.next()?.parse::<u32>().ok()?.into();
-        let role = match parts.next()? {
+        let mut fields = text.strip_prefix("hetplan-")?.splitn(4, '-');
+        let job = JobId::from(fields.next()?.parse::<u32>().ok()?);
+        let generation = fields.next()?.parse::<u32>().ok()?.into();
+        let role = match fields.next()? {
             "fence" => Role::Fence,
             pin => Role::Pin {
                 component: pin.strip_prefix("pin")?.parse().ok()?,
-                from: parts.next().and_then(|rest| rest.strip_prefix("from-")).map(str::to_owned),
+                from: fields.next().and_then(|rest| rest.strip_prefix("from-")).map(str::to_owned),
             },
         };
-        Some(Self { job, stamp, role }).filter(|name| name.to_string() == text)
+        Some(Self { job, generation, role }).filter(|name| name.to_string() == text)
     }
 
     /// The reservation that a component attached to this one must get back.
@@ -46,9 +50,9 @@ impl Name {
     }
 }
 
-impl fmt::Display for Name {
+impl fmt::Display for ReservationName {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "hetplan-{}-{}-", self.job, self.stamp)?;
+        write!(out, "hetplan-{}-{}-", self.job, self.generation)?;
         match &self.role {
             Role::Fence => out.write_str("fence"),
             Role::Pin { component, from: None } => write!(out, "pin{component}"),
@@ -57,27 +61,28 @@ impl fmt::Display for Name {
     }
 }
 
+/// Our reservations on a cluster, and the components that are attached to them.
 #[derive(Debug, Default)]
 pub struct Footprint {
-    pub reservations: Vec<(Name, Reservation)>,
+    pub reservations: Vec<(ReservationName, Reservation)>,
     /// The components that name one of our reservations, by job and offset.
-    pub attached: BTreeMap<(JobId, usize), Name>,
+    pub attached: BTreeMap<(JobId, usize), ReservationName>,
 }
 
 impl Footprint {
-    /// Takes our fences and pins out of `cluster`, and gives each job its own reservation back, so
-    /// that the planner sees the cluster as if nothing were held.
+    /// Takes our fences and pins out of `cluster`, and gives each job its original reservation back, so
+    /// that the planner sees the cluster as if nothing were enforced.
     pub fn take_from(cluster: &mut Cluster) -> Self {
         let mut footprint = Self::default();
         for reservation in std::mem::take(&mut cluster.reservations) {
-            match Name::parse(&reservation.name) {
+            match ReservationName::parse(&reservation.name) {
                 Some(name) => footprint.reservations.push((name, reservation)),
                 None => cluster.reservations.raw.push(reservation),
             }
         }
         for job in &mut cluster.jobs {
             for (offset, component) in job.components.iter_mut().enumerate() {
-                if let Some(name) = component.reservation.as_deref().and_then(Name::parse) {
+                if let Some(name) = component.reservation.as_deref().and_then(ReservationName::parse) {
                     component.reservation = name.origin_of(job.id, offset).map(str::to_owned);
                     footprint.attached.insert((job.id, offset), name);
                 }
@@ -86,7 +91,7 @@ impl Footprint {
         footprint
     }
 
-    pub fn reservation(&self, name: &Name) -> Option<&Reservation> {
+    pub fn reservation(&self, name: &ReservationName) -> Option<&Reservation> {
         self.reservations.iter().find(|(ours, _)| ours == name).map(|(_, reservation)| reservation)
     }
 }
@@ -97,7 +102,7 @@ pub fn with_note(comment: &str, note: &str) -> String {
     format!("{comment}{}{NOTE_START}{note}}}", if comment.is_empty() { "" } else { " " })
 }
 
-/// `None` when it has no note.
+/// The comment without our note, or `None` when it has none.
 pub fn without_note(comment: &str) -> Option<String> {
     let (before, rest) = comment.split_once(NOTE_START)?;
     let (_, after) = rest.split_once('}')?;
@@ -110,7 +115,7 @@ pub fn with_message(comment: &str, message: &str) -> Option<String> {
     (!comment.ends_with(message)).then(|| format!("{comment}{separator}{message}"))
 }
 
-/// `None` when it does not end with the message.
+/// The comment without the message, or `None` when it does not end with it.
 pub fn without_message(comment: &str, message: &str) -> Option<String> {
     let before = comment.strip_suffix(message)?;
     Some(before.strip_suffix("; ").unwrap_or(before).to_owned())
@@ -123,9 +128,9 @@ mod tests {
     #[test]
     fn names_come_back_whole() {
         for text in ["hetplan-7-1767225600-fence", "hetplan-7-1-pin0", "hetplan-7-1-pin12-from-a-from-b"] {
-            assert_eq!(Name::parse(text).unwrap().to_string(), text);
+            assert_eq!(ReservationName::parse(text).unwrap().to_string(), text);
         }
-        let name = Name::parse("hetplan-7-1-pin1-from-course").unwrap();
+        let name = ReservationName::parse("hetplan-7-1-pin1-from-course").unwrap();
         assert_eq!((name.origin_of(7.into(), 1), name.origin_of(8.into(), 1)), (Some("course"), None));
     }
 
@@ -141,7 +146,7 @@ mod tests {
             "hetplan-7-1-pin0-copy",
             "my-hetplan-7-1-fence",
         ] {
-            assert_eq!(Name::parse(text), None, "{text}");
+            assert_eq!(ReservationName::parse(text), None, "{text}");
         }
     }
 
@@ -151,9 +156,9 @@ mod tests {
             let noted = with_note(&with_note(comment, "first"), "waits for n[1-2]");
             assert!(noted.ends_with("{hetplan: waits for n[1-2]}") && !noted.contains("first"));
             assert_eq!(without_note(&noted).unwrap(), comment);
-            let told = with_message(comment, "Preempted").unwrap();
-            assert_eq!(with_message(&told, "Preempted"), None);
-            assert_eq!(without_message(&told, "Preempted").unwrap(), comment);
+            let notified = with_message(comment, "Preempted").unwrap();
+            assert_eq!(with_message(&notified, "Preempted"), None);
+            assert_eq!(without_message(&notified, "Preempted").unwrap(), comment);
             assert_eq!((without_note(comment), without_message(comment, "Preempted")), (None, None));
         }
     }

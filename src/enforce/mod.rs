@@ -1,37 +1,29 @@
-//! Holds commitments on a stock Slurm.
+//! Enforces commitments on a stock Slurm, with reservations and signals.
 //!
-//! [`step`] is pure: it compares what is seen with what is stored, and says what to store and then
-//! do. [`Engine`] runs it against a [`Controller`], and [`Watch`] says when.
+//! The `daemon` decides when to run a `pass`. A pass reads the cluster through a `client`, lets the
+//! pure `reconcile` compare what is `observed` with the stored state, stores the new state, and then
+//! runs the resulting `command`s. The `operator`'s commands edit the same state.
 
-mod archive;
-mod blows;
+mod client;
+mod command;
 mod config;
-mod controller;
-mod decide;
-mod dependents;
-mod dry_run;
-mod endings;
-mod engine;
+mod daemon;
+mod error;
 mod footprint;
-mod gates;
-pub mod health;
-mod hold;
-mod lines;
-mod live;
+mod observed;
 pub mod operator;
-mod rights;
-mod step;
-mod sweep;
+mod pass;
+mod reconcile;
 #[cfg(test)]
 mod tests;
-mod watch;
 
-pub use archive::archive;
-pub use config::{Config, state_folder};
-pub use controller::{Command, Controller};
-pub use dry_run::DryRun;
-pub use engine::{Engine, Journal, Round, Trouble};
+pub use client::{CliClient, Freshness, SlurmClient};
+pub use command::Command;
+pub use config::state_directory as state_folder; // OLD NAME
+pub use config::{Config, require_stickiness, state_directory};
+pub use daemon::{Daemon, Frontend, PollSchedule, health, sleep_until};
+pub use error::LoopError;
 pub use footprint::Footprint;
-pub use live::Slurm;
-pub use step::{Duty, Leftovers};
-pub use watch::Watch;
+pub use observed::Observed;
+pub use pass::{Pass, Reconciler};
+pub use reconcile::{CleanupScope, Mode, Notice};

@@ -1,84 +1,88 @@
 //! What an operator's commands do to the stored state.
 
-use super::controller::Sight;
-use super::dependents::{self, Index};
-use super::{decide, endings};
+use super::client::ClusterSnapshot;
+use super::reconcile::dependents::{self, DependentIndex};
+use super::reconcile::{changes, preemptions};
 use crate::model::preempt_rules;
 use crate::model::{
     BackfillParams, Backoff, Commitment, Eviction, Job, JobId, PreemptAction, ReleaseCause, Time, who_and_why,
 };
 use crate::problem::{Problem, Result};
-use crate::store::{Ending, Happening, Stored};
+use crate::store::{EventKind, Preemption, StoredState};
 
-/// False when it was paused already.
-pub fn pause(by: &str, now: Time, stored: &mut Stored) -> bool {
-    let was_paused = std::mem::replace(&mut stored.ledger.paused, true);
+/// Stops new commitments. Returns false when they were paused already.
+pub fn pause(by: &str, now: Time, state: &mut StoredState) -> bool {
+    let was_paused = std::mem::replace(&mut state.ledger.paused, true);
     if !was_paused {
-        stored.record(now, Happening::Paused { by: by.to_owned() });
+        state.record(now, EventKind::Paused { by: by.to_owned() });
     }
     !was_paused
 }
 
-/// Ends a job's rest, or without a job the pause. False when there was none.
-pub fn resume(job: Option<JobId>, by: &str, now: Time, stored: &mut Stored) -> bool {
+/// Ends a job's back-off or, without a job, the pause. Returns false when there was none.
+pub fn resume(job: Option<JobId>, by: &str, now: Time, state: &mut StoredState) -> bool {
     let changed = match job {
-        Some(job) => stored.ledger.backoffs.extract_if(.., |rest| rest.job == job).count() > 0,
-        None => std::mem::take(&mut stored.ledger.paused),
+        Some(job) => state.ledger.backoffs.extract_if(.., |backoff| backoff.job == job).count() > 0,
+        None => std::mem::take(&mut state.ledger.paused),
     };
     if changed {
-        stored.record(now, Happening::Resumed { by: by.to_owned(), job: job.map(|job| job.to_string()) });
+        state.record(now, EventKind::Resumed { by: by.to_owned(), job: job.map(|job| job.to_string()) });
     }
     changed
 }
 
-pub struct Released {
+/// What `release` did to one job.
+pub struct ReleaseOutcome {
     pub job: JobId,
     pub had_commitment: bool,
-    /// The victims that will be evicted all the same.
-    pub doomed: Vec<Ending>,
-    pub spared: Vec<JobId>,
+    /// The victims that have been signalled, and so are preempted all the same.
+    pub signalled: Vec<Preemption>,
+    /// The jobs that are no longer victims.
+    pub called_off: Vec<JobId>,
 }
 
 /// Drops the job's commitment, or every one, and keeps those jobs from another until `resume`.
-pub fn release(job: Option<JobId>, now: Time, stored: &mut Stored) -> Vec<Released> {
+pub fn release(job: Option<JobId>, now: Time, state: &mut StoredState) -> Vec<ReleaseOutcome> {
     let is_named = |it: &&Commitment| {
-        job.is_none_or(|job| job.names(it.job, it.components.iter().map(|pin| pin.number)))
+        job.is_none_or(|job| job.names(it.job, it.components.iter().map(|placement| placement.number)))
     };
-    let committed: Vec<JobId> = stored.ledger.commitments.iter().filter(is_named).map(|it| it.job).collect();
+    let committed: Vec<JobId> = state.ledger.commitments.iter().filter(is_named).map(|it| it.job).collect();
     let uncommitted = job.filter(|_| committed.is_empty());
-    committed.into_iter().chain(uncommitted).map(|job| release_one(job, now, stored)).collect()
+    committed.into_iter().chain(uncommitted).map(|job| release_one(job, now, state)).collect()
 }
 
-fn release_one(job: JobId, now: Time, stored: &mut Stored) -> Released {
-    let commitment = stored.ledger.commitment(job);
+fn release_one(job: JobId, now: Time, state: &mut StoredState) -> ReleaseOutcome {
+    let commitment = state.ledger.commitment(job);
     let (had_commitment, victims) =
         (commitment.is_some(), commitment.map(|it| it.victims.clone()).unwrap_or_default());
-    decide::release(job, ReleaseCause::Operator, &BackfillParams::default(), now, stored);
-    match stored.ledger.backoffs.iter_mut().find(|rest| rest.job == job) {
-        Some(rest) => rest.until = None,
-        None => stored.ledger.backoffs.push(Backoff { job, releases: 0, until: None }),
+    changes::release(job, ReleaseCause::Operator, &BackfillParams::default(), now, state);
+    match state.ledger.backoffs.iter_mut().find(|backoff| backoff.job == job) {
+        Some(backoff) => backoff.until = None,
+        None => state.ledger.backoffs.push(Backoff { job, releases: 0, until: None }),
     }
-    let in_progress = victims.iter().filter_map(|&run| stored.enforcer.ending(run));
-    let (doomed, spared): (Vec<_>, Vec<_>) = in_progress.cloned().partition(|it| it.grace_from.is_some());
-    let spared = spared.iter().map(|ending| ending.eviction.run);
-    let unclaimed = spared.filter(|&run| endings::claimants(&stored.ledger, run).next().is_none());
-    Released { job, had_commitment, doomed, spared: unclaimed.map(|run| run.job).collect() }
+    let in_progress = victims.iter().filter_map(|&run| state.enforcer.preemption(run));
+    let (signalled, called_off): (Vec<_>, Vec<_>) =
+        in_progress.cloned().partition(|it| it.grace_from.is_some());
+    let called_off = called_off.iter().map(|preemption| preemption.eviction.run);
+    let unneeded = called_off.filter(|&run| preemptions::preemptors(&state.ledger, run).next().is_none());
+    ReleaseOutcome { job, had_commitment, signalled, called_off: unneeded.map(|run| run.job).collect() }
 }
 
 /// The evictions that `preempt` would make. Any id of a hetjob names all of it, and an array's id
 /// all of its running tasks.
 pub fn evictions(
-    sight: &Sight,
+    snapshot: &ClusterSnapshot,
     named: &[JobId],
     by: Option<&str>,
     reason: Option<&str>,
 ) -> Result<Vec<Eviction>> {
-    let (index, mut evictions) = (Index::of(&sight.cluster), Vec::<Eviction>::new());
+    let (index, mut evictions) = (DependentIndex::of(&snapshot.cluster), Vec::<Eviction>::new());
     for &id in named {
-        let jobs: Vec<&Job> = sight.cluster.jobs.iter().filter(|job| job.answers_to(id)).collect();
-        let running = jobs.iter().filter(|job| job.run_id().is_some_and(|run| endings::is_running(job, run)));
+        let jobs: Vec<&Job> = snapshot.cluster.jobs.iter().filter(|job| job.answers_to(id)).collect();
+        let running =
+            jobs.iter().filter(|job| job.run_id().is_some_and(|run| preemptions::is_running(job, run)));
         let found: Vec<_> = running
-            .filter_map(|job| Some((*job, preempt_rules::eviction_of(&sight.cluster, job, sight.now)?)))
+            .filter_map(|job| Some((*job, preempt_rules::eviction_of(&snapshot.cluster, job, snapshot.now)?)))
             .collect();
         if found.is_empty() {
             let cause = if jobs.is_empty() { "is unknown to the controller" } else { "is not running" };
@@ -92,7 +96,7 @@ pub fn evictions(
                 message: who_and_why(by, reason),
                 ..eviction
             };
-            if preempt_rules::action(&sight.cluster, job) == PreemptAction::Suspend {
+            if preempt_rules::action(&snapshot.cluster, job) == PreemptAction::Suspend {
                 return Err(refusal(job, "its PreemptMode is SUSPEND"));
             }
             if let Some(risk) = dependents::at_risk(&eviction, &index.on(job)) {
@@ -107,17 +111,17 @@ pub fn evictions(
 }
 
 fn refusal(job: &Job, why: &str) -> Problem {
-    Problem::error(format!("job {} is no victim: {why}", job.id))
+    Problem::error(format!("job {} cannot be preempted: {why}", job.id))
         .hint("nobody was preempted; `scontrol requeue`, `scontrol suspend` and `scancel` act without grace")
 }
 
-/// Hands the evictions to the next round. One that is under way already keeps its first message.
-pub fn evict(evictions: &[Eviction], stored: &mut Stored) {
+/// Stores the evictions for the next pass to carry out. One that has begun keeps its first message.
+pub fn evict(evictions: &[Eviction], state: &mut StoredState) {
     for eviction in evictions {
-        let endings = &mut stored.enforcer.endings;
-        endings.retain(|known| known.eviction.run != eviction.run || known.signal_tried_at.is_some());
-        if endings.iter().all(|known| known.eviction.run != eviction.run) {
-            endings.push(Ending { eviction: eviction.clone(), ..Ending::default() });
+        let preemptions = &mut state.enforcer.preemptions;
+        preemptions.retain(|known| known.eviction.run != eviction.run || known.signal_tried_at.is_some());
+        if preemptions.iter().all(|known| known.eviction.run != eviction.run) {
+            preemptions.push(Preemption { eviction: eviction.clone(), ..Preemption::default() });
         }
     }
 }

@@ -1,9 +1,11 @@
 //! What one cycle hands to the next. Nodes go by name here, because their indexes change between snapshots.
 
+use serde::{Deserialize, Serialize};
+
 use super::{JobId, PreemptAction, Resources, RunId, Seconds, Time};
 
 /// The open commitments, their victims, and what earlier ones left behind.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Ledger {
     /// The time of the last cycle. An older snapshot changes nothing.
     pub as_of: Time,
@@ -13,6 +15,7 @@ pub struct Ledger {
     pub commitments: Vec<Commitment>,
     /// Kept while a commitment lists them or their run lasts, and for the hourly caps.
     pub evictions: Vec<Eviction>,
+    #[serde(rename = "rests")]
     pub backoffs: Vec<Backoff>,
     pub stuck_nodes: Vec<StuckNode>,
     /// The fences of the last hour, for the hourly cap: when, and how many nodes.
@@ -30,7 +33,7 @@ impl Ledger {
 }
 
 /// A stored decision to start a job on certain nodes by preempting certain jobs. Later cycles keep it.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Commitment {
     pub job: JobId,
     pub user: String,
@@ -45,6 +48,7 @@ pub struct Commitment {
     /// Each has an `Eviction` in the ledger. Those that are gone stay listed.
     pub victims: Vec<RunId>,
     /// The victims are proved the least harmful.
+    #[serde(rename = "proved")]
     pub optimal: bool,
     pub repairs: u32,
     /// Since when its nodes have been clear.
@@ -58,7 +62,7 @@ impl Commitment {
 }
 
 /// Where one component will run.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct StoredPlacement {
     /// The component's own numeric job id.
     pub number: u32,
@@ -74,7 +78,7 @@ impl StoredPlacement {
 }
 
 /// The preemption of one run of a job. Once signalled it is carried through, whatever becomes of its commitment.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Eviction {
     pub run: RunId,
     /// Each component's own numeric job id.
@@ -97,12 +101,14 @@ pub struct Eviction {
     /// Set by whoever signals, or by the planner when it sees that the run is ending.
     pub signalled_at: Option<Time>,
     /// Slurm had begun to preempt it, and will finish by itself.
+    #[serde(rename = "adopted")]
     pub preempted_by_slurm: bool,
     pub stage: Stage,
 }
 
 /// How far a victim's preemption had gone when the planner last saw it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Stage {
     #[default]
     Chosen,
@@ -123,7 +129,7 @@ pub fn who_and_why(user: Option<&str>, reason: Option<&str>) -> String {
 }
 
 /// The delay before a job may preempt again, after its commitment was released.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Backoff {
     pub job: JobId,
     /// Releases that followed a signal.
@@ -133,7 +139,7 @@ pub struct Backoff {
 }
 
 /// A node that did not clear in time. It is unusable while this run stays on it.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StuckNode {
     pub node: String,
     /// `None` when the node is completing with no job to show for it.

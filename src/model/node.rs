@@ -1,13 +1,14 @@
 //! Nodes and the resources on them.
 
 use roaring::RoaringBitmap;
+use serde::{Deserialize, Serialize};
 
 /// An index into `Cluster::nodes`.
 pub type NodeId = u32;
 pub type NodeSet = RoaringBitmap;
 
 /// A number of generic resources, such as `gpu:a100:4`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Gres {
     pub name: String,
     /// Slurm's type. In a request, `None` matches any.
@@ -16,7 +17,7 @@ pub struct Gres {
 }
 
 /// An amount on one node.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Resources {
     pub cpus: u32,
     pub memory_mb: u64,

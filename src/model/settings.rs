@@ -1,5 +1,7 @@
 //! The cluster-wide settings that bear on planning. The defaults are those of a current Slurm.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Memory, Seconds};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -185,7 +187,8 @@ pub struct PreemptMode {
 }
 
 /// What is done to a preempted job.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum PreemptAction {
     #[default]
     Off,

@@ -1,36 +1,39 @@
 //! The event log in words.
 
 use crate::explain::words::count;
-use crate::store::{Decision, Fate, Happening, Victim};
+use crate::store::{CommitmentRecord, EventKind, VictimOutcome, VictimRecord};
 
-pub fn sentence(what: &Happening) -> String {
-    match what {
-        Happening::Committed(decision) => format!("committed {}", plan(decision)),
-        Happening::Repaired(decision) => format!("repaired the plan, and committed {}", plan(decision)),
-        Happening::Started { job, nodes, waited_s } => {
+pub fn sentence(kind: &EventKind) -> String {
+    match kind {
+        EventKind::Committed(decision) => format!("committed {}", describe_commitment(decision)),
+        EventKind::Repaired(decision) => {
+            format!("repaired the plan, and committed {}", describe_commitment(decision))
+        }
+        EventKind::Started { job, nodes, waited_s } => {
             format!("hetjob {job} started on {nodes}, {waited_s} s after its commitment")
         }
-        Happening::Released { job, cause } => format!("released hetjob {job}: {cause}"),
-        Happening::Signalled(victim) => format!("signalled {}: {}", whose(victim), victim.message),
-        Happening::Adopted(victim) => {
-            format!("adopted {}, which Slurm had begun to preempt: {}", whose(victim), victim.message)
+        EventKind::Released { job, cause } => format!("released hetjob {job}: {cause}"),
+        EventKind::Signalled(victim) => format!("signalled {}: {}", describe_victim(victim), victim.message),
+        EventKind::Adopted(victim) => {
+            format!("Slurm is already preempting {}: {}", describe_victim(victim), victim.message)
         }
-        Happening::Evicted { victim, fate, ran_s } => {
-            let fate = if *fate == Fate::Requeued { "is back in the queue" } else { "has ended" };
-            format!("evicted {} after {ran_s} s; it {fate}", whose(victim))
+        EventKind::Evicted { victim, outcome, ran_s } => {
+            let outcome =
+                if *outcome == VictimOutcome::Requeued { "is back in the queue" } else { "has ended" };
+            format!("preempted {} after {ran_s} s; it {outcome}", describe_victim(victim))
         }
-        Happening::Spared(victim) => format!("spared {}", whose(victim)),
-        Happening::Paused { by } => format!("{by} paused new commitments"),
-        Happening::Resumed { by, job: None } => format!("{by} resumed new commitments"),
-        Happening::Resumed { by, job: Some(job) } => format!("{by} let hetjob {job} commit again"),
+        EventKind::Spared(victim) => format!("{} is no longer a victim", describe_victim(victim)),
+        EventKind::Paused { by } => format!("{by} paused new commitments"),
+        EventKind::Resumed { by, job: None } => format!("{by} resumed new commitments"),
+        EventKind::Resumed { by, job: Some(job) } => format!("{by} let hetjob {job} commit again"),
     }
 }
 
-fn plan(Decision { job, user, nodes, victims, .. }: &Decision) -> String {
+fn describe_commitment(CommitmentRecord { job, user, nodes, victims, .. }: &CommitmentRecord) -> String {
     let listed = if victims.is_empty() { String::new() } else { format!(": {}", victims.join(",")) };
     format!("hetjob {job} of {user} to {nodes}, with {}{listed}", count(victims.len(), "victim"))
 }
 
-fn whose(Victim { job, user, nodes, .. }: &Victim) -> String {
+fn describe_victim(VictimRecord { job, user, nodes, .. }: &VictimRecord) -> String {
     format!("job {job} of {user} on {nodes}")
 }

@@ -1,16 +1,20 @@
 //! Prometheus text for the node exporter. No label holds anything that a user wrote.
 
 use crate::model::{Stage, Time};
-use crate::store::{Happening, Pulse, Stored};
+use crate::store::{EventKind, Heartbeat, StoredState};
 
-pub fn metrics(stored: &Stored, pulse: &Pulse) -> String {
-    let ledger = &stored.ledger;
+pub fn metrics(state: &StoredState, heartbeat: &Heartbeat) -> String {
+    let ledger = &state.ledger;
     let count = |number: usize| Time::try_from(number).unwrap_or(Time::MAX);
-    let oldest = ledger.commitments.iter().map(|commitment| pulse.time - commitment.made_at).max();
+    let oldest = ledger.commitments.iter().map(|commitment| heartbeat.time - commitment.made_at).max();
     let victims = ledger.evictions.iter().filter(|eviction| eviction.stage != Stage::Gone);
     let gauges = [
-        ("up", "Whether the last turn of the loop went through.", pulse.trouble.is_none().into()),
-        ("last_success_timestamp_seconds", "When a turn last went through.", pulse.last_success.unwrap_or(0)),
+        ("up", "Whether the last iteration of the loop succeeded.", heartbeat.error.is_none().into()),
+        (
+            "last_success_timestamp_seconds",
+            "When an iteration last succeeded.",
+            heartbeat.last_success.unwrap_or(0),
+        ),
         ("paused", "Whether an operator has stopped new commitments.", ledger.paused.into()),
         ("commitments", "Hetjobs that are committed to nodes.", count(ledger.commitments.len())),
         ("oldest_commitment_age_seconds", "The age of the oldest commitment.", oldest.unwrap_or(0)),
@@ -24,7 +28,11 @@ pub fn metrics(stored: &Stored, pulse: &Pulse) -> String {
             "resting_jobs",
             "Hetjobs that may not commit for now.",
             count(
-                ledger.backoffs.iter().filter(|it| it.until.is_none_or(|until| until > pulse.time)).count(),
+                ledger
+                    .backoffs
+                    .iter()
+                    .filter(|it| it.until.is_none_or(|until| until > heartbeat.time))
+                    .count(),
             ),
         ),
         ("stuck_nodes", "Nodes that did not clear in time.", count(ledger.stuck_nodes.len())),
@@ -35,8 +43,8 @@ pub fn metrics(stored: &Stored, pulse: &Pulse) -> String {
             &format!("# HELP hetplan_{name} {help}\n# TYPE hetplan_{name} gauge\nhetplan_{name} {value}\n");
     }
     text += "# HELP hetplan_events_total Events in the log, by kind.\n# TYPE hetplan_events_total counter\n";
-    for kind in Happening::KINDS {
-        let total = stored.enforcer.totals.get(kind).unwrap_or(&0);
+    for kind in EventKind::NAMES {
+        let total = state.enforcer.totals.get(kind).unwrap_or(&0);
         text += &format!("hetplan_events_total{{event=\"{kind}\"}} {total}\n");
     }
     text
@@ -48,9 +56,9 @@ mod tests {
 
     #[test]
     fn every_metric_has_a_type_a_number_and_a_place_in_the_manual() {
-        let mut stored = Stored::default();
-        stored.record(5, Happening::Paused { by: "a\"} 1\nforged".into() });
-        let text = metrics(&stored, &Pulse { last_success: Some(7), ..Pulse::default() });
+        let mut state = StoredState::default();
+        state.record(5, EventKind::Paused { by: "a\"} 1\nforged".into() });
+        let text = metrics(&state, &Heartbeat { last_success: Some(7), ..Heartbeat::default() });
         for line in text.lines().filter(|line| !line.starts_with('#')) {
             let (series, value) = line.split_once(' ').unwrap();
             let name = series.split('{').next().unwrap();

@@ -4,94 +4,98 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::records;
 use crate::model::{Eviction, JobId, RunId, Time};
 
+/// The enforcer's share of the stored state.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Enforcer {
-    /// One for each commitment.
-    pub holds: Vec<Hold>,
-    pub endings: Vec<Ending>,
-    pub gates: Vec<Gate>,
-    /// The hetjobs that fit at once and still wait, by number, and since when.
+pub struct EnforcerState {
+    /// There is one set for each commitment.
+    #[serde(rename = "holds")]
+    pub reservation_sets: Vec<ReservationSet>,
+    #[serde(rename = "endings")]
+    pub preemptions: Vec<Preemption>,
+    #[serde(rename = "gates")]
+    pub deferrals: Vec<DeferredDependent>,
+    /// The pending hetjobs that could start now, by id, and since when.
     pub fitting_since: Vec<(u32, Time)>,
-    /// The highest `Hold::stamp` so far.
-    pub last_stamp: Time,
+    /// The highest `ReservationSet::generation` so far.
+    #[serde(rename = "last_stamp")]
+    pub last_generation: Time,
     /// How many events of each kind there have been.
     pub totals: BTreeMap<String, u64>,
 }
 
-impl Enforcer {
-    /// Nothing is set up on the cluster, and nobody is being evicted.
+impl EnforcerState {
+    /// Whether nothing is set up on the cluster, and nobody is being preempted.
     pub fn is_idle(&self) -> bool {
-        self.holds.is_empty() && self.endings.is_empty() && self.gates.is_empty()
+        self.reservation_sets.is_empty() && self.preemptions.is_empty() && self.deferrals.is_empty()
     }
 
-    pub fn hold(&self, job: JobId) -> Option<&Hold> {
-        self.holds.iter().find(|hold| hold.job == job)
+    pub fn set(&self, job: JobId) -> Option<&ReservationSet> {
+        self.reservation_sets.iter().find(|set| set.job == job)
     }
 
-    pub fn ending(&self, run: RunId) -> Option<&Ending> {
-        self.endings.iter().find(|ending| ending.eviction.run == run)
+    pub fn preemption(&self, run: RunId) -> Option<&Preemption> {
+        self.preemptions.iter().find(|preemption| preemption.eviction.run == run)
     }
 }
 
-/// The fence and the pins of one commitment.
+/// The reservations of one commitment: a fence, and a pin for each component.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Hold {
-    #[serde(with = "records::job_id")]
+pub struct ReservationSet {
     pub job: JobId,
-    /// Part of every reservation's name, so a new stamp is a new set of them.
-    pub stamp: Time,
-    /// The reservation that each component's owner gave it.
+    /// The time at which the set was made. It is in each reservation's name, which tells the sets apart.
+    #[serde(rename = "stamp")]
+    pub generation: Time,
+    /// The reservation that each component was submitted to, if any.
     pub own_reservations: Vec<Option<String>>,
     /// When the pins begin by themselves.
-    pub opens_at: Time,
-    /// Rounds in a row that have had to set something up.
+    #[serde(rename = "opens_at")]
+    pub pins_start_at: Time,
+    /// How many passes in a row have had to set something up.
     pub tries: u32,
-    /// Slurm's words, if it refused a part.
+    /// Slurm's message, if it refused one of the commands.
     pub refusal: Option<String>,
 }
 
-/// An eviction in progress. It outlasts the ledger's record, which ends with the run.
+/// A preemption in progress. It outlasts the ledger's `Eviction`, which ends with the run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Ending {
-    #[serde(with = "records::eviction")]
+pub struct Preemption {
     pub eviction: Eviction,
-    /// Its output may have been sent the message.
-    pub told: bool,
-    /// From when it may have had the signal. The last try is `Eviction::signalled_at`.
+    /// Whether the message may have been written to the job's output.
+    #[serde(rename = "told")]
+    pub notified: bool,
+    /// The first attempt to signal the job. The last is `Eviction::signalled_at`.
     pub signal_tried_at: Option<Time>,
-    /// By when it has surely had the signal. Its grace counts from here.
+    /// The time by which the job has certainly been signalled. Its grace counts from here.
     pub grace_from: Option<Time>,
-    /// Rounds spent on its present stage.
+    /// How many passes have been spent on signalling it or, after that, on requeueing it.
     pub tries: u32,
 }
 
-impl Ending {
-    /// When it may be requeued or cancelled.
+impl Preemption {
+    /// When the grace ends, and the job may be requeued or cancelled.
     pub fn due(&self) -> Option<Time> {
         self.grace_from.map(|from| from + self.eviction.grace)
     }
 }
 
-/// A begin time that keeps a victim's dependent from starting if the victim exits on the signal.
+/// A victim's dependent with a begin time, which keeps it from starting if the victim exits on its signal.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Gate {
-    #[serde(with = "records::job_id")]
+pub struct DeferredDependent {
     pub job: JobId,
     pub component: usize,
-    /// Its conditions before any victim was signalled.
+    /// Its dependency before any victim was signalled.
     pub dependency: String,
     /// The begin time that its owner gave it.
     pub own_begin: Option<Time>,
     /// The latest begin time that we may have given it.
     pub until: Time,
-    /// The victims that it depends on, while they are being evicted.
-    #[serde(with = "records::run_ids")]
+    /// The victims that it depends on.
     pub victims: Vec<RunId>,
-    /// A victim is back in the queue, so the conditions must hold again.
-    pub rewrite: bool,
-    /// Rounds spent on opening it.
+    /// Whether a victim has been requeued, so that the dependency must be set again.
+    #[serde(rename = "rewrite")]
+    pub needs_restore: bool,
+    /// How many passes have been spent on restoring it.
     pub tries: u32,
 }

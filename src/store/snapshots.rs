@@ -1,25 +1,25 @@
-//! The snapshots behind the latest commitments, each in a folder named after its moment.
+//! Names the saved snapshots. Each is a directory that is named after its time.
 
 use std::fs;
 use std::path::PathBuf;
 
-use super::Store;
+use super::directory::Store;
 use crate::model::Time;
 
 const SNAPSHOTS: &str = "snapshots";
 
-/// The folder of a snapshot, within the store.
-pub fn snapshot_name(moment: Time) -> String {
-    format!("{SNAPSHOTS}/{moment}")
+/// The path of a snapshot, relative to the state directory.
+pub fn snapshot_name(time: Time) -> String {
+    format!("{SNAPSHOTS}/{time}")
 }
 
 impl Store {
-    /// The folders of all but the newest `kept`.
+    /// The directories of all but the newest `kept` snapshots.
     pub fn old_snapshots(&self, kept: usize) -> Vec<PathBuf> {
-        let entries = fs::read_dir(self.folder.join(SNAPSHOTS)).into_iter().flatten().flatten();
-        let mut moments: Vec<Time> =
+        let entries = fs::read_dir(self.path().join(SNAPSHOTS)).into_iter().flatten().flatten();
+        let mut times: Vec<Time> =
             entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
-        moments.sort_unstable();
-        moments.iter().rev().skip(kept).map(|&moment| self.folder.join(snapshot_name(moment))).collect()
+        times.sort_unstable();
+        times.iter().rev().skip(kept).map(|&time| self.path().join(snapshot_name(time))).collect()
     }
 }

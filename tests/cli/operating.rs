@@ -8,20 +8,23 @@ use crate::support::{Ran, Run, hetplan, project};
 
 const CONF: &str = "ClusterName=lab\nNodeName=n1\nPartitionName=cpu Nodes=n1\n";
 
-/// A folder with a slurm.conf, and a hetplan.conf that puts the store in `state`.
+/// A directory with a slurm.conf, and a hetplan.conf that names `state` as the state directory.
 struct Site(TempDir);
 
 impl Site {
     fn new(own_keys: &str) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        let state = folder.path().join("state");
-        fs::write(folder.path().join("slurm.conf"), CONF).unwrap();
-        fs::write(folder.path().join("hetplan.conf"), format!("{own_keys}\nStateDir={}\n", state.display()))
-            .unwrap();
-        Self(folder)
+        let directory = tempfile::tempdir().unwrap();
+        let state = directory.path().join("state");
+        fs::write(directory.path().join("slurm.conf"), CONF).unwrap();
+        fs::write(
+            directory.path().join("hetplan.conf"),
+            format!("{own_keys}\nStateDir={}\n", state.display()),
+        )
+        .unwrap();
+        Self(directory)
     }
 
-    /// With a store of `run` that holds one of everything, from January 1970.
+    /// The same, with a state of `run` from January 1970 that has one of everything.
     fn with_history() -> Self {
         let site = Self::new("");
         fs::create_dir(site.0.path().join("state")).unwrap();
@@ -89,7 +92,7 @@ fn status_tells_a_victim_who_preempted_it_by_any_of_its_ids() {
     let story = site.ask("status 55_3").success();
     insta::assert_snapshot!(story);
     assert_eq!([site.ask("status 58").success(), site.ask("status 55").success()], [story.clone(), story]);
-    assert!(site.ask("status 55_4").success().contains("neither committed nor evicted"));
+    assert!(site.ask("status 55_4").success().contains("neither committed nor preempted"));
 }
 
 #[test]
@@ -129,7 +132,7 @@ fn a_damaged_store_is_refused_and_kept() {
     let path = site.0.path().join("state/state.json");
     fs::write(&path, "{\"format\":1,").unwrap();
     for command in ["status", "pause", "resume", "release --all", "run --partitions ALL"] {
-        assert!(site.ask(command).failure(1).contains("the store is damaged"), "{command}");
+        assert!(site.ask(command).failure(1).contains("the state file is damaged"), "{command}");
     }
     assert_eq!(fs::read_to_string(path).unwrap(), "{\"format\":1,");
 }

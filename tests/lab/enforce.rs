@@ -63,7 +63,7 @@ fn a_cap_that_is_lifted_with_sighup_lets_the_plan_through_and_all_of_it_can_be_s
     let victims = stage.fill();
     let enforcer = stage.enforcer("");
     let hetjob = stage.hetjob(HETJOB);
-    await_true("the cap is named", || enforcer.log().contains("nobody is evicted for hetjob"));
+    await_true("the cap is named", || enforcer.log().contains("nobody is preempted for hetjob"));
     let (own_conf, metrics) = (stage.dir().join("hetplan.conf"), stage.scratch("hetplan.prom"));
     fs::write(&own_conf, "MaxEvictedJobsPerPlan=two").unwrap();
     enforcer.signal("HUP");

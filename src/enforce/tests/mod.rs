@@ -1,6 +1,6 @@
-//! The whole loop against a model of the controller.
+//! Tests of the whole enforcer against a fake slurmctld.
 
+mod harness;
+mod rules;
 mod schedules;
 mod slurmctld;
-mod stories;
-mod world;

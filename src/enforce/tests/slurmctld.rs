@@ -1,35 +1,45 @@
-//! A model of slurmctld: what it does by itself each second, and what it accepts and refuses.
+//! The fake slurmctld: what it does by itself each second, and which commands it accepts.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::enforce::controller::{Address, Blow, Command, Fields};
+use crate::enforce::command::{Command, JobRecordId, JobUpdate, PreemptOp};
 use crate::model::*;
 
 pub const NODE_CPUS: u32 = 4;
 const CLEANUP: Seconds = 3;
 
+/// A controller with first-fit backfill, reservations, preemption and `afterok`.
 #[derive(Clone, Default)]
 pub struct Slurmctld {
     pub cluster: Cluster,
     pub now: Time,
-    /// These exit with status 0 on their first signal.
+    /// The jobs that exit with status 0 on their first signal.
     pub exit_on_signal: BTreeSet<JobId>,
-    /// These never finish cleaning up.
+    /// The jobs that never finish cleaning up.
     pub stuck: BTreeSet<JobId>,
     /// It starts no hetjob, for a reason that the planner cannot see.
     pub ignores_hetjobs: bool,
     /// When each run first had a signal.
     pub signalled: BTreeMap<RunId, Time>,
-    /// When each cleanup ends, and the state after it.
-    cleaning: BTreeMap<JobId, (Time, JobState, Option<Time>)>,
+
+    cleaning: BTreeMap<JobId, Completing>,
     /// How many commands it has been given.
     pub commands: usize,
 }
 
-type Reply = Result<(), String>;
+/// A job that is cleaning up.
+#[derive(Clone, Copy)]
+struct Completing {
+    until: Time,
+    next_state: JobState,
+    exited_at: Option<Time>,
+}
 
-fn refuse_unless(holds: bool, words: &str) -> Reply {
-    if holds { Ok(()) } else { Err(words.to_owned()) }
+/// Success, or Slurm's error message.
+type Response = Result<(), String>;
+
+fn refuse_unless(condition: bool, words: &str) -> Response {
+    if condition { Ok(()) } else { Err(words.to_owned()) }
 }
 
 impl Slurmctld {
@@ -58,7 +68,10 @@ impl Slurmctld {
     /// Ends a job, which comes to `state` after its cleanup.
     pub fn end(&mut self, id: JobId, state: JobState, exited: bool) {
         let now = self.now;
-        self.cleaning.insert(id, (now + CLEANUP, state, exited.then_some(now)));
+        self.cleaning.insert(
+            id,
+            Completing { until: now + CLEANUP, next_state: state, exited_at: exited.then_some(now) },
+        );
         for component in &mut self.job_mut(id).components {
             component.state = if component.run.is_some() { JobState::Completing } else { state };
             component.restarts += u32::from(state == JobState::Pending);
@@ -102,7 +115,7 @@ impl Slurmctld {
                         false,
                     );
                 }
-                JobState::Completing if !self.stuck.contains(&id) && self.cleaning[&id].0 <= now => {
+                JobState::Completing if !self.stuck.contains(&id) && self.cleaning[&id].until <= now => {
                     self.clean(id)
                 }
                 JobState::Pending if now % 2 == 0 => self.backfill(id),
@@ -121,7 +134,7 @@ impl Slurmctld {
     }
 
     fn clean(&mut self, id: JobId) {
-        let ((_, state, exited_at), now) = (self.cleaning[&id], self.now);
+        let (Completing { next_state: state, exited_at, .. }, now) = (self.cleaning[&id], self.now);
         for component in &mut self.job_mut(id).components {
             (component.state, component.run, component.exited_at) = (state, None, exited_at);
             component.eligible_time = Some(now + 11);
@@ -132,7 +145,7 @@ impl Slurmctld {
         self.cluster.reservations.iter().find(|reservation| reservation.name == name)
     }
 
-    fn tenants(&self, node: NodeId) -> impl Iterator<Item = (&Job, u32)> {
+    fn jobs_on(&self, node: NodeId) -> impl Iterator<Item = (&Job, u32)> {
         self.cluster.jobs.iter().filter_map(move |job| {
             let mut shares =
                 job.components.iter().filter_map(|it| it.run.as_ref()).flat_map(|it| &it.allocation);
@@ -160,30 +173,30 @@ impl Slurmctld {
 
     fn backfill(&mut self, id: JobId) {
         let job = self.job(id);
-        let is_barred = |it: &Component| {
+        let is_blocked = |it: &Component| {
             it.blocked_reason.is_some()
                 || it.eligible_time > Some(self.now)
                 || !it.dependency.conditions.is_empty()
         };
-        if job.components.iter().any(is_barred) || (job.is_hetjob() && self.ignores_hetjobs) {
+        if job.components.iter().any(is_blocked) || (job.is_hetjob() && self.ignores_hetjobs) {
             return;
         }
         let (mut chosen, mut in_the_way) = (Vec::new(), BTreeSet::new());
         for component in &job.components {
             let (allowed, request) = (self.allowed(component), &component.request);
-            let has_room = |&node: &NodeId| {
-                self.tenants(node).map(|(_, cpus)| cpus).sum::<u32>() + request.min_cpus_per_node <= NODE_CPUS
-                    && self.tenants(node).all(|(tenant, _)| tenant.leader().state != JobState::Completing)
+            let fits = |&node: &NodeId| {
+                self.jobs_on(node).map(|(_, cpus)| cpus).sum::<u32>() + request.min_cpus_per_node <= NODE_CPUS
+                    && self.jobs_on(node).all(|(job, _)| job.leader().state != JobState::Completing)
             };
             if allowed.len() < request.min_nodes.into() {
                 return;
             }
-            let free: NodeSet = allowed.iter().filter(has_room).take(request.min_nodes as usize).collect();
+            let free: NodeSet = allowed.iter().filter(fits).take(request.min_nodes as usize).collect();
             if free.len() == u64::from(request.min_nodes) {
                 chosen.push(free);
             } else if component.reservation.as_ref().is_some_and(|name| name.starts_with("hetplan")) {
-                let tenants = allowed.iter().flat_map(|node| self.tenants(node)).map(|(tenant, _)| tenant);
-                in_the_way.extend(tenants.filter(|it| it.all_are(JobState::Running)).map(|it| it.id));
+                let jobs_on = allowed.iter().flat_map(|node| self.jobs_on(node)).map(|(job, _)| job);
+                in_the_way.extend(jobs_on.filter(|it| it.all_are(JobState::Running)).map(|it| it.id));
             }
         }
         if chosen.len() == job.components.len() {
@@ -192,7 +205,7 @@ impl Slurmctld {
         in_the_way.into_iter().for_each(|victim| self.preempt(victim));
     }
 
-    pub fn execute(&mut self, command: &Command) -> Reply {
+    pub fn execute(&mut self, command: &Command) -> Response {
         self.commands += 1;
         let now = self.now;
         match command {
@@ -215,20 +228,20 @@ impl Slurmctld {
                 self.cluster.reservations.retain(|reservation| reservation.name != *name);
                 Ok(())
             }
-            Command::Update(address, fields) => self.update(address, fields),
+            Command::Update(record, fields) => self.update(record, fields),
             Command::Notify(..) => Ok(()),
             Command::Together(commands) => {
-                commands.iter().map(|it| self.execute(it)).fold(Ok(()), Reply::and)
+                commands.iter().map(|it| self.execute(it)).fold(Ok(()), Response::and)
             }
-            Command::End(blow, runs) => {
-                runs.iter().map(|run| self.strike(*blow, run.job)).fold(Ok(()), Reply::and)
+            Command::End(op, runs) => {
+                runs.iter().map(|run| self.apply(*op, run.job)).fold(Ok(()), Response::and)
             }
         }
     }
 
     fn is_finished(&self, id: JobId) -> bool {
         match self.job(id).leader().state {
-            JobState::Completing => self.cleaning[&id].1 != JobState::Pending,
+            JobState::Completing => self.cleaning[&id].next_state != JobState::Pending,
             state => matches!(state, JobState::Completed | JobState::Failed),
         }
     }
@@ -238,7 +251,7 @@ impl Slurmctld {
         found.ok_or_else(|| "Requested reservation is invalid".to_owned())
     }
 
-    fn create(&mut self, name: &str, nodes: &[String], user: &str, start: Time, end: Time) -> Reply {
+    fn create(&mut self, name: &str, nodes: &[String], user: &str, start: Time, end: Time) -> Response {
         refuse_unless(self.reservation(name).is_none(), "Duplicate reservation name")?;
         refuse_unless(end > self.now.max(start), "Invalid time specified")?;
         let ids = (0..).zip(&self.cluster.nodes).filter(|(_, node)| nodes.contains(&node.name));
@@ -254,17 +267,13 @@ impl Slurmctld {
         Ok(())
     }
 
-    fn update(&mut self, address: &Address, fields: &Fields) -> Reply {
-        assert_eq!(
-            address.offset.is_some(),
-            self.job(address.job).is_hetjob(),
-            "{address} is not one record"
-        );
-        refuse_unless(!self.is_finished(address.job), "Job has already finished")?;
+    fn update(&mut self, record: &JobRecordId, fields: &JobUpdate) -> Response {
+        assert_eq!(record.offset.is_some(), self.job(record.job).is_hetjob(), "{record} is not one record");
+        refuse_unless(!self.is_finished(record.job), "Job has already finished")?;
         if let Some(name) = fields.reservation.as_ref().filter(|name| !name.is_empty()) {
             self.reservation_mut(name)?;
         }
-        let component = &mut self.job_mut(address.job).components[address.offset.unwrap_or(0)];
+        let component = &mut self.job_mut(record.job).components[record.offset.unwrap_or(0)];
         if let Some(name) = &fields.reservation {
             component.reservation = Some(name.clone()).filter(|name| !name.is_empty());
         }
@@ -280,24 +289,24 @@ impl Slurmctld {
         Ok(())
     }
 
-    fn strike(&mut self, blow: Blow, id: JobId) -> Reply {
+    fn apply(&mut self, op: PreemptOp, id: JobId) -> Response {
         let (job, now) = (self.job(id), self.now);
         let is_running = job.all_are(JobState::Running);
-        match blow {
-            Blow::Signal => {
+        match op {
+            PreemptOp::Signal => {
                 refuse_unless(is_running, "Job/step already completing or completed")?;
                 self.signalled.entry(job.run_id().unwrap()).or_insert(now);
                 if self.exit_on_signal.remove(&id) {
                     self.end(id, JobState::Completed, true);
                 }
             }
-            Blow::Cancel => self.end(id, JobState::Failed, false),
-            Blow::Requeue | Blow::Revive => {
+            PreemptOp::Cancel => self.end(id, JobState::Failed, false),
+            PreemptOp::Requeue | PreemptOp::RequeueFinished => {
                 refuse_unless(job.leader().requeueable, "Requested operation is presently disabled")?;
-                if is_running || blow == Blow::Revive {
+                if is_running || op == PreemptOp::RequeueFinished {
                     self.end(id, JobState::Pending, false);
                 }
-                if blow == Blow::Revive {
+                if op == PreemptOp::RequeueFinished {
                     self.clean(id);
                 }
             }

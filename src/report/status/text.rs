@@ -2,18 +2,18 @@
 
 use std::io::{self, Write};
 
-use super::{CommitmentRow, RestRow, Status, StuckRow, VictimRow};
+use super::summary::{BackoffRow, CommitmentRow, StatusReport, StuckRow, VictimRow};
 use crate::model::{JobId, Stage};
 use crate::report::events::sentence;
 use crate::report::names::stage_name;
 use crate::report::text::{BAD, BOLD, Colour, DIM, NOTICE, PLAIN, Table, safe};
 use crate::slurm::Zone;
 use crate::slurm::units::format_duration;
-use crate::store::{Event, Happening};
+use crate::store::{Event, EventKind};
 
 const JOBS_SHOWN: usize = 8;
 
-impl Status {
+impl StatusReport {
     pub fn write(
         &self,
         out: &mut impl Write,
@@ -23,8 +23,8 @@ impl Status {
     ) -> io::Result<()> {
         match job {
             None => self.write_overview(out, colour)?,
-            Some(job) if self.knows_nothing() => {
-                writeln!(out, "hetplan has neither committed nor evicted job {job}.")?
+            Some(job) if self.is_empty() => {
+                writeln!(out, "hetplan has neither committed nor preempted job {job}.")?
             }
             Some(_) => {}
         }
@@ -32,10 +32,10 @@ impl Status {
             commitment.write(out, colour, zone)?;
         }
         if !self.evictions.is_empty() {
-            writeln!(out, "{}", colour.paint(BOLD, "Evictions without a commitment"))?;
+            writeln!(out, "{}", colour.paint(BOLD, "Preemptions without a commitment"))?;
             write_victims(&self.evictions, out, colour, zone)?;
         }
-        for RestRow { id, until } in &self.resting {
+        for BackoffRow { id, until } in &self.resting {
             let until = until.map_or(format!("`hetplan resume {id}`"), |until| zone.format(until));
             writeln!(out, "Job {id} makes no commitment until {until}.")?;
         }
@@ -45,7 +45,7 @@ impl Status {
         }
     }
 
-    fn knows_nothing(&self) -> bool {
+    fn is_empty(&self) -> bool {
         let has_events = self.events.as_ref().is_some_and(|events| !events.is_empty());
         self.commitments.is_empty() && self.evictions.is_empty() && self.resting.is_empty() && !has_events
     }
@@ -59,7 +59,7 @@ impl Status {
         }
         for StuckRow { nodes, job } in &self.stuck {
             let cause =
-                job.as_ref().map_or("completing with no job".into(), |job| format!("held by job {job}"));
+                job.as_ref().map_or("completing with no job".into(), |job| format!("occupied by job {job}"));
             writeln!(out, "{}", colour.paint(BAD, format!("Never cleared: {}, {cause}", safe(nodes))))?;
         }
         if self.commitments.is_empty() {
@@ -73,7 +73,7 @@ impl Status {
             return Ok(());
         }
         let mut table =
-            Table::new(&["DATE", "USER", ">EVICTIONS", ">HOURS_LOST", ">CPU_HOURS", ">GPU_HOURS", "JOBS"]);
+            Table::new(&["DATE", "USER", ">PREEMPTIONS", ">HOURS_LOST", ">CPU_HOURS", ">GPU_HOURS", "JOBS"]);
         for row in &self.lost {
             let [hours, cpu, gpu] =
                 [row.hours, row.cpu_hours, row.gpu_hours].map(|hours| format!("{hours:.1}"));
@@ -106,7 +106,7 @@ impl CommitmentRow {
         };
         let (expected, deadline) = (zone.format(self.expected_start), zone.format(self.deadline));
         writeln!(out, "{}", colour.paint(BOLD, safe(&title)))?;
-        writeln!(out, "Expected start {expected}, deadline {deadline} ({left})")?;
+        writeln!(out, "Expected start {expected}, commitment timeout {deadline} ({left})")?;
         if self.victims.is_empty() { Ok(()) } else { write_victims(&self.victims, out, colour, zone) }
     }
 }
@@ -125,9 +125,9 @@ fn write_victims(victims: &[VictimRow], out: &mut impl Write, colour: Colour, zo
 }
 
 fn write_event(event: &Event, out: &mut impl Write, zone: Zone) -> io::Result<()> {
-    let snapshot = match &event.what {
-        Happening::Committed(decision) | Happening::Repaired(decision) => format!(" ({})", decision.snapshot),
+    let snapshot = match &event.kind {
+        EventKind::Committed(decision) | EventKind::Repaired(decision) => format!(" ({})", decision.snapshot),
         _ => String::new(),
     };
-    writeln!(out, "{}  {}", zone.format(event.time), safe(&(sentence(&event.what) + &snapshot)))
+    writeln!(out, "{}  {}", zone.format(event.time), safe(&(sentence(&event.kind) + &snapshot)))
 }

@@ -1,12 +1,13 @@
-//! The pending jobs that wait for a running one.
+//! Finds the pending jobs that depend on a running one, and says whether preempting it would harm them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::{Cluster, Component, DependsOn, Eviction, Job, JobId, JobState, PreemptAction};
 
-/// A victim with more would take too many commands to make safe.
+/// Deferring more dependents than this would take too many commands.
 const MAX_DEPENDENTS: usize = 256;
 
+/// A pending component with a dependency.
 #[derive(Clone, Copy)]
 pub struct Dependent<'a> {
     pub job: &'a Job,
@@ -19,14 +20,15 @@ impl<'a> Dependent<'a> {
     }
 }
 
+/// The dependents of a cluster, by the job that they wait for.
 #[derive(Default)]
-pub struct Index<'a> {
+pub struct DependentIndex<'a> {
     by_id: BTreeMap<JobId, Vec<Dependent<'a>>>,
     /// By user and job name.
     singletons: BTreeMap<(&'a str, &'a str), Vec<Dependent<'a>>>,
 }
 
-impl<'a> Index<'a> {
+impl<'a> DependentIndex<'a> {
     pub fn of(cluster: &'a Cluster) -> Self {
         let mut index = Self::default();
         let all = cluster
@@ -53,7 +55,7 @@ impl<'a> Index<'a> {
         index
     }
 
-    /// Those that wait for the end of `job`, of one of its components, or of its array.
+    /// The dependents that wait for the end of `job`, of one of its components, or of its array.
     pub fn on(&self, job: &'a Job) -> Vec<Dependent<'a>> {
         let numbers = job.components.iter().map(|component| component.number).chain([job.id.number]);
         let named = numbers.map(JobId::from).chain([job.id]).filter_map(|id| self.by_id.get(&id));
@@ -63,23 +65,24 @@ impl<'a> Index<'a> {
     }
 }
 
-/// Why these dependents could start or die if the victim exited on its signal, whatever we did.
+/// Says why deferring these dependents would not protect them if the victim exited on its signal. Returns
+/// `None` when it would.
 pub fn at_risk(eviction: &Eviction, dependents: &[Dependent]) -> Option<String> {
     // Without grace there is no signal to exit on.
     if eviction.grace == 0 {
         return None;
     }
-    let judges_the_exit = |dependent: &&Dependent| {
+    let tests_exit_code = |dependent: &&Dependent| {
         let conditions = &dependent.component().dependency.conditions;
         conditions.iter().any(|on| matches!(on, DependsOn::Success(_) | DependsOn::Failure(_)))
     };
-    let mut judges = dependents.iter().filter(judges_the_exit);
+    let mut testers = dependents.iter().filter(tests_exit_code);
     if eviction.action != PreemptAction::Requeue {
-        let first = judges.next()?.job.id;
+        let first = testers.next()?.job.id;
         return Some(format!("it cannot be requeued, and job {first} would take its exit for its result"));
     }
-    match judges.find(|dependent| dependent.component().dies_with_dependency) {
-        Some(doomed) => Some(format!("Slurm would cancel job {}, which depends on it", doomed.job.id)),
+    match testers.find(|dependent| dependent.component().dies_with_dependency) {
+        Some(cancelled) => Some(format!("Slurm would cancel job {}, which depends on it", cancelled.job.id)),
         None => {
             (dependents.len() > MAX_DEPENDENTS).then(|| format!("over {MAX_DEPENDENTS} jobs depend on it"))
         }

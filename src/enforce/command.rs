@@ -1,44 +1,13 @@
-//! All that the enforcer may ask of Slurm.
+//! The changes that the enforcer can ask of Slurm, as values.
 
-use std::collections::BTreeSet;
 use std::fmt;
 
-use crate::model::{Cluster, Job, JobId, RunId, Seconds, TaskSet, Time};
-use crate::problem::Problem;
-use crate::slurm::Zone;
-use crate::slurm::snapshot::Reply;
+use crate::model::{Job, JobId, RunId, Seconds, TaskSet, Time};
 
-pub trait Controller {
-    fn now(&self) -> Time;
-    /// The ids of the pending hetjobs, by the cheapest question there is.
-    fn pending_hetjobs(&mut self) -> Result<BTreeSet<u32>, Problem>;
-    /// The whole cluster. Unless `fresh`, what seldom changes may be a minute old.
-    fn look(&mut self, fresh: bool) -> Result<Sight, Problem>;
-    /// The jobs alone, after a look.
-    fn jobs(&mut self) -> Result<Vec<Job>, Problem>;
-    fn execute(&mut self, command: &Command) -> Result<(), Fault>;
-}
-
-#[derive(Debug, Default)]
-pub struct Sight {
-    pub cluster: Cluster,
-    /// When the look began.
-    pub now: Time,
-    pub zone: Zone,
-    /// What the cluster was read from.
-    pub replies: Vec<Reply>,
-}
-
-/// Either way, a part of the command may have taken effect.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Fault {
-    Refused(String),
-    NoAnswer(Problem),
-}
-
+/// One change to the cluster.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Command {
-    /// An active reservation that no user's job may enter.
+    /// Creates an active reservation that no user's job may enter.
     CreateFence {
         name: String,
         nodes: Vec<String>,
@@ -55,7 +24,7 @@ pub enum Command {
         start: Time,
         duration: Seconds,
     },
-    /// `None` is now.
+    /// Moves the start of a pin. A `start` of `None` means now.
     MovePin {
         name: String,
         start: Option<Time>,
@@ -63,28 +32,28 @@ pub enum Command {
     Delete {
         name: String,
     },
-    Update(Address, Fields),
+    Update(JobRecordId, JobUpdate),
     /// Writes to the output of the job with this numeric id.
     Notify(u32, String),
-    End(Blow, Vec<RunId>),
+    End(PreemptOp, Vec<RunId>),
     /// Commands whose order does not matter, which may run side by side.
     Together(Vec<Command>),
 }
 
-/// The commands that cannot be undone.
+/// An operation on a victim. None of them can be undone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Blow {
+pub enum PreemptOp {
     /// SIGCONT and SIGTERM to the steps, as at the start of Slurm's own grace.
     Signal,
     Requeue,
     Cancel,
     /// Requeues a job that has exited.
-    Revive,
+    RequeueFinished,
 }
 
-/// What an update sets. An empty text clears its field.
+/// The fields that an update sets. An empty string clears its field.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Fields {
+pub struct JobUpdate {
     pub reservation: Option<String>,
     pub admin_comment: Option<String>,
     pub begin: Option<Time>,
@@ -93,24 +62,38 @@ pub struct Fields {
 
 /// Exactly one of Slurm's job records. A bare id would reach a whole hetjob or array.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Address {
+pub struct JobRecordId {
     pub job: JobId,
     pub offset: Option<usize>,
     pub tasks: Option<TaskSet>,
 }
 
-impl Address {
+impl JobRecordId {
     pub fn of(job: &Job, component: usize) -> Self {
         Self { job: job.id, offset: job.is_hetjob().then_some(component), tasks: job.pending_tasks.clone() }
     }
 }
 
-impl fmt::Display for Address {
+impl fmt::Display for JobRecordId {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (&self.tasks, self.offset) {
             (Some(tasks), _) => write!(out, "{}_[{tasks}]", self.job.number),
             (None, Some(offset)) => write!(out, "{}+{offset}", self.job),
             (None, None) => write!(out, "{}", self.job),
         }
+    }
+}
+
+/// A command, and the commitment that it belongs to.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Action {
+    pub command: Command,
+    /// The job whose reservations it sets up. After one refusal, that job's other commands are skipped.
+    pub sets_up: Option<JobId>,
+}
+
+impl From<Command> for Action {
+    fn from(command: Command) -> Self {
+        Self { command, sets_up: None }
     }
 }

@@ -1,6 +1,6 @@
-//! Each command as the arguments of Slurm's own programs.
+//! Spells each command as the arguments of scontrol or scancel.
 
-use super::controller::{Blow, Command, Fields};
+use crate::enforce::command::{Command, JobUpdate, PreemptOp};
 use crate::hostlist;
 use crate::model::Time;
 use crate::slurm::Zone;
@@ -12,7 +12,7 @@ const PIN_FLAGS: &str = "Flags=IGNORE_JOBS,OVERLAP,PURGE_COMP=00:01:00,NO_HOLD_J
 
 impl Command {
     /// The programs that carry it out, each with its arguments.
-    pub fn lines(&self) -> Vec<Vec<String>> {
+    pub fn argv(&self) -> Vec<Vec<String>> {
         let named = |name: &str| format!("ReservationName={name}");
         let on = |nodes: &[String]| format!("Nodes={}", hostlist::fold(nodes.iter().map(String::as_str)));
         let end_at = |end: &Time| format!("EndTime={}", Zone::Utc.format(*end));
@@ -29,20 +29,20 @@ impl Command {
             Self::ExtendFence { name, end } => vec!["update".into(), named(name), end_at(end)],
             Self::MovePin { name, start } => vec!["update".into(), named(name), start_at(*start)],
             Self::Delete { name } => vec!["delete".into(), named(name)],
-            Self::Update(address, fields) => {
-                ["update".into(), format!("JobId={address}")].into_iter().chain(assignments(fields)).collect()
+            Self::Update(record, fields) => {
+                ["update".into(), format!("JobId={record}")].into_iter().chain(assignments(fields)).collect()
             }
             // The prefix also keeps scontrol from reading the text as an option.
             Self::Notify(number, text) => {
                 vec!["notify".into(), number.to_string(), format!("hetplan: {text}")]
             }
-            Self::Together(commands) => return commands.iter().flat_map(Self::lines).collect(),
-            Self::End(blow, runs) => {
+            Self::Together(commands) => return commands.iter().flat_map(Self::argv).collect(),
+            Self::End(op, runs) => {
                 let ids: Vec<String> = runs.iter().map(|run| run.job.to_string()).collect();
-                return ids.chunks(JOBS_PER_COMMAND).flat_map(|ids| blow_lines(*blow, ids)).collect();
+                return ids.chunks(JOBS_PER_COMMAND).flat_map(|ids| preempt_argv(*op, ids)).collect();
             }
         };
-        vec![line(&["scontrol"], &arguments)]
+        vec![words(&["scontrol"], &arguments)]
     }
 }
 
@@ -50,7 +50,7 @@ fn start_at(start: Option<Time>) -> String {
     format!("StartTime={}", start.map_or("now".to_owned(), |start| Zone::Utc.format(start)))
 }
 
-fn assignments(fields: &Fields) -> impl Iterator<Item = String> {
+fn assignments(fields: &JobUpdate) -> impl Iterator<Item = String> {
     let texts = [
         ("ReservationName", &fields.reservation),
         ("AdminComment", &fields.admin_comment),
@@ -60,18 +60,18 @@ fn assignments(fields: &Fields) -> impl Iterator<Item = String> {
     texts.chain(fields.begin.map(|begin| start_at(Some(begin))))
 }
 
-fn blow_lines(blow: Blow, ids: &[String]) -> Vec<Vec<String>> {
-    match blow {
+fn preempt_argv(op: PreemptOp, ids: &[String]) -> Vec<Vec<String>> {
+    match op {
         // Never `--full`: that also hits srun, which kills its step at once.
-        Blow::Signal => {
-            vec![line(&["scancel", "--signal=CONT"], ids), line(&["scancel", "--signal=TERM"], ids)]
+        PreemptOp::Signal => {
+            vec![words(&["scancel", "--signal=CONT"], ids), words(&["scancel", "--signal=TERM"], ids)]
         }
-        Blow::Cancel => vec![line(&["scancel"], ids)],
-        Blow::Requeue => vec![line(&["scontrol", "requeue", "Incomplete"], &[ids.join(",")])],
-        Blow::Revive => vec![line(&["scontrol", "requeue"], &[ids.join(",")])],
+        PreemptOp::Cancel => vec![words(&["scancel"], ids)],
+        PreemptOp::Requeue => vec![words(&["scontrol", "requeue", "Incomplete"], &[ids.join(",")])],
+        PreemptOp::RequeueFinished => vec![words(&["scontrol", "requeue"], &[ids.join(",")])],
     }
 }
 
-fn line(fixed: &[&str], rest: &[String]) -> Vec<String> {
+fn words(fixed: &[&str], rest: &[String]) -> Vec<String> {
     fixed.iter().map(|&word| word.to_owned()).chain(rest.iter().cloned()).collect()
 }

@@ -1,17 +1,22 @@
-//! The model of the controller, a disk and the loop together, with faults between them, and the
-//! rules that must hold at every command.
+//! Connects the enforcer to the fake slurmctld and a disk in memory. It injects faults between them, and
+//! checks the safety rules at every command.
 
 use std::cell::{RefCell, RefMut};
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::slurmctld::{NODE_CPUS, Slurmctld};
-use crate::enforce::controller::{Blow, Fault, Sight};
-use crate::enforce::footprint::{Name, Role};
-use crate::enforce::{Command, Config, Controller, Engine, Journal, Trouble, Watch};
+use crate::enforce::client::{ClusterSnapshot, ExecError, Freshness, SlurmClient};
+use crate::enforce::command::{Command, PreemptOp};
+use crate::enforce::config::Config;
+use crate::enforce::daemon::PollSchedule;
+use crate::enforce::error::LoopError;
+use crate::enforce::footprint::{ReservationName, Role};
+use crate::enforce::pass::Reconciler;
+use crate::enforce::reconcile::Notice;
 use crate::model::*;
 use crate::problem::{Problem, Result};
-use crate::store::{Happening, Stored};
+use crate::store::{EventKind, StateStore, StoredState};
 
 pub const EPOCH: Time = 1_767_225_600;
 pub const GRACE: Seconds = 10;
@@ -20,7 +25,7 @@ pub const SITE_COMMENT: &str = "ticket 12";
 
 /// What goes wrong at one call to the controller or the disk.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Mishap {
+pub enum InjectedFault {
     Refused,
     NoAnswer {
         took_effect: bool,
@@ -32,24 +37,25 @@ pub enum Mishap {
     },
 }
 
+/// Everything outside the enforcer's process, which survives its crash.
 #[derive(Clone, Default)]
-pub struct Site {
+pub struct TestSite {
     pub slurm: Slurmctld,
-    pub stored: Stored,
+    pub state: StoredState,
     pub calls: usize,
-    pub mishaps: Vec<(usize, Mishap)>,
-    /// It refuses these commands every time.
+    pub faults: Vec<(usize, InjectedFault)>,
+    /// The commands that the controller always refuses.
     pub refuses: Option<fn(&Command) -> bool>,
-    /// Happens once, between a look and the check before a blow.
+    /// Runs once, between a fetch and the last check before a signal.
     pub before_check: Option<fn(&mut Slurmctld)>,
-    pub looks: usize,
+    pub fetches: usize,
     pub polls: usize,
     /// Every run that we have signalled or ended.
-    pub struck: BTreeSet<RunId>,
+    pub hit: BTreeSet<RunId>,
     pub dead_until: Option<Time>,
 }
 
-impl Site {
+impl TestSite {
     /// Partitions `a` and `b` of three nodes each, and a QOS `high` that may preempt `low`.
     pub fn empty() -> Self {
         let capacity = Resources { cpus: NODE_CPUS, memory_mb: 1000, gres: Vec::new() };
@@ -86,7 +92,7 @@ impl Site {
         site
     }
 
-    pub fn submit(&mut self, id: JobId, qos: &str, parts: &[(&str, u32)], cpus: u32) -> &mut Job {
+    pub fn submit(&mut self, id: JobId, qos: &str, components: &[(&str, u32)], cpus: u32) -> &mut Job {
         let component = |(offset, &(partition, nodes)): (u32, &(&str, u32))| Component {
             number: id.number + offset + id.task.unwrap_or(0),
             qos: qos.into(),
@@ -108,7 +114,7 @@ impl Site {
             ..Component::default()
         };
         let user = if qos == "high" { "user1" } else { "user2" }.into();
-        let components = (0..).zip(parts).map(component).collect();
+        let components = (0..).zip(components).map(component).collect();
         let (name, submit_time) = (format!("job{id}"), self.slurm.now);
         self.slurm.cluster.jobs.push(Job { id, name, user, submit_time, components, ..Job::default() });
         self.slurm.job_mut(id)
@@ -116,8 +122,8 @@ impl Site {
 
     /// A preemptible job with a component on each of these nodes. Later ones have run for less long.
     pub fn run_low(&mut self, id: JobId, nodes: &[NodeId], cpus: u32) {
-        let parts: Vec<_> = nodes.iter().map(|&node| (if node < 3 { "a" } else { "b" }, 1)).collect();
-        self.submit(id, "low", &parts, cpus);
+        let components: Vec<_> = nodes.iter().map(|&node| (if node < 3 { "a" } else { "b" }, 1)).collect();
+        self.submit(id, "low", &components, cpus);
         self.slurm.start(id, &Vec::from_iter(nodes.iter().map(|&node| NodeSet::from([node]))));
         self.slurm.now += 1;
     }
@@ -129,26 +135,26 @@ impl Site {
         dependent
     }
 
-    pub fn events(&self, kind: &str) -> Vec<&Happening> {
-        self.stored.unlogged.iter().map(|event| &event.what).filter(|what| what.kind() == kind).collect()
+    pub fn events(&self, name: &str) -> Vec<&EventKind> {
+        self.state.unlogged.iter().map(|event| &event.kind).filter(|kind| kind.name() == name).collect()
     }
 
-    pub fn ours(&self) -> impl Iterator<Item = (Name, &Reservation)> {
-        self.slurm.cluster.reservations.iter().filter_map(|it| Some((Name::parse(&it.name)?, it)))
+    pub fn ours(&self) -> impl Iterator<Item = (ReservationName, &Reservation)> {
+        self.slurm.cluster.reservations.iter().filter_map(|it| Some((ReservationName::parse(&it.name)?, it)))
     }
 
-    /// One call, with the mishap that is scheduled for it.
-    fn call<T>(&mut self, effect: impl FnOnce(&mut Self) -> T) -> std::result::Result<T, Fault> {
-        let silence = || Fault::NoAnswer(Problem::error("no answer"));
+    /// Makes one call, with the fault that is scheduled for it.
+    fn call<T>(&mut self, effect: impl FnOnce(&mut Self) -> T) -> std::result::Result<T, ExecError> {
+        let silence = || ExecError::NoAnswer(Problem::error("no answer"));
         if self.dead_until.is_some() {
             return Err(silence());
         }
         self.calls += 1;
-        let took_effect = match self.mishaps.iter().find(|(call, _)| *call == self.calls) {
+        let took_effect = match self.faults.iter().find(|(call, _)| *call == self.calls) {
             None => return Ok(effect(self)),
-            Some((_, Mishap::Refused)) => return Err(Fault::Refused("refused".into())),
-            Some(&(_, Mishap::NoAnswer { took_effect })) => took_effect,
-            Some(&(_, Mishap::Crash { took_effect, downtime })) => {
+            Some((_, InjectedFault::Refused)) => return Err(ExecError::Refused("refused".into())),
+            Some(&(_, InjectedFault::NoAnswer { took_effect })) => took_effect,
+            Some(&(_, InjectedFault::Crash { took_effect, downtime })) => {
                 self.dead_until = Some(self.slurm.now + downtime);
                 took_effect
             }
@@ -161,45 +167,45 @@ impl Site {
 
     fn check(&mut self, command: &Command) {
         match command {
-            Command::End(blow, runs) => runs.iter().for_each(|&run| self.check_blow(*blow, run)),
+            Command::End(op, runs) => runs.iter().for_each(|&run| self.check_op(*op, run)),
             Command::CreateFence { name, .. } | Command::CreatePin { name, .. } => {
-                let job = Name::parse(name).unwrap().job;
-                assert!(self.stored.ledger.commitment(job).is_some(), "{name} is made before it is stored");
+                let job = ReservationName::parse(name).unwrap().job;
+                assert!(self.state.ledger.commitment(job).is_some(), "{name} is made before it is stored");
             }
             Command::ExtendFence { name, .. } | Command::MovePin { name, .. } | Command::Delete { name } => {
-                assert!(Name::parse(name).is_some(), "{name} is not ours");
+                assert!(ReservationName::parse(name).is_some(), "{name} is not ours");
             }
             Command::Together(commands) => commands.iter().for_each(|command| self.check(command)),
             Command::Update(..) | Command::Notify(..) => {}
         }
     }
 
-    fn check_blow(&mut self, blow: Blow, run: RunId) {
+    fn check_op(&mut self, op: PreemptOp, run: RunId) {
         let (job, now) = (self.slurm.job(run.job), self.slurm.now);
-        if blow == Blow::Revive {
+        if op == PreemptOp::RequeueFinished {
             assert!(self.slurm.signalled.contains_key(&run), "{run:?} exited without our signal");
             return assert!(job.leader().exited_at.is_some() && job.leader().restarts == run.restarts);
         }
         assert_eq!(job.run_id(), Some(run), "another run is hit");
-        let eviction = &self.stored.enforcer.ending(run).expect("the eviction is stored first").eviction;
+        let eviction = &self.state.enforcer.preemption(run).expect("the eviction is stored first").eviction;
         match self.slurm.signalled.get(&run) {
-            Some(signalled) if blow != Blow::Signal => {
+            Some(signalled) if op != PreemptOp::Signal => {
                 assert!(now > signalled + eviction.grace, "grace is cut short")
             }
             Some(_) => {}
             None => {
-                assert!(blow == Blow::Signal || eviction.grace == 0, "{run:?} had no signal");
+                assert!(op == PreemptOp::Signal || eviction.grace == 0, "{run:?} had no signal");
                 assert!(
-                    eviction.for_job.is_none() || self.is_for_a_standing_plan(run),
+                    eviction.for_job.is_none() || self.is_for_a_ready_commitment(run),
                     "{run:?} is hit for nothing"
                 );
             }
         }
-        self.struck.insert(run);
+        self.hit.insert(run);
     }
 
-    fn is_for_a_standing_plan(&self, run: RunId) -> bool {
-        let stands = |commitment: &Commitment| {
+    fn is_for_a_ready_commitment(&self, run: RunId) -> bool {
+        let is_ready = |commitment: &Commitment| {
             let (cluster, now) = (&self.slurm.cluster, self.slurm.now);
             let covers = |it: &Reservation| {
                 commitment.nodes().all(|node| cluster.node_names(&it.nodes).any(|name| name == node))
@@ -216,21 +222,21 @@ impl Site {
                     .iter()
                     .all(|it| it.state == JobState::Pending && is_pinned(it))
         };
-        self.stored.ledger.commitments.iter().any(|it| it.victims.contains(&run) && stands(it))
+        self.state.ledger.commitments.iter().any(|it| it.victims.contains(&run) && is_ready(it))
     }
 }
 
-/// The enforcer's end of the site, as its controller and as its disk.
+/// The enforcer's access to the site, both as its Slurm client and as its state store.
 #[derive(Clone)]
-pub struct Link(Rc<RefCell<Site>>);
+pub struct Connection(Rc<RefCell<TestSite>>);
 
-impl Link {
-    fn call<T>(&self, effect: impl FnOnce(&mut Site) -> T) -> Result<T> {
+impl Connection {
+    fn call<T>(&self, effect: impl FnOnce(&mut TestSite) -> T) -> Result<T> {
         self.0.borrow_mut().call(effect).map_err(|_| Problem::error("no answer"))
     }
 }
 
-impl Controller for Link {
+impl SlurmClient for Connection {
     fn now(&self) -> Time {
         self.0.borrow().slurm.now
     }
@@ -243,10 +249,14 @@ impl Controller for Link {
         })
     }
 
-    fn look(&mut self, _fresh: bool) -> Result<Sight> {
+    fn fetch(&mut self, _: Freshness) -> Result<ClusterSnapshot> {
         self.call(|site| {
-            site.looks += 1;
-            Sight { cluster: site.slurm.cluster.clone(), now: site.slurm.now, ..Sight::default() }
+            site.fetches += 1;
+            ClusterSnapshot {
+                cluster: site.slurm.cluster.clone(),
+                now: site.slurm.now,
+                ..ClusterSnapshot::default()
+            }
         })
     }
 
@@ -257,7 +267,7 @@ impl Controller for Link {
         })
     }
 
-    fn execute(&mut self, command: &Command) -> std::result::Result<(), Fault> {
+    fn execute(&mut self, command: &Command) -> std::result::Result<(), ExecError> {
         let outcome = self.0.borrow_mut().call(|site| {
             site.check(command);
             match site.refuses.is_some_and(|refuses| refuses(command)) {
@@ -265,40 +275,49 @@ impl Controller for Link {
                 false => site.slurm.execute(command),
             }
         });
-        outcome?.map_err(Fault::Refused)
+        outcome?.map_err(ExecError::Refused)
     }
 }
 
-impl Journal for Link {
-    fn read(&self) -> Result<Stored> {
-        Ok(self.0.borrow().stored.clone())
+impl StateStore for Connection {
+    fn read(&self) -> Result<StoredState> {
+        Ok(self.0.borrow().state.clone())
     }
 
-    fn write<T>(&mut self, edit: impl FnOnce(&mut Stored) -> T) -> Result<T> {
-        let mut stored = self.read()?;
-        let result = edit(&mut stored);
-        self.call(|site| site.stored = stored).map(|()| result)
+    fn write<T>(&mut self, edit: impl FnOnce(&mut StoredState) -> T) -> Result<T> {
+        let mut state = self.read()?;
+        let result = edit(&mut state);
+        self.call(|site| site.state = state).map(|()| result)
     }
 }
 
-pub struct World {
-    pub link: Link,
+/// An enforcer and its site, advanced second by second.
+pub struct Harness {
+    pub connection: Connection,
     pub config: Config,
-    pub notices: BTreeSet<String>,
-    process: Option<(Engine<Link, Link>, Watch)>,
-    next_turn: Time,
+    pub notices: Vec<Notice>,
+    pub fatal_errors: Vec<String>,
+    process: Option<(Reconciler<Connection, Connection>, PollSchedule)>,
+    next_pass_at: Time,
 }
 
-impl World {
-    pub fn new(site: Site) -> Self {
+impl Harness {
+    pub fn new(site: TestSite) -> Self {
         let mut config = Config::default();
         config.set_scope("ALL");
-        let link = Link(Rc::new(RefCell::new(site)));
-        Self { link, config, notices: BTreeSet::new(), process: None, next_turn: 0 }
+        let connection = Connection(Rc::new(RefCell::new(site)));
+        Self {
+            connection,
+            config,
+            notices: Vec::new(),
+            fatal_errors: Vec::new(),
+            process: None,
+            next_pass_at: 0,
+        }
     }
 
-    pub fn site(&self) -> RefMut<'_, Site> {
-        self.link.0.borrow_mut()
+    pub fn site(&self) -> RefMut<'_, TestSite> {
+        self.connection.0.borrow_mut()
     }
 
     pub fn kill(&mut self, downtime: Seconds) {
@@ -306,22 +325,22 @@ impl World {
         site.dead_until = Some(site.slurm.now + downtime);
     }
 
-    /// One second: the turns that are due, then the controller's own work.
+    /// Advances one second: first the passes that are due, then the controller's own work.
     pub fn tick(&mut self) {
-        let now = self.link.now();
+        let now = self.connection.now();
         if self.site().dead_until.take_if(|until| *until <= now).is_some() {
-            (self.process, self.next_turn) = (None, 0);
+            (self.process, self.next_pass_at) = (None, 0);
         }
-        while self.site().dead_until.is_none() && self.next_turn <= now {
-            let link = &self.link;
-            let (engine, watch) = self
-                .process
-                .get_or_insert_with(|| (Engine::new(link.clone(), link.clone()), Watch::default()));
-            let (round, next) = watch.turn(engine, &self.config);
-            self.next_turn = next;
-            self.notices.extend(round.notices);
-            if let Some(Trouble::Fatal(problem)) = round.trouble {
-                self.notices.insert(problem.cause);
+        while self.site().dead_until.is_none() && self.next_pass_at <= now {
+            let connection = &self.connection;
+            let (reconciler, schedule) = self.process.get_or_insert_with(|| {
+                (Reconciler::new(connection.clone(), connection.clone()), PollSchedule::default())
+            });
+            let (pass, next) = schedule.poll(reconciler, &self.config);
+            self.next_pass_at = next;
+            self.notices.extend(pass.notices);
+            if let Some(LoopError::Fatal(problem)) = pass.error {
+                self.fatal_errors.push(problem.cause);
                 self.kill(5);
             }
         }
@@ -332,13 +351,13 @@ impl World {
         (0..seconds).for_each(|_| self.tick());
     }
 
-    /// How long it took.
+    /// Returns how many seconds it took.
     #[track_caller]
-    pub fn run_until(&mut self, is_there: impl Fn(&Site) -> bool) -> Seconds {
+    pub fn run_until(&mut self, is_there: impl Fn(&TestSite) -> bool) -> Seconds {
         let took = (1..=1500).find(|_| {
             self.tick();
             is_there(&self.site())
         });
-        took.unwrap_or_else(|| panic!("it never happens: {:#?}", self.site().stored))
+        took.unwrap_or_else(|| panic!("it never happens: {:#?}", self.site().state))
     }
 }

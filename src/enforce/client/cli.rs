@@ -1,69 +1,60 @@
-//! The real controller, through Slurm's own commands.
+//! Reads a live cluster through Slurm's command-line tools.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::thread;
+
 use std::time::Duration;
 
-use super::controller::{Command, Controller, Fault, Sight};
+use super::execute::execute;
+use super::interface::{ClusterSnapshot, ExecError, Freshness, SlurmClient};
+use crate::enforce::command::Command;
+use crate::input::decode;
 use crate::model::{Cluster, Component, Job, Resources, Seconds, Time, Topology};
 use crate::problem::{Problem, Result};
-use crate::slurm::client::{Client, CommandError, Failure};
+use crate::slurm::client::Client;
 use crate::slurm::conf::Conf;
 use crate::slurm::snapshot::{self, Query, Reply};
 use crate::slurm::{self, Loaded, wall_clock};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
-/// How long the configuration, the partitions and the accounting tables are trusted.
-const SLOW_FACTS_LAST: Seconds = 60;
+/// How long the configuration, the partitions and the accounting tables are cached.
+const CACHE_LIFETIME: Seconds = 60;
 /// The same when a victim is about to be signalled.
-const FRESH_FACTS_LAST: Seconds = 5;
-/// Telling many victims one by one would delay the signal for all of them.
-const COMMANDS_AT_ONCE: usize = 8;
-/// What the commands say when the controller never judged the request.
-const NO_ANSWER: [&str; 7] = [
-    "unable to contact",
-    "unexpected message",
-    "timed out",
-    "zero bytes",
-    "communication",
-    "standby",
-    "try again",
-];
-
-pub struct Slurm {
+const FRESH_CACHE_LIFETIME: Seconds = 5;
+/// The client that runs scontrol, squeue and scancel. It caches the replies that seldom change.
+pub struct CliClient {
     pub(super) client: Client,
     conf_file: Option<PathBuf>,
-    /// The last conf that could be read. Without one, the controller's own configuration serves.
+    /// The last conf that could be read. Without one, the controller's own configuration is used.
     conf: Option<Conf>,
-    /// The latest answer to each question.
+    /// The latest reply to each query.
     replies: Vec<Reply>,
     captured_at: Time,
 }
 
-impl Slurm {
+impl CliClient {
     pub fn new(named_conf: Option<&Path>) -> Self {
         let (client, conf_file) = (Client { timeout: TIMEOUT }, Conf::find(named_conf));
         Self { client, conf_file, conf: None, replies: Vec::new(), captured_at: 0 }
     }
 
-    /// The next look asks everything again.
-    pub fn forget(&mut self) {
+    /// Makes the next fetch repeat every query.
+    pub fn clear_cache(&mut self) {
         self.replies.clear();
     }
 
-    /// Who may be preempted must follow `scontrol reconfigure` without a signal to us, so the conf
-    /// is read along with the other slow facts.
+    /// Repeats every query and rereads the conf. The preemption rules thus follow `scontrol reconfigure`
+    /// without a SIGHUP to the enforcer.
     fn capture(&mut self, now: Time) -> Result<()> {
         (self.replies, self.captured_at) = (snapshot::capture(&self.client, true, &mut Vec::new())?, now);
         self.conf = self.conf_file.as_ref().and_then(|path| Conf::read(path).ok()).or(self.conf.take());
         Ok(())
     }
 
-    /// A value of `scontrol show config`, as of the last look.
+    /// A value of `scontrol show config`, as of the last fetch.
     pub(super) fn setting(&self, key: &str) -> Option<String> {
         let config = self.replies.iter().find(|reply| reply.name.starts_with("config"))?;
-        let text = String::from_utf8_lossy(&config.bytes);
+        let text = decode(&config.bytes);
         let mut pairs = text.lines().filter_map(|line| line.split_once('='));
         pairs.find(|(name, _)| name.trim() == key).map(|(_, value)| value.trim().to_owned())
     }
@@ -71,7 +62,7 @@ impl Slurm {
     /// The names of all reservations, which needs no conf and no job list.
     pub fn reservation_names(&self) -> Result<Vec<String>> {
         let reply = snapshot::ask(&self.client, Query::Reservations)?;
-        let text = String::from_utf8_lossy(&reply.bytes);
+        let text = decode(&reply.bytes);
         let names = text.lines().filter_map(|line| line.strip_prefix("ReservationName=")?.split(' ').next());
         Ok(names.map(str::to_owned).collect())
     }
@@ -100,8 +91,8 @@ impl Slurm {
         Ok(loaded)
     }
 
-    /// A job that ends between the list of nodes and the list of jobs leaves room that nothing
-    /// explains, and the planner would repair a sound plan. Only what is still so afterwards counts.
+    /// Reads the nodes again, and keeps only the unexplained usage that persists. A job that ends between
+    /// the node query and the job query would otherwise make the planner repair a sound plan.
     fn recheck_unexplained(&mut self, cluster: &mut Cluster, now: Time) -> Result<()> {
         self.refresh(Query::Nodes)?;
         let later = self.read(now)?.cluster;
@@ -114,8 +105,8 @@ impl Slurm {
         Ok(())
     }
 
-    /// The JSON of Slurm 22.05 leaves `--switches` out, so the planner cannot honour it.
-    fn doubt_switch_limits(&self, cluster: &mut Cluster) -> Result<()> {
+    /// Marks jobs with `--switches` as unmodelled on Slurm 22.05, whose JSON leaves the option out.
+    fn mark_switch_limits(&self, cluster: &mut Cluster) -> Result<()> {
         let is_22_05 = self.setting("SLURM_VERSION").is_some_and(|version| version.starts_with("22.05"));
         if !is_22_05 || !matches!(cluster.topology, Topology::Tree(_)) {
             return Ok(());
@@ -128,10 +119,10 @@ impl Slurm {
         Ok(())
     }
 
-    /// Columns of numbers, which no job's owner can write text to.
+    /// Asks squeue for numeric columns, in which no job's owner can place text.
     fn numbers(&self, filter: &str, columns: &str) -> Result<Vec<u32>> {
         let output = self.client.run("squeue", &["-a", "-h", filter, "-O", columns])?;
-        Ok(String::from_utf8_lossy(&output).split_whitespace().filter_map(|word| word.parse().ok()).collect())
+        Ok(decode(&output).split_whitespace().filter_map(|word| word.parse().ok()).collect())
     }
 }
 
@@ -139,7 +130,7 @@ fn components(cluster: &mut Cluster) -> impl Iterator<Item = &mut Component> {
     cluster.jobs.iter_mut().flat_map(|job| &mut job.components)
 }
 
-impl Controller for Slurm {
+impl SlurmClient for CliClient {
     fn now(&self) -> Time {
         wall_clock()
     }
@@ -148,9 +139,12 @@ impl Controller for Slurm {
         self.numbers("--states=PENDING", "HetJobID").map(BTreeSet::from_iter)
     }
 
-    fn look(&mut self, fresh: bool) -> Result<Sight> {
+    fn fetch(&mut self, freshness: Freshness) -> Result<ClusterSnapshot> {
         let now = self.now();
-        let lifetime = if fresh { FRESH_FACTS_LAST } else { SLOW_FACTS_LAST };
+        let lifetime = match freshness {
+            Freshness::Fresh => FRESH_CACHE_LIFETIME,
+            Freshness::Cached => CACHE_LIFETIME,
+        };
         if self.replies.is_empty() || !(0..lifetime).contains(&(now - self.captured_at)) {
             self.capture(now)?;
         } else {
@@ -158,12 +152,12 @@ impl Controller for Slurm {
                 .into_iter()
                 .try_for_each(|it| self.refresh(it))?;
         }
-        let Loaded { mut cluster, zone, .. } = self.read(now).inspect_err(|_| self.forget())?;
+        let Loaded { mut cluster, zone, .. } = self.read(now).inspect_err(|_| self.clear_cache())?;
         if cluster.partial_view {
             self.recheck_unexplained(&mut cluster, now)?;
         }
-        self.doubt_switch_limits(&mut cluster)?;
-        Ok(Sight { cluster, now, zone, replies: self.replies.clone() })
+        self.mark_switch_limits(&mut cluster)?;
+        Ok(ClusterSnapshot { cluster, now, zone, replies: self.replies.clone() })
     }
 
     fn jobs(&mut self) -> Result<Vec<Job>> {
@@ -171,41 +165,7 @@ impl Controller for Slurm {
         Ok(self.read(self.now())?.cluster.jobs.raw)
     }
 
-    fn execute(&mut self, command: &Command) -> std::result::Result<(), Fault> {
-        let width = if matches!(command, Command::Together(_)) { COMMANDS_AT_ONCE } else { 1 };
-        let (client, mut outcome) = (self.client, Ok(()));
-        for lines in command.lines().chunks(width) {
-            for result in run_side_by_side(client, lines) {
-                match result.map_err(fault) {
-                    Err(Fault::NoAnswer(problem)) => return Err(Fault::NoAnswer(problem)),
-                    // One job that has just ended must not spare the others.
-                    result => outcome = outcome.and(result.map(drop)),
-                }
-            }
-        }
-        outcome
-    }
-}
-
-fn run_side_by_side(
-    client: Client,
-    lines: &[Vec<String>],
-) -> Vec<std::result::Result<Vec<u8>, CommandError>> {
-    thread::scope(|scope| {
-        let running: Vec<_> =
-            lines.iter().map(|line| scope.spawn(move || client.run(&line[0], &line[1..]))).collect();
-        running
-            .into_iter()
-            .map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect()
-    })
-}
-
-pub(super) fn fault(error: CommandError) -> Fault {
-    match &error.failure {
-        Failure::Refused(words) if !NO_ANSWER.iter().any(|sign| words.to_lowercase().contains(sign)) => {
-            Fault::Refused(error.to_string())
-        }
-        _ => Fault::NoAnswer(error.into()),
+    fn execute(&mut self, command: &Command) -> std::result::Result<(), ExecError> {
+        execute(self.client, command)
     }
 }

@@ -1,25 +1,27 @@
-//! Finds out at start-up what this user may not do, rather than in the middle of a plan.
+//! Checks at start-up that the commands and rights are there, so that no plan fails halfway for them.
 
 use std::os::unix::fs::MetadataExt;
 
-use super::Trouble;
-use super::controller::Fault;
-use super::live::{Slurm, fault};
+use super::cli::CliClient;
+use super::execute::classify;
+use super::interface::ExecError;
+use crate::enforce::error::LoopError;
 use crate::model::Seconds;
 use crate::problem::Problem;
 use crate::slurm::client::{CommandError, Failure};
 
-/// Requests about things that do not exist. Slurm checks the right first, so its refusal tells.
+/// Harmless requests about objects that do not exist, each with the right that it needs. Slurm checks the
+/// right first, so its error shows whether this user has it.
 const PROBES: [(&[&str], &str); 2] = [
     (&["delete", "ReservationName=hetplan-rights-probe"], "Operator, for reservations and other users' jobs"),
     (&["update", "NodeName=hetplan-rights-probe", "Weight=1"], "Administrator, for AdminComment"),
 ];
 const DENIALS: [&str; 2] = ["permission denied", "invalid user id"];
-/// A victim that has exited must stay listed for some turns of the loop, to be requeued.
+/// A victim that has exited can be requeued only while Slurm lists it, which must be for a few passes.
 const LEAST_JOB_AGE: Seconds = 60;
 
-impl Slurm {
-    /// No wait would bring a command that is not installed.
+impl CliClient {
+    /// Fails if one of Slurm's commands is not installed, which no retry would change.
     pub fn check_commands(&self) -> Result<(), Problem> {
         for program in ["scontrol", "squeue", "scancel"] {
             if let Err(error @ CommandError { failure: Failure::NotInstalled, .. }) =
@@ -33,15 +35,17 @@ impl Slurm {
         Ok(())
     }
 
-    /// Fails for a missing right, and warns of what only works less well. It follows a look.
-    pub fn check_rights(&self) -> Result<Vec<Problem>, Trouble> {
+    /// Fails for a missing right, and returns warnings for lesser flaws. A `fetch` must have come before.
+    pub fn check_rights(&self) -> Result<Vec<Problem>, LoopError> {
         for (arguments, right) in PROBES {
-            match self.client.run("scontrol", arguments).map_err(fault) {
-                Err(Fault::NoAnswer(problem)) => return Err(problem.into()),
-                Err(Fault::Refused(words)) if DENIALS.iter().any(|it| words.to_lowercase().contains(it)) => {
+            match self.client.run("scontrol", arguments).map_err(classify) {
+                Err(ExecError::NoAnswer(problem)) => return Err(problem.into()),
+                Err(ExecError::Refused(words))
+                    if DENIALS.iter().any(|it| words.to_lowercase().contains(it)) =>
+                {
                     let problem = Problem::error(format!("this user lacks the right of AdminLevel={right}"));
                     let hint = "run it as SlurmUser or root, or give this user AdminLevel=Administrator";
-                    return Err(Trouble::Fatal(problem.hint(hint)));
+                    return Err(LoopError::Fatal(problem.hint(hint)));
                 }
                 _ => {}
             }

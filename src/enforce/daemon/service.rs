@@ -1,0 +1,188 @@
+//! The main loop of `hetplan run`: signals, passes, and the heartbeat.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use tracing::{info, warn};
+
+use super::archive::archive;
+use super::dry_run::DryRun;
+use super::poll::PollSchedule;
+use super::sleep::sleep_until;
+use crate::enforce::client::{CliClient, Freshness, SlurmClient};
+use crate::enforce::config::{Config, require_stickiness};
+use crate::enforce::error::LoopError;
+use crate::enforce::pass::{Pass, Reconciler};
+use crate::model::Time;
+use crate::problem::{Problem, Result};
+use crate::slurm::conf::Conf;
+use crate::slurm::wall_clock;
+use crate::store::{self, Heartbeat, Owner, Store, StoredState};
+
+/// What the daemon leaves to the command line: its settings, and the wording of its output.
+pub trait Frontend {
+    /// Reads the settings again after a SIGHUP. Returns `None` to keep the old ones.
+    fn reread_config(&self) -> Option<Config>;
+    fn log(&mut self, pass: &Pass);
+    /// The content of the metrics file.
+    fn metrics(&self, state: &StoredState, heartbeat: &Heartbeat) -> String;
+}
+
+/// The long-running enforcer.
+pub struct Daemon<F> {
+    frontend: F,
+    config: Config,
+    store: Store,
+    /// The argument of `--conf`.
+    conf_file: Option<PathBuf>,
+    is_dry_run: bool,
+    stop: Arc<AtomicBool>,
+    reread: Arc<AtomicBool>,
+    schedule: PollSchedule,
+    heartbeat: Heartbeat,
+    reporting_fails: bool,
+}
+
+impl<F: Frontend> Daemon<F> {
+    pub fn new(frontend: F, config: Config, store: Store, conf_file: Option<PathBuf>) -> Result<Self> {
+        let (stop, reread) = (Arc::<AtomicBool>::default(), Arc::<AtomicBool>::default());
+        for (signal, flag) in [(SIGTERM, &stop), (SIGINT, &stop), (SIGHUP, &reread)] {
+            let registered = signal_hook::flag::register(signal, Arc::clone(flag));
+            registered.map_err(|error| Problem::error(format!("cannot handle signals: {error}")))?;
+        }
+        let (schedule, heartbeat, is_dry_run, reporting_fails) = Default::default();
+        Ok(Self {
+            frontend,
+            config,
+            store,
+            conf_file,
+            is_dry_run,
+            stop,
+            reread,
+            schedule,
+            heartbeat,
+            reporting_fails,
+        })
+    }
+
+    /// Enforces commitments until a signal or a fatal error stops it.
+    pub fn enforce(mut self) -> Result<()> {
+        let _lock = self.store.lock_instance()?;
+        self.store.change(StoredState::take_over)?.map_err(|it| it.in_file(self.store.path().display()))?;
+        let Some(slurm) = self.connect()? else { return Ok(()) };
+        // This stores the cluster's name, or fails if the state belongs to another cluster.
+        self.store.change(|_| ())?;
+        let mut reconciler = Reconciler::new(slurm, self.store.clone());
+        info!("enforcing, with the state in {}", self.store.path().display());
+        while self.handle_signals(&mut reconciler.client) {
+            let (store, kept) = (self.store.clone(), self.config.kept_snapshots);
+            reconciler.archive = Box::new(move |snapshot| {
+                let _ = archive(&store, snapshot, kept)
+                    .inspect_err(|it| warn!("the snapshot is not saved: {it}"));
+            });
+            let lock = self.store.lock_cluster()?;
+            let (pass, next) = self.schedule.poll(&mut reconciler, &self.config);
+            drop(lock);
+            self.finish_pass(pass, next)?;
+        }
+        Ok(())
+    }
+
+    /// Logs what `enforce` would do, and changes nothing.
+    pub fn dry_run(mut self) -> Result<()> {
+        self.is_dry_run = true;
+        let Some(mut slurm) = self.connect()? else { return Ok(()) };
+        let mut dry_run = DryRun::default();
+        info!("dry run: nothing is changed, in the cluster or in the state directory");
+        while self.handle_signals(&mut slurm) {
+            let state = Some(self.store.state()?).filter(|it| it.owner != Owner::Plan).unwrap_or_default();
+            let pass = dry_run.poll(&mut slurm, &mut self.schedule.detector, state, &self.config);
+            let pass = pass.unwrap_or_else(Pass::failed);
+            let next = self.schedule.next_pass_at(&pass, wall_clock(), self.config.interval);
+            self.finish_pass(pass, next)?;
+        }
+        Ok(())
+    }
+
+    /// Retries until the controller answers. Returns `None` if a signal stops the daemon first.
+    fn connect(&mut self) -> Result<Option<CliClient>> {
+        let mut slurm = CliClient::new(self.conf_file.as_deref());
+        slurm.check_commands()?;
+        while self.handle_signals(&mut slurm) {
+            let Err(error) = self.check_cluster(&mut slurm) else { return Ok(Some(slurm)) };
+            let pass = Pass::failed(error);
+            let next = self.schedule.next_pass_at(&pass, wall_clock(), self.config.interval);
+            self.finish_pass(pass, next)?;
+        }
+        Ok(None)
+    }
+
+    /// Checks the settings against the live cluster, and ties the state directory to its name.
+    fn check_cluster(&mut self, slurm: &mut CliClient) -> std::result::Result<(), LoopError> {
+        let cluster = slurm.fetch(Freshness::Fresh)?.cluster;
+        let conf = Conf::find(self.conf_file.as_deref()).map(|path| Conf::inspect(&path));
+        let named = conf.and_then(|conf| conf.settings().cluster_name.clone());
+        if let Some((named, seen)) = named.zip(cluster.settings.cluster_name.as_ref())
+            && !named.eq_ignore_ascii_case(seen)
+        {
+            let cause = format!("the conf is of the cluster {named:?}, but Slurm's commands reach {seen:?}");
+            return Err(LoopError::Fatal(Problem::error(cause).hint("set SLURM_CONF to the same file")));
+        }
+        let partitions = Vec::from_iter(cluster.partitions.iter().map(|partition| partition.name.as_str()));
+        self.config.check_scope(&partitions).map_err(LoopError::Fatal)?;
+        require_stickiness(&cluster).map_err(LoopError::Fatal)?;
+        self.store = Store::at(self.store.path(), cluster.settings.cluster_name.as_deref());
+        if !self.is_dry_run {
+            slurm.check_rights()?.iter().for_each(|warning| warn!("{warning}"));
+        }
+        if !cluster.settings.unmodelled.is_empty() {
+            let settings = cluster.settings.unmodelled.join(", ");
+            warn!("nobody is preempted, because this is not modelled: {settings}");
+        }
+        Ok(())
+    }
+
+    /// Acts on the signals that came since the last pass. Returns false when the daemon must stop.
+    fn handle_signals(&mut self, slurm: &mut CliClient) -> bool {
+        if self.reread.swap(false, Ordering::Relaxed)
+            && let Some(config) = self.frontend.reread_config()
+        {
+            self.config = config;
+            slurm.clear_cache();
+            self.schedule.detector.force_fetch();
+            info!("reread the conf");
+        }
+        !self.stop.load(Ordering::Relaxed)
+    }
+
+    /// Logs a pass, writes the heartbeat, and sleeps until the next pass or a signal.
+    fn finish_pass(&mut self, pass: Pass, next: Time) -> Result<()> {
+        self.frontend.log(&pass);
+        let error = match pass.error {
+            Some(LoopError::Fatal(problem)) => return Err(problem),
+            Some(LoopError::Transient(problem)) => Some(problem.to_string()),
+            None => None,
+        };
+        let last_success = if error.is_none() { Some(wall_clock()) } else { self.heartbeat.last_success };
+        self.heartbeat =
+            Heartbeat { time: wall_clock(), last_success, interval_s: self.config.interval, error };
+        if !self.is_dry_run {
+            let failure = self.report_health().err();
+            if let (Some(problem), false) = (&failure, self.reporting_fails) {
+                warn!("{problem}");
+            }
+            self.reporting_fails = failure.is_some();
+        }
+        sleep_until(next, || self.stop.load(Ordering::Relaxed) || self.reread.load(Ordering::Relaxed));
+        Ok(())
+    }
+
+    fn report_health(&self) -> Result<()> {
+        self.store.write_heartbeat(&self.heartbeat)?;
+        let Some(path) = &self.config.metrics_file else { return Ok(()) };
+        let text = self.frontend.metrics(&self.store.state().unwrap_or_default(), &self.heartbeat);
+        store::replace(path, text.as_bytes()).map_err(|error| Problem::io("write", path, &error))
+    }
+}

@@ -1,0 +1,58 @@
+//! Records the planner's changes to the ledger as events.
+
+use crate::explain::reason;
+use crate::hostlist;
+use crate::model::{BackfillParams, Change, Commitment, JobId, ReleaseCause, Time};
+use crate::planner;
+use crate::store::{CommitmentRecord, EventKind, StoredState, snapshot_name};
+
+pub fn release(
+    job: JobId,
+    cause: ReleaseCause,
+    backfill: &BackfillParams,
+    now: Time,
+    state: &mut StoredState,
+) {
+    if let Some(change) = planner::release(&mut state.ledger, job, cause, backfill, now) {
+        record_change(&change, now, state);
+    }
+}
+
+pub fn record_change(change: &Change, now: Time, state: &mut StoredState) {
+    let decision = |job: &JobId| state.ledger.commitment(*job).map(|commitment| describe(commitment, now));
+    let kind = match change {
+        Change::Committed(job) => decision(job).map(EventKind::Committed),
+        Change::Repaired(job, _) => decision(job).map(EventKind::Repaired),
+        Change::Started(commitment) => Some(EventKind::Started {
+            job: commitment.job.to_string(),
+            nodes: hostlist::fold(commitment.nodes()),
+            waited_s: now - commitment.made_at,
+        }),
+        Change::Released(commitment, cause) => {
+            Some(EventKind::Released { job: commitment.job.to_string(), cause: reason::release_cause(cause) })
+        }
+    };
+    if let Change::Started(ended) | Change::Released(ended, _) = change {
+        // The job may commit again in the same cycle, and must not inherit the failed tries.
+        state
+            .enforcer
+            .reservation_sets
+            .iter_mut()
+            .filter(|set| set.job == ended.job)
+            .for_each(|set| set.tries = 0);
+    }
+    if let Some(kind) = kind {
+        state.record(now, kind);
+    }
+}
+
+fn describe(commitment: &Commitment, now: Time) -> CommitmentRecord {
+    CommitmentRecord {
+        job: commitment.job.to_string(),
+        user: commitment.user.clone(),
+        nodes: hostlist::fold(commitment.nodes()),
+        victims: commitment.victims.iter().map(|run| run.job.to_string()).collect(),
+        deadline: commitment.deadline,
+        snapshot: snapshot_name(now),
+    }
+}

@@ -1,0 +1,65 @@
+//! The pure core of the enforcer: from the observed cluster and the stored state, to a new state and
+//! the commands to run.
+//!
+//! It never assumes that an earlier command worked. It compares, and asks again for what is missing.
+
+pub mod changes;
+mod cleanup;
+pub mod defer;
+pub mod dependents;
+mod notices;
+mod plan;
+pub mod preemptions;
+mod protected;
+pub mod reservations;
+pub mod signal;
+mod unenforceable;
+
+use std::collections::BTreeMap;
+
+pub use cleanup::CleanupScope;
+pub use notices::Notice;
+use plan::Planned;
+pub use plan::plan;
+
+use super::command::Action;
+use super::config::Config;
+use super::observed::Observed;
+use crate::planner::Budget;
+use crate::store::StoredState;
+
+/// How much a pass may do.
+#[derive(Clone, Copy)]
+pub enum Mode<'a> {
+    Enforce(&'a Config),
+    /// For an operator's command: it finishes preemptions and cleans up, but changes no commitment.
+    Cleanup(CleanupScope),
+}
+
+/// The actions to run, in order, once the new state is stored.
+pub struct Reconciled {
+    pub actions: Vec<Action>,
+    pub notices: Vec<Notice>,
+}
+
+pub fn reconcile(observed: &Observed, mode: Mode, state: &mut StoredState, budget: Budget) -> Reconciled {
+    let (planned, scope) = match mode {
+        Mode::Enforce(config) => (plan(observed, config, state, budget), CleanupScope::All),
+        Mode::Cleanup(scope) => (Planned::default(), scope),
+    };
+    reservations::forget_ended(state);
+    let mut actions = Vec::from_iter(cleanup::detach_jobs(observed, state, scope).map(Action::from));
+    let phases = match mode {
+        Mode::Enforce(config) => {
+            reservations::reconcile(observed, config, &planned.clear, state, &mut actions)
+        }
+        Mode::Cleanup(_) => BTreeMap::new(),
+    };
+    let mut commands = preemptions::track(observed, state);
+    let deferring = defer::reconcile(observed, state);
+    commands.extend(deferring.commands);
+    commands.extend(signal::due_victims(observed, &phases, &deferring.unprotected, state));
+    commands.extend(cleanup::delete_reservations(observed, state, &phases, scope));
+    actions.extend(commands.into_iter().map(Action::from));
+    Reconciled { actions, notices: planned.notices }
+}

@@ -1,0 +1,197 @@
+//! Tracks each victim from the time it is chosen until it is gone or no longer needed.
+//!
+//! Slurm takes an exit on our signal for the job's own end, so such a job is requeued here.
+
+use std::collections::BTreeSet;
+
+use crate::enforce::command::{Command, JobRecordId, JobUpdate, PreemptOp};
+use crate::enforce::footprint::without_message;
+use crate::enforce::observed::{MAX_TRIES, Observed};
+use crate::hostlist;
+use crate::model::preempt_rules::preempt_time;
+use crate::model::{Eviction, Job, JobId, JobState, Ledger, PreemptAction, RunId, Seconds, Time};
+use crate::store::{EventKind, Preemption, StoredState, VictimOutcome, VictimRecord};
+
+/// An exit up to this long after the grace is put down to the signal. A later one is the job's own.
+const LATE_EXIT: Seconds = 60;
+
+pub fn is_running(job: &Job, run: RunId) -> bool {
+    let runs = |state| matches!(state, JobState::Running | JobState::Suspended);
+    job.run_id() == Some(run) && job.components.iter().any(|component| runs(component.state))
+}
+
+/// When this run exited by itself. It is `None` until every component has cleaned up.
+pub fn exit_of(job: &Job, run: RunId) -> Option<Time> {
+    let is_over = job.components.iter().all(|it| matches!(it.state, JobState::Completed | JobState::Failed));
+    job.leader().exited_at.filter(|_| is_over && job.leader().restarts == run.restarts)
+}
+
+pub fn cannot_be_signalled(preemption: &Preemption) -> bool {
+    preemption.grace_from.is_none() && preemption.tries > MAX_TRIES
+}
+
+/// Whether `hetplan preempt` asked for it, and it has not been given up.
+pub fn is_manual(preemption: &Preemption) -> bool {
+    preemption.eviction.for_job.is_none() && !cannot_be_signalled(preemption)
+}
+
+/// The jobs whose commitments count on this run's end.
+pub fn preemptors(ledger: &Ledger, run: RunId) -> impl Iterator<Item = JobId> {
+    ledger.commitments.iter().filter(move |it| it.victims.contains(&run)).map(|commitment| commitment.job)
+}
+
+/// The victim as the event log describes it.
+pub fn victim(eviction: &Eviction) -> VictimRecord {
+    VictimRecord {
+        job: eviction.run.job.to_string(),
+        records: eviction.records.clone(),
+        user: eviction.user.clone(),
+        nodes: hostlist::fold(eviction.nodes.iter().map(String::as_str)),
+        cpus: eviction.cpus,
+        gpus: eviction.gpus,
+        for_job: eviction.for_job.map(|job| job.to_string()),
+        asked_by: eviction.asked_by.clone(),
+        message: eviction.message.clone(),
+    }
+}
+
+/// Opens a record for each new victim, and closes the records of those that are gone or no longer needed.
+pub fn track(observed: &Observed, state: &mut StoredState) -> Vec<Command> {
+    let (mut commands, mut to_requeue) = (Vec::new(), Vec::new());
+    for mut preemption in std::mem::take(&mut state.enforcer.preemptions) {
+        let run = preemption.eviction.run;
+        let stays = match observed.job(run.job) {
+            Some(job) if is_running(job, run) => {
+                let stays = !may_run_on(observed, &state.ledger, &preemption);
+                if !stays {
+                    commands.extend(call_off(observed, job, &preemption, state));
+                }
+                stays
+            }
+            _ if preemption.signal_tried_at.is_none() => false,
+            job => track_exit(observed, job, &mut preemption, state, &mut to_requeue),
+        };
+        state.enforcer.preemptions.extend(stays.then_some(preemption));
+    }
+    let listed = BTreeSet::from_iter(state.ledger.commitments.iter().flat_map(|it| &it.victims));
+    for eviction in state.ledger.evictions.iter().filter(|eviction| listed.contains(&eviction.run)) {
+        let run = eviction.run;
+        if state.enforcer.preemption(run).is_none()
+            && observed.job(run.job).is_some_and(|job| is_running(job, run))
+        {
+            state
+                .enforcer
+                .preemptions
+                .push(Preemption { eviction: eviction.clone(), ..Preemption::default() });
+        }
+    }
+    note_slurms_victims(observed, state);
+    commands.extend((!to_requeue.is_empty()).then_some(Command::End(PreemptOp::RequeueFinished, to_requeue)));
+    commands
+}
+
+/// Whether a victim may run on after all. One that has certainly been signalled never may. One whose signal
+/// is in doubt is watched for its grace time first, in case it exits.
+fn may_run_on(observed: &Observed, ledger: &Ledger, preemption: &Preemption) -> bool {
+    let is_wanted = is_manual(preemption) || preemptors(ledger, preemption.eviction.run).next().is_some();
+    let is_watched = preemption
+        .eviction
+        .signalled_at
+        .is_some_and(|tried| observed.now <= tried + preemption.eviction.grace);
+    preemption.grace_from.is_none() && !is_wanted && !is_watched
+}
+
+fn call_off(
+    observed: &Observed,
+    job: &Job,
+    preemption: &Preemption,
+    state: &mut StoredState,
+) -> Vec<Command> {
+    let eviction = &preemption.eviction;
+    state.ledger.evictions.retain(|listed| listed.run != eviction.run);
+    state.record(observed.now, EventKind::Spared(victim(eviction)));
+    if !preemption.notified {
+        return Vec::new();
+    }
+    let mut commands = comment_on(job, |comment| without_message(comment, &eviction.message));
+    commands.push(Command::Notify(job.leader().number, "The preemption is called off".to_owned()));
+    commands
+}
+
+/// Handles a signalled victim that no longer runs. Returns whether its record must stay open.
+fn track_exit(
+    observed: &Observed,
+    job: Option<&Job>,
+    preemption: &mut Preemption,
+    state: &mut StoredState,
+    to_requeue: &mut Vec<RunId>,
+) -> bool {
+    let (run, tried) = (preemption.eviction.run, preemption.signal_tried_at.unwrap_or(observed.now));
+    let is_requeued = job.is_some_and(|job| job.leader().restarts > run.restarts);
+    // While it is completing, an exit and a cancellation look alike.
+    if !is_requeued && job.is_some_and(|job| job.components.iter().any(|it| it.run.is_some())) {
+        return true;
+    }
+    let due = preemption
+        .due()
+        .unwrap_or(preemption.eviction.signalled_at.unwrap_or(tried) + preemption.eviction.grace);
+    let exit = job.and_then(|job| exit_of(job, run));
+    if exit.is_some_and(|exit| !(tried..=due + LATE_EXIT).contains(&exit)) {
+        state.record(observed.now, EventKind::Spared(victim(&preemption.eviction)));
+        return false;
+    }
+    let may_return =
+        job.is_some_and(|job| exit.is_some() && final_op(job, &preemption.eviction) == PreemptOp::Requeue);
+    if may_return
+        && !preemption.eviction.preempted_by_slurm
+        && preemption.eviction.grace > 0
+        && preemption.tries <= 2 * MAX_TRIES
+    {
+        preemption.tries += observed.one_try();
+        to_requeue.push(run);
+        return true;
+    }
+    for deferral in state.enforcer.deferrals.iter_mut().filter(|deferral| deferral.victims.contains(&run)) {
+        deferral.needs_restore |= is_requeued;
+    }
+    let outcome = if is_requeued { VictimOutcome::Requeued } else { VictimOutcome::Ended };
+    let ran_s = (exit.unwrap_or(due.min(observed.now)) - run.start).max(0);
+    state.record(observed.now, EventKind::Evicted { victim: victim(&preemption.eviction), outcome, ran_s });
+    false
+}
+
+/// Notes the victims that Slurm itself has begun to preempt. They get no signal from us, and Slurm's grace
+/// time in full.
+fn note_slurms_victims(observed: &Observed, state: &mut StoredState) {
+    let mut events = Vec::new();
+    for preemption in &mut state.enforcer.preemptions {
+        let job =
+            observed.job(preemption.eviction.run.job).filter(|job| is_running(job, preemption.eviction.run));
+        let Some(since) = job.and_then(preempt_time) else { continue };
+        if preemption.signal_tried_at.is_none() {
+            (preemption.signal_tried_at, preemption.eviction.preempted_by_slurm) = (Some(since), true);
+            events.push(EventKind::Adopted(victim(&preemption.eviction)));
+        }
+        // `PreemptTime` is rounded down.
+        preemption.grace_from = preemption.grace_from.max(Some(since + 1));
+    }
+    events.into_iter().for_each(|kind| state.record(observed.now, kind));
+}
+
+/// As in Slurm, a job that cannot be requeued when its time comes is cancelled.
+pub fn final_op(job: &Job, eviction: &Eviction) -> PreemptOp {
+    let returns = eviction.action == PreemptAction::Requeue && job.leader().requeueable;
+    if returns { PreemptOp::Requeue } else { PreemptOp::Cancel }
+}
+
+/// Rewrites the `AdminComment` of each component for which `rewrite` returns a new text.
+pub fn comment_on(job: &Job, rewrite: impl Fn(&str) -> Option<String>) -> Vec<Command> {
+    let update = |offset: usize| {
+        let admin_comment = Some(rewrite(&job.components[offset].admin_comment)?);
+        Some(Command::Update(
+            JobRecordId::of(job, offset),
+            JobUpdate { admin_comment, ..JobUpdate::default() },
+        ))
+    };
+    (0..job.components.len()).filter_map(update).collect()
+}

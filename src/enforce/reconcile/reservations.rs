@@ -1,0 +1,258 @@
+//! Keeps each commitment's fence and pins in place, and starts the pins once the nodes are clear.
+//!
+//! While its pins lie in the future, the attached job neither starts nor preempts. They are also a dead
+//! man's switch: if the enforcer stops, they begin and Slurm finishes the plan on the same nodes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::enforce::command::{Action, Command, JobRecordId, JobUpdate};
+use crate::enforce::config::Config;
+use crate::enforce::footprint::{ReservationName, Role, with_note};
+use crate::enforce::observed::Observed;
+use crate::hostlist;
+use crate::model::{
+    Commitment, Job, JobId, JobState, NEVER, Reservation, Seconds, Stage, Time, UNLIMITED_RUN,
+};
+use crate::store::{Preemption, ReservationSet, StoredState};
+
+/// How long the fence outlasts the start of the pins.
+const FENCE_OVERLAP: Seconds = 30;
+/// The least by which a pin outlasts its job's time limit.
+const LEAST_PIN_MARGIN: Seconds = 1800;
+/// A longer node list is left out of the waiting job's note.
+const LONGEST_NOTED_LIST: usize = 200;
+
+/// How far a commitment's reservations have got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// The snapshot shows the fence, the pins and every attachment as they should be.
+    Ready,
+    /// Something is missing, so no victim may be signalled yet.
+    Creating,
+    /// Slurm has started a component, so nothing may be moved.
+    Starting,
+}
+
+/// Forgets the reservations of ended commitments, which leaves them for `cleanup` to delete.
+pub fn forget_ended(state: &mut StoredState) {
+    state.enforcer.reservation_sets.retain(|set| state.ledger.commitment(set.job).is_some());
+}
+
+/// Adds the actions that each commitment's reservations need, and returns the phase of each.
+pub fn reconcile(
+    observed: &Observed,
+    config: &Config,
+    clear: &BTreeSet<JobId>,
+    state: &mut StoredState,
+    actions: &mut Vec<Action>,
+) -> BTreeMap<JobId, Phase> {
+    let mut phases = BTreeMap::new();
+    let mut reservation_sets = Vec::new();
+    for commitment in &state.ledger.commitments {
+        let known = state.enforcer.set(commitment.job).cloned();
+        let Some(job) = observed.job(commitment.job).filter(|job| job.all_are(JobState::Pending)) else {
+            phases.insert(commitment.job, Phase::Starting);
+            reservation_sets.extend(known);
+            continue;
+        };
+        let comparison = Comparison { observed, commitment, job, clear: clear.contains(&job.id) };
+        let mut set = match known {
+            Some(set) if !comparison.is_stale(&set) => set,
+            stale => comparison.new_set(stale),
+        };
+        comparison.postpone(&mut set, state, config.pin_lead());
+        let (phase, commands) = comparison.reconcile(&mut set);
+        actions.extend(commands.into_iter().map(|command| Action { command, sets_up: Some(job.id) }));
+        phases.insert(job.id, phase);
+        reservation_sets.push(set);
+    }
+    state.enforcer.last_generation =
+        reservation_sets.iter().map(|set| set.generation).fold(state.enforcer.last_generation, Time::max);
+    state.enforcer.reservation_sets = reservation_sets;
+    phases
+}
+
+/// Keeps Slurm's message, to give as the cause if the commitment is released.
+pub fn refused(job: JobId, words: &str, state: &mut StoredState) {
+    if let Some(set) = state.enforcer.reservation_sets.iter_mut().find(|set| set.job == job) {
+        set.refusal = Some(words.to_owned());
+    }
+}
+
+/// Whether a reservation belongs to the current generation of its job's reservations.
+pub fn is_current(state: &StoredState, name: &ReservationName) -> bool {
+    let set = state.enforcer.set(name.job);
+    set.is_some_and(|set| fence_name(set) == *name || pin_names(set).any(|pin| pin == *name))
+}
+
+fn fence_name(set: &ReservationSet) -> ReservationName {
+    ReservationName { job: set.job, generation: set.generation, role: Role::Fence }
+}
+
+fn pin_names(set: &ReservationSet) -> impl Iterator<Item = ReservationName> {
+    let roles = set.own_reservations.iter().cloned().enumerate();
+    roles.map(|(component, from)| ReservationName { role: Role::Pin { component, from }, ..fence_name(set) })
+}
+
+/// Compares one commitment with its reservations on the cluster.
+struct Comparison<'a> {
+    observed: &'a Observed,
+    commitment: &'a Commitment,
+    job: &'a Job,
+    /// Whether the job could start on its nodes now.
+    clear: bool,
+}
+
+impl Comparison<'_> {
+    fn reconcile(&self, set: &mut ReservationSet) -> (Phase, Vec<Command>) {
+        let missing: Vec<Command> = self.pins(set).into_iter().chain(self.fence(set)).collect();
+        if !missing.is_empty() {
+            set.tries += self.observed.one_try();
+            return (Phase::Creating, missing);
+        }
+        (set.tries, set.refusal) = (0, None);
+        let to_open = pin_names(set).filter(|name| self.clear && !self.has_begun(name));
+        (Phase::Ready, to_open.map(|name| Command::MovePin { name: name.to_string(), start: None }).collect())
+    }
+
+    /// Whether the set must be replaced. Slurm cannot move a reservation that has begun, so any flaw calls
+    /// for a new generation. The old one is deleted once the new one is ready.
+    fn is_stale(&self, set: &ReservationSet) -> bool {
+        let (now, footprint) = (self.observed.now, &self.observed.footprint);
+        let wrong_fence = footprint.reservation(&fence_name(set)).is_some_and(|fence| {
+            let lapsed = fence.end <= now && !self.is_open(set);
+            lapsed || fence.start > now || !self.has_nodes(fence, self.commitment.nodes())
+        });
+        let wrong_pin = pin_names(set).zip(&self.commitment.components).any(|(name, planned)| {
+            footprint.reservation(&name).is_some_and(|pin| {
+                let too_short = pin.end - pin.start.max(now) < self.time_limit();
+                too_short || (pin.start <= now && !self.clear) || !self.has_nodes(pin, planned.nodes())
+            })
+        });
+        let moved_by_owner = self.job.components.iter().zip(&set.own_reservations);
+        let moved =
+            moved_by_owner.into_iter().any(|(it, own)| it.reservation.is_some() && it.reservation != *own);
+        wrong_fence || wrong_pin || moved || set.own_reservations.len() != self.job.components.len()
+    }
+
+    fn new_set(&self, stale: Option<ReservationSet>) -> ReservationSet {
+        let stale = stale.unwrap_or_default();
+        let others = self.observed.footprint.reservations.iter().filter(|(name, _)| name.job == self.job.id);
+        let latest = others.map(|(name, _)| name.generation).fold(stale.generation, Time::max);
+        // Slurm detaches a job from a pin that ends. Then only the old set knows its original reservation.
+        let own = |offset: usize| {
+            let remembered = || stale.own_reservations.get(offset).cloned().flatten();
+            self.job.components[offset].reservation.clone().or_else(remembered)
+        };
+        ReservationSet {
+            job: self.job.id,
+            generation: self.observed.now.max(latest + 1),
+            own_reservations: (0..self.job.components.len()).map(own).collect(),
+            pins_start_at: 0,
+            ..stale
+        }
+    }
+
+    /// Keeps the start of the pins after the last victim's end. Each move aborts a backfill cycle that has
+    /// yielded, so moves must be few: the longer the job has waited, the further the next one goes.
+    fn postpone(&self, set: &mut ReservationSet, state: &StoredState, delay: Seconds) {
+        let now = self.observed.now;
+        let ends = self.commitment.victims.iter().filter_map(|&run| {
+            let eviction =
+                state.ledger.eviction(run).filter(|eviction| eviction.stage < Stage::Completing)?;
+            let due =
+                state.enforcer.preemption(run).and_then(Preemption::due).unwrap_or(now + eviction.grace);
+            Some(due + self.observed.cluster.settings.kill_wait)
+        });
+        let cleared_by = ends.fold(now.max(self.commitment.expected_start), Time::max);
+        if set.pins_start_at < cleared_by + delay / 2 {
+            set.pins_start_at = cleared_by + delay.max(now - self.commitment.made_at);
+        }
+    }
+
+    fn fence(&self, set: &ReservationSet) -> Option<Command> {
+        let name = fence_name(set);
+        let end = set.pins_start_at + FENCE_OVERLAP;
+        match self.observed.footprint.reservation(&name) {
+            _ if self.is_open(set) => None,
+            None => {
+                let nodes = self.commitment.nodes().map(str::to_owned).collect();
+                Some(Command::CreateFence { name: name.to_string(), nodes, end })
+            }
+            Some(fence) if fence.end < end && !self.clear => {
+                Some(Command::ExtendFence { name: name.to_string(), end })
+            }
+            Some(_) => None,
+        }
+    }
+
+    /// Creates or moves each pin, and attaches its component at once. Until the job is attached, Slurm sees
+    /// our reservations as nodes that it cannot have, and may preempt for it elsewhere.
+    fn pins(&self, set: &ReservationSet) -> Vec<Command> {
+        let mut commands = Vec::new();
+        let start = set.pins_start_at;
+        for (offset, (pin, planned)) in pin_names(set).zip(&self.commitment.components).enumerate() {
+            let (name, seen) = (pin.to_string(), self.observed.footprint.reservation(&pin));
+            match seen {
+                None => {
+                    let nodes = planned.nodes().map(str::to_owned).collect();
+                    let (user, duration) = (self.job.user.clone(), self.time_limit() + self.pin_margin());
+                    commands.push(Command::CreatePin { name: name.clone(), nodes, user, start, duration });
+                }
+                Some(seen) if seen.start < start && !self.clear => {
+                    commands.push(Command::MovePin { name: name.clone(), start: Some(start) });
+                }
+                Some(_) => {}
+            }
+            if seen.is_none() || self.observed.footprint.attached.get(&(self.job.id, offset)) != Some(&pin) {
+                let admin_comment = Some(with_note(&self.job.components[offset].admin_comment, &self.note()));
+                let fields = JobUpdate { reservation: Some(name), admin_comment, ..JobUpdate::default() };
+                commands.push(Command::Update(JobRecordId::of(self.job, offset), fields));
+            }
+        }
+        commands
+    }
+
+    fn has_begun(&self, name: &ReservationName) -> bool {
+        self.observed.footprint.reservation(name).is_some_and(|pin| pin.start <= self.observed.now)
+    }
+
+    /// Whether all pins have begun on clear nodes. They then keep other jobs out without the fence.
+    fn is_open(&self, set: &ReservationSet) -> bool {
+        self.clear && pin_names(set).all(|name| self.has_begun(&name))
+    }
+
+    fn has_nodes<'n>(&self, reservation: &Reservation, nodes: impl Iterator<Item = &'n str>) -> bool {
+        BTreeSet::from_iter(self.observed.cluster.node_names(&reservation.nodes))
+            == BTreeSet::from_iter(nodes)
+    }
+
+    /// Under `--time-min` Slurm may grant more than was planned.
+    fn time_limit(&self) -> Seconds {
+        let limits = self.job.components.iter().filter_map(|component| component.time_limit);
+        limits.fold(self.commitment.duration, Seconds::max).min(UNLIMITED_RUN)
+    }
+
+    /// How much longer than the time limit a pin lasts. If the enforcer stops, Slurm needs time to preempt
+    /// after the pins begin, and it kills the job when they end.
+    fn pin_margin(&self) -> Seconds {
+        let settings = &self.observed.cluster.settings;
+        let over_time = if settings.over_time_limit < NEVER { settings.over_time_limit } else { 0 };
+        settings.backfill.sticky_timeout.clamp(LEAST_PIN_MARGIN, UNLIMITED_RUN) + over_time
+    }
+
+    fn note(&self) -> String {
+        let nodes =
+            Some(hostlist::fold(self.commitment.nodes())).filter(|list| list.len() <= LONGEST_NOTED_LIST);
+        let nodes = nodes.unwrap_or_else(|| format!("{} nodes", self.commitment.nodes().count()));
+        let awaited = match self.commitment.victims.len() {
+            0 => "Slurm to start it on".to_owned(),
+            1 => "1 preempted job to leave".to_owned(),
+            many => format!("{many} preempted jobs to leave"),
+        };
+        format!(
+            "waiting for {awaited} {nodes}, expected by {}",
+            self.observed.zone.format(self.commitment.expected_start)
+        )
+    }
+}

@@ -1,0 +1,143 @@
+//! Decides when a victim is signalled, requeued or cancelled, and records each of these in the state.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::preemptions::{comment_on, exit_of, final_op, is_manual, is_running, preemptors, victim};
+use super::reservations::Phase;
+use crate::enforce::command::{Command, PreemptOp};
+use crate::enforce::footprint::{ReservationName, with_message};
+use crate::enforce::observed::Observed;
+use crate::model::preempt_rules::preempt_time;
+use crate::model::{Component, Eviction, Job, JobId, JobState, Ledger, PendingReason, RunId, Time};
+use crate::store::{EventKind, Preemption, StoredState};
+
+/// Signals the victims whose commitments are ready, and ends those whose grace is over. The victims in
+/// `unprotected` must wait, because one of their dependents is not deferred yet.
+pub fn due_victims(
+    observed: &Observed,
+    phases: &BTreeMap<JobId, Phase>,
+    unprotected: &BTreeSet<RunId>,
+    state: &mut StoredState,
+) -> Vec<Command> {
+    let StoredState { ledger, enforcer, .. } = state;
+    let unready = enforcer
+        .preemptions
+        .iter()
+        .filter(|it| it.grace_from.is_none() && unprotected.contains(&it.eviction.run));
+    // All victims of a commitment get the signal at once, or none does.
+    let delayed =
+        BTreeSet::from_iter(unready.flat_map(|preemption| preemptors(ledger, preemption.eviction.run)));
+    let is_ready = |job: JobId| phases.get(&job) == Some(&Phase::Ready);
+    let is_safe = |job: JobId| is_ready(job) || phases.get(&job) == Some(&Phase::Starting);
+    let (mut notifications, mut ops) = (Vec::new(), BTreeMap::<PreemptOp, Vec<RunId>>::new());
+    for preemption in &mut enforcer.preemptions {
+        let (run, waiting_jobs) = (preemption.eviction.run, || preemptors(ledger, preemption.eviction.run));
+        let Some(job) = observed.job(run.job).filter(|job| is_running(job, run)) else { continue };
+        let op = match preemption.due() {
+            Some(due) => {
+                let is_over =
+                    observed.now >= due && (waiting_jobs().next().is_none() || waiting_jobs().any(is_safe));
+                is_over.then(|| final_op(job, &preemption.eviction))
+            }
+            None if is_manual(preemption) || waiting_jobs().any(is_ready) => {
+                let is_delayed = !is_manual(preemption)
+                    && waiting_jobs().all(|job| !is_ready(job) || delayed.contains(&job));
+                let is_unprotected = unprotected.contains(&run);
+                preemption.tries += if is_unprotected || !is_delayed { observed.one_try() } else { 0 };
+                (!is_unprotected && !is_delayed).then(|| start_op(job, &preemption.eviction))
+            }
+            None => None,
+        };
+        // A victim that Slurm itself preempted needs no signal, but is still told why.
+        let needs_notice = if preemption.grace_from.is_some() { !preemption.notified } else { op.is_some() };
+        if needs_notice {
+            notifications.extend(notify(job, preemption));
+        }
+        if let Some(op) = op {
+            ops.entry(op).or_default().push(run);
+        }
+    }
+    let notifications = (!notifications.is_empty()).then_some(Command::Together(notifications));
+    notifications.into_iter().chain(ops.into_iter().map(|(op, runs)| Command::End(op, runs))).collect()
+}
+
+/// The first operation on a victim. Like Slurm, it skips the signal where there is no grace.
+fn start_op(job: &Job, eviction: &Eviction) -> PreemptOp {
+    if eviction.grace > 0 { PreemptOp::Signal } else { final_op(job, eviction) }
+}
+
+/// Tells a victim why it is preempted. This comes before the signal, because a job that has exited accepts
+/// neither a comment nor a message.
+fn notify(job: &Job, preemption: &mut Preemption) -> Vec<Command> {
+    let message = &preemption.eviction.message;
+    let mut commands = comment_on(job, |comment| with_message(comment, message));
+    if !std::mem::replace(&mut preemption.notified, true) || preemption.signal_tried_at.is_none() {
+        // A hetjob has one output, which is its leader's.
+        commands.push(Command::Notify(job.leader().number, message.clone()));
+    }
+    commands
+}
+
+/// The runs to which `op` still applies, according to a job list that was read just now.
+pub fn confirm(op: PreemptOp, runs: &[RunId], jobs: &[Job], state: &StoredState) -> Vec<RunId> {
+    let jobs = BTreeMap::from_iter(jobs.iter().map(|job| (job.id, job)));
+    let still_waits = |id: JobId| {
+        let is_pinned = |it: &Component| {
+            it.reservation.as_deref().and_then(ReservationName::parse).is_some_and(|pin| pin.job == id)
+        };
+        let is_held = |it: &Component| matches!(it.blocked_reason, Some(PendingReason::Held(_)));
+        let waits = |it: &Component| it.state == JobState::Pending && is_pinned(it) && !is_held(it);
+        jobs.get(&id).is_some_and(|job| job.components.iter().all(waits))
+    };
+    let is_right = |run: RunId| {
+        let (job, preemption) = (jobs.get(&run.job)?, state.enforcer.preemption(run)?);
+        Some(match (op, preemption.grace_from) {
+            (PreemptOp::RequeueFinished, _) => exit_of(job, run).is_some(),
+            _ if !is_running(job, run) => false,
+            (_, Some(from)) => preempt_time(job).is_none_or(|since| since < from),
+            (_, None) if preempt_time(job).is_some() => false,
+            (_, None) => {
+                preemption.eviction.for_job.is_none() || preemptors(&state.ledger, run).any(still_waits)
+            }
+        })
+    };
+    runs.iter().copied().filter(|&run| is_right(run) == Some(true)).collect()
+}
+
+fn unsignalled<'a>(
+    preemptions: &'a mut [Preemption],
+    runs: &[RunId],
+) -> impl Iterator<Item = &'a mut Preemption> {
+    preemptions
+        .iter_mut()
+        .filter(|preemption| preemption.grace_from.is_none() && runs.contains(&preemption.eviction.run))
+}
+
+/// Records that the runs may be signalled from now on. This is stored first, so that a crash cannot hide
+/// it.
+pub fn record_attempt(runs: &[RunId], now: Time, state: &mut StoredState) {
+    for preemption in unsignalled(&mut state.enforcer.preemptions, runs) {
+        preemption.signal_tried_at.get_or_insert(now);
+        preemption.eviction.signalled_at = Some(now);
+        note_signal(&mut state.ledger, &preemption.eviction, now);
+    }
+}
+
+/// Records that Slurm has accepted the signal, which starts the grace time.
+pub fn record_signal(runs: &[RunId], now: Time, state: &mut StoredState) {
+    let mut events = Vec::new();
+    for preemption in unsignalled(&mut state.enforcer.preemptions, runs) {
+        // `now` is rounded down, and no grace may be short by a part of a second.
+        (preemption.grace_from, preemption.tries) = (Some(now + 1), 0);
+        note_signal(&mut state.ledger, &preemption.eviction, now);
+        events.push(EventKind::Signalled(victim(&preemption.eviction)));
+    }
+    events.into_iter().for_each(|kind| state.record(now, kind));
+}
+
+fn note_signal(ledger: &mut Ledger, eviction: &Eviction, now: Time) {
+    match ledger.evictions.iter_mut().find(|listed| listed.run == eviction.run) {
+        Some(listed) => listed.signalled_at = Some(now),
+        None => ledger.evictions.push(Eviction { signalled_at: Some(now), ..eviction.clone() }),
+    }
+}

@@ -1,0 +1,44 @@
+//! Recognises a commitment that the planner would keep, but that Slurm does not let succeed.
+
+use std::collections::BTreeSet;
+
+use super::preemptions::cannot_be_signalled;
+use crate::enforce::observed::{MAX_TRIES, Observed};
+use crate::model::{BackfillParams, Commitment, JobState, RunId, Seconds, Time};
+use crate::store::StoredState;
+
+/// The time in which Slurm surely runs three whole backfill cycles.
+pub fn three_cycles(backfill: &BackfillParams) -> Seconds {
+    (3 * (backfill.interval + backfill.max_time)).max(30)
+}
+
+/// Says why the commitment must be released, or `None` if it can go on.
+pub fn why_unenforceable(
+    observed: &Observed,
+    state: &StoredState,
+    commitment: &Commitment,
+) -> Option<String> {
+    if let Some(set) = state.enforcer.set(commitment.job).filter(|set| set.tries > MAX_TRIES) {
+        let why = set.refusal.as_deref().unwrap_or("Slurm does not keep what it accepts");
+        return Some(format!("its reservations could not be set up: {why}"));
+    }
+    let is_out_of_reach = |&&run: &&RunId| state.enforcer.preemption(run).is_some_and(cannot_be_signalled);
+    match commitment.victims.iter().find(is_out_of_reach) {
+        Some(run) => Some(format!("job {} could not be signalled, or its dependents not deferred", run.job)),
+        None => ignored_by_slurm(observed, commitment),
+    }
+}
+
+fn ignored_by_slurm(observed: &Observed, commitment: &Commitment) -> Option<String> {
+    let job = observed.job(commitment.job)?;
+    let pins = observed.footprint.reservations.iter().filter(|(name, _)| name.job == commitment.job);
+    let begun = pins.map(|(_, pin)| pin.start).filter(|&start| start <= observed.now);
+    let eligible = job.components.iter().filter_map(|component| component.eligible_time);
+    let since = begun.chain(eligible).fold(commitment.clear_since?.max(observed.steady_since?), Time::max);
+    let waiting = job.components.iter().filter(|component| component.state == JobState::Pending);
+    let reasons = BTreeSet::from_iter(waiting.map(|component| component.reason.as_str()));
+    (observed.now - since > three_cycles(&observed.cluster.settings.backfill)).then(|| {
+        let reasons = Vec::from_iter(reasons).join(", ");
+        format!("its nodes were clear for three backfill cycles; Slurm's reason is {reasons}")
+    })
+}

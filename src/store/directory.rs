@@ -1,0 +1,136 @@
+//! The state directory: its files, its locks, and how a change reaches the disk.
+
+use std::path::{Path, PathBuf};
+
+use super::lock::Lock;
+use super::log::{self, EventLog};
+use super::state::{Owner, StoredState};
+use super::state_file;
+use crate::model::Ledger;
+use crate::problem::{Problem, Result};
+
+pub const STATE_FILE: &str = "state.json";
+const LOG_FILE: &str = "events.jsonl";
+const RUN_LOCK: &str = "run.lock";
+
+/// Fails if the state directory belongs to another cluster than the one that is seen.
+pub fn check_cluster(known: &str, seen: &str) -> Result<()> {
+    match known.eq_ignore_ascii_case(seen) {
+        true => Ok(()),
+        false => Err(Problem::error(format!(
+            "this state directory belongs to the cluster {known:?}, not to {seen:?}"
+        ))
+        .hint("give each cluster a state directory of its own, with --state")),
+    }
+}
+
+/// A state directory, opened for one cluster.
+#[derive(Clone, Debug)]
+pub struct Store {
+    directory: PathBuf,
+    cluster: Option<String>,
+}
+
+impl Store {
+    /// Does not touch the disk. With a `cluster` of `None`, the state of any cluster is accepted.
+    pub fn at(directory: &Path, cluster: Option<&str>) -> Self {
+        Self { directory: directory.to_owned(), cluster: cluster.map(str::to_owned) }
+    }
+
+    /// Reads the ledger in `directory` without writing anything. An absent directory has an empty one.
+    pub fn read(directory: &Path, cluster: Option<&str>) -> Result<Ledger> {
+        Self::at(directory, cluster).state().map(|state| state.ledger)
+    }
+
+    /// Runs one cycle of `plan --state`. The new ledger is discarded if `run` owns the directory.
+    pub fn update<T>(
+        directory: &Path,
+        cluster: Option<&str>,
+        cycle: impl FnOnce(&Ledger) -> (T, Ledger),
+    ) -> Result<T> {
+        let store = Self::at(directory, cluster);
+        // This comes before the lock, which a user who may only read the directory cannot take.
+        let state = store.state()?;
+        if state.owner == Owner::Run {
+            return Ok(cycle(&state.ledger).0);
+        }
+        store.change(|state| {
+            let (result, ledger) = cycle(&state.ledger);
+            if state.owner != Owner::Run {
+                (state.owner, state.ledger) = (Owner::Plan, ledger);
+            }
+            result
+        })
+    }
+
+    pub fn state(&self) -> Result<StoredState> {
+        let path = self.directory.join(STATE_FILE);
+        let state = state_file::read(&path)?.unwrap_or_default();
+        if let (Some(known), Some(seen)) = (&state.cluster, &self.cluster) {
+            check_cluster(known, seen).map_err(|problem| problem.in_file(path.display()))?;
+        }
+        Ok(state)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.directory
+    }
+
+    /// Edits the state under the lock. The edit is on disk when this returns `Ok`.
+    pub fn change<T>(&self, edit: impl FnOnce(&mut StoredState) -> T) -> Result<T> {
+        let _lock = Lock::wait(&self.directory, "update.lock")?;
+        let path = self.directory.join(STATE_FILE);
+        let before = self.state()?;
+        let mut state = before.clone();
+        if !state.unlogged.is_empty() {
+            // The last writer died, perhaps after it had logged these events.
+            state.unlogged = self.log()?.lacks(&state.unlogged);
+        }
+        let result = edit(&mut state);
+        state.cluster = state.cluster.or_else(|| self.cluster.clone());
+        if state != before {
+            state_file::write(&path, &state)?;
+        }
+        if !state.unlogged.is_empty() {
+            let log = self.log_path();
+            let events = std::mem::take(&mut state.unlogged);
+            log::append(&log, &events).map_err(|error| Problem::io("append to", &log, &error))?;
+            state_file::write(&path, &state)?;
+        }
+        Ok(result)
+    }
+
+    /// Every event so far, with those of `state` that have not reached the log.
+    pub fn history(&self, state: &StoredState) -> Result<EventLog> {
+        let mut history = self.log()?;
+        history.events.extend(history.lacks(&state.unlogged));
+        Ok(history)
+    }
+
+    /// Waits for the right to change the cluster. A pass keeps it from its fetch to its last command.
+    pub fn lock_cluster(&self) -> Result<Lock> {
+        Lock::wait(&self.directory, "turn.lock")
+    }
+
+    /// Makes this process the only `hetplan run` of this directory.
+    pub fn lock_instance(&self) -> Result<Lock> {
+        Lock::try_take(&self.directory, RUN_LOCK)?.ok_or_else(|| {
+            let problem =
+                Problem::error("another `hetplan run` is already running with this state directory");
+            problem.in_file(self.directory.display()).hint("stop it first; a cluster takes one at a time")
+        })
+    }
+
+    /// Whether `hetplan run` is running. `None` when this user may not find out.
+    pub fn is_running(&self) -> Option<bool> {
+        Lock::is_taken(&self.directory, RUN_LOCK)
+    }
+
+    pub fn log_path(&self) -> PathBuf {
+        self.directory.join(LOG_FILE)
+    }
+
+    fn log(&self) -> Result<EventLog> {
+        log::read(&self.log_path()).map_err(|error| Problem::io("read", &self.log_path(), &error))
+    }
+}

@@ -1,0 +1,114 @@
+//! The events of the log, in the form that other programs read.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Seconds, Time};
+
+/// One line of the event log. Job ids and node lists are spelt as Slurm spells them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    pub time: Time,
+    #[serde(flatten)]
+    pub kind: EventKind,
+}
+
+/// What happened. The names of the variants and fields are public, in the log and in the metrics.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum EventKind {
+    Committed(CommitmentRecord),
+    Repaired(CommitmentRecord),
+    Started {
+        job: String,
+        nodes: String,
+        waited_s: Seconds,
+    },
+    Released {
+        job: String,
+        cause: String,
+    },
+    Signalled(VictimRecord),
+    /// Slurm had already begun to preempt the victim.
+    Adopted(VictimRecord),
+    Evicted {
+        #[serde(flatten)]
+        victim: VictimRecord,
+        #[serde(rename = "fate")]
+        outcome: VictimOutcome,
+        ran_s: Seconds,
+    },
+    /// The job is no longer a victim, and runs on.
+    Spared(VictimRecord),
+    Paused {
+        by: String,
+    },
+    Resumed {
+        by: String,
+        job: Option<String>,
+    },
+}
+
+/// A commitment as it was made or repaired.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CommitmentRecord {
+    pub job: String,
+    pub user: String,
+    pub nodes: String,
+    pub victims: Vec<String>,
+    pub deadline: Time,
+    /// The snapshot that it was planned on, relative to the state directory.
+    pub snapshot: String,
+}
+
+/// A job that is preempted, and for whom.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct VictimRecord {
+    pub job: String,
+    /// Each component's own numeric job id.
+    pub records: Vec<u32>,
+    pub user: String,
+    pub nodes: String,
+    pub cpus: u64,
+    pub gpus: u64,
+    pub for_job: Option<String>,
+    pub asked_by: String,
+    pub message: String,
+}
+
+/// What became of a preempted job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum VictimOutcome {
+    Requeued,
+    Ended,
+}
+
+impl EventKind {
+    pub const NAMES: [&str; 10] = [
+        "committed",
+        "repaired",
+        "started",
+        "released",
+        "signalled",
+        "adopted",
+        "evicted",
+        "spared",
+        "paused",
+        "resumed",
+    ];
+
+    pub fn name(&self) -> &'static str {
+        Self::NAMES[match self {
+            Self::Committed(_) => 0,
+            Self::Repaired(_) => 1,
+            Self::Started { .. } => 2,
+            Self::Released { .. } => 3,
+            Self::Signalled(_) => 4,
+            Self::Adopted(_) => 5,
+            Self::Evicted { .. } => 6,
+            Self::Spared(_) => 7,
+            Self::Paused { .. } => 8,
+            Self::Resumed { .. } => 9,
+        }]
+    }
+}
