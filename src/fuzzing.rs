@@ -41,7 +41,7 @@ fn put(folder: &Path, name: &str, bytes: &[u8]) -> PathBuf {
 /// for `--set`; then slurm.conf, topology.conf, hetplan.conf and a batch script.
 pub fn conf(input: &[u8]) {
     let [values, slurm, topology, own, script] = parts(input);
-    let values = String::from_utf8_lossy(values);
+    let values = crate::input::decode(values);
     values.lines().for_each(try_as_value);
     if slurm.is_empty() {
         return;

@@ -9,7 +9,7 @@ use nom::combinator::{all_consuming, map_opt, opt};
 use nom::sequence::{delimited, preceded};
 use nom::{IResult, Offset, Parser};
 
-use super::{MAX_DIGITS, MAX_HOSTS, MAX_NAME};
+use super::limits::{MAX_DIGITS, MAX_HOSTS, MAX_NAME};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HostlistError {

@@ -1,6 +1,6 @@
 //! From names to a host list.
 
-use super::MAX_DIGITS;
+use super::limits::MAX_DIGITS;
 
 /// Slurm refuses a longer range.
 const MAX_RANGE: u64 = 65_536;

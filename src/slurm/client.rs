@@ -9,6 +9,7 @@ use std::{env, fmt, thread};
 
 use wait_timeout::ChildExt;
 
+use crate::input;
 use crate::problem::Problem;
 
 /// What a client needs to find its programs and its controller. `SQUEUE_*` and the like would
@@ -18,8 +19,6 @@ const INHERITED: [&str; 8] =
 /// Times are UTC both ways and say so, and array task lists come whole.
 const FIXED: [(&str, &str); 4] =
     [("TZ", "UTC0"), ("SLURM_TIME_FORMAT", "%Y-%m-%dT%H:%M:%SZ"), ("SLURM_BITSTR_LEN", "0"), ("LC_ALL", "C")];
-/// The most that is read from one command or file, in bytes.
-pub const MAX_REPLY: u64 = 4 << 30;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Client {
@@ -79,7 +78,7 @@ impl Client {
         }
         // scontrol writes some of its refusals to standard output.
         let said = if errors.trim_ascii().is_empty() { output } else { errors };
-        let said = String::from_utf8_lossy(&said[..said.len().min(1000)]);
+        let said = input::decode(&said[..said.len().min(1000)]);
         let lines: Vec<_> = said.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
         Err(Failure::Refused(if lines.is_empty() { status.to_string() } else { lines.join("; ") }))
     }
@@ -99,20 +98,10 @@ fn spawn(program: &str, arguments: &[impl AsRef<OsStr>]) -> Result<Child, Failur
 /// Reads on a thread of its own, which a grandchild that keeps the pipe open cannot make us wait for.
 fn drain(pipe: Option<impl Read + Send + 'static>) -> Receiver<io::Result<Vec<u8>>> {
     let (sender, receiver) = mpsc::channel();
-    thread::spawn(move || sender.send(pipe.map_or(Ok(Vec::new()), |pipe| read_bounded(pipe, 0, MAX_REPLY))));
+    thread::spawn(move || {
+        sender.send(pipe.map_or(Ok(Vec::new()), |pipe| input::read_bounded(pipe, 0, input::MAX_BYTES)))
+    });
     receiver
-}
-
-/// Reads to the end, or fails at `limit` bytes. `expected` only sizes the buffer.
-pub fn read_bounded(source: impl Read, expected: u64, limit: u64) -> io::Result<Vec<u8>> {
-    let too_long = || io::Error::other(format!("it is longer than the limit of {} MiB", limit >> 20));
-    if expected > limit {
-        return Err(too_long());
-    }
-    let mut bytes = Vec::new();
-    bytes.try_reserve_exact(expected as usize + 1)?;
-    source.take(limit + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > limit { Err(too_long()) } else { Ok(bytes) }
 }
 
 impl From<io::Error> for Failure {
@@ -173,10 +162,5 @@ mod tests {
         assert_eq!(refusal, Failure::Refused("Access denied".into()));
         let timeout = Duration::from_millis(50);
         assert_eq!(failure(Client { timeout }, "sleep", &["30"]), Failure::TimedOut(timeout));
-    }
-
-    #[test]
-    fn an_endless_reply_is_refused() {
-        assert!(read_bounded(io::repeat(b'x'), 0, 1 << 20).unwrap_err().to_string().contains("1 MiB"));
     }
 }

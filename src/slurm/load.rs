@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use super::Zone;
 use super::client::Client;
 use super::conf::Conf;
-use super::snapshot::{self, Document, Moment, Reply, Snapshot};
+use super::snapshot::{self, Document, IfForeign, Moment, Reply, Snapshot, SnapshotInput};
 use super::units::quoted;
+use super::zone::Zone;
 use crate::model::{Cluster, Time};
 use crate::problem::{Level, Problem, Result};
 
@@ -53,8 +53,7 @@ pub fn load_both_ways(source: &Source) -> Result<(Loaded, Loaded)> {
 
 /// What the files or the live cluster gave.
 struct Gathered {
-    /// Each with whether it has to be part of a snapshot.
-    replies: Vec<(Reply, bool)>,
+    inputs: Vec<SnapshotInput>,
     taken: Option<Time>,
     warnings: Vec<Problem>,
 }
@@ -64,40 +63,45 @@ impl Gathered {
         let mut warnings = Vec::new();
         if source.snapshots.is_empty() {
             let replies = snapshot::capture(&Client::default(), false, &mut warnings)?;
-            let replies = replies.into_iter().map(|reply| (reply, true)).collect();
-            return Ok(Self { replies, taken: Some(wall_clock()), warnings });
+            let inputs =
+                replies.into_iter().map(|reply| SnapshotInput { reply, if_foreign: IfForeign::Refuse });
+            return Ok(Self { inputs: inputs.collect(), taken: Some(wall_clock()), warnings });
         }
-        let inputs = snapshot::read_paths(&source.snapshots)?.into_iter();
-        Ok(Self { replies: inputs.map(|input| (input.reply, input.named)).collect(), taken: None, warnings })
+        Ok(Self { inputs: snapshot::read_paths(&source.snapshots)?, taken: None, warnings })
     }
 
     fn build(&self, source: &Source, conf: Option<Conf>) -> Result<Loaded> {
-        let replies = self.replies.iter().map(|(reply, required)| (reply, *required));
+        let replies = self.inputs.iter().map(|input| (&input.reply, input.if_foreign));
         build(source, conf, replies, self.taken, self.warnings.clone())
     }
 }
 
 /// Builds the cluster from replies taken at `now`, each of which must be whole.
 pub fn load_replies(conf: Option<Conf>, replies: &[Reply], now: Time) -> Result<Loaded> {
-    build(&Source::default(), conf, replies.iter().map(|reply| (reply, true)), Some(now), Vec::new())
+    build(
+        &Source::default(),
+        conf,
+        replies.iter().map(|reply| (reply, IfForeign::Refuse)),
+        Some(now),
+        Vec::new(),
+    )
 }
 
 fn read_conf(source: &Source) -> Result<Option<Conf>> {
     Conf::find(source.conf.as_deref()).map(|path| Conf::read(&path)).transpose()
 }
 
-/// Each reply comes with whether it has to be part of a snapshot.
 fn build<'a>(
     source: &Source,
     conf: Option<Conf>,
-    replies: impl Iterator<Item = (&'a Reply, bool)>,
+    replies: impl Iterator<Item = (&'a Reply, IfForeign)>,
     taken: Option<Time>,
     mut warnings: Vec<Problem>,
 ) -> Result<Loaded> {
-    let documents: Vec<_> = replies.map(|(reply, required)| (Document::new(reply), required)).collect();
+    let documents: Vec<_> = replies.map(|(reply, if_foreign)| (Document::new(reply), if_foreign)).collect();
     let mut snapshot = Snapshot::default();
-    for (document, required) in &documents {
-        snapshot.add(document, *required, &mut warnings)?;
+    for (document, if_foreign) in &documents {
+        snapshot.add(document, *if_foreign, &mut warnings)?;
     }
     if !snapshot.describes_a_cluster() {
         let problem = Problem::error("there is no snapshot here")
@@ -170,6 +174,6 @@ fn moment_beside(source: &Source) -> Option<Time> {
     let path = source.snapshots.first()?.join("../now");
     let reply = path.is_file().then(|| snapshot::read_file(&path).ok())??;
     let (document, mut beside) = (Document::new(&reply), Snapshot::default());
-    beside.add(&document, true, &mut Vec::new()).ok()?;
+    beside.add(&document, IfForeign::Refuse, &mut Vec::new()).ok()?;
     beside.recorded().ok()?.0
 }

@@ -2,8 +2,8 @@
 
 pub mod client;
 pub mod conf;
+pub mod key_value;
 mod load;
-mod plain_text;
 pub mod sbatch;
 pub mod snapshot;
 pub mod spelling;

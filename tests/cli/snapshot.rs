@@ -55,7 +55,7 @@ fn gzip_that_is_cut_off_or_endless_is_refused() {
     let whole = gzip(SCENARIO.as_bytes());
     assert!(plan_input(&whole[..whole.len() - 9], &[]).failure(1).contains("cannot unpack"));
     let bomb = gzip(&vec![b'\n'; 1 << 20]).repeat(100);
-    assert!(plan_input(bomb, &[]).failure(1).contains("limit of 64 MiB"));
+    assert!(plan_input(bomb, &[]).failure(1).contains("more than 500 times its size"));
     assert!(plan_path(Path::new("/dev/zero")).failure(1).contains("not part of a snapshot"));
 }
 

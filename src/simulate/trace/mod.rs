@@ -1,5 +1,6 @@
 //! Reads a trace, which is recognised by its content: SWF or `sacct -P`, gzipped or not.
 
+mod capacity;
 mod lines;
 mod sacct;
 mod swf;
@@ -8,10 +9,10 @@ mod tests;
 
 use std::io::Read;
 
-use super::workload::{MAX_JOBS, Workload};
+use super::workload::Workload;
 use crate::problem::{Problem, Result};
 use crate::slurm::Zone;
-use lines::{Line, Lines};
+use lines::{TraceLine, TraceLines};
 
 /// A prompt or a title may take this many lines above the trace.
 const MAX_PREAMBLE: usize = 50;
@@ -26,17 +27,17 @@ pub fn read(input: impl Read, name: &str, columns: Option<&str>, zone: &Zone) ->
 }
 
 fn read_records(input: impl Read, columns: Option<&str>, zone: &Zone) -> Result<Workload> {
-    let mut lines = Lines::new(input)?;
+    let mut lines = TraceLines::new(input)?;
     if let Some(columns) = columns {
         return sacct::read(&mut lines, sacct::Header::named(columns)?, zone);
     }
     let mut has_bars = false;
     for _ in 0..MAX_PREAMBLE {
-        let Some(Line { number, text }) = lines.next()? else { break };
-        if let Some(header) = sacct::Header::recognise(&text) {
+        let Some(TraceLine { number, text }) = lines.next()? else { break };
+        if let Some(header) = sacct::Header::recognise(text) {
             return sacct::read(&mut lines, header.map_err(|problem| problem.at_line(number))?, zone);
         }
-        if swf::recognises(&text) {
+        if swf::recognises(text) {
             lines.put_back();
             return swf::read(&mut lines);
         }
@@ -47,16 +48,4 @@ fn read_records(input: impl Read, columns: Option<&str>, zone: &Zone) -> Result<
             .hint("name its columns with --columns, as they were given to sacct --format"),
         false => Problem::error("this is neither an SWF log nor the output of sacct -P").hint(sacct::COMMAND),
     })
-}
-
-/// Makes room for one more of `jobs`, unless there are too many already.
-fn make_room<T>(jobs: &mut Vec<T>) -> Result<()> {
-    let cause = if jobs.len() > MAX_JOBS {
-        format!("there are more than {MAX_JOBS} jobs")
-    } else if jobs.try_reserve(1).is_err() {
-        format!("there is no memory for more than {} jobs", jobs.len())
-    } else {
-        return Ok(());
-    };
-    Err(Problem::error(cause).hint("replay a shorter period"))
 }

@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
-use super::lines::{Line, Lines};
-use super::make_room;
+use super::capacity::reserve_next_job;
+use super::lines::{TraceLine, TraceLines};
 use crate::problem::{Problem, Result};
 use crate::simulate::workload::{DEFAULT_QOS, MachineSize, Name, Names, Part, Record, Shape, Workload};
 use crate::slurm::units::quoted;
@@ -36,16 +36,16 @@ struct Reader {
     nodes: Option<u32>,
 }
 
-pub fn read(lines: &mut Lines) -> Result<Workload> {
+pub fn read(lines: &mut TraceLines) -> Result<Workload> {
     let mut reader = Reader::default();
     let template = Record { qos: Name::from(DEFAULT_QOS), ..Record::default() };
     let mut user = String::new();
-    while let Some(Line { number, text }) = lines.next()? {
+    while let Some(TraceLine { number, text }) = lines.next()? {
         if let Some(comment) = text.strip_prefix(';') {
             reader.header(comment);
             continue;
         }
-        let fields = fields(&text).map_err(|problem| problem.at_line(number))?;
+        let fields = fields(text).map_err(|problem| problem.at_line(number))?;
         if let Some(cause) = cause_to_drop(&fields) {
             reader.workload.drop_one(cause);
             continue;
@@ -54,7 +54,7 @@ pub fn read(lines: &mut Lines) -> Result<Workload> {
         let _ = write!(user, "user{}", fields[USER].max(0));
         let record = Record { user: reader.names.get(&user), ..reader.record(&fields, &template) };
         reader.workload.records.push(record);
-        make_room(&mut reader.workload.records)?;
+        reserve_next_job(&mut reader.workload.records)?;
     }
     let size =
         reader.processors.or(reader.nodes).map(|processors| MachineSize { processors, nodes: reader.nodes });

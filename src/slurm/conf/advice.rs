@@ -1,21 +1,43 @@
 //! Settings that are valid one by one, but that do not work well together.
 
-use super::Conf;
 use super::backfill::STICKY_TIMEOUT;
-use super::settings::plugin;
+use super::config::Conf;
 use crate::model::{BackfillParams, PreemptAction, PreemptRule, Qos};
 use crate::problem::{Level, Problem};
 use crate::slurm::units::{format_duration, preempt_mode, quoted};
 
-pub fn advice(conf: &Conf, qos: &[Qos]) -> impl Iterator<Item = Problem> {
-    let of_backfill = [backfill_off(conf), short_window(conf), short_timeout(conf, qos)];
-    let others = [preemption_half_on(conf), idle_grace(conf), unmodelled(conf), strays(conf)];
-    of_backfill.into_iter().chain(others).flatten()
+impl Conf {
+    /// What only `check` shows. `qos` is the cluster's QOS table, if that is at hand.
+    pub fn advice(&self, qos: &[Qos]) -> Vec<Problem> {
+        let of_backfill = [backfill_off(self), short_window(self), short_timeout(self, qos)];
+        let others = [preemption_half_on(self), idle_grace(self), unmodelled(self), strays(self)];
+        let together =
+            of_backfill.into_iter().chain(others).flatten().filter(|_| !self.findings.is_hopeless());
+        self.findings.advice.iter().cloned().chain(together).collect()
+    }
+
+    /// What `check` says of a file that was read without an error but describes no cluster.
+    pub fn emptiness(&self) -> Option<Problem> {
+        let is_own = self.path().is_some_and(|path| path.ends_with("hetplan.conf"));
+        // With MaxNodeCount, nodes may join while Slurm runs.
+        let has_nodes = !self.layout.nodes.is_empty() || self.parameters.keys.get("MaxNodeCount").is_some();
+        if is_own || has_nodes || self.findings.has_errors() {
+            return None;
+        }
+        let problem = match self.parameters.keys.pairs().is_empty() && self.layout.partitions.is_empty() {
+            true => Problem::error("the file has no setting of Slurm's")
+                .hint("name the cluster's slurm.conf with -f"),
+            false => {
+                Problem::warning("no node is defined").hint("add the NodeName lines, or an Include of them")
+            }
+        };
+        Some(self.in_file(problem))
+    }
 }
 
 /// A warning at an option, or at the list that lacks it, or about the file.
 fn at_option(conf: &Conf, option: &str, cause: String) -> Problem {
-    match conf.scheduler_options().find(option) {
+    match conf.parameters.scheduler_options().find(option) {
         Some(found) => found.warning(cause),
         None => conf.problem_at("SchedulerParameters", Level::Warning, cause),
     }
@@ -23,7 +45,7 @@ fn at_option(conf: &Conf, option: &str, cause: String) -> Problem {
 
 fn backfill_off(conf: &Conf) -> Option<Problem> {
     let cause = "backfill is turned off, so Slurm starts no hetjob".to_owned();
-    let problem = match plugin(&conf.keys, "SchedulerType").filter(|name| name != "backfill") {
+    let problem = match conf.parameters.keys.plugin("SchedulerType").filter(|name| name != "backfill") {
         Some(_) => conf.problem_at("SchedulerType", Level::Warning, cause).hint("write sched/backfill"),
         None => {
             at_option(conf, "bf_interval", cause).hint("give bf_interval a number of seconds, such as 30")
@@ -72,10 +94,10 @@ fn short_timeout(conf: &Conf, qos: &[Qos]) -> Option<Problem> {
 
 fn preemption_half_on(conf: &Conf) -> Option<Problem> {
     // A mode that cannot be read is an error already, and only looks like OFF.
-    conf.keys.read("PreemptMode", preempt_mode).ok()?;
+    conf.parameters.keys.read("PreemptMode", preempt_mode).ok()?;
     let preemption = &conf.settings.preemption;
     let has_mode = preemption.mode.action != PreemptAction::Off;
-    let (key, cause, hint) = match (plugin(&conf.keys, "PreemptType").is_some(), has_mode) {
+    let (key, cause, hint) = match (conf.parameters.keys.plugin("PreemptType").is_some(), has_mode) {
         (true, false) => ("PreemptType", "PreemptMode is OFF", "set PreemptMode to REQUEUE or CANCEL"),
         (false, true) => {
             ("PreemptMode", "there is no PreemptType", "set it to preempt/qos or preempt/partition_prio")

@@ -1,6 +1,6 @@
 //! From `SchedulerParameters` to `BackfillParams`, with Slurm's ranges.
 
-use super::findings::Findings;
+use super::diagnostics::Findings;
 use super::options::Options;
 use crate::model::{BackfillParams, HetjobPriority};
 use crate::slurm::units::quoted;

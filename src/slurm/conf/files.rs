@@ -3,11 +3,11 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::findings::Findings;
+use super::diagnostics::Findings;
 use super::limits::{MAX_BYTES, MAX_FILES, MAX_INCLUDE_DEPTH};
 use super::line::{Line, Pair, lines};
+use crate::input;
 use crate::problem::{Level, Problem, Result};
-use crate::slurm::plain_text;
 
 /// Takes the pairs of one line. Its error is recorded, and reading goes on.
 pub type Sink<'a> = &'a mut dyn FnMut(Vec<Pair>, &mut Findings) -> Result<()>;
@@ -37,7 +37,7 @@ impl Files {
     }
 
     fn text_of(&mut self, path: &Path) -> io::Result<String> {
-        let text = plain_text::read(path, MAX_BYTES.saturating_sub(self.bytes)).map_err(|error| {
+        let text = input::read_text(path, MAX_BYTES.saturating_sub(self.bytes)).map_err(|error| {
             if error.kind() != io::ErrorKind::FileTooLarge {
                 return error;
             }

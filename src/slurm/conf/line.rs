@@ -3,16 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use nom::branch::alt;
-use nom::bytes::complete::{take_till, take_till1, take_while, take_while1};
-use nom::character::complete::{char, one_of, satisfy};
-use nom::combinator::{not, opt};
-use nom::sequence::{delimited, preceded};
-use nom::{IResult, Offset, Parser};
+use nom::Offset;
 
 use super::limits::{MAX_LINE, MAX_PAIRS};
 use crate::problem::{Level, Place, Problem, Result};
-use crate::slurm::units::quoted;
+use crate::slurm::key_value::{conf_pair, is_in_key};
+use crate::slurm::units::{Parsed, quoted};
 
 /// A logical line: comments cut, continuations joined, escapes dropped.
 #[derive(Debug, Default)]
@@ -113,7 +109,7 @@ impl Line {
         let mut pairs = Vec::new();
         let mut rest = self.text.trim();
         while !rest.is_empty() {
-            let (after, (key, value)) = pair(rest).map_err(|_| self.not_a_pair(rest))?;
+            let (after, (key, value)) = conf_pair(rest).map_err(|_| self.not_a_pair(rest))?;
             if pairs.len() == MAX_PAIRS {
                 return Err(self.problem(
                     Level::Error,
@@ -136,19 +132,6 @@ impl Line {
                 .hint("a value with blanks needs double quotes, and a comment starts with #"),
         }
     }
-}
-
-fn is_in_key(next: char) -> bool {
-    next.is_ascii_alphanumeric() || next == '_' || next == '.'
-}
-
-fn pair(text: &str) -> IResult<&str, (&str, &str), ()> {
-    let blanks = || take_while(char::is_whitespace);
-    let equals = (blanks(), opt(one_of("+-*/")), char('='), blanks());
-    let end = (char('"'), not(satisfy(|next| !next.is_whitespace())));
-    let value =
-        alt((delimited(char('"'), take_till(|next| next == '"'), end), take_till1(char::is_whitespace)));
-    (take_while1(is_in_key), preceded(equals, value)).parse(text)
 }
 
 #[derive(Clone, Debug)]
@@ -197,7 +180,7 @@ impl Pair {
         self.problem(Level::Error, self.value(), format!("{}: {cause}", self.key()))
     }
 
-    pub fn read<T>(&self, parse: impl FnOnce(&str) -> std::result::Result<T, String>) -> Result<T> {
+    pub fn read<T>(&self, parse: impl FnOnce(&str) -> Parsed<T>) -> Result<T> {
         parse(self.value()).map_err(|cause| self.error(cause))
     }
 }

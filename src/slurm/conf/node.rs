@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::findings::Findings;
+use super::diagnostics::Findings;
 use super::line::Pair;
-use super::record::{Parsed, Record, number};
+use super::pair_set::{Record, number};
 use crate::model::{Node, NodeState, Outage, Resources};
 use crate::problem::{Level, Result};
-use crate::slurm::units::{self, quoted};
+use crate::slurm::units::{self, Parsed, quoted};
 
 /// The node, without its name.
 pub fn node(record: &Record, findings: &mut Findings) -> Result<Node> {

@@ -5,11 +5,12 @@
 
 use std::ops::RangeInclusive;
 
-use super::findings::Findings;
+use super::diagnostics::Findings;
 use super::keys::Keys;
 use super::line::Pair;
-use super::record::boolean;
+use super::pair_set::boolean;
 use crate::problem::{Level, Problem};
+use crate::slurm::key_value;
 use crate::slurm::units::quoted;
 
 /// One list, with what overrides it.
@@ -109,7 +110,7 @@ impl<'a> Options<'a> {
             }
             let mut seen: Vec<&str> = Vec::new();
             for item in pair.items() {
-                let name = item.split_once('=').map_or(item, |(name, _)| name);
+                let name = key_value::split_option(item).0;
                 if seen.iter().any(|earlier| earlier.eq_ignore_ascii_case(name)) {
                     let cause = format!("{name} is given twice, and Slurm takes the first");
                     findings.advise(pair.problem(Level::Warning, item, cause).hint("keep one"));
@@ -134,15 +135,15 @@ impl<'a> Options<'a> {
             let problem = warning(format!("{} turns {flag} on, because it holds that name", quoted(name)));
             flag_surprise(problem.hint("to turn a flag off, leave it out"), keys.honours(flag), findings);
         } else {
-            findings.unknown(pair, name, &format!("an option of {}", self.list), keys.honoured, keys.others);
+            findings.unknown(pair, name, &format!("an option of {}", self.list), keys);
         }
     }
 }
 
 fn proofread_known(pair: &Pair, item: &str, name: &str, keys: &Keys, findings: &mut Findings) {
     let warning = |cause: String| pair.problem(Level::Warning, item, cause);
-    match item.split_once('=') {
-        Some((_, value)) if is_flag(name) && boolean(value) != Ok(true) => {
+    match key_value::split_option(item).1 {
+        Some(value) if is_flag(name) && boolean(value) != Ok(true) => {
             let problem = warning(format!("{name} is on whenever it is named, whatever its value"));
             flag_surprise(problem.hint("to turn a flag off, leave it out"), keys.honours(name), findings);
         }

@@ -1,13 +1,13 @@
 //! From the pairs of a partition, in a conf or in `scontrol`'s output, to a `Partition`.
 
-use super::findings::Findings;
-use super::gaps::those_present;
+use super::diagnostics::{Findings, those_present};
+
 use super::keys;
-use super::record::{Parsed, Record};
-use super::settings::consumable;
+use super::pair_set::Record;
+use super::select::consumable;
 use crate::model::{Access, NodeSet, OverSubscribe, Partition, Seconds};
 use crate::problem::Result;
-use crate::slurm::units::{self, quoted};
+use crate::slurm::units::{self, Parsed, quoted};
 
 /// The keys that a line does not take from `PartitionName=DEFAULT`.
 pub const NOT_INHERITED: [&str; 3] = ["ExclusiveUser", "ExclusiveTopo", "SelectTypeParameters"];

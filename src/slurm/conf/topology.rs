@@ -4,16 +4,17 @@ use std::path::Path;
 
 use rustc_hash::FxHashMap;
 
+use super::diagnostics::Findings;
 use super::files::Files;
-use super::findings::Findings;
+use super::hosts::{Names, each_host};
 use super::keys;
-use super::limits::{MAX_NODES, MAX_SWITCHES, Names, each_host};
+use super::limits::{MAX_NODES, MAX_SWITCHES};
 use super::line::Pair;
-use super::record::{Parsed, Record, number};
+use super::pair_set::{Record, number};
 use crate::hostlist;
 use crate::model::{Node, NodeId, NodeSet, Switch, Topology};
 use crate::problem::{Level, Problem, Result};
-use crate::slurm::units::quoted;
+use crate::slurm::units::{Parsed, quoted};
 
 /// A topology by the names of its nodes, which a snapshot may know better than the conf does.
 #[derive(Clone, Debug, Default)]

@@ -1,13 +1,22 @@
 //! From a component's options to its job record, refused where the controller would refuse it.
 
-use super::Submitter;
-use super::options::{Choices, Effect, Parsed};
+use super::defaults::{Guess, standing};
+use super::options::{Choices, Effect};
 use super::request::request;
-use super::standing::{Guess, standing};
 use crate::model::{Cluster, Component, Dependency, DependsOn, PendingReason, Seconds, Time, UNLIMITED_RUN};
 use crate::problem::{Problem, Result};
 use crate::slurm::spelling::closest;
-use crate::slurm::units::{self, quoted};
+use crate::slurm::units::{self, Parsed, quoted};
+use crate::slurm::zone::Zone;
+
+/// Who submits, where and when.
+pub struct Submitter<'a> {
+    pub cluster: &'a Cluster,
+    /// The owner, unless `--uid` names another.
+    pub user: &'a str,
+    pub now: Time,
+    pub zone: &'a Zone,
+}
 
 /// The record, and the guesses that went into it.
 pub fn component(

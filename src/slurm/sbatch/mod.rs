@@ -1,145 +1,17 @@
-//! The job that an sbatch command line or a batch script would submit. Nothing is submitted.
+//! Builds the job that an sbatch command line or a batch script would submit, without submitting it.
+//!
+//! A new sbatch option goes into one of the lists in `options`. If it is modelled, `request` (what
+//! the job asks of nodes) or `component` (everything else) then reads it.
 
 mod component;
+mod defaults;
 mod options;
 mod request;
 mod script;
-mod standing;
+mod submission;
 #[cfg(test)]
 mod tests;
 
-use std::path::Path;
-
+pub use component::Submitter;
 pub use request::nodes_named;
-
-use self::options::{Choices, Given, take_options};
-use self::request::MEMORY_OPTIONS;
-use self::script::{Script, split};
-use self::standing::Guess;
-use super::Zone;
-use super::units;
-use crate::model::{Cluster, Job, Time};
-use crate::problem::{Place, Problem, Result};
-
-/// Slurm's own limit.
-const MAX_COMPONENTS: usize = 128;
-
-/// Who submits, where and when.
-pub struct Submitter<'a> {
-    pub cluster: &'a Cluster,
-    /// The owner, unless `--uid` names another.
-    pub user: &'a str,
-    pub now: Time,
-    pub zone: &'a Zone,
-}
-
-pub struct Submission {
-    /// Never empty.
-    components: Vec<Choices>,
-    /// The job's name, unless `-J` gives one.
-    name: String,
-    pub warnings: Vec<Problem>,
-}
-
-impl Submission {
-    /// Reads what would follow `sbatch` in a shell: options, with `:` between components, and
-    /// perhaps a script, whose directives those options override.
-    pub fn from_command_line(text: &str) -> Result<Self> {
-        let words =
-            split(text, Place { file: format!("--submit {}", units::quoted(text)), ..Place::default() })?;
-        let mut words = &words[usize::from(words.first().is_some_and(|word| word.text == "sbatch"))..];
-        let mut components = vec![take_options(&mut words)?];
-        while words.first().is_some_and(|word| word.text == ":") {
-            words = &words[1..];
-            components.push(take_options(&mut words)?);
-        }
-        let Some(path) = words.first().map(|word| Path::new(&word.text)) else {
-            return Self::new(components, Script::default(), "sbatch".into());
-        };
-        if !path.exists() {
-            let error = words[0]
-                .error(format!("{} is neither an option nor a script", units::quoted(&words[0].text)));
-            return Err(error.hint("an optional value needs =, and a : needs a blank on each side"));
-        }
-        Self::with_script(components, path)
-    }
-
-    pub fn from_script(path: &Path) -> Result<Self> {
-        Self::with_script(Vec::new(), path)
-    }
-
-    fn with_script(command_line: Vec<Vec<Given>>, path: &Path) -> Result<Self> {
-        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        Self::new(command_line, Script::read(path)?, name)
-    }
-
-    fn new(command_line: Vec<Vec<Given>>, script: Script, name: String) -> Result<Self> {
-        let count = command_line.len().max(script.components.len());
-        if count > MAX_COMPONENTS {
-            return Err(Problem::error(format!(
-                "a hetjob has at most {MAX_COMPONENTS} components, not {count}"
-            )));
-        }
-        let mut components = Vec::new();
-        let mut choices = Choices::default();
-        for offset in 0..count {
-            choices.0.retain(|given| given.spec.is_handed_on());
-            for options in [&script.components, &command_line].into_iter().filter_map(|all| all.get(offset)) {
-                refuse_two_ways_to_memory(options)?;
-                options.iter().for_each(|given| choices.add(given.clone()));
-            }
-            components.push(choices.clone());
-        }
-        Ok(Self { components, name, warnings: script.warnings })
-    }
-
-    /// The pending job, with the next free id, and a sentence on what was assumed about it.
-    pub fn job(&self, by: &Submitter) -> Result<(Job, String)> {
-        let (first, number) = (&self.components[0], next_number(by.cluster)?);
-        let user = first.text("uid").unwrap_or(by.user);
-        let (mut guesses, mut guessed) = (Vec::new(), Vec::new());
-        let mut components = Vec::new();
-        for (choices, number) in self.components.iter().zip(number..) {
-            if let Some(array) = choices.get("array").filter(|_| self.components.len() > 1) {
-                return Err(array.error("a hetjob cannot be an array"));
-            }
-            let (component, more) = component::component(choices, number, user, by)?;
-            for Guess { value, ground } in more {
-                if !guessed.contains(&value) {
-                    let offset = components.len();
-                    let whose = if offset == 0 { String::new() } else { format!(" for component {offset}") };
-                    guesses.push(format!("{value}{whose} ({ground})"));
-                    guessed.push(value);
-                }
-            }
-            components.push(component);
-        }
-        let (pending_tasks, throttle) = first.read("array", units::task_set)?.unzip();
-        let job = Job {
-            id: number.into(),
-            name: first.text("job-name").unwrap_or(&self.name).to_owned(),
-            user: user.to_owned(),
-            submit_time: by.now,
-            pending_tasks,
-            throttle: throttle.flatten(),
-            components,
-        };
-        let assumed =
-            if guesses.is_empty() { String::new() } else { format!(", assuming {}", guesses.join(", ")) };
-        Ok((job, format!("Job {number} is imagined, as submitted now by {user}{assumed}.")))
-    }
-}
-
-fn refuse_two_ways_to_memory(options: &[Given]) -> Result<()> {
-    let mut ways = options.iter().filter(|given| MEMORY_OPTIONS.contains(&given.spec.name));
-    let Some(first) = ways.next().map(|given| given.spec.name) else { return Ok(()) };
-    let other = ways.find(|given| given.spec.name != first);
-    other.map_or(Ok(()), |other| Err(other.error(format!("it excludes --{first}")).hint("keep one")))
-}
-
-fn next_number(cluster: &Cluster) -> Result<u32> {
-    let of_job = |job: &Job| job.components.iter().map(|part| part.number).fold(job.id.number, u32::max);
-    let highest = cluster.jobs.iter().map(of_job).max().unwrap_or(0);
-    let has_room = highest < u32::MAX - 2 * MAX_COMPONENTS as u32;
-    has_room.then(|| highest + 1).ok_or_else(|| Problem::error(format!("no job id is left above {highest}")))
-}
+pub use submission::Submission;

@@ -3,8 +3,9 @@
 use std::sync::LazyLock;
 
 use crate::problem::{Place, Problem, Result};
+use crate::slurm::key_value;
 use crate::slurm::spelling::closest;
-use crate::slurm::units::quoted;
+use crate::slurm::units::{Parsed, quoted};
 
 // Each is `[LETTER/]NAME`, then `=` if it takes a value or `[=]` if it may.
 const MODELLED: &str = "A/account= a/array= b/begin= comment= C/constraint= contiguous cpus-per-gpu= \
@@ -111,8 +112,7 @@ pub fn take_options(words: &mut &[Word]) -> Result<Vec<Given>> {
         match word.text.strip_prefix("--") {
             Some("") => break,
             Some(long) => {
-                let (name, value) =
-                    long.split_once('=').map_or((long, None), |(name, value)| (name, Some(value)));
+                let (name, value) = key_value::split_option(long);
                 options.push(with_value(named(name, word)?, value, word, words)?);
             }
             None => take_letters(word, words, &mut options)?,
@@ -204,5 +204,3 @@ impl Choices {
         self.0.push(given);
     }
 }
-
-pub type Parsed<T> = std::result::Result<T, String>;

@@ -2,11 +2,11 @@
 
 use rustc_hash::FxHashMap;
 
-use super::options::{Choices, Parsed};
+use super::options::Choices;
 use crate::hostlist;
 use crate::model::{Cluster, Gres, Memory, NodeSet, Request, Sharing, SwitchLimit};
 use crate::problem::Result;
-use crate::slurm::units::{self, quoted};
+use crate::slurm::units::{self, Parsed, quoted};
 
 pub const MEMORY_OPTIONS: [&str; 3] = ["mem", "mem-per-cpu", "mem-per-gpu"];
 

@@ -1,11 +1,10 @@
 //! The `#SBATCH` lines of a batch script.
 
-use std::io::ErrorKind;
 use std::path::Path;
 
 use super::options::{Given, Word, take_options};
+use crate::input;
 use crate::problem::{Place, Problem, Result};
-use crate::slurm::plain_text;
 use crate::slurm::units::quoted;
 
 /// Slurm's own default `max_script_size`.
@@ -20,13 +19,7 @@ pub struct Script {
 
 impl Script {
     pub fn read(path: &Path) -> Result<Self> {
-        let text = plain_text::read(path, MAX_BYTES).map_err(|error| match error.kind() {
-            ErrorKind::FileTooLarge => {
-                Problem::error(format!("the script is larger than {} MiB", MAX_BYTES >> 20))
-                    .in_file(path.display())
-            }
-            _ => Problem::io("read", path, &error),
-        })?;
+        let text = input::read_text(path, MAX_BYTES).map_err(|error| Problem::io("read", path, &error))?;
         Self::parse(&path.display().to_string(), &text)
     }
 

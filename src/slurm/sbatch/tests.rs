@@ -1,8 +1,12 @@
+use super::script::Script;
 use super::*;
+use crate::model::{Cluster, Job, Time};
 use crate::model::{
     Component, DependsOn, Gres, JobId, Memory, Qos, Request, Sharing, SwitchLimit, UNLIMITED_RUN,
 };
+use crate::problem::Result;
 use crate::slurm::conf::Conf;
+use crate::slurm::zone::Zone;
 
 /// 2026-01-01T13:00:00Z.
 const NOW: Time = 1_767_272_400;

@@ -1,6 +1,7 @@
 //! QOS and associations, under the names that sacctmgr and assoc_mgr give their limits.
 
-use super::record::{Record, before_bracket, number};
+use super::record::Record;
+use super::values::{before_bracket, number};
 use crate::model::{Association, LimitValues, Limits, Qos, QosFlags, Seconds, Tres};
 use crate::problem::Result;
 use crate::slurm::units;

@@ -1,17 +1,19 @@
 //! Puts a snapshot's records together over the conf's cluster, and says what had to be assumed.
 
-use super::chunk::{Chunk, Kind, Layout};
 use super::clock::Clock;
-use super::job::Reader;
+use super::collection::Snapshot;
+use super::job::{self, Queue, Reader};
 use super::node::Directory;
-use super::queue::Queue;
-use super::record::{self, Record};
-use super::remarks::Remarks;
-use super::{Snapshot, accounting, partition, policy, reservation, topology, usage};
+use super::raw::{Chunk, Kind, Layout};
+
+use super::notes::Remarks;
+use super::parse;
+use super::record::Record;
+use super::{accounting, partition, policy, reservation, topology};
 use crate::model::{Cluster, JobState, License, LimitValues, Outage, Resources, Seconds, Time, Topology};
 use crate::problem::{Problem, Result};
-use crate::slurm::Zone;
 use crate::slurm::conf::Conf;
+use crate::slurm::zone::Zone;
 
 /// How far from its own times a snapshot may be dated by a file beside its folder.
 const NEAR: Seconds = 300;
@@ -72,7 +74,7 @@ impl<'a> Assembly<'_, 'a> {
         kind: Kind,
         mut visit: impl FnMut(&mut Self, &Record<'a>) -> Result<()>,
     ) -> Result<()> {
-        record::for_each(self.snapshot.chunks(kind), |record| {
+        parse::for_each(self.snapshot.chunks(kind), |record| {
             self.remarks.check_keys(record);
             visit(self, record)
         })
@@ -138,7 +140,7 @@ impl<'a> Assembly<'_, 'a> {
 
     fn accounting(&mut self) -> Result<()> {
         let mut places = rustc_hash::FxHashMap::default();
-        record::for_each(self.best_source(Kind::Qos), |record| {
+        parse::for_each(self.best_source(Kind::Qos), |record| {
             self.remarks.check_keys(record);
             if record.chunk.layout == Layout::Printed {
                 self.remarks.note(
@@ -157,7 +159,7 @@ impl<'a> Assembly<'_, 'a> {
             }
             Ok(())
         })?;
-        record::for_each(self.best_source(Kind::Association), |record| {
+        parse::for_each(self.best_source(Kind::Association), |record| {
             self.remarks.check_keys(record);
             let association = accounting::association(record, self.cluster.settings.cluster_name.as_deref())?;
             self.cluster.associations.extend(association);
@@ -193,7 +195,7 @@ impl<'a> Assembly<'_, 'a> {
         queue.read(&written, &mut self.reader())?;
 
         let unexplained =
-            usage::settle(&mut queue.entries, &self.cluster, &self.directory, taken, &mut self.remarks);
+            job::settle(&mut queue.entries, &self.cluster, &self.directory, taken, &mut self.remarks);
         self.cluster.jobs_unknown = !self.snapshot.lists(Kind::Job);
         if self.cluster.jobs_unknown {
             self.remarks.note("There is no job list, so what the nodes report as allocated stays busy, and no commitment changes");
@@ -236,7 +238,7 @@ impl<'a> Assembly<'_, 'a> {
         self.clock
             .has_passed(headings.filter_map(|text| moment.zone.parse(text)).filter(|&time| time > 0).max());
         self.clock.has_passed(queue.entries.iter().filter_map(|entry| Some(entry.vacated.as_ref()?.1)).max());
-        record::for_each(written, |record| {
+        parse::for_each(written, |record| {
             let has_started = record.text("NodeList").is_some();
             let keys = ["SubmitTime", "PreemptTime"].into_iter().chain(has_started.then_some("StartTime"));
             // Times that count from now say nothing here, and bad ones are refused later.

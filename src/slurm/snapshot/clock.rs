@@ -1,10 +1,11 @@
 //! Reads the times in a snapshot, and learns from them when it was taken.
 
-use super::record::{Record, is_among};
+use super::record::Record;
+use super::values::is_among;
 use crate::model::{Seconds, Time};
 use crate::problem::Result;
-use crate::slurm::Zone;
-use crate::slurm::units::quoted;
+use crate::slurm::units::{Parsed, quoted};
+use crate::slurm::zone::Zone;
 
 #[derive(Clone, Copy)]
 pub struct Clock {
@@ -57,7 +58,7 @@ impl Clock {
     }
 
     #[cold]
-    fn relative(&self, text: &str, is_written: bool) -> std::result::Result<Time, String> {
+    fn relative(&self, text: &str, is_written: bool) -> Parsed<Time> {
         if is_among(text, &["UNLIMITED", "INFINITE"]) {
             return Ok(0);
         }

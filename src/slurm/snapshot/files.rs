@@ -4,39 +4,35 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use flate2::read::MultiGzDecoder;
-
-use super::Reply;
+use super::document::{IfForeign, Reply};
+use crate::input;
 use crate::problem::{Problem, Result};
-use crate::slurm::client::{MAX_REPLY, read_bounded};
 
-/// Slurm's most repetitive output shrinks some 150 times.
-const MAX_EXPANSION: u64 = 500;
-/// Any gzipped file may expand this far.
-const SMALL: u64 = 64 << 20;
+/// Any gzipped file may unpack to this size.
+const GZIP_ALLOWANCE: u64 = 64 << 20;
 
-/// A file's content, and whether the user named the file itself rather than its folder.
-pub struct Input {
+/// The content of one file or command, and how strictly it is to be read.
+pub struct SnapshotInput {
     pub reply: Reply,
-    pub named: bool,
+    pub if_foreign: IfForeign,
 }
 
-pub fn read(paths: &[PathBuf]) -> Result<Vec<Input>> {
+pub fn read_paths(paths: &[PathBuf]) -> Result<Vec<SnapshotInput>> {
     let mut inputs = Vec::new();
     for path in paths {
         if path == Path::new("-") {
             let reply = reply(Path::new("standard input"), io::stdin().lock(), 0)?;
-            inputs.push(Input { reply, named: true });
+            inputs.push(SnapshotInput { reply, if_foreign: IfForeign::Refuse });
         } else if path.is_dir() {
             read_folder(path, &mut inputs)?;
         } else {
-            inputs.push(Input { reply: file(path)?, named: true });
+            inputs.push(SnapshotInput { reply: read_file(path)?, if_foreign: IfForeign::Refuse });
         }
     }
     Ok(inputs)
 }
 
-fn read_folder(folder: &Path, inputs: &mut Vec<Input>) -> Result<()> {
+fn read_folder(folder: &Path, inputs: &mut Vec<SnapshotInput>) -> Result<()> {
     let entries = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut paths: Vec<PathBuf> = entries.map_err(|error| Problem::io("read", folder, &error))?;
     paths.sort();
@@ -49,13 +45,13 @@ fn read_folder(folder: &Path, inputs: &mut Vec<Input>) -> Result<()> {
             || [".conf", ".md", "~"].iter().any(|end| name.ends_with(end));
         // A dangling link is reported; a folder or a pipe is not ours to open.
         if !is_other && (path.is_file() || !path.exists()) {
-            inputs.push(Input { reply: file(&path)?, named: false });
+            inputs.push(SnapshotInput { reply: read_file(&path)?, if_foreign: IfForeign::Skip });
         }
     }
     Ok(())
 }
 
-pub fn file(path: &Path) -> Result<Reply> {
+pub fn read_file(path: &Path) -> Result<Reply> {
     let file = File::open(path).map_err(|error| Problem::io("read", path, &error))?;
     let length = file.metadata().map_or(0, |metadata| metadata.len());
     reply(path, file, length)
@@ -67,13 +63,7 @@ fn reply(path: &Path, mut source: impl Read, length: u64) -> Result<Reply> {
     let mut start = Vec::new();
     source.by_ref().take(8).read_to_end(&mut start).map_err(failed("read"))?;
     let limit = if start == [0; 8] { 8 } else { u64::MAX };
-    let mut bytes = read_bounded(start.chain(source).take(limit), length.min(limit), MAX_REPLY)
-        .map_err(failed("read"))?;
-    if let [0x1f, 0x8b, .., a, b, c, d] = bytes[..] {
-        let limit = (bytes.len() as u64 * MAX_EXPANSION).clamp(SMALL, MAX_REPLY);
-        let stated = u64::from(u32::from_le_bytes([a, b, c, d]));
-        let expected = if stated <= limit { stated } else { 0 };
-        bytes = read_bounded(MultiGzDecoder::new(&bytes[..]), expected, limit).map_err(failed("unpack"))?;
-    }
+    let bytes = input::read_bounded(start.chain(source).take(limit), length.min(limit), input::MAX_BYTES);
+    let bytes = input::unpack(bytes.map_err(failed("read"))?, GZIP_ALLOWANCE).map_err(failed("unpack"))?;
     Ok(Reply { name: path.display().to_string(), bytes })
 }

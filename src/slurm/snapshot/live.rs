@@ -1,6 +1,7 @@
 //! The commands that describe a live cluster.
 
-use super::{Document, Reply, Snapshot};
+use super::collection::Snapshot;
+use super::document::{Document, IfForeign, Reply};
 use crate::problem::{Level, Problem, Result};
 use crate::slurm::client::{Client, CommandError, Failure};
 
@@ -95,7 +96,9 @@ pub fn capture(client: &Client, strict: bool, warnings: &mut Vec<Problem>) -> Re
 
 /// Fails unless every reply is recognised and none is cut off.
 pub fn check_whole(replies: &[Reply]) -> Result<()> {
-    replies.iter().try_for_each(|reply| Snapshot::default().add(&Document::new(reply), true, &mut Vec::new()))
+    replies.iter().try_for_each(|reply| {
+        Snapshot::default().add(&Document::new(reply), IfForeign::Refuse, &mut Vec::new())
+    })
 }
 
 fn unreachable(error: CommandError) -> Problem {
@@ -120,7 +123,7 @@ struct Site {
 impl Site {
     fn of(config: &Reply) -> Result<Self> {
         let (document, mut snapshot) = (Document::new(config), Snapshot::default());
-        snapshot.add(&document, true, &mut Vec::new())?;
+        snapshot.add(&document, IfForeign::Refuse, &mut Vec::new())?;
         let has = |key, word| snapshot.setting(key).is_some_and(|value| value.contains(word));
         Ok(Self {
             has_accounting: has("AccountingStorageType", "slurmdbd"),

@@ -1,204 +1,36 @@
-//! What Slurm's commands print about a cluster, as text or JSON.
+//! Reads what Slurm's commands print about a cluster, as text or JSON, and hand-written scenarios.
 //!
-//! `outline` and `json` cut each file into chunks. `text` and `json` turn a chunk into a `Record`
-//! under scontrol's keys. One module for each kind of record turns that into the model, and
+//! `files` and `live` fetch the bytes. `parse` finds the records in them, and fills a `Record` for
+//! each under scontrol's keys. One module for each kind of record turns that into the model, and
 //! `assemble` puts the kinds together.
 
 mod accounting;
-mod allocation;
 mod assemble;
-mod chunk;
 mod clock;
+mod collection;
+mod document;
+mod fields;
 mod files;
 mod job;
-mod json;
-mod json_keys;
+mod keys;
 mod live;
 mod node;
-mod outline;
+mod notes;
+mod parse;
 mod partition;
 mod policy;
-mod queue;
+mod raw;
 mod record;
-mod remarks;
-mod request;
 mod reservation;
 mod save;
 #[cfg(test)]
 mod tests;
-mod text;
 mod topology;
-mod usage;
-mod vocabulary;
-mod waiting;
+mod values;
 
 pub use assemble::Moment;
-pub use chunk::Document;
-pub use files::{file as read_file, read as read_paths};
+pub use collection::Snapshot;
+pub use document::{Document, IfForeign, Reply};
+pub use files::{SnapshotInput, read_file, read_paths};
 pub use live::{Query, ask, capture, check_whole};
 pub use save::save;
-
-use self::chunk::{Chunk, Contents, Kind, Layout};
-use super::Zone;
-use super::conf::Conf;
-use crate::model::Time;
-use crate::problem::{Level, Problem, Result};
-
-/// The content of one file, or the output of one command.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Reply {
-    /// A path, or the name to save it under.
-    pub name: String,
-    pub bytes: Vec<u8>,
-}
-
-/// The records of some documents, recognised but not yet read.
-#[derive(Default)]
-pub struct Snapshot<'a> {
-    parts: Vec<Contents<'a>>,
-}
-
-impl<'a> Snapshot<'a> {
-    /// A document that is not part of a snapshot is an error if it is `required`, and else a note.
-    pub fn add(
-        &mut self,
-        document: &'a Document<'a>,
-        required: bool,
-        warnings: &mut Vec<Problem>,
-    ) -> Result<()> {
-        let contents = match json::body(&document.text) {
-            Some(body) => json::outline(document, body)?,
-            None => outline::outline(document)?,
-        };
-        if contents.lists.is_empty() || (!required && only_looks_like_settings(&contents)) {
-            let what = if document.text.trim().is_empty() { "empty" } else { "not part of a snapshot" };
-            let problem = match required {
-                true => {
-                    Problem::error(format!("this is {what}")).hint("hetplan-snapshot(5) lists what is read")
-                }
-                false => Problem::new(Level::Note, format!("skipped, since it is {what}")),
-            };
-            let problem = problem.in_file(document.name);
-            if required {
-                return Err(problem);
-            }
-            warnings.push(problem);
-            return Ok(());
-        }
-        if let Some(line) = contents.stray {
-            let hint = "begin a record with a key such as JobId= or NodeName=, and a comment with #";
-            let problem = document.point_at(line, Problem::warning("this line is skipped").hint(hint));
-            match line.starts_with(char::is_alphanumeric) && line.contains('=') {
-                true => {
-                    return Err(Problem {
-                        level: Level::Error,
-                        cause: "this line is no record".into(),
-                        ..problem
-                    });
-                }
-                false => warnings.push(problem),
-            }
-        }
-        self.parts.push(contents);
-        Ok(())
-    }
-
-    pub fn describes_a_cluster(&self) -> bool {
-        self.parts.iter().flat_map(|part| &part.lists).any(|kind| *kind != Kind::Moment)
-    }
-
-    fn lists(&self, kind: Kind) -> bool {
-        self.parts.iter().any(|part| part.lists.contains(&kind))
-    }
-
-    fn chunks(&self, kind: Kind) -> impl Iterator<Item = Chunk<'a>> + Clone {
-        let parts = self.parts.iter().filter(move |part| part.lists.contains(&kind));
-        parts.flat_map(|part| &part.chunks).filter(move |chunk| chunk.kind == kind).copied()
-    }
-
-    fn settings(&self, layout: Layout) -> impl Iterator<Item = (&'a str, &'a str, Chunk<'a>)> {
-        self.chunks(Kind::Setting).filter(move |chunk| chunk.layout == layout).filter_map(|chunk| {
-            let (key, value) = chunk.text.split_once('=')?;
-            Some((key.trim(), value.trim(), chunk))
-        })
-    }
-
-    /// A key of the snapshot's own configuration, printed or written.
-    pub fn setting(&self, key: &str) -> Option<&'a str> {
-        let all = self.settings(Layout::Written).chain(self.settings(Layout::Printed));
-        let mut values = all.filter(|(other, ..)| other.eq_ignore_ascii_case(key)).map(|(_, value, _)| value);
-        values
-            .next()
-            .and_then(|value| value.split_ascii_whitespace().next())
-            .filter(|value| *value != "(null)")
-    }
-
-    /// The output of `scontrol show config`, if there is any.
-    pub fn printed_conf(&self) -> Result<Option<Conf>> {
-        let Some((.., first)) = self.settings(Layout::Printed).next() else { return Ok(None) };
-        let pairs = self.settings(Layout::Printed).map(|(key, value, _)| (key, value));
-        Conf::from_pairs(first.document.name, pairs).map(Some)
-    }
-
-    /// Applies the settings that a scenario writes, such as `KillWait=10`.
-    pub fn apply_settings(&self, conf: &mut Option<Conf>) -> Result<()> {
-        for (key, value, chunk) in self.settings(Layout::Written) {
-            let value = value.split('#').next().unwrap_or(value).trim();
-            let mut outcome = conf.get_or_insert_default().set(&format!("{key}={value}"));
-            if value.contains(char::is_whitespace) && !value.starts_with('"') {
-                let hint =
-                    "begin a record with a key such as JobId=, and give each setting a line of its own";
-                outcome = Err(Problem::error(format!("no record begins with {key}")).hint(hint));
-            }
-            outcome.map_err(|problem| chunk.place(Problem { place: None, ..problem }))?;
-        }
-        Ok(())
-    }
-
-    /// The moment and the zone that it records.
-    pub fn recorded(&self) -> Result<(Option<Time>, Option<Zone>)> {
-        let (mut time, mut zone) = (None, None);
-        let named = |name: &str| {
-            Zone::named(name).ok_or(format!("{name:?} is not a zone such as UTC or Europe/Oslo"))
-        };
-        record::for_each(self.chunks(Kind::Moment), |record| {
-            zone = record.parse("TimeZone", named)?.or(zone);
-            Ok(())
-        })?;
-        let clock = clock::Clock { zone: zone.unwrap_or_else(Zone::local), now: None, latest: None };
-        record::for_each(self.chunks(Kind::Moment), |record| {
-            time = time.max(clock.time(record, "Now")?);
-            Ok(())
-        })?;
-        Ok((time, zone))
-    }
-
-    /// Whether it describes nodes, none of which is ours.
-    pub fn has_other_nodes_than(&self, is_ours: impl Fn(&str) -> bool) -> Result<bool> {
-        let (mut described, mut shared) = (false, false);
-        let mut chunks = self.chunks(Kind::Node);
-        while let Some(chunk) = chunks.next().filter(|_| !shared) {
-            record::for_each([chunk], |record| {
-                described = true;
-                // A list that cannot be read is reported with the nodes.
-                _ = crate::hostlist::for_each(record.text("NodeName").unwrap_or(""), |name| {
-                    shared |= is_ours(name)
-                });
-                Ok(())
-            })?;
-        }
-        Ok(described && !shared)
-    }
-}
-
-/// Scripts, notes and a copy of slurm.conf have `Key=Value` lines too.
-fn only_looks_like_settings(contents: &Contents) -> bool {
-    let is_written = |chunk: &&Chunk| chunk.kind == Kind::Setting && chunk.layout == Layout::Written;
-    let mut lines = contents.chunks.iter().filter(is_written).map(|chunk| chunk.text);
-    let is_conf = |line: &str| ["SlurmctldHost", "ControlMachine"].iter().any(|key| line.starts_with(key));
-    let is_foreign = |line: &str| contents.stray.is_some() || Conf::default().set(line).is_err();
-    match contents.lists[..] {
-        [Kind::Setting] if lines.clone().next().is_some_and(is_foreign) => true,
-        _ => lines.any(is_conf),
-    }
-}

@@ -2,12 +2,13 @@
 
 use rustc_hash::FxHashMap;
 
-use super::record::{Record, is_among};
-use super::remarks::Remarks;
+use super::notes::Remarks;
+use super::record::Record;
+use super::values::is_among;
 use crate::hostlist;
 use crate::model::{Gres, Node, NodeId, NodeSet, NodeState, Outage, Resources};
 use crate::problem::Result;
-use crate::slurm::units::{self, quoted};
+use crate::slurm::units::{self, Parsed, quoted};
 
 #[derive(Default)]
 pub struct Directory {
@@ -44,7 +45,7 @@ impl Directory {
     }
 
     /// The nodes in a host list. `unknown` hears of each name that is none of ours.
-    pub fn set(&self, list: &str, mut unknown: impl FnMut(&str)) -> std::result::Result<NodeSet, String> {
+    pub fn set(&self, list: &str, mut unknown: impl FnMut(&str)) -> Parsed<NodeSet> {
         let mut nodes = NodeSet::new();
         if let Some(id) = self.id(list) {
             nodes.insert(id);
@@ -169,7 +170,7 @@ fn allocated_gres(node: &Node, record: &Record) -> Result<Vec<Gres>> {
 }
 
 /// The GRES in a TRES list, where `gres/gpu=2,gres/gpu:a100=2` are the same two devices.
-pub fn gres_of_tres(list: &str) -> std::result::Result<Vec<Gres>, String> {
+pub fn gres_of_tres(list: &str) -> Parsed<Vec<Gres>> {
     let items: Vec<_> = list.split(',').filter(|item| item.starts_with("gres/")).collect();
     let mut all = units::gres_list(&items.join(","))?;
     for index in 0..all.len() {

@@ -1,9 +1,11 @@
 //! The snapshot's partitions, over those of the conf.
 
-use super::chunk::{Chunk, Layout};
 use super::node::Directory;
-use super::record::{self, Record};
-use super::remarks::Remarks;
+use super::notes::Remarks;
+use super::parse;
+use super::raw::{Chunk, Layout};
+use super::record::Record;
+use super::values::is_among;
 use crate::model::{NodeId, NodeSet, Partition};
 use crate::problem::{Problem, Result};
 use crate::slurm::conf;
@@ -26,7 +28,7 @@ pub fn read<'a>(
             }),
         }
     }
-    record::for_each(chunks, |record| {
+    parse::for_each(chunks, |record| {
         let name =
             record.text("PartitionName").ok_or_else(|| record.error("PartitionName", "it is missing"))?;
         let place = partitions.iter().position(|partition| partition.name == name);
@@ -61,7 +63,7 @@ fn partition(
         None if record.is_written() => known.map_or_else(NodeSet::new, |known| known.nodes.clone()),
         _ => directory.field(record, "Nodes", remarks)?,
     };
-    let pairs = record.fields().iter().map(|(key, value)| (*key, &**value));
+    let pairs = record.fields.pairs().iter().map(|(key, value)| (*key, &**value));
     let placed = |problem: Problem| record.chunk.place(Problem { place: None, ..problem });
     let mut partition = conf::partition(name, nodes, pairs).map_err(placed)?;
     // Most releases leave these out of their JSON.
@@ -80,8 +82,8 @@ fn partition(
 fn check_keys(record: &Record) -> Result<()> {
     const PRINTED_ONLY: [&str; 5] = ["TotalCPUs", "TotalNodes", "TRES", "JobDefaults", "NodeSets"];
     let keys = &conf::PARTITION_KEYS;
-    let is_unknown = |key: &&str| !keys.has(key) && !record::is_among(key, &PRINTED_ONLY);
-    let Some(key) = record.fields().iter().map(|(key, _)| *key).find(is_unknown) else { return Ok(()) };
+    let is_unknown = |key: &&str| !keys.has(key) && !is_among(key, &PRINTED_ONLY);
+    let Some(key) = record.fields.pairs().iter().map(|(key, _)| *key).find(is_unknown) else { return Ok(()) };
     let meant = crate::slurm::spelling::closest(key, keys.all());
     let hint =
         meant.map_or("hetplan-slurm(7) lists the keys".into(), |meant| format!("did you mean {meant}?"));

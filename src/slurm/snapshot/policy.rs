@@ -1,8 +1,8 @@
 //! The rules for preemption and limits that a snapshot implies.
 
-use super::Snapshot;
-use super::chunk::{Kind, Layout};
-use super::remarks::Remarks;
+use super::collection::Snapshot;
+use super::notes::Remarks;
+use super::raw::{Kind, Layout};
 use crate::model::{Cluster, Limits, PreemptAction, PreemptRule};
 use crate::slurm::conf::Conf;
 

@@ -1,14 +1,15 @@
 //! Reservations.
 
-use super::chunk::Layout;
 use super::clock::Clock;
 use super::node::Directory;
-use super::record::{Detail, Record, count_ids, number};
-use super::remarks::Remarks;
-use super::request::tres_item;
+use super::notes::Remarks;
+use super::raw::Layout;
+use super::record::{Detail, Record};
+use super::values::{count_ids, number, tres_item};
+
 use crate::model::{Access, NEVER, NodeId, NodeSet, Recurrence, Reservation, ReservationFlags};
 use crate::problem::Result;
-use crate::slurm::units;
+use crate::slurm::{key_value, units};
 
 /// How far ahead a recurring reservation follows daylight saving.
 const DAYS_AHEAD: i64 = 400;
@@ -17,7 +18,7 @@ const FLAGS: &str = "ALL_NODES ANY_NODES DAILY FIRST_CORES FLEX FORCE_START GRES
     REPLACE_DOWN SCHED_FAILED SPEC_NODES STATIC STATIC_ALLOC TIME_FLOAT USER_DELETE WEEKDAY WEEKEND WEEKLY";
 
 fn is_flag(word: &str) -> bool {
-    let name = word.split_once('=').map_or(word, |(name, _)| name);
+    let name = key_value::split_option(word).0;
     FLAGS.split_whitespace().any(|known| known.eq_ignore_ascii_case(name))
 }
 

@@ -4,10 +4,10 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
 
-use super::Reply;
+use super::document::Reply;
 use crate::model::Time;
 use crate::problem::{Problem, Result};
-use crate::slurm::Zone;
+use crate::slurm::zone::Zone;
 
 /// Writes `replies` and their moment to `folder`, which must be new or empty. The folder appears
 /// whole or not at all, and only its owner may read it, since it shows every user's jobs.

@@ -2,9 +2,10 @@
 
 use rustc_hash::FxHashMap;
 
-use super::chunk::Chunk;
 use super::node::Directory;
-use super::record::{self, Record};
+use super::parse;
+use super::raw::Chunk;
+use super::record::Record;
 use crate::hostlist;
 use crate::model::{NodeSet, Switch, Topology};
 use crate::problem::Result;
@@ -12,7 +13,7 @@ use crate::slurm::units::quoted;
 
 pub fn tree<'a>(chunks: impl Iterator<Item = Chunk<'a>>, directory: &Directory) -> Result<Topology> {
     let (mut switches, mut places) = (Vec::<Switch>::new(), FxHashMap::default());
-    record::for_each(chunks, |record| {
+    parse::for_each(chunks, |record| {
         let mut switch =
             Switch { level: record.number("Level")?.unwrap_or(0), nodes: nodes(record, directory)? };
         // Slurm lists every node below a switch. A person lists the switches below it.
@@ -34,7 +35,7 @@ pub fn tree<'a>(chunks: impl Iterator<Item = Chunk<'a>>, directory: &Directory) 
 
 pub fn blocks<'a>(chunks: impl Iterator<Item = Chunk<'a>>, directory: &Directory) -> Result<Topology> {
     let (mut blocks, mut sizes) = (Vec::new(), Vec::new());
-    record::for_each(chunks, |record| {
+    parse::for_each(chunks, |record| {
         sizes.extend(record.positive("BlockSize")?);
         if record.text("AggregatedBlock").is_none() {
             blocks.push(nodes(record, directory)?);

@@ -5,7 +5,7 @@ use nom::character::complete::{alpha0, char, digit1, u64 as whole};
 use nom::combinator::{all_consuming, opt};
 use nom::sequence::preceded;
 
-use super::{MAX_ITEMS, is_absent, quoted};
+use super::text::{MAX_ITEMS, is_absent, quoted};
 use crate::model::Tres;
 
 /// Far above any real amount, and low enough that a few thousand of them add up safely.

@@ -8,7 +8,7 @@ use nom::error::{Error, ErrorKind};
 use nom::sequence::{delimited, preceded};
 use nom::{Finish, IResult, Parser};
 
-use super::quoted;
+use super::text::quoted;
 use crate::model::Constraint;
 
 /// The most levels in an expression. A group is one, and so is each change of operator.

@@ -1,6 +1,6 @@
 //! What a job waits for.
 
-use super::{is_absent, quoted};
+use super::text::{is_absent, quoted};
 use crate::model::{Dependency, DependsOn, JobId};
 
 /// Reads sbatch's `afterok:1:2,after:3+10` and scontrol's `afterok:1(unfulfilled)?afterany:5_*(failed)`.

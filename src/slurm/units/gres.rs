@@ -1,6 +1,7 @@
 //! Lists of generic resources.
 
-use super::{MAX_ITEMS, count, is_absent, quoted};
+use super::amount::count;
+use super::text::{MAX_ITEMS, is_absent, quoted};
 use crate::model::Gres;
 
 /// Reads a node's `gpu:a100:4(S:0-1)`, an allocation's `gpu:2(IDX:0,3)` or `gpu(IDX:0-1)`, and a

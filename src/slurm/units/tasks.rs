@@ -9,7 +9,7 @@ use nom::multi::separated_list1;
 use nom::sequence::preceded;
 use roaring::RoaringBitmap;
 
-use super::quoted;
+use super::text::quoted;
 use crate::model::TaskSet;
 
 /// The highest task id that Slurm's `MaxArraySize` can allow.

@@ -1,5 +1,5 @@
 use super::*;
-use crate::model::{Constraint, DependsOn, Gres, JobId};
+use crate::model::{Constraint, DependsOn, Gres, JobId, PreemptAction};
 
 #[test]
 fn every_form_of_duration_is_read_and_printed_back() {

@@ -5,7 +5,7 @@ use nom::character::complete::{char, u32 as field};
 use nom::combinator::{all_consuming, opt};
 use nom::sequence::{preceded, terminated};
 
-use super::quoted;
+use super::text::quoted;
 use crate::model::Seconds;
 
 /// Slurm keeps a limit in 32 bits of minutes.

@@ -2,10 +2,12 @@
 
 use rustc_hash::FxHashSet;
 
-use super::COMMAND;
 use crate::problem::{Problem, Result};
 use crate::slurm::units;
 
+/// The hint that tells the user how to make a usable dump.
+pub const COMMAND: &str = "make a dump with: sacct -aXDP -S START -E END -o JobID,User,Account,QOS,Partition,\
+                           Submit,Eligible,Start,Elapsed,Timelimit,State,AllocTRES,NodeList";
 /// A row with more stray delimiters than this is not put together again.
 const MAX_STRAYS: usize = 64;
 const MAX_COLUMNS: usize = 500;
@@ -88,7 +90,8 @@ const NAMES: [(Column, &[&str]); FreeText as usize + 1] = [
 impl Column {
     /// A name may carry a width, as in `JobName%30`.
     fn named(name: &str) -> Self {
-        let name = name.split('%').next().unwrap_or(name).trim().to_ascii_lowercase();
+        let name = name.split('%').next().unwrap_or(name);
+        let name = name.trim_matches(|c: char| !c.is_ascii_graphic()).to_ascii_lowercase();
         NAMES.iter().find(|(_, names)| names.contains(&name.as_str())).map_or(Other, |&(column, _)| column)
     }
 
@@ -163,7 +166,7 @@ impl Header {
     fn checked(self) -> Result<Self> {
         if self.columns.len() > MAX_COLUMNS {
             let cause = format!("this dump has more than {MAX_COLUMNS} columns");
-            return Err(Problem::error(cause).hint(super::COMMAND));
+            return Err(Problem::error(cause).hint(COMMAND));
         }
         let any = |columns: &[Column]| columns.iter().any(|&column| self.has(column));
         let needs = [

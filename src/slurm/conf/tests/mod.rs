@@ -1,12 +1,13 @@
 mod corpus;
+mod definitions;
 mod grammar;
-mod layout;
 mod manual;
 mod settings;
 
 use std::fs;
 
 use super::*;
+use crate::problem::{Level, Problem};
 
 /// Reads the first of these files, in a folder that holds them all.
 fn inspect(files: &[(&str, &str)]) -> Conf {

@@ -9,11 +9,11 @@ mod scenarios;
 
 use std::path::Path;
 
-use super::{Document, Moment, Reply, Snapshot, read_file};
+use super::{Document, IfForeign, Moment, Reply, Snapshot, read_file};
 use crate::hostlist;
 use crate::model::{Cluster, Component, Job, Time};
 use crate::problem::{Problem, Result};
-use crate::slurm::Zone;
+use crate::slurm::zone::Zone;
 
 const NOW: Time = 1_767_225_600;
 
@@ -33,7 +33,7 @@ fn try_read(files: &[&str]) -> Result<Read> {
 fn read_replies(replies: &[Reply]) -> Result<Read> {
     let documents: Vec<_> = replies.iter().map(Document::new).collect();
     let (mut snapshot, mut warnings) = (Snapshot::default(), Vec::new());
-    documents.iter().try_for_each(|document| snapshot.add(document, true, &mut warnings))?;
+    documents.iter().try_for_each(|document| snapshot.add(document, IfForeign::Refuse, &mut warnings))?;
     let mut conf = snapshot.printed_conf()?;
     snapshot.apply_settings(&mut conf)?;
     let (stated, zone) = snapshot.recorded()?;
@@ -57,7 +57,7 @@ fn fixture_reply(path: &str) -> Reply {
 }
 
 fn fixture(path: &str) -> String {
-    String::from_utf8_lossy(&fixture_reply(path).bytes).into_owned()
+    crate::input::decode(&fixture_reply(path).bytes).into_owned()
 }
 
 /// The lab's cluster, with the job list in one of its forms.

@@ -1,5 +1,6 @@
 //! What reading a conf turns up, sorted by who needs to hear it.
 
+use super::keys::Keys;
 use super::line::Pair;
 use crate::problem::{Level, Problem, Result};
 use crate::slurm::spelling::closest;
@@ -49,14 +50,14 @@ impl Findings {
 
     /// Warns of a `name`, a slice of `pair`, that is in neither list. It bears on the plan only
     /// when it looks like a slip for one of `honoured`.
-    pub fn unknown(&mut self, pair: &Pair, name: &str, what: &str, honoured: &[&str], others: &[&str]) {
+    pub fn unknown(&mut self, pair: &Pair, name: &str, what: &str, keys: &Keys) {
         if self.advice.len().max(self.reported.len()) > MAX_WARNINGS {
             return;
         }
         let problem =
             pair.problem(Level::Warning, name, format!("{} is not {what}, and is ignored", quoted(name)));
-        match closest(name, honoured.iter().chain(others).copied()) {
-            Some(meant) if honoured.contains(&meant) => self.report(problem.hint(did_you_mean(meant))),
+        match closest(name, keys.all()) {
+            Some(meant) if keys.honoured.contains(&meant) => self.report(problem.hint(did_you_mean(meant))),
             Some(meant) => self.advise(problem.hint(did_you_mean(meant))),
             None => self.advise(problem),
         }
@@ -80,4 +81,9 @@ fn add_warning(list: &mut Vec<Problem>, problem: Problem) {
         MAX_WARNINGS => list.push(Problem::new(Level::Note, "further warnings are left out")),
         _ => {}
     }
+}
+
+/// Returns the names whose condition holds.
+pub fn those_present<const N: usize>(items: [(bool, &str); N]) -> impl Iterator<Item = String> {
+    items.into_iter().filter(|(present, _)| *present).map(|(_, name)| name.to_owned())
 }

@@ -2,10 +2,12 @@
 
 use memchr::memmem;
 
-use super::chunk::{Chunk, Contents, Document, Kind, Layout};
-use super::record::is_among;
-use super::text::job_header;
+use super::is_among;
+use super::scontrol::job_header;
 use crate::problem::{Problem, Result};
+use crate::slurm::key_value;
+use crate::slurm::snapshot::document::Document;
+use crate::slurm::snapshot::raw::{Chunk, Contents, Kind, Layout};
 
 /// How many lines of prompt and banner may precede the first record.
 pub const MAX_PREAMBLE: usize = 20;
@@ -47,7 +49,7 @@ enum Section<'a> {
     Table(Kind, &'a str),
 }
 
-struct Outline<'a> {
+struct Splitter<'a> {
     document: &'a Document<'a>,
     contents: Contents<'a>,
     section: Section<'a>,
@@ -57,22 +59,22 @@ struct Outline<'a> {
 }
 
 /// Finds no list at all in a document that is something else.
-pub fn outline<'a>(document: &'a Document<'a>) -> Result<Contents<'a>> {
+pub fn split<'a>(document: &'a Document<'a>) -> Result<Contents<'a>> {
     let contents = Contents::default();
-    let mut outline = Outline { document, contents, section: Section::Records, printed: false, skipped: 0 };
+    let mut splitter = Splitter { document, contents, section: Section::Records, printed: false, skipped: 0 };
     let mut rest: &str = &document.text;
     if !rest.trim_ascii().is_empty() && rest.trim_ascii().bytes().all(|byte| byte.is_ascii_digit()) {
-        outline.push(Kind::Moment, Layout::Printed, rest.trim_ascii());
+        splitter.push(Kind::Moment, Layout::Printed, rest.trim_ascii());
         rest = "";
     }
-    while !rest.is_empty() && outline.skipped <= MAX_PREAMBLE {
-        rest = &rest[outline.take(rest)?..];
+    while !rest.is_empty() && splitter.skipped <= MAX_PREAMBLE {
+        rest = &rest[splitter.take(rest)?..];
     }
-    match outline.contents.chunks.last() {
-        Some(last) if is_cut_off(last, &outline.contents.chunks) => {
+    match splitter.contents.chunks.last() {
+        Some(last) if is_cut_off(last, &splitter.contents.chunks) => {
             Err(last.place(Problem::error("this record is cut off").hint("take the snapshot again")))
         }
-        _ => Ok(outline.contents),
+        _ => Ok(splitter.contents),
     }
 }
 
@@ -99,7 +101,7 @@ fn is_cut_off(last: &Chunk, all: &[Chunk]) -> bool {
     is_slurms && !last.text.contains(late)
 }
 
-impl<'a> Outline<'a> {
+impl<'a> Splitter<'a> {
     fn push(&mut self, kind: Kind, layout: Layout<'a>, text: &'a str) {
         self.printed |= layout == Layout::Printed;
         self.contents.push(Chunk { kind, layout, text, document: self.document });
@@ -237,7 +239,7 @@ fn broken_name_length(text: &str, length: usize) -> usize {
 }
 
 fn is_setting(line: &str) -> bool {
-    let key = line.split_once('=').map_or("", |(key, _)| key.trim_ascii_end());
+    let key = key_value::split_line(line).map_or("", |(key, _)| key);
     !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_[]".contains(&byte))
 }
 

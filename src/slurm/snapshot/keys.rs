@@ -2,7 +2,8 @@
 
 use std::sync::LazyLock;
 
-use super::chunk::Kind;
+use super::raw::Kind;
+use super::values::is_among;
 use crate::slurm::spelling::closest;
 
 const JOB: &str = "JobId ArrayJobId ArrayTaskId ArrayTaskThrottle HetJobId HetJobOffset HetJobIdSet JobName \
@@ -81,11 +82,6 @@ pub fn is_known(kind: Kind, key: &str) -> bool {
 
 pub fn is_prose(key: &str) -> bool {
     is_among(key, &PROSE) || is_among(key, &FREE_TEXT)
-}
-
-#[inline]
-pub fn is_among(word: &str, words: &[&str]) -> bool {
-    words.iter().any(|other| word.eq_ignore_ascii_case(other))
 }
 
 /// The key that was probably meant by an unknown one.

@@ -8,13 +8,12 @@ use serde::Deserialize;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::chunk::{Chunk, Contents, Document, Kind, Layout};
 use super::json_keys::{self, Target};
-use super::outline::MAX_PREAMBLE;
-use super::record::{Detail, Record};
+use super::split::MAX_PREAMBLE;
 use crate::problem::{Problem, Result};
-
-type Parsed<T> = serde_json::Result<T>;
+use crate::slurm::snapshot::document::Document;
+use crate::slurm::snapshot::raw::{Chunk, Contents, Kind, Layout};
+use crate::slurm::snapshot::record::{Detail, Record};
 
 const LISTS: [(&str, Kind); 9] = [
     ("jobs", Kind::Job),
@@ -48,7 +47,7 @@ pub fn body(text: &str) -> Option<&str> {
 }
 
 /// Checks that each reply in `body` is whole, and cuts it into records.
-pub fn outline<'a>(document: &'a Document<'a>, body: &'a str) -> Result<Contents<'a>> {
+pub fn split<'a>(document: &'a Document<'a>, body: &'a str) -> Result<Contents<'a>> {
     let mut contents = Contents::default();
     let mut rest = body;
     while rest.starts_with('{') {
@@ -149,7 +148,7 @@ fn walk<'a>(
     nested: &mut Nested<'a>,
     path: &mut String,
     object: &'a str,
-) -> Parsed<()> {
+) -> serde_json::Result<()> {
     let (targets, depth) = (json_keys::targets(record.chunk.kind), path.len());
     for (key, value) in serde_json::from_str::<Members<&RawValue>>(object)?.0 {
         path.truncate(depth);
@@ -161,7 +160,9 @@ fn walk<'a>(
             _ if value.starts_with('{') && targets.contains_key(path.as_str()) => {
                 walk(record, nested, path, value)?
             }
-            Some(Target::Field(key)) => words(value)?.into_iter().for_each(|words| record.set(key, words)),
+            Some(Target::Field(key)) => {
+                words(value)?.into_iter().for_each(|words| record.fields.set(key, words))
+            }
             Some(Target::Allocation) => nested.allocation = Some(value),
             Some(Target::Gres) => nested.gres = Some(value),
             Some(Target::Object) | None => {}
@@ -171,7 +172,7 @@ fn walk<'a>(
 }
 
 /// A value as scontrol would write it, or `None` if it is not set.
-fn words(value: &str) -> Parsed<Option<Cow<'_, str>>> {
+fn words(value: &str) -> serde_json::Result<Option<Cow<'_, str>>> {
     let words = match value.as_bytes()[0] {
         b'n' => None,
         b'"' if value == "\"Infinity\"" => Some("UNLIMITED".into()),
@@ -180,7 +181,8 @@ fn words(value: &str) -> Parsed<Option<Cow<'_, str>>> {
         b'[' => {
             let items: Vec<&RawValue> = serde_json::from_str(value)?;
             let flat = items.into_iter().map(RawValue::get).filter(|item| !item.starts_with('['));
-            let items = flat.filter_map(|item| words(item).transpose()).collect::<Parsed<Vec<_>>>()?;
+            let items =
+                flat.filter_map(|item| words(item).transpose()).collect::<serde_json::Result<Vec<_>>>()?;
             Some(items.join(",").into())
         }
         _ => Some(value.into()),
@@ -245,7 +247,7 @@ struct Core<'a> {
     status: &'a RawValue,
 }
 
-fn add_details<'a>(record: &mut Record<'a>, nested: &Nested<'a>) -> Parsed<()> {
+fn add_details<'a>(record: &mut Record<'a>, nested: &Nested<'a>) -> serde_json::Result<()> {
     let nodes: Option<Vec<Held>> = serde_json::from_str(nested.allocation.unwrap_or("null"))?;
     let gres: Option<Vec<Text>> = serde_json::from_str(nested.gres.unwrap_or("null"))?;
     let mut gres = gres.into_iter().flatten();
@@ -263,7 +265,7 @@ fn add_details<'a>(record: &mut Record<'a>, nested: &Nested<'a>) -> Parsed<()> {
 }
 
 /// Until v0.0.40 only allocated cores are listed, in objects; since then all are, in arrays.
-fn allocated_cores(sockets: &str) -> Parsed<u32> {
+fn allocated_cores(sockets: &str) -> serde_json::Result<u32> {
     let count: usize = if sockets.starts_with('{') {
         let sockets: BTreeMap<&str, Socket<Members<IgnoredAny>>> = serde_json::from_str(sockets)?;
         sockets.values().map(|socket| socket.cores.0.len()).sum()

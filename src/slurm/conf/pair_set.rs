@@ -1,11 +1,12 @@
 //! A set of pairs, and the plain values in them.
 
-use super::findings::Findings;
+use super::diagnostics::Findings;
 use super::keys::Keys;
 use super::line::Pair;
 use crate::model::{JobDefaults, Memory, NEVER, Seconds};
 use crate::problem::{Level, Result};
-use crate::slurm::units::quoted;
+use crate::slurm::key_value;
+use crate::slurm::units::{self, Parsed, quoted};
 
 /// At most one pair for each key, whatever its letter case.
 #[derive(Clone, Debug, Default)]
@@ -17,7 +18,7 @@ impl Record {
         let mut record = Self::default();
         for pair in pairs {
             if !keys.has(pair.key()) {
-                findings.unknown(&pair, pair.key(), what, keys.honoured, keys.others);
+                findings.unknown(&pair, pair.key(), what, keys);
                 continue;
             }
             if keys.honours(pair.key()) && pair.value().contains('=') {
@@ -69,6 +70,12 @@ impl Record {
         self.get(key).map(Pair::value)
     }
 
+    /// A plugin's own name, such as `qos` for `preempt/qos`. `None` when the key names none.
+    pub fn plugin(&self, key: &str) -> Option<String> {
+        let name = self.value(key)?.rsplit('/').next()?;
+        (!units::is_absent(name)).then(|| name.to_ascii_lowercase())
+    }
+
     /// Whether the key's comma list has this word.
     pub fn lists(&self, key: &str, word: &str) -> bool {
         self.get(key).is_some_and(|pair| pair.items().any(|item| item.eq_ignore_ascii_case(word)))
@@ -118,10 +125,7 @@ impl Record {
         };
         for (key, value) in pairs {
             if key.eq_ignore_ascii_case("JobDefaults") {
-                value
-                    .split(',')
-                    .filter_map(|item| item.split_once('='))
-                    .for_each(|(key, value)| add(key, value));
+                value.split(',').filter_map(key_value::split_line).for_each(|(key, value)| add(key, value));
             } else {
                 add(key, value.trim());
             }
@@ -137,8 +141,6 @@ fn run_together(pair: &Pair) -> crate::problem::Problem {
     pair.problem(Level::Error, item, cause).hint("a blank, a line break or a value is missing before it")
 }
 
-pub type Parsed<T> = std::result::Result<T, String>;
-
 /// A number as C reads it, so `010` is 8, with `k` for 1024. `None` is unlimited.
 pub fn number(text: &str) -> Parsed<Option<u32>> {
     if ["UNLIMITED", "INFINITE"].iter().any(|word| text.eq_ignore_ascii_case(word)) {
@@ -150,7 +152,7 @@ pub fn number(text: &str) -> Parsed<Option<u32>> {
         None => u32::from_str_radix(digits, if digits.starts_with('0') { 8 } else { 10 }),
     };
     value.ok().and_then(|value| value.checked_mul(scale)).map(Some).ok_or_else(|| {
-        let hint = match crate::slurm::units::megabytes(text) {
+        let hint = match units::megabytes(text) {
             Ok(size) if text.contains(['M', 'G', 'T']) => format!(" (memory is in MiB, so write {size})"),
             Ok(_) if text.starts_with('0') => " (a leading 0 makes it octal)".to_owned(),
             _ => String::new(),

@@ -1,10 +1,11 @@
 //! What one job holds, as its record tells it.
 
-use super::node::{Directory, gres_of_tres};
-use super::record::{Detail, Record, count_ids, number};
 use super::request::{all_gres, tres_field};
 use crate::model::{Cluster, Component, Gres, JobState, Memory, NodeId, NodeSet, Resources, Share, Sharing};
 use crate::problem::Result;
+use crate::slurm::snapshot::node::{Directory, gres_of_tres};
+use crate::slurm::snapshot::record::{Detail, Record};
+use crate::slurm::snapshot::values::{count_ids, number};
 use crate::slurm::units;
 
 /// What is on each of `nodes`, if the record says so for all of them.

@@ -2,10 +2,11 @@
 
 use rustc_hash::FxHashMap;
 
-use super::findings::{Findings, did_you_mean};
-use super::limits::{MAX_GROUPS, MAX_NODE_BYTES, MAX_NODES, Names, each_host};
+use super::diagnostics::{Findings, did_you_mean};
+use super::hosts::{Names, each_host};
+use super::limits::{MAX_GROUPS, MAX_NODE_BYTES, MAX_NODES};
 use super::line::Pair;
-use super::record::Record;
+use super::pair_set::Record;
 use super::{keys, node, partition};
 use crate::hostlist;
 use crate::model::{Node, NodeId, NodeSet, Partition};

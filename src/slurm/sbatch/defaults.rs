@@ -1,9 +1,9 @@
 //! A new job's account, QOS and priority. Slurm would look them up; a snapshot allows only a guess.
 
-use super::options::{Choices, Parsed};
+use super::options::Choices;
 use crate::model::{Cluster, Component, JobState};
 use crate::problem::Result;
-use crate::slurm::units::quoted;
+use crate::slurm::units::{Parsed, quoted};
 
 /// The highest priority that Slurm gives.
 const TOP: u32 = u32::MAX - 1;

@@ -1,9 +1,10 @@
 //! A job's state, and what keeps it from starting.
 
-use super::record::{Record, is_among};
-use super::request::Gaps;
+use super::unsupported::Gaps;
 use crate::model::{Dependency, DependsOn, JobState, PendingReason};
 use crate::problem::Result;
+use crate::slurm::snapshot::record::Record;
+use crate::slurm::snapshot::values::is_among;
 use crate::slurm::units::quoted;
 
 /// JSON lists the base state and its flags. The first of these that is present decides.

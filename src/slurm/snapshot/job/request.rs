@@ -1,48 +1,12 @@
 //! What a job asked for, recovered from fields in which Slurm also shows its own estimates.
 
-use super::node::{Directory, gres_of_tres};
-use super::record::{Record, is_among, items, number};
+use super::unsupported::Gaps;
 use crate::model::{Gres, Memory, PendingReason, Request, Seconds, Sharing, SwitchLimit, UNLIMITED_RUN};
 use crate::problem::Result;
-use crate::slurm::units::{self, quoted};
-
-type Parsed<T> = std::result::Result<T, String>;
-
-/// What stands between a request and a plan that can be trusted.
-#[derive(Default)]
-pub struct Gaps {
-    pub unmodelled: Vec<String>,
-    pub blocked_reason: Option<PendingReason>,
-}
-
-impl Gaps {
-    /// Reads a field that the job's owner wrote. One that we cannot read bars that job alone, or
-    /// any user could keep the whole queue from being planned.
-    #[inline(always)]
-    pub fn parse<T>(
-        &mut self,
-        record: &Record,
-        key: &str,
-        read: impl FnOnce(&str) -> Parsed<T>,
-    ) -> Result<Option<T>> {
-        let Some(text) = record.text(key) else { return Ok(None) };
-        match read(text) {
-            Ok(value) => Ok(Some(value)),
-            Err(cause) if record.is_written() => Err(record.error(key, &cause)),
-            Err(_) => {
-                self.unmodelled.push(format!("{key}={}", quoted(text)));
-                self.blocked_reason = Some(PendingReason::Unknown(format!("Unreadable{key}")));
-                Ok(None)
-            }
-        }
-    }
-
-    pub fn add(&mut self, present: bool, name: &str) {
-        if present {
-            self.unmodelled.push(name.to_owned());
-        }
-    }
-}
+use crate::slurm::snapshot::node::{Directory, gres_of_tres};
+use crate::slurm::snapshot::record::Record;
+use crate::slurm::snapshot::values::{is_among, number, tres_item};
+use crate::slurm::units::{self, Parsed, quoted};
 
 /// A job that has started shows the nodes that it got, in `nodes_held`, not those it asked for.
 pub fn request(record: &Record, nodes_held: u32, directory: &Directory, gaps: &mut Gaps) -> Result<Request> {
@@ -70,11 +34,6 @@ pub fn request(record: &Record, nodes_held: u32, directory: &Directory, gaps: &m
     request.licenses = gaps.parse(record, "Licenses", first_choice)?.unwrap_or_default();
     other_gaps(record, &request, gaps)?;
     Ok(request)
-}
-
-/// One amount in a TRES list.
-pub fn tres_item<'a>(list: &'a str, name: &str) -> Option<&'a str> {
-    items(list).find_map(|item| item.strip_prefix(name)?.strip_prefix('='))
 }
 
 /// One amount in the list `key`, or in `TRES`, which before 23.02 serves for both lists.

@@ -6,12 +6,13 @@ use std::{panic, thread};
 
 use rustc_hash::FxHashMap;
 
-use super::chunk::{Chunk, Layout};
-use super::job::{Entry, INHERITED, Reader, split_id};
-use super::record::{self, Record};
-use super::remarks::Remarks;
+use super::entry::{Entry, INHERITED, Reader, split_id};
 use crate::model::{Job, JobId, JobState, PendingReason};
 use crate::problem::{Problem, Result};
+use crate::slurm::snapshot::notes::Remarks;
+use crate::slurm::snapshot::parse;
+use crate::slurm::snapshot::raw::{Chunk, Layout};
+use crate::slurm::snapshot::record::Record;
 
 const FORGED_CURE: &str = "a job's name, comment or path may hold line feeds; take the job list as JSON";
 
@@ -133,7 +134,7 @@ fn read_batches(chunks: &[Chunk], threads: usize, reader: &mut Reader) -> Result
 
 fn read_batch(chunks: &[Chunk], mut reader: Reader) -> Result<Vec<Entry>> {
     let (mut entries, mut elder) = (Vec::with_capacity(chunks.len()), Vec::new());
-    record::for_each(chunks.iter().copied(), |record| {
+    parse::for_each(chunks.iter().copied(), |record| {
         if record.is_written() {
             inherit(record, &mut elder);
         }
@@ -177,8 +178,8 @@ fn inherit<'a>(record: &mut Record<'a>, elder: &mut Vec<(&'a str, Cow<'a, str>)>
         && field("JobId").is_some_and(|id| hetjob_of(id, field("HetJobId").map(|id| &**id)) == own)
     {
         for key in INHERITED {
-            field(key).into_iter().for_each(|value| _ = record.add(key, value.clone()));
+            field(key).into_iter().for_each(|value| _ = record.fields.add(key, value.clone()));
         }
     }
-    *elder = record.fields().to_vec();
+    *elder = record.fields.pairs().to_vec();
 }

@@ -1,18 +1,19 @@
 //! From one job record to a component, and to what it holds.
 
 use super::allocation::{self, Totals};
-use super::clock::Clock;
-use super::node::Directory;
-use super::record::{Record, before_bracket, count_ids, is_among};
-use super::remarks::Remarks;
-use super::request::{self, Gaps};
-use super::waiting;
+use super::unsupported::Gaps;
+use super::{request, state};
 use crate::model::{
     Cluster, Component, Job, JobId, JobState, Memory, NEVER, NodeSet, PreemptRule, Run, Seconds, Sharing,
     TaskSet, Time, UNLIMITED_RUN,
 };
 use crate::problem::Result;
-use crate::slurm::units::{self, quoted};
+use crate::slurm::snapshot::clock::Clock;
+use crate::slurm::snapshot::node::Directory;
+use crate::slurm::snapshot::notes::Remarks;
+use crate::slurm::snapshot::record::Record;
+use crate::slurm::snapshot::values::{before_bracket, count_ids, is_among};
+use crate::slurm::units::{self, Parsed, quoted};
 
 /// What a written hetjob component takes from the one before it, as sbatch would.
 pub const INHERITED: [&str; 12] = [
@@ -62,7 +63,7 @@ pub struct Reader<'a> {
 impl Reader<'_> {
     pub fn read(&mut self, record: &Record) -> Result<Entry> {
         let mut gaps = Gaps::default();
-        let state = waiting::state(record, &mut gaps)?;
+        let state = state::state(record, &mut gaps)?;
         let nodes = match state {
             JobState::Pending => NodeSet::new(),
             JobState::Completed | JobState::Failed => {
@@ -81,7 +82,7 @@ impl Reader<'_> {
         match state {
             JobState::Pending => {
                 let Component { reason, priority, dependency, .. } = &component;
-                component.blocked_reason = waiting::blocked_reason(reason, *priority, dependency, &mut gaps);
+                component.blocked_reason = state::blocked_reason(reason, *priority, dependency, &mut gaps);
             }
             JobState::Completed | JobState::Failed => {
                 let end = self.clock.time(record, "EndTime")?;
@@ -293,7 +294,7 @@ fn identify(record: &Record, state: JobState) -> Result<(Entry, u32)> {
 }
 
 /// Slurm cuts a long list short with `...`, perhaps in the middle of a number.
-fn task_list(text: &str) -> std::result::Result<(TaskSet, Option<u32>), String> {
+fn task_list(text: &str) -> Parsed<(TaskSet, Option<u32>)> {
     match text.split_once("...") {
         Some((start, _)) => units::task_set(start.rsplit_once(',').map_or(start, |(whole, _)| whole)),
         None => units::task_set(text),

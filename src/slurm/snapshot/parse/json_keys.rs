@@ -6,8 +6,9 @@ use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
 
-use super::chunk::Kind;
-use super::record::{Record, is_among};
+use crate::slurm::snapshot::raw::Kind;
+use crate::slurm::snapshot::record::Record;
+use crate::slurm::snapshot::values::is_among;
 
 pub enum Target {
     Field(&'static str),
@@ -139,31 +140,31 @@ pub fn finish(record: &mut Record) {
 /// Removes a field, and returns what it held.
 fn take(record: &mut Record, key: &'static str) -> Option<String> {
     let value = record.text(key)?.to_owned();
-    record.set(key, "");
+    record.fields.set(key, "");
     Some(value)
 }
 
 fn drop_values(record: &mut Record, keys: &[&'static str], values: &[&str]) {
     for key in keys {
         if record.raw(key).is_some_and(|value| values.contains(&value)) {
-            record.set(key, "");
+            record.fields.set(key, "");
         }
     }
 }
 
 fn finish_job(record: &mut Record) {
     if record.text("UserId").is_none() {
-        take(record, "uid").into_iter().for_each(|uid| record.set("UserId", uid));
+        take(record, "uid").into_iter().for_each(|uid| record.fields.set("UserId", uid));
     }
     if let Some(description) = take(record, "description") {
-        record.set("Reason", description.replace(char::is_whitespace, "_"));
+        record.fields.set("Reason", description.replace(char::is_whitespace, "_"));
     }
     if let Some(sizes) = take(record, "sizes") {
-        record.set("NumNodes", sizes);
+        record.fields.set("NumNodes", sizes);
     }
     // These two are null in v0.0.38 where they are unlimited.
-    record.add("TimeLimit", "UNLIMITED");
-    record.add("MinMemoryNode", "0");
+    record.fields.add("TimeLimit", "UNLIMITED");
+    record.fields.add("MinMemoryNode", "0");
     drop_values(record, &["TimeLimit", "TimeMin", "NumTasks"], &UNSET[..1]);
     drop_values(record, &["CoreSpec", "ThreadSpec", "CPUs/Task", "NtasksPerNode", "NtasksPerTRES"], &UNSET);
     drop_values(record, &["NtasksPerTRES", "NtasksPerSocket", "NtasksPerCore"], &ENDLESS);
@@ -176,8 +177,8 @@ fn finish_job(record: &mut Record) {
             Some("shared" | "oversubscribe") => "YES".into(),
             Some(other) => other.to_owned(),
         };
-        record.set("OverSubscribe", word);
-        record.set("Exclusive", "");
+        record.fields.set("OverSubscribe", word);
+        record.fields.set("Exclusive", "");
     }
 }
 
@@ -191,13 +192,13 @@ fn finish_partition(record: &mut Record) {
     for (key, per_cpu, per_node) in packed {
         if let Some(bits) = take(record, key).and_then(|value| value.parse::<i128>().ok()) {
             let key = if bits as u64 & PER_CPU == 0 { per_node } else { per_cpu };
-            record.add(key, (bits as u64 & !PER_CPU).to_string());
+            record.fields.add(key, (bits as u64 & !PER_CPU).to_string());
         }
         drop_values(record, &[per_cpu, per_node], &["0"]);
     }
     for key in ["MaxNodes", "MaxTime", "MaxCPUsPerNode", "OverTimeLimit"] {
         if record.raw(key).is_some_and(|value| ENDLESS.contains(&value)) {
-            record.set(key, "UNLIMITED");
+            record.fields.set(key, "UNLIMITED");
         }
     }
     drop_values(record, &["MaxCPUsPerSocket", "MaxCPUsPerNode"], &["0"]);
@@ -206,10 +207,10 @@ fn finish_partition(record: &mut Record) {
     let jobs =
         take(record, "shared_jobs").and_then(|jobs| jobs.parse::<u32>().ok()).map(|jobs| jobs | forced);
     match take(record, "shares").and_then(|shares| shares.parse().ok()).or(jobs) {
-        Some(0) => record.set("OverSubscribe", "EXCLUSIVE"),
-        Some(1) => record.set("OverSubscribe", "NO"),
-        Some(jobs) if jobs & FORCE == 0 => record.set("OverSubscribe", format!("YES:{jobs}")),
-        Some(jobs) => record.set("OverSubscribe", format!("FORCE:{}", jobs & !FORCE)),
+        Some(0) => record.fields.set("OverSubscribe", "EXCLUSIVE"),
+        Some(1) => record.fields.set("OverSubscribe", "NO"),
+        Some(jobs) if jobs & FORCE == 0 => record.fields.set("OverSubscribe", format!("YES:{jobs}")),
+        Some(jobs) => record.fields.set("OverSubscribe", format!("FORCE:{}", jobs & !FORCE)),
         None => {}
     }
     let flags = [
@@ -221,17 +222,17 @@ fn finish_partition(record: &mut Record) {
     ];
     for (key, words) in flags {
         if record.lists("flags", words) {
-            record.set(key, "YES");
+            record.fields.set(key, "YES");
         }
     }
     take(record, "flags");
     if let Some(select) = take(record, "select") {
         let words: Vec<_> = select.split(',').collect();
-        record.set("SelectTypeParameters", format!("CR_{}", words.join("_")));
+        record.fields.set("SelectTypeParameters", format!("CR_{}", words.join("_")));
     }
     // v0.0.38 says `disabled` and `cancel, requeue, suspend` alike for "as the cluster".
     if let Some(modes) = take(record, "modes").filter(|modes| is_own_mode(modes)) {
-        record.set("PreemptMode", mode_words(&modes));
+        record.fields.set("PreemptMode", mode_words(&modes));
     }
 }
 
@@ -248,10 +249,11 @@ fn finish_qos(record: &mut Record) {
     if let Some(modes) = take(record, "PreemptMode") {
         let modes = mode_words(&modes);
         record
+            .fields
             .set("PreemptMode", modes.split(',').filter(|mode| *mode != "OFF").collect::<Vec<_>>().join(","));
     }
     drop_values(record, &["PreemptExemptTime", "GraceTime"], &["UNLIMITED", UNSET[0], ENDLESS[0]]);
     if let Some(seconds) = take(record, "PreemptExemptTime") {
-        record.set("PreemptExemptTime", format!("0:{seconds}"));
+        record.fields.set("PreemptExemptTime", format!("0:{seconds}"));
     }
 }

@@ -1,12 +1,12 @@
 //! Sets what the jobs hold against what the nodes report.
 
 use super::allocation::{Size, Totals, add_share};
-use super::job::Entry;
-use super::node::Directory;
-use super::remarks::Remarks;
+use super::entry::Entry;
 use crate::model::{
     Cluster, Gres, JobState, Memory, NodeId, NodeSet, OverSubscribe, Resources, Seconds, Share, Time,
 };
+use crate::slurm::snapshot::node::Directory;
+use crate::slurm::snapshot::notes::Remarks;
 
 /// A job that started or ended this near to the snapshot may have done so between two commands.
 const BETWEEN_COMMANDS: Seconds = 30;

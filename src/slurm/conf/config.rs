@@ -1,0 +1,195 @@
+//! Reads a conf's files into a [`Conf`], and builds the cluster that it describes.
+
+use std::path::{Path, PathBuf};
+
+use super::definitions::{Layout, LayoutReader};
+use super::diagnostics::Findings;
+use super::files::Files;
+use super::line::Pair;
+use super::pair_set::Record;
+use super::parameters::{ConfFile, Parameters, release_of};
+use super::topology::{Lack, Wiring};
+use super::{keys, settings, unsupported};
+use crate::model::{Cluster, License, Node, Settings, Topology};
+use crate::problem::{Level, Place, Problem, Result};
+use crate::slurm::units;
+
+/// Where packages, a build from source and a configless node keep slurm.conf.
+const USUAL_PLACES: [&str; 5] = [
+    "/etc/slurm/slurm.conf",
+    "/etc/slurm-llnl/slurm.conf",
+    "/usr/local/etc/slurm.conf",
+    "/opt/slurm/etc/slurm.conf",
+    "/run/slurm/conf/slurm.conf",
+];
+
+/// The default is an empty conf.
+#[derive(Clone, Debug, Default)]
+pub struct Conf {
+    path: Option<PathBuf>,
+    pub(super) parameters: Parameters,
+    pub(super) layout: Layout,
+    /// The findings that `derive` does not make again.
+    found_in_files: Findings,
+
+    // `derive` makes the rest from the above.
+    pub(super) settings: Settings,
+    licenses: Vec<License>,
+    pub(super) wiring: Wiring,
+    pub(super) findings: Findings,
+}
+
+impl Conf {
+    /// The file that was named, else `$SLURM_CONF`, else the first of the usual places that has one.
+    pub fn find(named: Option<&Path>) -> Option<PathBuf> {
+        let from_environment = || std::env::var_os("SLURM_CONF").filter(|path| !path.is_empty());
+        let usual = || USUAL_PLACES.iter().map(PathBuf::from).find(|path| path.is_file());
+        named.map(Path::to_owned).or_else(|| from_environment().map(PathBuf::from)).or_else(usual)
+    }
+
+    /// Fails with the first error.
+    pub fn read(path: &Path) -> Result<Self> {
+        let conf = Self::inspect(path);
+        conf.first_error().map(|()| conf)
+    }
+
+    /// Reads on past errors, which are then among the findings.
+    pub fn inspect(path: &Path) -> Self {
+        let mut conf = Self { path: Some(path.to_owned()), ..Self::default() };
+        let (mut files, mut layout) = (Files::beside(path), LayoutReader::default());
+        let mut findings = Findings::default();
+        let own = Some(path.with_file_name("hetplan.conf")).filter(|own| own != path && own.exists());
+        for file in std::iter::once(path).chain(own.as_deref()) {
+            let kind = if file.ends_with("hetplan.conf") { ConfFile::Hetplan } else { ConfFile::Slurm };
+            let mut seen = Record::default();
+            let outcome = files.read(file, &mut findings, &mut |pairs, findings| match &pairs[..] {
+                [first, ..] if LayoutReader::takes(first) => layout.add(pairs, findings),
+                _ => conf.parameters.add_key(&pairs, kind, &mut seen, findings),
+            });
+            findings.keep(outcome);
+        }
+        conf.layout = layout.finish(&mut findings);
+        conf.found_in_files = findings;
+        conf.derive();
+        conf
+    }
+
+    /// From the `Key = value` pairs of `scontrol show config`, which `origin` names.
+    pub fn from_pairs<'a>(origin: &str, pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self> {
+        let mut release = None;
+        let pairs = pairs.into_iter().inspect(|(key, value)| {
+            release = release.or((*key == "SLURM_VERSION").then(|| release_of(value)).flatten());
+        });
+        let keys = Record::shown(origin, pairs, &keys::CLUSTER);
+        let mut conf = Self::default();
+        (conf.parameters.release, conf.parameters.keys) = (release, keys);
+        conf.derive();
+        conf.first_error().map(|()| conf)
+    }
+
+    /// Takes the defaults of this release, such as `22.05.8`, for what the conf leaves out.
+    pub fn set_version(&mut self, version: &str) {
+        self.parameters.release = release_of(version).or(self.parameters.release);
+        self.derive();
+    }
+
+    /// Overrides a key, or one option of `SchedulerParameters` or `PreemptParameters`.
+    pub fn set(&mut self, assignment: &str) -> Result<()> {
+        self.parameters.set(assignment, &mut self.found_in_files)?;
+        self.derive();
+        self.first_error()
+    }
+
+    /// The file that was read.
+    pub fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
+    }
+
+    /// A key of slurm.conf or of hetplan.conf, in any letter case.
+    pub fn value(&self, key: &str) -> Option<&str> {
+        self.pair(key).map(Pair::value)
+    }
+
+    /// Where that key's value stands.
+    pub fn place(&self, key: &str) -> Option<Place> {
+        self.pair(key).map(Pair::place)
+    }
+
+    /// A problem that points at that key's value, or at the file when the key is absent.
+    pub fn problem_at(&self, key: &str, level: Level, cause: impl Into<String>) -> Problem {
+        match self.place(key) {
+            Some(place) => Problem { place: Some(Box::new(place)), ..Problem::new(level, cause) },
+            None => self.in_file(Problem::new(level, cause)),
+        }
+    }
+
+    /// The keys of hetplan.conf that Slurm does not know. Their reader must refuse the unknown ones.
+    pub fn own_keys(&self) -> impl Iterator<Item = &str> {
+        self.parameters.own_keys.pairs().iter().map(Pair::key)
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// The settings, nodes, partitions, topology and licenses, with no job.
+    pub fn cluster(&self) -> Cluster {
+        self.cluster_that_lacks(self.wiring.lack())
+    }
+
+    /// The same, for a caller that has the switches or blocks from elsewhere.
+    pub fn cluster_to_be_wired(&self) -> Cluster {
+        self.cluster_that_lacks(None)
+    }
+
+    fn cluster_that_lacks(&self, lack: Option<Lack>) -> Cluster {
+        Cluster {
+            settings: Settings { unmodelled: self.unsupported(lack), ..self.settings.clone() },
+            nodes: self.layout.nodes.clone(),
+            partitions: self.layout.partitions.clone().into(),
+            topology: self.topology(&self.layout.nodes),
+            licenses: self.licenses.clone(),
+            notes: unsupported::notes(&self.parameters, self.path(), lack),
+            ..Cluster::default()
+        }
+    }
+
+    /// The topology over other nodes than the conf's own.
+    pub fn topology(&self, nodes: &[Node]) -> Topology {
+        self.wiring.over(nodes)
+    }
+
+    /// What is not taken as it was written. Every command shows these.
+    pub fn findings(&self) -> &[Problem] {
+        &self.findings.reported
+    }
+
+    fn pair(&self, key: &str) -> Option<&Pair> {
+        self.parameters.keys.get(key).or(self.parameters.own_keys.get(key))
+    }
+
+    pub(super) fn in_file(&self, problem: Problem) -> Problem {
+        self.path.iter().fold(problem, |problem, path| problem.in_file(path.display()))
+    }
+
+    fn unsupported(&self, lack: Option<Lack>) -> Vec<String> {
+        unsupported::settings(&self.parameters, &self.layout, &self.wiring, lack)
+    }
+
+    fn first_error(&self) -> Result<()> {
+        self.findings().iter().find(|problem| problem.level == Level::Error).cloned().map_or(Ok(()), Err)
+    }
+
+    fn derive(&mut self) {
+        let mut findings = self.found_in_files.clone();
+        self.settings = settings::settings(&self.parameters, &mut findings);
+        let licenses = findings.keep(self.parameters.keys.read("Licenses", units::license_list)).flatten();
+        let license = |(name, total)| License { name, total, used_elsewhere: 0 };
+        self.licenses = licenses.into_iter().flatten().map(license).collect();
+        let plugin = self.parameters.keys.plugin("TopologyPlugin");
+        let wiring = Wiring::read(self.path(), plugin.as_deref(), &mut findings);
+        self.wiring = findings.keep(wiring).unwrap_or_default();
+        self.settings.unmodelled = self.unsupported(self.wiring.lack());
+        self.findings = findings;
+    }
+}

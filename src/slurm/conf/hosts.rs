@@ -1,0 +1,40 @@
+//! Reads the host lists of a conf, within a limit on their total size.
+
+use super::limits::MAX_NAMES;
+use super::line::Pair;
+use crate::hostlist::{self, HostlistError};
+use crate::problem::{Level, Problem, Result};
+
+/// Counts the names that a conf's host lists stand for, since a short list can cost much.
+#[derive(Default)]
+pub struct Names(u64);
+
+impl Names {
+    pub fn spend(&mut self, names: u64, pair: &Pair) -> Result<()> {
+        self.0 += names;
+        match self.0 <= MAX_NAMES {
+            true => Ok(()),
+            false => Err(pair.error(format!("the host lists stand for more than {MAX_NAMES} names in all"))),
+        }
+    }
+
+    /// A set that is made already is copied many nodes at a time.
+    pub fn spend_on_set(&mut self, nodes: u64, pair: &Pair) -> Result<()> {
+        self.spend(nodes / 16, pair)
+    }
+
+    /// Checks a pair's host list, and counts it.
+    pub fn admit(&mut self, pair: &Pair) -> Result<u64> {
+        let names = hostlist::count(pair.value()).map_err(|error| placed(&error, pair))?;
+        self.spend(names, pair).map(|()| names)
+    }
+}
+
+/// Visits the names of a pair's host list.
+pub fn each_host(pair: &Pair, visit: impl FnMut(&str)) -> Result<()> {
+    hostlist::for_each(pair.value(), visit).map_err(|error| placed(&error, pair))
+}
+
+fn placed(error: &HostlistError, pair: &Pair) -> Problem {
+    pair.problem(Level::Error, &pair.value()[error.span.clone()], error.to_string())
+}

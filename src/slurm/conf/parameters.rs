@@ -1,0 +1,146 @@
+//! The cluster-wide parameters as text, with the rules for which source overrides which.
+
+use super::definitions::LayoutReader;
+use super::diagnostics::{Findings, did_you_mean};
+use super::keys;
+use super::limits::MAX_OWN_KEYS;
+use super::line::Pair;
+use super::options::{self, Options};
+use super::pair_set::Record;
+use crate::problem::{Level, Problem, Result};
+use crate::slurm::key_value;
+use crate::slurm::spelling::closest;
+use crate::slurm::units::quoted;
+
+/// The file that a line comes from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ConfFile {
+    Slurm,
+    Hetplan,
+}
+
+/// All that a conf sets, other than nodes and partitions.
+#[derive(Clone, Debug, Default)]
+pub struct Parameters {
+    /// The year and month of Slurm's release, which decide some defaults.
+    pub release: Option<(u32, u32)>,
+    pub keys: Record,
+    /// The keys of hetplan.conf that Slurm does not know.
+    pub own_keys: Record,
+    /// Options from hetplan.conf and `--set`, which override those in `keys`. The last one wins.
+    overrides: Vec<Pair>,
+}
+
+impl Parameters {
+    /// Applies one `--set KEY=VALUE`.
+    pub fn set(&mut self, assignment: &str, findings: &mut Findings) -> Result<()> {
+        let origin = format!("--set {}", quoted(assignment));
+        let refuse = |cause: String| Problem::error(cause).in_file(&origin);
+        let pair = match key_value::split_line(assignment) {
+            Some((key, value)) => Pair::given(&origin, key, value.trim_matches('"')),
+            None if options::is_flag(assignment) => Pair::given(&origin, assignment, "YES"),
+            None => return Err(refuse("this is not of the form KEY=VALUE".into())),
+        };
+        let lists = [&keys::CLUSTER, &keys::SCHEDULER, &keys::PREEMPT];
+        let Some(list) = lists.iter().find(|list| list.has(pair.key())) else {
+            let error =
+                refuse(format!("{} is no key of slurm.conf, nor an option in one", quoted(pair.key())));
+            let meant = closest(pair.key(), lists.iter().flat_map(|list| list.all()));
+            return Err(error.hint(meant.map_or("hetplan.conf(5) lists them".into(), did_you_mean)));
+        };
+        if LayoutReader::takes(&pair) {
+            return Err(
+                refuse("nodes and partitions cannot be set here".into()).hint("edit a copy of the conf")
+            );
+        }
+        if !list.honours(pair.key()) {
+            let cause = format!("{} has no effect on a plan", pair.key());
+            findings.report(pair.problem(Level::Warning, pair.key(), cause));
+        }
+        self.override_with(pair);
+        Ok(())
+    }
+
+    /// Takes a line that is no record. `seen` has the keys of this file so far.
+    pub fn add_key(
+        &mut self,
+        pairs: &[Pair],
+        file: ConfFile,
+        seen: &mut Record,
+        findings: &mut Findings,
+    ) -> Result<()> {
+        let pair = &pairs[0];
+        let is_known = keys::CLUSTER.has(pair.key());
+        if file == ConfFile::Slurm && !is_known {
+            match is_option(pair.key()) {
+                true => findings.report(misplaced_option(pair)),
+                false => findings.unknown(pair, pair.key(), "a key of slurm.conf", &keys::CLUSTER),
+            }
+            return Ok(());
+        }
+        if let Some(second) = pairs.get(1) {
+            let error =
+                second.problem(Level::Error, second.key(), format!("{} takes a line to itself", pair.key()));
+            return Err(error.hint("start a new line here, or remove the blank if this belongs to the value"));
+        }
+        if seen.pairs().len() == MAX_OWN_KEYS {
+            return Err(pair.error(format!("the file has more than {MAX_OWN_KEYS} keys")));
+        }
+        if let Some(earlier) = seen.insert(pair.clone()).filter(|_| !is_repeatable(pair)) {
+            findings.repeated(&earlier, pair);
+            self.overrides.retain(|option| !option.is(pair.key()));
+        }
+        match file {
+            ConfFile::Hetplan if is_known || is_option(pair.key()) => self.override_with(pair.clone()),
+            ConfFile::Hetplan => _ = self.own_keys.insert(pair.clone()),
+            ConfFile::Slurm => _ = self.keys.insert(pair.clone()),
+        }
+        Ok(())
+    }
+
+    fn override_with(&mut self, pair: Pair) {
+        if pair.is("SchedulerParameters") || pair.is("PreemptParameters") || is_option(pair.key()) {
+            return self.overrides.push(pair);
+        }
+        // The form per node would beat a newer one per CPU.
+        for (per_cpu, per_node) in [("DefMemPerCPU", "DefMemPerNode"), ("MaxMemPerCPU", "MaxMemPerNode")] {
+            if pair.is(per_cpu) {
+                self.keys.remove(per_node);
+            }
+        }
+        self.keys.insert(pair);
+    }
+
+    pub fn scheduler_options(&self) -> Options<'_> {
+        self.options("SchedulerParameters", &keys::SCHEDULER)
+    }
+
+    pub fn preempt_options(&self) -> Options<'_> {
+        self.options("PreemptParameters", &keys::PREEMPT)
+    }
+
+    fn options(&self, list: &'static str, names: &'static keys::Keys) -> Options<'_> {
+        Options::new(list, names, self.overrides.iter().rev().chain(self.keys.get(list)))
+    }
+}
+
+fn is_option(name: &str) -> bool {
+    keys::SCHEDULER.has(name) || keys::PREEMPT.has(name)
+}
+
+/// The keys that Slurm takes several times.
+fn is_repeatable(pair: &Pair) -> bool {
+    let keys = ["SlurmctldHost", "Prolog", "Epilog", "PrologSlurmctld", "EpilogSlurmctld", "PowerAction"];
+    keys.iter().any(|key| pair.is(key))
+}
+
+fn misplaced_option(pair: &Pair) -> Problem {
+    let list = if keys::SCHEDULER.has(pair.key()) { "SchedulerParameters" } else { "PreemptParameters" };
+    let cause = format!("{} is an option, not a key of slurm.conf, and is ignored here", pair.key());
+    pair.problem(Level::Warning, pair.key(), cause).hint(format!("move it into {list}, or to hetplan.conf"))
+}
+
+pub fn release_of(version: &str) -> Option<(u32, u32)> {
+    let mut numbers = version.trim().split(['.', '-']).map(|part| part.parse().ok());
+    numbers.next()?.zip(numbers.next()?)
+}

@@ -1,0 +1,26 @@
+//! Reads `SelectTypeParameters`, which the cluster and each partition may set.
+
+use super::diagnostics::Findings;
+use super::keys;
+use super::line::Pair;
+use crate::model::{Consumable, CpuUnit};
+
+/// `None` when the list names no resource.
+pub fn consumable(pair: &Pair, findings: &mut Findings) -> Option<Consumable> {
+    let mut chosen = None;
+    for word in pair.items() {
+        let lower = word.to_ascii_lowercase();
+        let (stem, memory) = lower.strip_suffix("_memory").map_or((&*lower, false), |stem| (stem, true));
+        match stem {
+            "cr_cpu" => chosen = Some(Consumable { unit: CpuUnit::Cpu, memory }),
+            "cr_socket" => chosen = Some(Consumable { unit: CpuUnit::Socket, memory }),
+            "cr_core" | "cr" => chosen = Some(Consumable { unit: CpuUnit::Core, memory }),
+            _ if keys::SELECT.has(word) => {}
+            _ => {
+                let what = "a word of SelectTypeParameters";
+                findings.unknown(pair, word, what, &keys::SELECT);
+            }
+        }
+    }
+    chosen
+}

@@ -1,0 +1,63 @@
+//! One file or command output, as bytes and as text.
+
+use std::borrow::Cow;
+
+use crate::input;
+use crate::problem::Problem;
+
+/// Longer lines are not shown in a message.
+const LONGEST_EXCERPT: usize = 2000;
+
+/// The content of one file, or the output of one command.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reply {
+    /// A path, or the name to save it under.
+    pub name: String,
+    pub bytes: Vec<u8>,
+}
+
+/// What to do with a document that turns out not to be part of a snapshot.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum IfForeign {
+    Refuse,
+    /// It was only found in a directory, so it is skipped with a note.
+    Skip,
+}
+
+/// The text of a [`Reply`]. Records and fields are slices of it, so an error can show their line.
+pub struct Document<'a> {
+    pub name: &'a str,
+    pub text: Cow<'a, str>,
+}
+
+impl<'a> Document<'a> {
+    pub fn new(reply: &'a Reply) -> Self {
+        let text = input::decode(&reply.bytes);
+        let has_only_returns = !text.contains('\n') && text.contains('\r');
+        Self {
+            name: &reply.name,
+            text: if has_only_returns { text.replace('\r', "\n").into() } else { text },
+        }
+    }
+
+    /// Where `part` begins, if it is a slice of this document.
+    pub fn offset_of(&self, part: &str) -> Option<usize> {
+        let offset = (part.as_ptr() as usize).checked_sub(self.text.as_ptr() as usize)?;
+        (offset + part.len() <= self.text.len()).then_some(offset)
+    }
+
+    /// Places a problem at `part`, a slice of this document. This counts lines, so use it sparingly.
+    pub fn point_at(&self, part: &str, problem: Problem) -> Problem {
+        let problem = problem.in_file(self.name);
+        let Some(offset) = self.offset_of(part) else { return problem };
+        let before = &self.text[..offset];
+        let problem = problem.at_line(memchr::memchr_iter(b'\n', before.as_bytes()).count() + 1);
+        let line_start = before.rfind('\n').map_or(0, |end| end + 1);
+        let line = self.text[line_start..].lines().next().unwrap_or("");
+        let start = (offset - line_start).min(line.len());
+        match line.len() <= LONGEST_EXCERPT {
+            true => problem.showing(line, start..line.len().min(start + part.len())),
+            false => problem,
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! Turns job records into jobs.
+//!
+//! `entry` reads one record, with the help of `request`, `state` and `allocation`. `list` joins the
+//! entries into jobs, and `usage` checks their allocations against what the nodes report.
+//! A new field goes into the snapshot's `keys` and `parse::json_keys`, and is read in `request`.
+
+mod allocation;
+mod entry;
+mod list;
+mod request;
+mod state;
+mod unsupported;
+mod usage;
+
+pub use entry::Reader;
+pub use list::Queue;
+pub use usage::settle;

@@ -1,0 +1,198 @@
+//! Splits a text record into its fields.
+
+use std::sync::LazyLock;
+
+use memchr::memmem::{self, Finder};
+
+use crate::slurm::key_value::{PrintedPairs, find_blank_or};
+use crate::slurm::snapshot::keys::FREE_TEXT;
+use crate::slurm::snapshot::raw::Kind;
+use crate::slurm::snapshot::record::{Detail, Record};
+use crate::slurm::units;
+
+static USER: LazyLock<Finder> = LazyLock::new(|| Finder::new("UserId="));
+static COMMAND: LazyLock<Finder> = LazyLock::new(|| Finder::new(" Command="));
+
+/// The parts of a request that Slurm prints after that text. 22.05 prints the first two before `Power`.
+const LATE_FIELDS: [&str; 13] = [
+    "Switches",
+    "BurstBuffer",
+    "SegmentSize",
+    "GresEnforceBind",
+    "KillOnInvalidDependent",
+    "SpreadJob",
+    "CpusPerTres",
+    "MemPerTres",
+    "TresPerJob",
+    "TresPerNode",
+    "TresPerSocket",
+    "TresPerTask",
+    "NtasksPerTRES",
+];
+
+pub fn fill(record: &mut Record) {
+    let text = record.chunk.text;
+    match record.chunk.kind {
+        Kind::Job => printed_job(record),
+        Kind::Moment => record.fields.set("Now", text),
+        kind => {
+            // A node's Reason and what follows it are free text.
+            let is_data =
+                |(key, _): &(&str, _)| kind != Kind::Node || !matches!(*key, "Reason" | "Comment" | "Extra");
+            for (key, value) in PrintedPairs(text).take_while(is_data) {
+                add(record, key, value);
+            }
+        }
+    }
+}
+
+/// Adds a field, or a part of a line that repeats for each node. False for a repeat of another.
+#[inline(always)]
+pub fn add<'a>(record: &mut Record<'a>, key: &'a str, value: &'a str) -> bool {
+    let is = |name: &str| key.eq_ignore_ascii_case(name);
+    let kind = record.chunk.kind;
+    if kind == Kind::Job && is("Nodes") || kind == Kind::Reservation && is("NodeName") {
+        record.details.push(Detail { nodes: value.into(), ..Detail::default() });
+        return true;
+    }
+    match record.details.last_mut() {
+        Some(detail) if is("CPU_IDs") || is("CoreIDs") => detail.ids = value.into(),
+        Some(detail) if is("Mem") => match units::megabytes(value) {
+            Ok(size) => detail.memory_mb = size,
+            Err(_) => return record.fields.add(key, value),
+        },
+        Some(detail) if is("GRES") => detail.gres = value.into(),
+        _ => return record.fields.add(key, value),
+    }
+    true
+}
+
+/// Where Slurm's `UserId=… GroupId=` follows the job's name, if Slurm printed this job.
+pub fn job_header(text: &str) -> Option<usize> {
+    headers(text).next()
+}
+
+fn headers(text: &str) -> impl Iterator<Item = usize> {
+    USER.find_iter(text.as_bytes()).filter(|&at| {
+        let is_word = text[..at].ends_with([' ', '\t']);
+        is_word && PrintedPairs(window(&text[at..])).nth(1).is_some_and(|(key, _)| key == "GroupId")
+    })
+}
+
+/// Enough text for two fields, so that a file of nothing but `UserId=` takes linear time.
+fn window(text: &str) -> &str {
+    (400..404).find_map(|length| text.get(..length)).unwrap_or(text)
+}
+
+/// Slurm quotes nothing, so only its order tells a field from a user's text that looks like one.
+/// The name ends at the header, and nothing after `Command` can change what came before.
+fn printed_job(record: &mut Record) {
+    let text = record.chunk.text;
+    let mut candidates = headers(text);
+    let mut header = candidates.next().unwrap_or(0);
+    let command_after =
+        |start: usize| COMMAND.find(&text.as_bytes()[start..]).map_or(text.len(), |at| start + at);
+    let mut command = command_after(header);
+    for later in candidates {
+        record.doubtful = true;
+        if later < command {
+            header = later;
+        }
+    }
+    command = command.max(header);
+    let one_line = !text[header..command].contains('\n');
+    job_ids_and_name(record, &text[..header]);
+    job_fields(record, &text[header..command]);
+    match one_line {
+        true => job_tail(record, text[command..].split_ascii_whitespace()),
+        false => job_tail(record, text[command..].lines().map(str::trim_ascii)),
+    }
+}
+
+fn job_ids_and_name<'a>(record: &mut Record<'a>, text: &'a str) {
+    let mut ids = PrintedPairs(text);
+    while let Some((key, value)) = ids.next() {
+        if key != "JobName" {
+            record.fields.add(key, value);
+            continue;
+        }
+        let mut name = text[text.len() - ids.0.len() - value.len()..].trim_ascii_end();
+        for key in ["HetJobIdSet=", "SLUID="] {
+            let Some((before, last)) = name.rsplit_once(' ') else { break };
+            if let Some(value) = last.strip_prefix(key) {
+                record.fields.add(key.trim_end_matches('='), value);
+                name = before.trim_ascii_end();
+            }
+        }
+        record.fields.add(key, name);
+        break;
+    }
+}
+
+fn job_fields<'a>(record: &mut Record<'a>, text: &'a str) {
+    let mut pairs = PrintedPairs(text);
+    while let Some((key, value)) = pairs.next() {
+        record.doubtful |= !add(record, key, value);
+        match key {
+            // Both are free text.
+            "WCKey" => {
+                pairs.0 =
+                    memmem::rfind(pairs.0.as_bytes(), b" JobState=").map_or(pairs.0, |at| &pairs.0[at..])
+            }
+            "Network" => break,
+            _ => {}
+        }
+    }
+}
+
+/// `parts` are the lines from `Command` on, or the words where there is only one line.
+fn job_tail<'a>(record: &mut Record<'a>, parts: impl Iterator<Item = &'a str>) {
+    let (mut comment, mut previous) = (None, "");
+    let mut late = [None; LATE_FIELDS.len()];
+    for part in parts.filter(|part| !part.is_empty()) {
+        let (key, value) = part.split_at(find_blank_or(part.as_bytes(), b'='));
+        let (key, value) = value.strip_prefix('=').map_or(("", ""), |value| (key, value));
+        if FREE_TEXT.contains(&key) {
+            // What seemed a field before this was part of some user's text.
+            late.fill(None);
+            comment
+                .into_iter()
+                .for_each(|(key, start)| record.fields.set(key, span(record, start, previous)));
+            comment = key.ends_with("Comment").then_some((key, value));
+        } else if key == "Power" {
+            late[2..].fill(None);
+            comment = None;
+        } else {
+            add_late(&mut late, key, part);
+        }
+        if let Some((key, start)) = comment.filter(|_| late.iter().all(Option::is_none)) {
+            record.fields.set(key, span(record, start, part));
+        }
+        previous = part;
+    }
+    for (key, value) in LATE_FIELDS.into_iter().zip(late) {
+        value.into_iter().for_each(|value| record.fields.set(key, value));
+    }
+}
+
+fn add_late<'a>(late: &mut [Option<&'a str>], key: &str, part: &'a str) {
+    // The flags share one word, as in `GresEnforceBind=Yes,SpreadJob=Yes`.
+    let is_flag = ["Gres", "Kill", "Spread"].iter().any(|start| key.starts_with(start));
+    for (key, value) in part.splitn(if is_flag { 9 } else { 1 }, ',').filter_map(|item| item.split_once('='))
+    {
+        // As 22.05 spells it.
+        let key = if key == "KillOInInvalidDependent" { "KillOnInvalidDependent" } else { key };
+        if let Some(index) = LATE_FIELDS.iter().position(|known| *known == key) {
+            late[index] = value.split_ascii_whitespace().next();
+        }
+    }
+}
+
+/// The text from the start of one slice of the document to the end of a later one.
+pub fn span<'a>(record: &Record<'a>, first: &'a str, last: &'a str) -> &'a str {
+    let document = record.chunk.document;
+    match document.offset_of(first).zip(document.offset_of(last)) {
+        Some((start, end)) => &document.text[start..end + last.len()],
+        None => first,
+    }
+}
