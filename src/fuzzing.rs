@@ -21,18 +21,18 @@ use crate::store::Store;
 /// 2026-01-01T00:00:00Z.
 const NOW: i64 = 1_767_225_600;
 
-fn parts<const N: usize>(input: &[u8]) -> [&[u8]; N] {
-    let mut parts = input.splitn(N, |&byte| byte == b'\x0c');
-    std::array::from_fn(|_| parts.next().unwrap_or_default())
+fn files_in<const N: usize>(input: &[u8]) -> [&[u8]; N] {
+    let mut files_in = input.splitn(N, |&byte| byte == b'\x0c');
+    std::array::from_fn(|_| files_in.next().unwrap_or_default())
 }
 
 /// Without a slash, no input can name a file outside its folder.
-fn confined(bytes: &[u8]) -> Vec<u8> {
+fn without_slashes(bytes: &[u8]) -> Vec<u8> {
     bytes.iter().copied().filter(|&byte| byte != b'/').collect()
 }
 
-fn put(folder: &Path, name: &str, bytes: &[u8]) -> PathBuf {
-    let path = folder.join(name);
+fn write_file(directory: &Path, name: &str, bytes: &[u8]) -> PathBuf {
+    let path = directory.join(name);
     fs::write(&path, bytes).expect("the folder takes files");
     path
 }
@@ -40,24 +40,25 @@ fn put(folder: &Path, name: &str, bytes: &[u8]) -> PathBuf {
 /// Lines that are each tried as every kind of value, the first also for `--submit` and the second
 /// for `--set`; then slurm.conf, topology.conf, hetplan.conf and a batch script.
 pub fn conf(input: &[u8]) {
-    let [values, slurm, topology, own, script] = parts(input);
+    let [values, slurm, topology, own, script] = files_in(input);
     let values = crate::input::decode(values);
     values.lines().for_each(try_as_value);
     if slurm.is_empty() {
         return;
     }
-    let folder = tempfile::tempdir().expect("a folder can be made");
-    put(folder.path(), "topology.conf", &confined(topology));
-    put(folder.path(), "hetplan.conf", &confined(own));
-    let path = put(folder.path(), "slurm.conf", &confined(slurm));
+    let directory = tempfile::tempdir().expect("a folder can be made");
+    write_file(directory.path(), "topology.conf", &without_slashes(topology));
+    write_file(directory.path(), "hetplan.conf", &without_slashes(own));
+    let path = write_file(directory.path(), "slurm.conf", &without_slashes(slurm));
     let mut conf = Conf::inspect(&path);
     let cluster = conf.cluster();
     let by = Submitter { cluster: &cluster, user: "user1", now: NOW, zone: &Zone::local() };
     let mut lines = values.lines();
     let options = lines.next().unwrap_or("").replace('/', "");
-    for submission in
-        [Submission::from_command_line(&options), Submission::from_script(&put(folder.path(), "job", script))]
-    {
+    for submission in [
+        Submission::from_command_line(&options),
+        Submission::from_script(&write_file(directory.path(), "job", script)),
+    ] {
         let _ = submission.and_then(|submission| submission.job(&by));
     }
     let _ = lines.next().map(|assignment| conf.set(assignment));
@@ -87,13 +88,13 @@ pub fn snapshot(input: &[u8]) {
 }
 
 fn load(input: &[u8]) -> Option<Loaded> {
-    let folder = tempfile::tempdir().expect("a folder can be made");
-    let [conf, files @ ..] = parts::<8>(input);
-    let conf = (!conf.is_empty()).then(|| put(folder.path(), "slurm.conf", &confined(conf)));
-    let snapshot = folder.path().join("snapshot");
+    let directory = tempfile::tempdir().expect("a folder can be made");
+    let [conf, files @ ..] = files_in::<8>(input);
+    let conf = (!conf.is_empty()).then(|| write_file(directory.path(), "slurm.conf", &without_slashes(conf)));
+    let snapshot = directory.path().join("snapshot");
     fs::create_dir(&snapshot).expect("a folder can be made");
     for (number, bytes) in files.into_iter().enumerate().filter(|(_, bytes)| !bytes.is_empty()) {
-        put(&snapshot, &number.to_string(), bytes);
+        write_file(&snapshot, &number.to_string(), bytes);
     }
     slurm::load(&Source { conf, snapshots: vec![snapshot], ..Source::default() }).ok()
 }
@@ -114,16 +115,20 @@ fn plan(Loaded { cluster, now, zone, .. }: &Loaded, ledger: &Ledger) -> Ledger {
 /// A trace, a store's state, and the files that `snapshot` takes. The trace is replayed on the machine
 /// that it shows, and the state serves a cycle.
 pub fn stored(input: &[u8]) {
-    let [log, state, snapshot] = parts(input);
+    let [log, state, snapshot] = files_in(input);
     if let Ok(workload) = trace::read(log, "trace", None, &Zone::local()) {
         replay(workload);
     }
     if state.is_empty() {
         return;
     }
-    let folder = tempfile::tempdir().expect("a folder can be made");
-    put(folder.path(), "state.json", &sealed(state).unwrap_or_else(|| state.to_owned()));
-    if let (Ok(ledger), Some(loaded)) = (Store::read(folder.path(), None), load(snapshot)) {
+    let directory = tempfile::tempdir().expect("a folder can be made");
+    write_file(
+        directory.path(),
+        "state.json",
+        &with_valid_checksum(state).unwrap_or_else(|| state.to_owned()),
+    );
+    if let (Ok(ledger), Some(loaded)) = (Store::read(directory.path(), None), load(snapshot)) {
         plan(&loaded, &ledger);
     }
 }
@@ -154,7 +159,7 @@ fn replay(mut workload: Workload) {
 }
 
 /// A store's file with its checksum put right, which no fuzzer would manage.
-fn sealed(file: &[u8]) -> Option<Vec<u8>> {
+fn with_valid_checksum(file: &[u8]) -> Option<Vec<u8>> {
     let mut document: serde_json::Value = serde_json::from_slice(file).ok()?;
     let mut checksum = flate2::Crc::new();
     checksum.update(document.get("state")?.to_string().as_bytes());

@@ -15,13 +15,13 @@ use super::limits::{MAX_DIGITS, MAX_HOSTS, MAX_NAME};
 pub struct HostlistError {
     /// The bytes of the list to point at.
     pub span: Range<usize>,
-    cause: Cause,
+    cause: HostlistCause,
     /// The start of the text at `span`.
     shown: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Cause {
+enum HostlistCause {
     Unclosed,
     Unopened,
     BadRange,
@@ -31,9 +31,9 @@ enum Cause {
 }
 
 impl HostlistError {
-    fn new(list: &str, part: &str, cause: Cause) -> Self {
-        let start = list.offset(part);
-        Self { span: start..start + part.len(), cause, shown: part.chars().take(60).collect() }
+    fn new(list: &str, slice: &str, cause: HostlistCause) -> Self {
+        let start = list.offset(slice);
+        Self { span: start..start + slice.len(), cause, shown: slice.chars().take(60).collect() }
     }
 }
 
@@ -41,12 +41,18 @@ impl fmt::Display for HostlistError {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let shown = &self.shown;
         match self.cause {
-            Cause::Unclosed => write!(out, "the bracket at {shown:?} in a host list is never closed"),
-            Cause::Unopened => write!(out, "the bracket at {shown:?} in a host list was never opened"),
-            Cause::BadRange => write!(out, "{shown:?} in a host list is not a number or a range such as 1-4"),
-            Cause::Backwards => write!(out, "the range {shown:?} in a host list runs backwards"),
-            Cause::TooMany => write!(out, "with {shown:?} a host list has more than {MAX_HOSTS} names"),
-            Cause::LongName => write!(out, "the host name {shown:?} is longer than {MAX_NAME} bytes"),
+            HostlistCause::Unclosed => write!(out, "the bracket at {shown:?} in a host list is never closed"),
+            HostlistCause::Unopened => {
+                write!(out, "the bracket at {shown:?} in a host list was never opened")
+            }
+            HostlistCause::BadRange => {
+                write!(out, "{shown:?} in a host list is not a number or a range such as 1-4")
+            }
+            HostlistCause::Backwards => write!(out, "the range {shown:?} in a host list runs backwards"),
+            HostlistCause::TooMany => {
+                write!(out, "with {shown:?} a host list has more than {MAX_HOSTS} names")
+            }
+            HostlistCause::LongName => write!(out, "the host name {shown:?} is longer than {MAX_NAME} bytes"),
         }
     }
 }
@@ -63,7 +69,7 @@ pub fn expand(list: &str) -> Result<Vec<String>, HostlistError> {
 pub fn for_each(list: &str, mut visit: impl FnMut(&str)) -> Result<(), HostlistError> {
     count(list)?;
     let mut name = String::new();
-    items(list).for_each(|item| spell(item, &mut name, &mut visit));
+    items(list).for_each(|item| expand_item(item, &mut name, &mut visit));
     Ok(())
 }
 
@@ -71,7 +77,7 @@ pub fn for_each(list: &str, mut visit: impl FnMut(&str)) -> Result<(), HostlistE
 pub fn count(list: &str) -> Result<u64, HostlistError> {
     items(list).try_fold(0_u64, |hosts, item| match hosts.saturating_add(measure(list, item)?) {
         hosts @ ..=MAX_HOSTS => Ok(hosts),
-        _ => Err(HostlistError::new(list, item, Cause::TooMany)),
+        _ => Err(HostlistError::new(list, item, HostlistCause::TooMany)),
     })
 }
 
@@ -96,14 +102,14 @@ fn piece(item: &str) -> (&str, Option<&str>, &str) {
     parsed.map_or((item, None, ""), |(rest, (text, inside))| (text, inside, rest))
 }
 
-struct Numbers {
+struct NumberRange {
     low: u64,
     high: u64,
     /// Slurm pads to the length of the low end as it was written.
     width: usize,
 }
 
-fn numbers(text: &str) -> Option<Numbers> {
+fn numbers(text: &str) -> Option<NumberRange> {
     let number = || {
         map_opt(digit1::<_, ()>, |digits: &str| {
             Some((digits.parse::<u64>().ok()?, digits.len())).filter(|_| digits.len() <= MAX_DIGITS)
@@ -111,37 +117,40 @@ fn numbers(text: &str) -> Option<Numbers> {
     };
     let mut range = all_consuming((number(), opt(preceded(char('-'), number()))));
     let (_, ((low, width), high)) = range.parse(text.trim_ascii_start()).ok()?;
-    Some(Numbers { low, high: high.map_or(low, |(high, _)| high), width })
+    Some(NumberRange { low, high: high.map_or(low, |(high, _)| high), width })
 }
 
 fn measure(list: &str, item: &str) -> Result<u64, HostlistError> {
-    let refuse = |part, cause| HostlistError::new(list, part, cause);
+    let refuse = |slice, cause| HostlistError::new(list, slice, cause);
     let (mut rest, mut hosts, mut length) = (item, 1_u64, 0);
     while !rest.is_empty() {
         let (text, inside, after) = piece(rest);
         rest = after;
         let (mut choices, mut widest) = (u64::from(inside.is_none()), 0);
         for range in inside.iter().flat_map(|inside| inside.split(',')) {
-            let Numbers { low, high, width } =
-                numbers(range).ok_or_else(|| refuse(range, Cause::BadRange))?;
-            let steps = high.checked_sub(low).ok_or_else(|| refuse(range, Cause::Backwards))?;
+            let NumberRange { low, high, width } =
+                numbers(range).ok_or_else(|| refuse(range, HostlistCause::BadRange))?;
+            let steps = high.checked_sub(low).ok_or_else(|| refuse(range, HostlistCause::Backwards))?;
             choices = choices.saturating_add(steps + 1);
             widest = widest.max(width).max(high.max(1).ilog10() as usize + 1);
         }
         if inside.is_none() && !rest.is_empty() {
-            return Err(refuse(rest, if rest.starts_with('[') { Cause::Unclosed } else { Cause::Unopened }));
+            return Err(refuse(
+                rest,
+                if rest.starts_with('[') { HostlistCause::Unclosed } else { HostlistCause::Unopened },
+            ));
         }
         hosts = hosts.saturating_mul(choices);
         length += text.len() + widest;
         if length > MAX_NAME {
-            return Err(refuse(item, Cause::LongName));
+            return Err(refuse(item, HostlistCause::LongName));
         }
     }
     Ok(hosts)
 }
 
 /// Visits `name` followed by each spelling of a checked `item`. `MAX_NAME` bounds the recursion.
-fn spell(item: &str, name: &mut String, visit: &mut impl FnMut(&str)) {
+fn expand_item(item: &str, name: &mut String, visit: &mut impl FnMut(&str)) {
     let (text, inside, rest) = piece(item);
     if inside.is_none() && name.is_empty() {
         return visit(text);
@@ -152,13 +161,13 @@ fn spell(item: &str, name: &mut String, visit: &mut impl FnMut(&str)) {
     match inside {
         None => visit(name),
         Some(inside) => {
-            for Numbers { low, high, width } in inside.split(',').filter_map(numbers) {
+            for NumberRange { low, high, width } in inside.split(',').filter_map(numbers) {
                 for number in low..=high {
                     push_padded(name, number, width);
                     if rest.is_empty() {
                         visit(name)
                     } else {
-                        spell(rest, name, visit)
+                        expand_item(rest, name, visit)
                     }
                     name.truncate(stem);
                 }

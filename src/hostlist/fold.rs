@@ -9,19 +9,19 @@ const MAX_RANGE: u64 = 65_536;
 /// The list expands to the same names in the same order, in every release of Slurm.
 pub fn fold<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     let mut list = String::new();
-    let mut names = names.into_iter().map(Name::split).peekable();
+    let mut names = names.into_iter().map(HostName::split).peekable();
     while let Some(first) = names.next() {
         if !list.is_empty() {
             list.push(',');
         }
         list.push_str(first.stem);
-        if !names.peek().is_some_and(|next| first.is_kin(next)) {
+        if !names.peek().is_some_and(|next| first.has_same_stem(next)) {
             list.push_str(first.digits);
             continue;
         }
         list.push('[');
         let (mut low, mut high) = (first, first);
-        while let Some(next) = names.next_if(|next| first.is_kin(next)) {
+        while let Some(next) = names.next_if(|next| first.has_same_stem(next)) {
             if next.number != high.number + 1 || !low.can_reach(&next) {
                 push_range(&mut list, &low, &high, ',');
                 low = next;
@@ -33,7 +33,7 @@ pub fn fold<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     list
 }
 
-fn push_range(list: &mut String, low: &Name, high: &Name, end: char) {
+fn push_range(list: &mut String, low: &HostName, high: &HostName, end: char) {
     list.push_str(low.digits);
     if high.number > low.number {
         list.push('-');
@@ -43,21 +43,21 @@ fn push_range(list: &mut String, low: &Name, high: &Name, end: char) {
 }
 
 #[derive(Clone, Copy)]
-struct Name<'a> {
+struct HostName<'a> {
     stem: &'a str,
     /// Empty when the name does not end in a number.
     digits: &'a str,
     number: u64,
 }
 
-impl<'a> Name<'a> {
+impl<'a> HostName<'a> {
     fn split(name: &'a str) -> Self {
         let length = name.bytes().rev().take(MAX_DIGITS).take_while(u8::is_ascii_digit).count();
         let (stem, digits) = name.split_at(name.len() - length);
         Self { stem, digits, number: digits.bytes().fold(0, |sum, digit| sum * 10 + u64::from(digit - b'0')) }
     }
 
-    fn is_kin(&self, other: &Self) -> bool {
+    fn has_same_stem(&self, other: &Self) -> bool {
         !self.digits.is_empty() && !other.digits.is_empty() && self.stem == other.stem
     }
 

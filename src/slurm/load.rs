@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::client::Client;
 use super::conf::Conf;
-use super::snapshot::{self, Document, IfForeign, Moment, Reply, Snapshot, SnapshotInput};
+use super::snapshot::{self, Document, IfForeign, RawSnapshot, Reply, SnapshotInput, TimeSources};
 use super::units::quoted;
 use super::zone::Zone;
 use crate::model::{Cluster, Time};
@@ -40,25 +40,25 @@ pub fn wall_clock() -> Time {
 
 pub fn load(source: &Source) -> Result<Loaded> {
     let conf = read_conf(source)?;
-    Gathered::from(source)?.build(source, conf)
+    Inputs::from(source)?.build(source, conf)
 }
 
 /// The same moment twice: without `source.overrides`, and with them.
 pub fn load_both_ways(source: &Source) -> Result<(Loaded, Loaded)> {
     let conf = read_conf(source)?;
-    let gathered = Gathered::from(source)?;
-    let plain = gathered.build(&Source { overrides: Vec::new(), ..source.clone() }, conf.clone())?;
-    Ok((plain, gathered.build(source, conf)?))
+    let inputs = Inputs::from(source)?;
+    let plain = inputs.build(&Source { overrides: Vec::new(), ..source.clone() }, conf.clone())?;
+    Ok((plain, inputs.build(source, conf)?))
 }
 
 /// What the files or the live cluster gave.
-struct Gathered {
+struct Inputs {
     inputs: Vec<SnapshotInput>,
     taken: Option<Time>,
     warnings: Vec<Problem>,
 }
 
-impl Gathered {
+impl Inputs {
     fn from(source: &Source) -> Result<Self> {
         let mut warnings = Vec::new();
         if source.snapshots.is_empty() {
@@ -99,7 +99,7 @@ fn build<'a>(
     mut warnings: Vec<Problem>,
 ) -> Result<Loaded> {
     let documents: Vec<_> = replies.map(|(reply, if_foreign)| (Document::new(reply), if_foreign)).collect();
-    let mut snapshot = Snapshot::default();
+    let mut snapshot = RawSnapshot::default();
     for (document, if_foreign) in &documents {
         snapshot.add(document, *if_foreign, &mut warnings)?;
     }
@@ -114,9 +114,9 @@ fn build<'a>(
     let (recorded, zone) = snapshot.recorded()?;
     let zone = zone.unwrap_or_else(Zone::local);
     let stated = recorded.or(taken).or_else(|| zone.parse(source.now.as_deref()?));
-    let nearby = if stated.is_none() { moment_beside(source) } else { None };
-    let moment = Moment { zone, stated, nearby, wall_clock: wall_clock() };
-    let (cluster, taken) = snapshot.assemble(conf.as_ref(), &moment, &mut warnings)?;
+    let nearby = if stated.is_none() { time_beside(source) } else { None };
+    let times = TimeSources { zone, stated, nearby, wall_clock: wall_clock() };
+    let (cluster, taken) = snapshot.assemble(conf.as_ref(), &times, &mut warnings)?;
     let now = source.now.as_deref().map_or(Ok(taken), |text| {
         let problem = || Problem::error(format!("--now {} is not a time", quoted(text)));
         let hint = "give Unix seconds, 2026-01-31T09:00:00 with or without an offset, or now+1hour";
@@ -129,7 +129,7 @@ fn build<'a>(
 fn choose_conf(
     source: &Source,
     mut conf: Option<Conf>,
-    snapshot: &Snapshot,
+    snapshot: &RawSnapshot,
     warnings: &mut Vec<Problem>,
 ) -> Result<Option<Conf>> {
     if let Some(found) = &mut conf {
@@ -161,7 +161,7 @@ fn choose_conf(
     Ok(conf)
 }
 
-fn has_other_nodes(conf: &Conf, snapshot: &Snapshot) -> Result<bool> {
+fn has_other_nodes(conf: &Conf, snapshot: &RawSnapshot) -> Result<bool> {
     if snapshot.setting("SLURM_VERSION").is_some() {
         return Ok(false);
     }
@@ -170,10 +170,10 @@ fn has_other_nodes(conf: &Conf, snapshot: &Snapshot) -> Result<bool> {
 }
 
 /// The moment in a file `now` one level up, where the text and JSON forms of a snapshot share it.
-fn moment_beside(source: &Source) -> Option<Time> {
+fn time_beside(source: &Source) -> Option<Time> {
     let path = source.snapshots.first()?.join("../now");
     let reply = path.is_file().then(|| snapshot::read_file(&path).ok())??;
-    let (document, mut beside) = (Document::new(&reply), Snapshot::default());
+    let (document, mut beside) = (Document::new(&reply), RawSnapshot::default());
     beside.add(&document, IfForeign::Refuse, &mut Vec::new()).ok()?;
     beside.recorded().ok()?.0
 }

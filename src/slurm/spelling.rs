@@ -4,12 +4,14 @@
 pub fn closest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = typed.to_ascii_lowercase();
     let allowed = (typed.len() / 4).clamp(1, 3);
-    let slips = |name: &str| {
+    let distance = |name: &str| {
         let is_near = name.len().abs_diff(typed.len()) <= allowed;
-        let slips = is_near.then(|| strsim::osa_distance(&typed, &name.to_ascii_lowercase()));
-        slips.filter(|&slips| slips <= allowed).or_else(|| lacks_a_word(&typed, name).then_some(usize::MAX))
+        let distance = is_near.then(|| strsim::osa_distance(&typed, &name.to_ascii_lowercase()));
+        distance
+            .filter(|&distance| distance <= allowed)
+            .or_else(|| lacks_a_word(&typed, name).then_some(usize::MAX))
     };
-    known.into_iter().filter_map(|name| Some((slips(name)?, name))).min().map(|(_, name)| name)
+    known.into_iter().filter_map(|name| Some((distance(name)?, name))).min().map(|(_, name)| name)
 }
 
 /// Whether `typed` is a long name with one of its words left out.

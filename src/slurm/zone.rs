@@ -7,7 +7,7 @@ use crate::model::{Seconds, Time};
 
 const DAY: Seconds = 86_400;
 /// The last second of the year 9999, past which no time can be written down.
-pub const LAST_MOMENT: Time = 253_402_300_799;
+pub const LAST_TIME: Time = 253_402_300_799;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Zone {
@@ -59,7 +59,7 @@ impl Zone {
     /// For so many days after `start`: each whole number of days at which the same time of day comes
     /// earlier or later than before, and by how much against `start`.
     pub fn changes(&self, start: Time, days: i64) -> Vec<(Time, Seconds)> {
-        let shift = |time: Time| (time, self.moments_at(naive(time + self.utc_offset(start))).0 - time);
+        let shift = |time: Time| (time, self.times_at(naive(time + self.utc_offset(start))).0 - time);
         let mut changes: Vec<_> = (1..=days).map(|day| shift(start + day * DAY)).collect();
         changes.dedup_by_key(|&mut (_, shift)| shift);
         changes
@@ -77,7 +77,7 @@ impl Zone {
 
     /// `2026-01-01T09:30:00`, or `Unknown` for a time that never comes.
     pub fn format(&self, time: Time) -> String {
-        if !(0..=LAST_MOMENT - DAY).contains(&time) {
+        if !(0..=LAST_TIME - DAY).contains(&time) {
             return "Unknown".into();
         }
         // A table has a time in every row, and this is several times as fast as a pattern.
@@ -99,9 +99,9 @@ impl Zone {
 
     /// The earlier and the later moment that `text` may mean. They differ only when clocks go back.
     pub fn readings(&self, text: &str) -> Option<(Time, Time)> {
-        let readings = match wall_clock(text.as_bytes()) {
-            Some((wall, [])) => self.moments_at(wall),
-            Some((wall, [b'Z' | b'z'])) => Self::Utc.moments_at(wall),
+        let readings = match parse_local_time(text.as_bytes()) {
+            Some((wall, [])) => self.times_at(wall),
+            Some((wall, [b'Z' | b'z'])) => Self::Utc.times_at(wall),
             Some(_) => {
                 let with_offset = DateTime::parse_from_rfc3339(text)
                     .or_else(|_| DateTime::parse_from_str(text, "%Y-%m-%dT%H:%M:%S%#z"));
@@ -109,18 +109,18 @@ impl Zone {
             }
             None => text.strip_prefix("uts").unwrap_or(text).parse().ok().map(|time| (time, time))?,
         };
-        (0..=LAST_MOMENT).contains(&readings.0).then_some(readings)
+        (0..=LAST_TIME).contains(&readings.0).then_some(readings)
     }
 
     /// Also reads `now`, `now-1hour`, `now+90`, and `14:30` on the day of `now`.
     pub fn parse_from(&self, now: Time, text: &str) -> Option<Time> {
         match from_now(text) {
-            Some(shift) => now.checked_add(shift).filter(|time| (0..=LAST_MOMENT).contains(time)),
+            Some(shift) => now.checked_add(shift).filter(|time| (0..=LAST_TIME).contains(time)),
             None => self.parse(text).or_else(|| self.parse(&(self.format_as(now, "%Y-%m-%dT") + text))),
         }
     }
 
-    fn moments_at(&self, wall: NaiveDateTime) -> (Time, Time) {
+    fn times_at(&self, wall: NaiveDateTime) -> (Time, Time) {
         let as_utc = wall.and_utc().timestamp();
         let offsets = match self {
             Self::Utc => return (as_utc, as_utc),
@@ -128,23 +128,23 @@ impl Zone {
             Self::Fixed(offset) => MappedLocalTime::Single(*offset),
             Self::Unnamed => Local.offset_from_local_datetime(&wall),
         };
-        let moment = |offset: FixedOffset| as_utc - Seconds::from(offset.local_minus_utc());
+        let to_time = |offset: FixedOffset| as_utc - Seconds::from(offset.local_minus_utc());
         let (one, other) = match offsets {
             MappedLocalTime::Single(offset) => (offset, offset),
             MappedLocalTime::Ambiguous(one, other) => (one, other),
             // The clocks skipped this time: read it as if they had not, as mktime does.
             MappedLocalTime::None => (self.offset(as_utc - DAY), self.offset(as_utc - DAY)),
         };
-        (moment(one).min(moment(other)), moment(one).max(moment(other)))
+        (to_time(one).min(to_time(other)), to_time(one).max(to_time(other)))
     }
 }
 
 fn naive(time: Time) -> NaiveDateTime {
-    DateTime::from_timestamp(time.clamp(0, LAST_MOMENT), 0).unwrap_or_default().naive_utc()
+    DateTime::from_timestamp(time.clamp(0, LAST_TIME), 0).unwrap_or_default().naive_utc()
 }
 
 /// Reads a leading `YYYY-MM-DD[THH:MM[:SS]]`, and returns what follows it.
-fn wall_clock(text: &[u8]) -> Option<(NaiveDateTime, &[u8])> {
+fn parse_local_time(text: &[u8]) -> Option<(NaiveDateTime, &[u8])> {
     let pair = |at: usize| match text.get(at..at + 2)? {
         [tens @ b'0'..=b'9', units @ b'0'..=b'9'] => Some(u32::from((tens - b'0') * 10 + (units - b'0'))),
         _ => None,
@@ -185,7 +185,7 @@ mod tests {
     }
 
     #[test]
-    fn every_spelling_of_a_moment_agrees() {
+    fn every_spelling_of_a_time_agrees() {
         let spellings = [
             "1767225600",
             "uts1767225600",

@@ -6,8 +6,8 @@ use crate::scenario::Plan;
 use crate::support::{Run, hetplan, shared};
 
 fn plan(capture: &str, more: &[&str]) -> Plan {
-    let folder = format!("tests/fixtures/captures/{capture}");
-    Plan(hetplan(["plan", "--json", "--snapshot", &folder]).args(more).run().json())
+    let directory = format!("tests/fixtures/captures/{capture}");
+    Plan(hetplan(["plan", "--json", "--snapshot", &directory]).args(more).run().json())
 }
 
 fn with_conf(capture: &str) -> Plan {
@@ -42,8 +42,8 @@ fn the_example_plans_alone_and_with_its_conf() {
     assert_eq!(hetplan(arguments).run().json(), alone.0);
 }
 
-fn files_below(folder: &Path) -> Vec<PathBuf> {
-    let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+fn files_below(directory: &Path) -> Vec<PathBuf> {
+    let paths = std::fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path());
     paths.flat_map(|path| if path.is_dir() { files_below(&path) } else { vec![path] }).collect()
 }
 

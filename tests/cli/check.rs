@@ -8,9 +8,9 @@ use crate::support::{Ran, Run, hetplan};
 
 /// Checks `slurm.conf` in a folder of these files.
 fn check(files: &[(&str, &str)], options: &[&str]) -> Ran {
-    let folder = tempfile::tempdir().unwrap();
-    files.iter().for_each(|(name, text)| fs::write(folder.path().join(name), text).unwrap());
-    hetplan(["check", "-f", "slurm.conf"]).args(options).current_dir(&folder).run()
+    let directory = tempfile::tempdir().unwrap();
+    files.iter().for_each(|(name, text)| fs::write(directory.path().join(name), text).unwrap());
+    hetplan(["check", "-f", "slurm.conf"]).args(options).current_dir(&directory).run()
 }
 
 #[test]
@@ -54,7 +54,7 @@ fn a_missing_conf_is_an_error() {
 }
 
 /// The exit status, and each finding's level and message.
-fn findings(conf: &str) -> (i32, Vec<String>) {
+fn diagnostics(conf: &str) -> (i32, Vec<String>) {
     let ran = check(&[("slurm.conf", conf)], &["--json"]);
     let found: serde_json::Value = serde_json::from_str(&ran.stdout).unwrap();
     let line = |finding: &serde_json::Value| format!("{} {}", finding["level"], finding["message"]);
@@ -69,22 +69,22 @@ fn errors_hide_no_warning_and_cause_none() {
              NodeName=n1\nNodeName=n2 RealMemory=64G\nPartitionName=p Nodes=n1 MaxTime=2-0\n"
         )
     };
-    let (status, errors) = findings(&conf(2880));
+    let (status, errors) = diagnostics(&conf(2880));
     assert!(
         status == 1 && errors.len() == 3 && errors.iter().all(|it| it.starts_with("\"error")),
         "{errors:?}"
     );
-    let (_, all) = findings(&conf(60));
+    let (_, all) = diagnostics(&conf(60));
     assert!(all.len() == 4 && all[3].contains("shorter than the MaxTime"), "{all:?}");
 }
 
 #[test]
 fn a_conf_that_describes_no_cluster_does_not_pass_in_silence() {
     for empty in ["", "# To be written.\n"] {
-        let (status, found) = findings(empty);
+        let (status, found) = diagnostics(empty);
         assert!(status == 1 && found[0].contains("no setting"), "{found:?}");
     }
-    let (status, found) = findings("SelectType=select/cons_tres\n");
+    let (status, found) = diagnostics("SelectType=select/cons_tres\n");
     assert!(status == 0 && found[0].contains("no node is defined"), "{found:?}");
-    assert_eq!(findings("SelectType=select/cons_tres\nMaxNodeCount=100\n"), (0, vec![]));
+    assert_eq!(diagnostics("SelectType=select/cons_tres\nMaxNodeCount=100\n"), (0, vec![]));
 }

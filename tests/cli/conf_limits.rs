@@ -7,11 +7,11 @@ use crate::support::{Ran, Run};
 
 /// Runs hetplan in a folder of these files.
 fn capped(arguments: &[&str], files: &[(&str, &str)]) -> Ran {
-    let folder = tempfile::tempdir().unwrap();
-    files.iter().for_each(|(name, text)| fs::write(folder.path().join(name), text).unwrap());
+    let directory = tempfile::tempdir().unwrap();
+    files.iter().for_each(|(name, text)| fs::write(directory.path().join(name), text).unwrap());
     let mut shell = Command::new("/bin/sh");
     shell.args(["-c", "ulimit -v 1000000 && exec \"$@\"", "sh", env!("CARGO_BIN_EXE_hetplan")]);
-    shell.args(arguments).env_clear().current_dir(&folder).run()
+    shell.args(arguments).env_clear().current_dir(&directory).run()
 }
 
 #[track_caller]

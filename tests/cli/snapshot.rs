@@ -29,9 +29,9 @@ fn plan_path(path: &Path) -> Ran {
 }
 
 #[test]
-fn a_folder_skips_what_is_no_snapshot_but_a_named_file_must_be_one() {
-    let folder = tempdir().unwrap();
-    assert!(plan_path(folder.path()).failure(1).contains("there is no snapshot here"));
+fn a_directory_skips_what_is_no_snapshot_but_a_named_file_must_be_one() {
+    let directory = tempdir().unwrap();
+    assert!(plan_path(directory.path()).failure(1).contains("there is no snapshot here"));
     let files = [
         ("any-name", gzip(SCENARIO.as_bytes())),
         ("notes.txt", b"The queue on Monday.\n".into()),
@@ -42,12 +42,12 @@ fn a_folder_skips_what_is_no_snapshot_but_a_named_file_must_be_one() {
         ("README", b"JobId=7 is the one that starves\n".into()),
         ("slurm.conf", b"NodeName=n1 State=DOWN\n".into()),
     ];
-    files.iter().for_each(|(name, bytes)| fs::write(folder.path().join(name), bytes).unwrap());
-    let ran = plan_path(folder.path());
+    files.iter().for_each(|(name, bytes)| fs::write(directory.path().join(name), bytes).unwrap());
+    let ran = plan_path(directory.path());
     assert_eq!(ran.stderr.matches("skipped").count(), 5, "{ran}");
     assert_eq!(ran.json(), plan_input(SCENARIO, &[]).json());
-    assert!(plan_path(&folder.path().join("notes.txt")).failure(1).contains("not part of a snapshot"));
-    assert!(plan_path(&folder.path().join("absent")).failure(1).contains("No such file"));
+    assert!(plan_path(&directory.path().join("notes.txt")).failure(1).contains("not part of a snapshot"));
+    assert!(plan_path(&directory.path().join("absent")).failure(1).contains("No such file"));
 }
 
 #[test]
@@ -61,8 +61,8 @@ fn gzip_that_is_cut_off_or_endless_is_refused() {
 
 #[test]
 fn the_snapshot_is_newer_than_the_conf_and_another_clusters_conf_is_left_aside() {
-    let folder = tempdir().unwrap();
-    let conf = folder.path().join("slurm.conf");
+    let directory = tempdir().unwrap();
+    let conf = directory.path().join("slurm.conf");
     let text = "ClusterName=other\nPreemptType=preempt/qos\nPreemptMode=REQUEUE\nSchedulerParameters=bf_max_job_test=1\nNodeName=cpu[1-9] CPUs=1\nPartitionName=cpu Nodes=ALL\n";
     fs::write(&conf, text).unwrap();
     let example = || hetplan(["plan", "--json", "--snapshot", "conf/example"]);
@@ -127,8 +127,8 @@ fn unlimited_and_enormous_times_are_planned_without_overflow() {
 }
 
 /// A folder of stand-ins for Slurm's commands, which answer from the example and log their arguments.
-fn stand_ins(squeue: &str) -> TempDir {
-    let folder = tempdir().unwrap();
+fn fake_commands(squeue: &str) -> TempDir {
+    let directory = tempdir().unwrap();
     let example = project("conf/example");
     let script = format!(
         r#"#!/bin/sh
@@ -146,20 +146,20 @@ case "${{0##*/}} $*" in
   *reservation) echo 'No reservations in the system' ;;
 esac
 "#,
-        log = folder.path().join("log").display(),
+        log = directory.path().join("log").display(),
         example = example.display()
     );
     // A child writes it: a file that this process had open might leak to another test's fork and be "busy".
     for name in ["scontrol", "sacctmgr", "squeue"] {
         let mut install = std::process::Command::new("install");
-        install.arg("/dev/stdin").arg(folder.path().join(name)).run_with_input(&script).success();
+        install.arg("/dev/stdin").arg(directory.path().join(name)).run_with_input(&script).success();
     }
-    folder
+    directory
 }
 
 #[test]
 fn a_live_plan_and_the_plan_of_its_snapshot_agree() {
-    let slurm = stand_ins("echo 'unrecognized option' >&2; exit 1");
+    let slurm = fake_commands("echo 'unrecognized option' >&2; exit 1");
     let live =
         |arguments: &[&str]| hetplan(arguments).env("PATH", slurm.path()).env("TZ", "Asia/Tokyo").run();
     let saved = slurm.path().join("new/snapshot");
@@ -177,7 +177,7 @@ fn a_live_plan_and_the_plan_of_its_snapshot_agree() {
 
 #[test]
 fn a_live_job_list_that_is_cut_off_is_an_error_and_is_not_saved() {
-    let slurm = stand_ins(r#"echo '{"jobs": [{"job_id": 1}'"#);
+    let slurm = fake_commands(r#"echo '{"jobs": [{"job_id": 1}'"#);
     let saved = slurm.path().join("snapshot");
     for arguments in [&["plan"][..], &["snapshot", saved.to_str().unwrap()]] {
         assert!(hetplan(arguments).env("PATH", slurm.path()).run().failure(1).contains("cut off"));
@@ -186,6 +186,6 @@ fn a_live_job_list_that_is_cut_off_is_an_error_and_is_not_saved() {
 }
 
 #[test]
-fn without_slurm_the_cure_is_a_snapshot() {
+fn without_slurm_the_hint_is_a_snapshot() {
     assert!(hetplan(["plan"]).run().failure(1).contains("--snapshot"));
 }

@@ -29,12 +29,12 @@ pub fn read(input: impl Read, name: &str, columns: Option<&str>, zone: &Zone) ->
 fn read_records(input: impl Read, columns: Option<&str>, zone: &Zone) -> Result<Workload> {
     let mut lines = TraceLines::new(input)?;
     if let Some(columns) = columns {
-        return sacct::read(&mut lines, sacct::Header::named(columns)?, zone);
+        return sacct::read(&mut lines, sacct::SacctHeader::named(columns)?, zone);
     }
     let mut has_bars = false;
     for _ in 0..MAX_PREAMBLE {
         let Some(TraceLine { number, text }) = lines.next()? else { break };
-        if let Some(header) = sacct::Header::recognise(text) {
+        if let Some(header) = sacct::SacctHeader::recognise(text) {
             return sacct::read(&mut lines, header.map_err(|problem| problem.at_line(number))?, zone);
         }
         if swf::recognises(text) {

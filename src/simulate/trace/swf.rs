@@ -28,7 +28,7 @@ pub fn recognises(line: &str) -> bool {
 }
 
 #[derive(Default)]
-struct Reader {
+struct SwfReader {
     workload: Workload,
     names: Names,
     epoch: i64,
@@ -37,7 +37,7 @@ struct Reader {
 }
 
 pub fn read(lines: &mut TraceLines) -> Result<Workload> {
-    let mut reader = Reader::default();
+    let mut reader = SwfReader::default();
     let template = Record { qos: Name::from(DEFAULT_QOS), ..Record::default() };
     let mut user = String::new();
     while let Some(TraceLine { number, text }) = lines.next()? {
@@ -61,7 +61,7 @@ pub fn read(lines: &mut TraceLines) -> Result<Workload> {
     Ok(Workload { size, ..reader.workload })
 }
 
-impl Reader {
+impl SwfReader {
     fn header(&mut self, comment: &str) {
         let Some((key, value)) = comment.split_once(':') else { return };
         let value = value.split_whitespace().next().and_then(number).filter(|&value| value > 0);

@@ -31,7 +31,7 @@ fn dump(rows: &str) -> Workload {
 }
 
 /// The id, and in minutes the arrival, the recorded start and the run time.
-fn outline(workload: &Workload) -> Vec<String> {
+fn summary(workload: &Workload) -> Vec<String> {
     let one = |job: &Record| {
         let start = job.recorded_start.map(|start| (start - NEW_YEAR) / 60);
         format!("{} {} {start:?} {}", job.id, (job.arrival - NEW_YEAR) / 60, job.run_time / 60)
@@ -83,7 +83,7 @@ fn steps_arrays_and_unfinished_jobs() {
          8.0|@06:00|@06:00|00:01:00||COMPLETED|cpu=1\n\
          8.1|@08:00|@08:00|00:02:00||COMPLETED|cpu=4\n",
     );
-    assert_eq!(outline(&workload), ["1 0 Some(1) 2", "5_1 2 Some(3) 10", "6 3 Some(4) 5", "8 6 None 4"]);
+    assert_eq!(summary(&workload), ["1 0 Some(1) 2", "5_1 2 Some(3) 10", "6 3 Some(4) 5", "8 6 None 4"]);
     assert_eq!((workload.causes().as_str(), workload.notes.len()), ("2 never started", 2));
     assert_eq!((workload.records[2].time_limit, workload.records[3].cpus()), (None, 4));
 }
@@ -99,7 +99,7 @@ fn requeues_rollbacks_and_components_make_one_job() {
          1|@04:00|@10:00|00:20:00|01:00:00|COMPLETED|cpu=2\n\
          1|@40:00|@41:00|00:01:00|01:00:00|FAILED|cpu=2\n",
     );
-    assert_eq!(outline(&workload), ["1 0 Some(10) 20", "3 2 Some(6) 9", "1 40 Some(41) 1"]);
+    assert_eq!(summary(&workload), ["1 0 Some(10) 20", "3 2 Some(6) 9", "1 40 Some(41) 1"]);
     let second = Shape { nodes: Some(2), cpus: 16, gpus: 8, memory_mb: Some(65_536), ..Shape::default() };
     assert_eq!(workload.records[1].parts[1].shape, second);
     assert_eq!(workload.causes(), "1 listed twice");
@@ -113,7 +113,7 @@ fn delimiters_and_line_breaks_in_users_text_are_survived() {
                 cut|3||2026-01\n\
                 plain|4||2026-01-01T00:02:00|180|4|3G|2\n";
     let workload = parse(text).unwrap();
-    assert_eq!(outline(&workload), ["1 0 None 1", "2 1 None 2", "4 2 None 3"]);
+    assert_eq!(summary(&workload), ["1 0 None 1", "2 1 None 2", "4 2 None 3"]);
     let memory: Vec<_> = workload.records.iter().map(|job| job.parts[0].shape.memory_mb).collect();
     assert_eq!(memory, [Some(400), Some(2048), Some(3072)]);
     assert_eq!(workload.notes[0], "The first unreadable row is line 5: it has too few columns.");
@@ -125,7 +125,7 @@ fn a_dump_without_a_header_needs_its_columns_named() {
     assert!(refusal(row).contains("no column is known to be Submit; name its columns with --columns"));
     let named =
         read(row.as_bytes(), "trace", Some("jobid%20,submit,start,end,ncpus"), &Zone::named("UTC").unwrap());
-    assert_eq!(outline(&named.unwrap()), ["1 0 Some(1) 2"]);
+    assert_eq!(summary(&named.unwrap()), ["1 0 Some(1) 2"]);
 }
 
 #[test]

@@ -10,27 +10,31 @@ impl Conf {
     /// What only `check` shows. `qos` is the cluster's QOS table, if that is at hand.
     pub fn advice(&self, qos: &[Qos]) -> Vec<Problem> {
         let of_backfill = [backfill_off(self), short_window(self), short_timeout(self, qos)];
-        let others = [preemption_half_on(self), idle_grace(self), unmodelled(self), strays(self)];
-        let together =
-            of_backfill.into_iter().chain(others).flatten().filter(|_| !self.findings.is_hopeless());
-        self.findings.advice.iter().cloned().chain(together).collect()
+        let others = [preemption_half_on(self), ignored_grace(self), unmodelled(self), unlisted_nodes(self)];
+        let together = of_backfill
+            .into_iter()
+            .chain(others)
+            .flatten()
+            .filter(|_| !self.diagnostics.has_too_many_errors());
+        self.diagnostics.advice.iter().cloned().chain(together).collect()
     }
 
     /// What `check` says of a file that was read without an error but describes no cluster.
     pub fn emptiness(&self) -> Option<Problem> {
         let is_own = self.path().is_some_and(|path| path.ends_with("hetplan.conf"));
         // With MaxNodeCount, nodes may join while Slurm runs.
-        let has_nodes = !self.layout.nodes.is_empty() || self.parameters.keys.get("MaxNodeCount").is_some();
-        if is_own || has_nodes || self.findings.has_errors() {
+        let has_nodes =
+            !self.definitions.nodes.is_empty() || self.parameters.keys.get("MaxNodeCount").is_some();
+        if is_own || has_nodes || self.diagnostics.has_errors() {
             return None;
         }
-        let problem = match self.parameters.keys.pairs().is_empty() && self.layout.partitions.is_empty() {
-            true => Problem::error("the file has no setting of Slurm's")
-                .hint("name the cluster's slurm.conf with -f"),
-            false => {
-                Problem::warning("no node is defined").hint("add the NodeName lines, or an Include of them")
-            }
-        };
+        let problem =
+            match self.parameters.keys.pairs().is_empty() && self.definitions.partitions.is_empty() {
+                true => Problem::error("the file has no setting of Slurm's")
+                    .hint("name the cluster's slurm.conf with -f"),
+                false => Problem::warning("no node is defined")
+                    .hint("add the NodeName lines, or an Include of them"),
+            };
         Some(self.in_file(problem))
     }
 }
@@ -56,7 +60,7 @@ fn backfill_off(conf: &Conf) -> Option<Problem> {
 
 fn short_window(conf: &Conf) -> Option<Problem> {
     let window = conf.settings.backfill.window;
-    let open = conf.layout.partitions.iter().filter(|partition| partition.starts_jobs);
+    let open = conf.definitions.partitions.iter().filter(|partition| partition.starts_jobs);
     let (longest, name) = open.filter_map(|partition| Some((partition.max_time?, &partition.name))).max()?;
     let minutes = longest.min(BackfillParams::LONGEST_WINDOW) / 60;
     let cause = format!(
@@ -78,7 +82,7 @@ fn short_timeout(conf: &Conf, qos: &[Qos]) -> Option<Problem> {
     let by_qos = settings.preemption.rule == PreemptRule::Qos;
     let grace = match by_qos {
         true => qos.iter().map(|qos| qos.grace_time).max(),
-        false => conf.layout.partitions.iter().map(|partition| partition.grace_time).max(),
+        false => conf.definitions.partitions.iter().map(|partition| partition.grace_time).max(),
     };
     let unseen = if by_qos && grace.is_none() { ", plus the longest GraceTime of a QOS" } else { "" };
     let grace = grace.unwrap_or(0);
@@ -107,15 +111,15 @@ fn preemption_half_on(conf: &Conf) -> Option<Problem> {
     Some(conf.problem_at(key, Level::Warning, format!("{key} has no effect while {cause}")).hint(hint))
 }
 
-fn idle_grace(conf: &Conf) -> Option<Problem> {
-    let partition = conf.layout.partitions.iter().find(|partition| partition.grace_time > 0)?;
+fn ignored_grace(conf: &Conf) -> Option<Problem> {
+    let partition = conf.definitions.partitions.iter().find(|partition| partition.grace_time > 0)?;
     let cause = format!("preempt/qos ignores the GraceTime of partition {}", quoted(&partition.name));
     let problem = conf.problem_at("PreemptType", Level::Warning, cause).hint("set GraceTime on the QOS");
     (conf.settings.preemption.rule == PreemptRule::Qos).then_some(problem)
 }
 
 fn unmodelled(conf: &Conf) -> Option<Problem> {
-    let of_partitions = conf.layout.partitions.iter().flat_map(|partition| {
+    let of_partitions = conf.definitions.partitions.iter().flat_map(|partition| {
         partition.unmodelled.iter().map(|name| format!("{name} of partition {}", partition.name))
     });
     let names: Vec<_> = conf.settings.unmodelled.iter().cloned().chain(of_partitions).collect();
@@ -124,7 +128,7 @@ fn unmodelled(conf: &Conf) -> Option<Problem> {
     (!names.is_empty()).then(|| conf.in_file(Problem::warning(cause)))
 }
 
-fn strays(conf: &Conf) -> Option<Problem> {
-    let problem = conf.wiring.strays(&conf.layout.nodes)?;
+fn unlisted_nodes(conf: &Conf) -> Option<Problem> {
+    let problem = conf.topology.unlisted_nodes(&conf.definitions.nodes)?;
     Some(conf.problem_at("TopologyPlugin", problem.level, problem.cause))
 }

@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use super::definitions::{Layout, LayoutReader};
-use super::diagnostics::Findings;
-use super::files::Files;
+use super::definitions::{DefinitionReader, Definitions};
+use super::diagnostics::Diagnostics;
+use super::files::FileReader;
 use super::line::Pair;
-use super::pair_set::Record;
+use super::pair_set::PairSet;
 use super::parameters::{ConfFile, Parameters, release_of};
-use super::topology::{Lack, Wiring};
+use super::topology::{MissingTopology, NamedTopology};
 use super::{keys, settings, unsupported};
 use crate::model::{Cluster, License, Node, Settings, Topology};
 use crate::problem::{Level, Place, Problem, Result};
@@ -28,15 +28,15 @@ const USUAL_PLACES: [&str; 5] = [
 pub struct Conf {
     path: Option<PathBuf>,
     pub(super) parameters: Parameters,
-    pub(super) layout: Layout,
+    pub(super) definitions: Definitions,
     /// The findings that `derive` does not make again.
-    found_in_files: Findings,
+    file_diagnostics: Diagnostics,
 
     // `derive` makes the rest from the above.
     pub(super) settings: Settings,
     licenses: Vec<License>,
-    pub(super) wiring: Wiring,
-    pub(super) findings: Findings,
+    pub(super) topology: NamedTopology,
+    pub(super) diagnostics: Diagnostics,
 }
 
 impl Conf {
@@ -56,20 +56,20 @@ impl Conf {
     /// Reads on past errors, which are then among the findings.
     pub fn inspect(path: &Path) -> Self {
         let mut conf = Self { path: Some(path.to_owned()), ..Self::default() };
-        let (mut files, mut layout) = (Files::beside(path), LayoutReader::default());
-        let mut findings = Findings::default();
+        let (mut files, mut definitions) = (FileReader::beside(path), DefinitionReader::default());
+        let mut diagnostics = Diagnostics::default();
         let own = Some(path.with_file_name("hetplan.conf")).filter(|own| own != path && own.exists());
         for file in std::iter::once(path).chain(own.as_deref()) {
             let kind = if file.ends_with("hetplan.conf") { ConfFile::Hetplan } else { ConfFile::Slurm };
-            let mut seen = Record::default();
-            let outcome = files.read(file, &mut findings, &mut |pairs, findings| match &pairs[..] {
-                [first, ..] if LayoutReader::takes(first) => layout.add(pairs, findings),
-                _ => conf.parameters.add_key(&pairs, kind, &mut seen, findings),
+            let mut seen = PairSet::default();
+            let outcome = files.read(file, &mut diagnostics, &mut |pairs, diagnostics| match &pairs[..] {
+                [first, ..] if DefinitionReader::takes(first) => definitions.add(pairs, diagnostics),
+                _ => conf.parameters.add_key(&pairs, kind, &mut seen, diagnostics),
             });
-            findings.keep(outcome);
+            diagnostics.ok_or_report(outcome);
         }
-        conf.layout = layout.finish(&mut findings);
-        conf.found_in_files = findings;
+        conf.definitions = definitions.finish(&mut diagnostics);
+        conf.file_diagnostics = diagnostics;
         conf.derive();
         conf
     }
@@ -80,7 +80,7 @@ impl Conf {
         let pairs = pairs.into_iter().inspect(|(key, value)| {
             release = release.or((*key == "SLURM_VERSION").then(|| release_of(value)).flatten());
         });
-        let keys = Record::shown(origin, pairs, &keys::CLUSTER);
+        let keys = PairSet::from_scontrol(origin, pairs, &keys::CLUSTER);
         let mut conf = Self::default();
         (conf.parameters.release, conf.parameters.keys) = (release, keys);
         conf.derive();
@@ -95,7 +95,7 @@ impl Conf {
 
     /// Overrides a key, or one option of `SchedulerParameters` or `PreemptParameters`.
     pub fn set(&mut self, assignment: &str) -> Result<()> {
-        self.parameters.set(assignment, &mut self.found_in_files)?;
+        self.parameters.set(assignment, &mut self.file_diagnostics)?;
         self.derive();
         self.first_error()
     }
@@ -134,34 +134,34 @@ impl Conf {
 
     /// The settings, nodes, partitions, topology and licenses, with no job.
     pub fn cluster(&self) -> Cluster {
-        self.cluster_that_lacks(self.wiring.lack())
+        self.build_cluster(self.topology.missing())
     }
 
     /// The same, for a caller that has the switches or blocks from elsewhere.
-    pub fn cluster_to_be_wired(&self) -> Cluster {
-        self.cluster_that_lacks(None)
+    pub fn cluster_with_external_topology(&self) -> Cluster {
+        self.build_cluster(None)
     }
 
-    fn cluster_that_lacks(&self, lack: Option<Lack>) -> Cluster {
+    fn build_cluster(&self, missing: Option<MissingTopology>) -> Cluster {
         Cluster {
-            settings: Settings { unmodelled: self.unsupported(lack), ..self.settings.clone() },
-            nodes: self.layout.nodes.clone(),
-            partitions: self.layout.partitions.clone().into(),
-            topology: self.topology(&self.layout.nodes),
+            settings: Settings { unmodelled: self.unsupported(missing), ..self.settings.clone() },
+            nodes: self.definitions.nodes.clone(),
+            partitions: self.definitions.partitions.clone().into(),
+            topology: self.topology(&self.definitions.nodes),
             licenses: self.licenses.clone(),
-            notes: unsupported::notes(&self.parameters, self.path(), lack),
+            notes: unsupported::list_notes(&self.parameters, self.path(), missing),
             ..Cluster::default()
         }
     }
 
     /// The topology over other nodes than the conf's own.
     pub fn topology(&self, nodes: &[Node]) -> Topology {
-        self.wiring.over(nodes)
+        self.topology.resolve(nodes)
     }
 
     /// What is not taken as it was written. Every command shows these.
     pub fn findings(&self) -> &[Problem] {
-        &self.findings.reported
+        &self.diagnostics.reported
     }
 
     fn pair(&self, key: &str) -> Option<&Pair> {
@@ -172,8 +172,8 @@ impl Conf {
         self.path.iter().fold(problem, |problem, path| problem.in_file(path.display()))
     }
 
-    fn unsupported(&self, lack: Option<Lack>) -> Vec<String> {
-        unsupported::settings(&self.parameters, &self.layout, &self.wiring, lack)
+    fn unsupported(&self, missing: Option<MissingTopology>) -> Vec<String> {
+        unsupported::list_unsupported(&self.parameters, &self.definitions, &self.topology, missing)
     }
 
     fn first_error(&self) -> Result<()> {
@@ -181,15 +181,16 @@ impl Conf {
     }
 
     fn derive(&mut self) {
-        let mut findings = self.found_in_files.clone();
-        self.settings = settings::settings(&self.parameters, &mut findings);
-        let licenses = findings.keep(self.parameters.keys.read("Licenses", units::license_list)).flatten();
+        let mut diagnostics = self.file_diagnostics.clone();
+        self.settings = settings::read_settings(&self.parameters, &mut diagnostics);
+        let licenses =
+            diagnostics.ok_or_report(self.parameters.keys.read("Licenses", units::license_list)).flatten();
         let license = |(name, total)| License { name, total, used_elsewhere: 0 };
         self.licenses = licenses.into_iter().flatten().map(license).collect();
         let plugin = self.parameters.keys.plugin("TopologyPlugin");
-        let wiring = Wiring::read(self.path(), plugin.as_deref(), &mut findings);
-        self.wiring = findings.keep(wiring).unwrap_or_default();
-        self.settings.unmodelled = self.unsupported(self.wiring.lack());
-        self.findings = findings;
+        let topology = NamedTopology::read(self.path(), plugin.as_deref(), &mut diagnostics);
+        self.topology = diagnostics.ok_or_report(topology).unwrap_or_default();
+        self.settings.unmodelled = self.unsupported(self.topology.missing());
+        self.diagnostics = diagnostics;
     }
 }

@@ -2,11 +2,11 @@
 
 use rustc_hash::FxHashMap;
 
-use super::diagnostics::{Findings, did_you_mean};
-use super::hosts::{Names, each_host};
+use super::diagnostics::{Diagnostics, did_you_mean};
+use super::hosts::{HostCounter, each_host};
 use super::limits::{MAX_GROUPS, MAX_NODE_BYTES, MAX_NODES};
 use super::line::Pair;
-use super::pair_set::Record;
+use super::pair_set::PairSet;
 use super::{keys, node, partition};
 use crate::hostlist;
 use crate::model::{Node, NodeId, NodeSet, Partition};
@@ -15,7 +15,7 @@ use crate::slurm::spelling::closest;
 use crate::slurm::units::quoted;
 
 #[derive(Clone, Debug, Default)]
-pub struct Layout {
+pub struct Definitions {
     pub nodes: Vec<Node>,
     pub partitions: Vec<Partition>,
     /// Some node has `RestrictedCoresPerGPU`.
@@ -24,41 +24,42 @@ pub struct Layout {
 
 /// Nodes are made at once. The lines that name nodes wait, since they may come first.
 #[derive(Default)]
-pub struct LayoutReader {
-    layout: Layout,
+pub struct DefinitionReader {
+    definitions: Definitions,
     ids: FxHashMap<String, NodeId>,
     by_feature: FxHashMap<String, NodeSet>,
-    node_defaults: Record,
-    partition_defaults: Record,
-    node_sets: Vec<Record>,
-    down_nodes: Vec<Record>,
-    partitions: Vec<Record>,
-    names: Names,
+    node_defaults: PairSet,
+    partition_defaults: PairSet,
+    node_sets: Vec<PairSet>,
+    down_nodes: Vec<PairSet>,
+    partitions: Vec<PairSet>,
+    names: HostCounter,
     bytes: usize,
 }
 
 type NamedSets<'a> = FxHashMap<&'a str, NodeSet>;
 
-impl LayoutReader {
+impl DefinitionReader {
     pub fn takes(first: &Pair) -> bool {
         ["NodeName", "PartitionName", "NodeSet", "DownNodes", "FrontendName"].iter().any(|key| first.is(key))
     }
 
-    pub fn add(&mut self, pairs: Vec<Pair>, findings: &mut Findings) -> Result<()> {
+    pub fn add(&mut self, pairs: Vec<Pair>, diagnostics: &mut Diagnostics) -> Result<()> {
         let first = pairs[0].clone();
         let is_default = first.value().eq_ignore_ascii_case("DEFAULT");
         let (list, record) = match first.key().to_ascii_lowercase().as_str() {
             "nodename" => {
-                let mut record = Record::of_line(pairs, &keys::NODE, "a key of a node", findings)?;
+                let mut record = PairSet::of_line(pairs, &keys::NODE, "a key of a node", diagnostics)?;
                 record.inherit(&self.node_defaults);
                 if !is_default {
-                    return self.add_nodes(&first, &record, findings);
+                    return self.add_nodes(&first, &record, diagnostics);
                 }
                 self.node_defaults = record;
                 return Ok(());
             }
             "partitionname" => {
-                let mut record = Record::of_line(pairs, &keys::PARTITION, "a key of a partition", findings)?;
+                let mut record =
+                    PairSet::of_line(pairs, &keys::PARTITION, "a key of a partition", diagnostics)?;
                 record.inherit(&self.partition_defaults);
                 if is_default {
                     partition::NOT_INHERITED.iter().for_each(|key| record.remove(key));
@@ -67,12 +68,13 @@ impl LayoutReader {
                 }
                 (&mut self.partitions, record)
             }
-            "nodeset" => {
-                (&mut self.node_sets, Record::of_line(pairs, &keys::NODE_SET, "a key of NodeSet", findings)?)
-            }
+            "nodeset" => (
+                &mut self.node_sets,
+                PairSet::of_line(pairs, &keys::NODE_SET, "a key of NodeSet", diagnostics)?,
+            ),
             "downnodes" => (
                 &mut self.down_nodes,
-                Record::of_line(pairs, &keys::DOWN_NODES, "a key of DownNodes", findings)?,
+                PairSet::of_line(pairs, &keys::DOWN_NODES, "a key of DownNodes", diagnostics)?,
             ),
             _ => return Ok(()),
         };
@@ -83,35 +85,36 @@ impl LayoutReader {
         Ok(())
     }
 
-    fn add_nodes(&mut self, names: &Pair, record: &Record, findings: &mut Findings) -> Result<()> {
+    fn add_nodes(&mut self, names: &Pair, record: &PairSet, diagnostics: &mut Diagnostics) -> Result<()> {
         if names.value().eq_ignore_ascii_case("ALL") {
             return Err(names.error("ALL stands for every node, so no node may have that name"));
         }
-        let (first, count) = (self.layout.nodes.len(), self.names.admit(names)? as usize);
+        let (first, count) = (self.definitions.nodes.len(), self.names.add_list(names)? as usize);
         if first + count > MAX_NODES {
             return Err(names.error(format!("the conf has more than {MAX_NODES} nodes")));
         }
-        let template = node::node(record, findings)?;
-        self.weigh(names, record, count)?;
-        self.layout.restricts_cores |= record.number("RestrictedCoresPerGPU")?.is_some_and(|cores| cores > 0);
+        let template = node::read_node(record, diagnostics)?;
+        self.check_memory(names, record, count)?;
+        self.definitions.restricts_cores |=
+            record.number("RestrictedCoresPerGPU")?.is_some_and(|cores| cores > 0);
         let mut repeated = None;
         each_host(names, |name| {
             if self.ids.contains_key(name) {
                 repeated.get_or_insert_with(|| quoted(name));
             } else {
-                self.ids.insert(name.to_owned(), self.layout.nodes.len() as NodeId);
-                self.layout.nodes.push(Node { name: name.to_owned(), ..template.clone() });
+                self.ids.insert(name.to_owned(), self.definitions.nodes.len() as NodeId);
+                self.definitions.nodes.push(Node { name: name.to_owned(), ..template.clone() });
             }
         })?;
         for feature in template.features {
-            let added = first as NodeId..self.layout.nodes.len() as NodeId;
+            let added = first as NodeId..self.definitions.nodes.len() as NodeId;
             self.by_feature.entry(feature).or_default().insert_range(added);
         }
         repeated.map_or(Ok(()), |name| Err(names.error(format!("the node {name} is defined twice"))))
     }
 
     /// Refuses a line whose nodes would take too much memory, before they are made.
-    fn weigh(&mut self, names: &Pair, record: &Record, count: usize) -> Result<()> {
+    fn check_memory(&mut self, names: &Pair, record: &PairSet, count: usize) -> Result<()> {
         const EACH_ITEM: usize = 64;
         let lists = ["Features", "Feature", "Gres", "CpuSpecList"].iter().filter_map(|key| record.get(key));
         let items: usize = lists.map(|list| list.value().len() + list.items().count() * EACH_ITEM).sum();
@@ -127,66 +130,68 @@ impl LayoutReader {
         }
     }
 
-    pub fn finish(mut self, findings: &mut Findings) -> Layout {
+    pub fn finish(mut self, diagnostics: &mut Diagnostics) -> Definitions {
         // After an error, names would be missing only because their lines were refused.
-        let strict = !findings.has_errors();
+        let strict = !diagnostics.has_errors();
         let node_sets = std::mem::take(&mut self.node_sets);
         let mut sets = NamedSets::default();
         for record in &node_sets {
-            let nodes = findings.keep(self.node_set(record, strict)).unwrap_or_default();
+            let nodes = diagnostics.ok_or_report(self.node_set(record, strict)).unwrap_or_default();
             *sets.entry(record.pairs()[0].value()).or_default() |= nodes;
         }
         for record in std::mem::take(&mut self.down_nodes) {
-            let outcome = self.take_down(&record, strict);
-            findings.keep(outcome);
+            let outcome = self.mark_down(&record, strict);
+            diagnostics.ok_or_report(outcome);
         }
         for record in std::mem::take(&mut self.partitions) {
-            let outcome = self.add_partition(&record, &sets, strict, findings);
-            findings.keep(outcome);
+            let outcome = self.add_partition(&record, &sets, strict, diagnostics);
+            diagnostics.ok_or_report(outcome);
         }
-        self.layout
+        self.definitions
     }
 
-    fn node_set(&mut self, record: &Record, strict: bool) -> Result<NodeSet> {
+    fn node_set(&mut self, record: &PairSet, strict: bool) -> Result<NodeSet> {
         let mut nodes = self.resolve(record.get("Nodes"), &NamedSets::default(), strict)?;
         if let Some(feature) = record.get("Feature") {
             nodes |= self.by_feature.get(feature.value()).cloned().unwrap_or_default();
-            self.names.spend_on_set(nodes.len(), feature)?;
+            self.names.add_set(nodes.len(), feature)?;
         }
         Ok(nodes)
     }
 
-    fn take_down(&mut self, record: &Record, strict: bool) -> Result<()> {
+    fn mark_down(&mut self, record: &PairSet, strict: bool) -> Result<()> {
         let state = record.get("State").map_or_else(|| Pair::given("", "State", "DOWN"), Pair::clone);
         let state = state.read(node::state)?;
         for id in self.resolve(record.get("DownNodes"), &NamedSets::default(), strict)? {
-            self.layout.nodes[id as usize].state = state;
+            self.definitions.nodes[id as usize].state = state;
         }
         Ok(())
     }
 
     fn add_partition(
         &mut self,
-        record: &Record,
+        record: &PairSet,
         sets: &NamedSets,
         strict: bool,
-        findings: &mut Findings,
+        diagnostics: &mut Diagnostics,
     ) -> Result<()> {
         let name = &record.pairs()[0];
-        if self.layout.partitions.iter().any(|earlier| earlier.name == name.value()) {
+        if self.definitions.partitions.iter().any(|earlier| earlier.name == name.value()) {
             return Err(name.error(format!("the partition {} is defined twice", quoted(name.value()))));
         }
         // Lists that come from a DEFAULT line are copied for each partition.
-        self.names.spend(record.pairs().iter().map(|pair| pair.value().len() as u64).sum(), name)?;
-        let nodes = findings.keep(self.resolve(record.get("Nodes"), sets, strict)).unwrap_or_default();
-        let partition = partition::build(name.value(), nodes, record, findings)?;
-        let mut earlier = self.layout.partitions.iter_mut().filter(|_| partition.is_default);
+        self.names.add(record.pairs().iter().map(|pair| pair.value().len() as u64).sum(), name)?;
+        let nodes =
+            diagnostics.ok_or_report(self.resolve(record.get("Nodes"), sets, strict)).unwrap_or_default();
+        let partition = partition::build(name.value(), nodes, record, diagnostics)?;
+        let mut earlier = self.definitions.partitions.iter_mut().filter(|_| partition.is_default);
         if let Some(earlier) = earlier.find(|earlier| earlier.is_default) {
             earlier.is_default = false;
             let cause = format!("this partition replaces {} as the default", quoted(&earlier.name));
-            findings.advise(name.problem(Level::Warning, name.value(), cause).hint("keep one Default=YES"));
+            diagnostics
+                .advise(name.problem(Level::Warning, name.value(), cause).hint("keep one Default=YES"));
         }
-        self.layout.partitions.push(partition);
+        self.definitions.partitions.push(partition);
         Ok(())
     }
 
@@ -195,11 +200,11 @@ impl LayoutReader {
         let mut nodes = NodeSet::new();
         let Some(list) = list else { return Ok(nodes) };
         if list.value().eq_ignore_ascii_case("ALL") {
-            self.names.spend_on_set(self.layout.nodes.len() as u64, list)?;
-            nodes.insert_range(0..self.layout.nodes.len() as NodeId);
+            self.names.add_set(self.definitions.nodes.len() as u64, list)?;
+            nodes.insert_range(0..self.definitions.nodes.len() as NodeId);
             return Ok(nodes);
         }
-        self.names.admit(list)?;
+        self.names.add_list(list)?;
         let (mut named, mut unknown) = (Vec::new(), Vec::new());
         each_host(list, |name| match (self.ids.get(name), sets.get(name)) {
             (Some(&id), _) => _ = nodes.insert(id),
@@ -208,7 +213,7 @@ impl LayoutReader {
             (None, None) => {}
         })?;
         for set in named {
-            self.names.spend_on_set(set.len(), list)?;
+            self.names.add_set(set.len(), list)?;
             nodes |= set;
         }
         if strict && !unknown.is_empty() { Err(self.undefined(list, &unknown, sets)) } else { Ok(nodes) }
@@ -217,7 +222,7 @@ impl LayoutReader {
     fn undefined(&self, list: &Pair, unknown: &[String], sets: &NamedSets) -> Problem {
         let names = hostlist::fold(unknown.iter().map(String::as_str));
         let error = list.error(format!("no NodeName or NodeSet line defines {}", quoted(&names)));
-        let known = self.layout.nodes.iter().take(1000).map(|node| node.name.as_str());
+        let known = self.definitions.nodes.iter().take(1000).map(|node| node.name.as_str());
         // One more number in a range is no slip of the hand.
         let is_numbered = unknown[0].ends_with(|last: char| last.is_ascii_digit());
         match closest(&unknown[0], known.chain(sets.keys().copied())).filter(|_| !is_numbered) {

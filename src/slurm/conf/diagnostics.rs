@@ -1,6 +1,6 @@
 //! What reading a conf turns up, sorted by who needs to hear it.
 
-use super::keys::Keys;
+use super::keys::KeyTable;
 use super::line::Pair;
 use crate::problem::{Level, Problem, Result};
 use crate::slurm::spelling::closest;
@@ -12,7 +12,7 @@ const MAX_ERRORS: usize = 20;
 const MAX_WARNINGS: usize = 500;
 
 #[derive(Clone, Debug, Default)]
-pub struct Findings {
+pub struct Diagnostics {
     /// Errors, and warnings that a value is not taken as it was written. Every command shows these.
     pub reported: Vec<Problem>,
     /// What only `check` shows.
@@ -20,12 +20,12 @@ pub struct Findings {
     errors: usize,
 }
 
-impl Findings {
+impl Diagnostics {
     pub fn report(&mut self, problem: Problem) {
         if problem.level != Level::Error {
             return add_warning(&mut self.reported, problem);
         }
-        if !self.is_hopeless() {
+        if !self.has_too_many_errors() {
             self.errors += 1;
             self.reported.push(problem);
         }
@@ -36,7 +36,7 @@ impl Findings {
     }
 
     /// The value, or `None` with the error recorded.
-    pub fn keep<T>(&mut self, result: Result<T>) -> Option<T> {
+    pub fn ok_or_report<T>(&mut self, result: Result<T>) -> Option<T> {
         result.map_err(|problem| self.report(problem)).ok()
     }
 
@@ -44,13 +44,13 @@ impl Findings {
         self.errors > 0
     }
 
-    pub fn is_hopeless(&self) -> bool {
+    pub fn has_too_many_errors(&self) -> bool {
         self.errors >= MAX_ERRORS
     }
 
     /// Warns of a `name`, a slice of `pair`, that is in neither list. It bears on the plan only
     /// when it looks like a slip for one of `honoured`.
-    pub fn unknown(&mut self, pair: &Pair, name: &str, what: &str, keys: &Keys) {
+    pub fn report_unknown(&mut self, pair: &Pair, name: &str, what: &str, keys: &KeyTable) {
         if self.advice.len().max(self.reported.len()) > MAX_WARNINGS {
             return;
         }
@@ -63,7 +63,7 @@ impl Findings {
         }
     }
 
-    pub fn repeated(&mut self, earlier: &Pair, later: &Pair) {
+    pub fn report_repeated(&mut self, earlier: &Pair, later: &Pair) {
         let place = earlier.place();
         let (file, line) = (place.file, place.line.unwrap_or_default());
         let cause = format!("{} is set again, so its value at {file}:{line} is dropped", later.key());

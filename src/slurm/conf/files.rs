@@ -3,18 +3,18 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::diagnostics::Findings;
+use super::diagnostics::Diagnostics;
 use super::limits::{MAX_BYTES, MAX_FILES, MAX_INCLUDE_DEPTH};
-use super::line::{Line, Pair, lines};
+use super::line::{LogicalLine, Pair, lines};
 use crate::input;
 use crate::problem::{Level, Problem, Result};
 
 /// Takes the pairs of one line. Its error is recorded, and reading goes on.
-pub type Sink<'a> = &'a mut dyn FnMut(Vec<Pair>, &mut Findings) -> Result<()>;
+pub type LineSink<'a> = &'a mut dyn FnMut(Vec<Pair>, &mut Diagnostics) -> Result<()>;
 
-pub struct Files {
+pub struct FileReader {
     /// The main file's folder, against which every relative include is resolved.
-    folder: PathBuf,
+    directory: PathBuf,
     /// What `%c` stands for.
     cluster_name: Option<String>,
     /// The files that are being read, outermost first.
@@ -23,16 +23,16 @@ pub struct Files {
     bytes: u64,
 }
 
-impl Files {
+impl FileReader {
     pub fn beside(conf: &Path) -> Self {
-        let folder = conf.parent().unwrap_or(Path::new("")).to_owned();
-        Self { folder, cluster_name: None, open: Vec::new(), opened: 0, bytes: 0 }
+        let directory = conf.parent().unwrap_or(Path::new("")).to_owned();
+        Self { directory, cluster_name: None, open: Vec::new(), opened: 0, bytes: 0 }
     }
 
-    /// Fails only when `path` itself cannot be read; all else goes to `findings`.
-    pub fn read(&mut self, path: &Path, findings: &mut Findings, sink: Sink) -> Result<()> {
+    /// Fails only when `path` itself cannot be read; all else goes to `diagnostics`.
+    pub fn read(&mut self, path: &Path, diagnostics: &mut Diagnostics, sink: LineSink) -> Result<()> {
         let text = self.text_of(path).map_err(|error| Problem::io("read", path, &error))?;
-        self.read_text(path, &text, findings, sink);
+        self.read_text(path, &text, diagnostics, sink);
         Ok(())
     }
 
@@ -52,23 +52,23 @@ impl Files {
         }
     }
 
-    fn read_text(&mut self, path: &Path, text: &str, findings: &mut Findings, sink: Sink) {
+    fn read_text(&mut self, path: &Path, text: &str, diagnostics: &mut Diagnostics, sink: LineSink) {
         self.open.push(identity(path));
         self.opened += 1;
         for line in lines(path.display().to_string().into(), text) {
             let outcome = line.and_then(|line| match line.include() {
-                Some(name) => self.include(&line, name?, findings, sink),
-                None => sink(self.pairs_of(&line)?, findings),
+                Some(name) => self.include(&line, name?, diagnostics, sink),
+                None => sink(self.pairs_of(&line)?, diagnostics),
             });
-            findings.keep(outcome);
-            if findings.is_hopeless() {
+            diagnostics.ok_or_report(outcome);
+            if diagnostics.has_too_many_errors() {
                 break;
             }
         }
         self.open.pop();
     }
 
-    fn pairs_of(&mut self, line: &std::sync::Arc<Line>) -> Result<Vec<Pair>> {
+    fn pairs_of(&mut self, line: &std::sync::Arc<LogicalLine>) -> Result<Vec<Pair>> {
         let pairs = line.pairs()?;
         let first = &pairs[0];
         if first.is("Include") {
@@ -81,13 +81,20 @@ impl Files {
         Ok(pairs)
     }
 
-    fn include(&mut self, line: &Line, name: &str, findings: &mut Findings, sink: Sink) -> Result<()> {
+    fn include(
+        &mut self,
+        line: &LogicalLine,
+        name: &str,
+        diagnostics: &mut Diagnostics,
+        sink: LineSink,
+    ) -> Result<()> {
         let error = |cause: String| line.problem(Level::Error, name, cause);
-        let wanted = self.folder.join(self.spelt_out(name).map_err(|cause| error(cause.into()))?);
+        let wanted =
+            self.directory.join(self.expand_cluster_name(name).map_err(|cause| error(cause.into()))?);
         let path = match self.copy_of(&wanted) {
             Some(copy) => {
                 let cause = format!("there is no such file, so {} is read in its place", copy.display());
-                findings.report(line.problem(Level::Warning, name, cause));
+                diagnostics.report(line.problem(Level::Warning, name, cause));
                 copy
             }
             None => wanted,
@@ -103,11 +110,11 @@ impl Files {
         }
         let text =
             self.text_of(&path).map_err(|why| error(format!("cannot read {}: {why}", path.display())))?;
-        self.read_text(&path, &text, findings, sink);
+        self.read_text(&path, &text, diagnostics, sink);
         Ok(())
     }
 
-    fn spelt_out(&self, name: &str) -> std::result::Result<String, &'static str> {
+    fn expand_cluster_name(&self, name: &str) -> std::result::Result<String, &'static str> {
         match &self.cluster_name {
             _ if name.len() > 4096 => Err("the path is longer than any file system allows"),
             _ if name.contains('*') => {
@@ -127,9 +134,9 @@ impl Files {
         if !matches!(wanted.try_exists(), Ok(false)) {
             return None;
         }
-        let parts: Vec<_> = wanted.iter().collect();
-        let tails = (1..parts.len()).map(|skipped| parts[skipped..].iter().collect::<PathBuf>());
-        tails.map(|tail| self.folder.join(tail)).find(|copy| copy.is_file())
+        let pieces: Vec<_> = wanted.iter().collect();
+        let tails = (1..pieces.len()).map(|skipped| pieces[skipped..].iter().collect::<PathBuf>());
+        tails.map(|tail| self.directory.join(tail)).find(|copy| copy.is_file())
     }
 }
 

@@ -7,10 +7,10 @@ use crate::problem::{Level, Problem, Result};
 
 /// Counts the names that a conf's host lists stand for, since a short list can cost much.
 #[derive(Default)]
-pub struct Names(u64);
+pub struct HostCounter(u64);
 
-impl Names {
-    pub fn spend(&mut self, names: u64, pair: &Pair) -> Result<()> {
+impl HostCounter {
+    pub fn add(&mut self, names: u64, pair: &Pair) -> Result<()> {
         self.0 += names;
         match self.0 <= MAX_NAMES {
             true => Ok(()),
@@ -19,14 +19,14 @@ impl Names {
     }
 
     /// A set that is made already is copied many nodes at a time.
-    pub fn spend_on_set(&mut self, nodes: u64, pair: &Pair) -> Result<()> {
-        self.spend(nodes / 16, pair)
+    pub fn add_set(&mut self, nodes: u64, pair: &Pair) -> Result<()> {
+        self.add(nodes / 16, pair)
     }
 
     /// Checks a pair's host list, and counts it.
-    pub fn admit(&mut self, pair: &Pair) -> Result<u64> {
+    pub fn add_list(&mut self, pair: &Pair) -> Result<u64> {
         let names = hostlist::count(pair.value()).map_err(|error| placed(&error, pair))?;
-        self.spend(names, pair).map(|()| names)
+        self.add(names, pair).map(|()| names)
     }
 }
 

@@ -1,13 +1,13 @@
 //! The names that Slurm knows, in any release from 22.05 on, and which of them bear on a plan.
 
-pub struct Keys {
+pub struct KeyTable {
     /// Each of these is in hetplan-slurm(7).
     pub honoured: &'static [&'static str],
     /// Accepted, with no effect.
     pub others: &'static [&'static str],
 }
 
-impl Keys {
+impl KeyTable {
     pub fn honours(&self, name: &str) -> bool {
         self.honoured.iter().any(|key| key.eq_ignore_ascii_case(name))
     }
@@ -23,7 +23,7 @@ impl Keys {
 
 /// The keys that start a line of slurm.conf.
 #[rustfmt::skip]
-pub const CLUSTER: Keys = Keys {
+pub const CLUSTER: KeyTable = KeyTable {
     honoured: &[
         "AccountingStorageEnforce", "AuthInfo", "ClusterName", "DefCPUPerGPU", "DefMemPerCPU", "DefMemPerGPU",
         "DefMemPerNode", "DownNodes", "KillWait", "Licenses", "MaxMemPerCPU", "MaxMemPerNode",
@@ -87,7 +87,7 @@ pub const CLUSTER: Keys = Keys {
 };
 
 #[rustfmt::skip]
-pub const NODE: Keys = Keys {
+pub const NODE: KeyTable = KeyTable {
     honoured: &[
         "NodeName", "Boards", "CoreSpecCount", "CoresPerSocket", "CPUs", "CpuSpecList", "Feature", "Features",
         "Gres", "MemSpecLimit", "Procs", "RealMemory", "RestrictedCoresPerGPU", "Sockets", "SocketsPerBoard",
@@ -100,7 +100,7 @@ pub const NODE: Keys = Keys {
 };
 
 #[rustfmt::skip]
-pub const NODE_SET: Keys = Keys {
+pub const NODE_SET: KeyTable = KeyTable {
     honoured: &[
         "NodeSet", "Feature", "Nodes",
     ],
@@ -108,7 +108,7 @@ pub const NODE_SET: Keys = Keys {
 };
 
 #[rustfmt::skip]
-pub const DOWN_NODES: Keys = Keys {
+pub const DOWN_NODES: KeyTable = KeyTable {
     honoured: &[
         "DownNodes", "State",
     ],
@@ -118,7 +118,7 @@ pub const DOWN_NODES: Keys = Keys {
 };
 
 #[rustfmt::skip]
-pub const PARTITION: Keys = Keys {
+pub const PARTITION: KeyTable = KeyTable {
     honoured: &[
         "PartitionName", "AllowAccounts", "AllowGroups", "AllowQos", "Default", "DefaultTime", "DefCPUPerGPU",
         "DefMemPerCPU", "DefMemPerGPU", "DefMemPerNode", "DenyAccounts", "DenyQos", "Exclusive",
@@ -135,7 +135,7 @@ pub const PARTITION: Keys = Keys {
 
 /// The keys of topology.conf.
 #[rustfmt::skip]
-pub const TOPOLOGY: Keys = Keys {
+pub const TOPOLOGY: KeyTable = KeyTable {
     honoured: &[
         "SwitchName", "Switches", "Nodes", "BlockName", "BlockSizes",
     ],
@@ -146,7 +146,7 @@ pub const TOPOLOGY: Keys = Keys {
 
 /// The options in `SchedulerParameters`.
 #[rustfmt::skip]
-pub const SCHEDULER: Keys = Keys {
+pub const SCHEDULER: KeyTable = KeyTable {
     honoured: &[
         "assoc_limit_stop", "bf_busy_nodes", "bf_hetjob_immediate", "bf_hetjob_prio",
         "bf_hetjob_sticky_preempt_timeout", "bf_hetjob_sticky_retry_delay", "bf_interval",
@@ -175,7 +175,7 @@ pub const SCHEDULER: Keys = Keys {
 
 /// The options in `PreemptParameters`.
 #[rustfmt::skip]
-pub const PREEMPT: Keys = Keys {
+pub const PREEMPT: KeyTable = KeyTable {
     honoured: &[
         "min_exempt_priority", "reclaim_licenses", "send_user_signal", "youngest_first",
     ],
@@ -186,7 +186,7 @@ pub const PREEMPT: Keys = Keys {
 
 /// The words in `SelectTypeParameters`.
 #[rustfmt::skip]
-pub const SELECT: Keys = Keys {
+pub const SELECT: KeyTable = KeyTable {
     honoured: &[
         "CR_Core", "CR_Core_Memory", "CR_CPU", "CR_CPU_Memory", "CR_LLN", "CR_Memory", "CR_ONE_TASK_PER_CORE",
         "CR_Socket", "CR_Socket_Memory", "ENFORCE_BINDING_GRES", "ONE_TASK_PER_SHARING_GRES",

@@ -12,7 +12,7 @@ use crate::slurm::units::{Parsed, quoted};
 
 /// A logical line: comments cut, continuations joined, escapes dropped.
 #[derive(Debug, Default)]
-pub struct Line {
+pub struct LogicalLine {
     pub text: String,
     file: Arc<str>,
     /// The number of its first physical line.
@@ -22,11 +22,11 @@ pub struct Line {
 }
 
 /// The lines of a file that hold anything.
-pub fn lines(file: Arc<str>, text: &str) -> impl Iterator<Item = Result<Arc<Line>>> {
+pub fn lines(file: Arc<str>, text: &str) -> impl Iterator<Item = Result<Arc<LogicalLine>>> {
     let mut physical = text.lines().zip(1..);
     let logical = std::iter::from_fn(move || {
         let (mut text, first) = physical.next()?;
-        let mut line = Line { file: file.clone(), first, ..Line::default() };
+        let mut line = LogicalLine { file: file.clone(), first, ..LogicalLine::default() };
         while text.len() + line.text.len() + line.starts.len() <= MAX_LINE {
             match line.append(text).then(|| physical.next()).flatten() {
                 Some((next, _)) => text = next,
@@ -41,7 +41,7 @@ pub fn lines(file: Arc<str>, text: &str) -> impl Iterator<Item = Result<Arc<Line
         .map(|line| line.map(Arc::new))
 }
 
-impl Line {
+impl LogicalLine {
     /// Adds a physical line, and says whether the next one continues it.
     fn append(&mut self, physical: &str) -> bool {
         self.starts.push(self.text.len());
@@ -63,14 +63,14 @@ impl Line {
         }
     }
 
-    /// Where `part`, a slice of `text`, stands.
-    fn span(&self, part: &str) -> Range<usize> {
-        let start = self.text.as_str().offset(part);
-        start..start + part.len()
+    /// Where `slice`, a slice of `text`, stands.
+    fn span(&self, slice: &str) -> Range<usize> {
+        let start = self.text.as_str().offset(slice);
+        start..start + slice.len()
     }
 
-    fn place(&self, part: &str) -> Place {
-        let (file, span) = (self.file.to_string(), self.span(part));
+    fn place(&self, slice: &str) -> Place {
+        let (file, span) = (self.file.to_string(), self.span(slice));
         let Some(index) = self.starts.partition_point(|&start| start <= span.start).checked_sub(1) else {
             return Place { file, ..Place::default() };
         };
@@ -82,9 +82,9 @@ impl Line {
         Place { file, line: Some(self.first + index), excerpt }
     }
 
-    /// A problem that points at `part`, a slice of `text`.
-    pub fn problem(&self, level: Level, part: &str, cause: impl Into<String>) -> Problem {
-        let place = (!self.file.is_empty()).then(|| Box::new(self.place(part)));
+    /// A problem that points at `slice`, a slice of `text`.
+    pub fn problem(&self, level: Level, slice: &str, cause: impl Into<String>) -> Problem {
+        let place = (!self.file.is_empty()).then(|| Box::new(self.place(slice)));
         Problem { place, ..Problem::new(level, cause) }
     }
 
@@ -92,7 +92,7 @@ impl Line {
     pub fn include(&self) -> Option<Result<&str>> {
         let mut words = self.text.split_ascii_whitespace();
         let word = words.next().filter(|word| word.eq_ignore_ascii_case("include"))?;
-        let refuse = |part, cause: &str| Some(Err(self.problem(Level::Error, part, cause)));
+        let refuse = |slice, cause: &str| Some(Err(self.problem(Level::Error, slice, cause)));
         match (words.next(), words.next()) {
             (Some(path), _) if path.starts_with('=') => None,
             _ if self.span(word).start > 0 => {
@@ -136,7 +136,7 @@ impl Line {
 
 #[derive(Clone, Debug)]
 pub struct Pair {
-    line: Arc<Line>,
+    line: Arc<LogicalLine>,
     key: Range<usize>,
     value: Range<usize>,
 }
@@ -144,7 +144,8 @@ pub struct Pair {
 impl Pair {
     /// A pair that stands in no conf file. `origin` names the command or the flag, or is empty.
     pub fn given(origin: &str, key: &str, value: &str) -> Self {
-        let line = Line { text: format!("{key}={value}"), file: origin.into(), ..Line::default() };
+        let line =
+            LogicalLine { text: format!("{key}={value}"), file: origin.into(), ..LogicalLine::default() };
         Self { key: 0..key.len(), value: key.len() + 1..line.text.len(), line: Arc::new(line) }
     }
 
@@ -170,9 +171,9 @@ impl Pair {
         self.line.place(self.value())
     }
 
-    /// A problem that points at `part`, a slice of the key or of the value.
-    pub fn problem(&self, level: Level, part: &str, cause: impl Into<String>) -> Problem {
-        self.line.problem(level, part, cause)
+    /// A problem that points at `slice`, a slice of the key or of the value.
+    pub fn problem(&self, level: Level, slice: &str, cause: impl Into<String>) -> Problem {
+        self.line.problem(level, slice, cause)
     }
 
     /// An error about the value.

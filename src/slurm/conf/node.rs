@@ -2,25 +2,27 @@
 
 use std::collections::BTreeSet;
 
-use super::diagnostics::Findings;
+use super::diagnostics::Diagnostics;
 use super::line::Pair;
-use super::pair_set::{Record, number};
+use super::pair_set::{PairSet, number};
 use crate::model::{Node, NodeState, Outage, Resources};
 use crate::problem::{Level, Result};
 use crate::slurm::units::{self, Parsed, quoted};
 
 /// The node, without its name.
-pub fn node(record: &Record, findings: &mut Findings) -> Result<Node> {
-    let chips = Chips::read(record, findings)?;
+pub fn read_node(record: &PairSet, diagnostics: &mut Diagnostics) -> Result<Node> {
+    let cpu_layout = CpuLayout::read(record, diagnostics)?;
     let (gres, unconsumed_gres) = record.read("Gres", units::node_gres)?.unwrap_or_default();
     let features = record.either("Features", "Feature").into_iter().flat_map(Pair::items);
-    let cpus = chips.cpus.saturating_sub(chips.specialised_cores(record, findings)? * chips.cpus_per_core);
-    let [memory_mb, specialised_memory_mb] = memory(record, findings)?.map(u64::from);
+    let cpus = cpu_layout
+        .cpus
+        .saturating_sub(cpu_layout.specialised_cores(record, diagnostics)? * cpu_layout.cpus_per_core);
+    let [memory_mb, specialised_memory_mb] = memory(record, diagnostics)?.map(u64::from);
     Ok(Node {
         capacity: Resources { cpus, memory_mb, gres },
         specialised_memory_mb,
-        cpus_per_core: chips.cpus_per_core,
-        sockets: chips.sockets,
+        cpus_per_core: cpu_layout.cpus_per_core,
+        sockets: cpu_layout.sockets,
         unconsumed_gres,
         tmp_disk_mb: record.number("TmpDisk")?.unwrap_or(0).into(),
         features: features.map(str::to_owned).collect(),
@@ -44,36 +46,38 @@ pub fn state(text: &str) -> Parsed<NodeState> {
 }
 
 /// Warns of a value that Slurm replaces, as hetplan then does.
-fn replaced(pair: &Pair, why: &str, by: u32, findings: &mut Findings) -> u32 {
+fn replaced(pair: &Pair, why: &str, by: u32, diagnostics: &mut Diagnostics) -> u32 {
     let cause = format!("{}={} {why}, so Slurm takes {by}", pair.key(), pair.value());
-    findings.report(pair.problem(Level::Warning, pair.value(), cause));
+    diagnostics.report(pair.problem(Level::Warning, pair.value(), cause));
     by
 }
 
 /// What jobs may use, and what is kept from them.
-fn memory(record: &Record, findings: &mut Findings) -> Result<[u32; 2]> {
+fn memory(record: &PairSet, diagnostics: &mut Diagnostics) -> Result<[u32; 2]> {
     let memory = record.read("RealMemory", number)?.map_or(1, |size| size.unwrap_or(u32::MAX));
     let withheld = match (record.get("MemSpecLimit"), record.number("MemSpecLimit")?.unwrap_or(0)) {
-        (Some(pair), size) if size >= memory.max(1) => replaced(pair, "is not below RealMemory", 0, findings),
+        (Some(pair), size) if size >= memory.max(1) => {
+            replaced(pair, "is not below RealMemory", 0, diagnostics)
+        }
         (_, size) => size,
     };
     Ok([memory - withheld, withheld])
 }
 
-struct Chips {
+struct CpuLayout {
     cpus: u32,
     sockets: u32,
     cores: u32,
     cpus_per_core: u32,
 }
 
-impl Chips {
+impl CpuLayout {
     /// Slurm keeps each of these counts in 16 bits.
     const MOST: u64 = u16::MAX as u64;
 
-    fn read(record: &Record, findings: &mut Findings) -> Result<Self> {
+    fn read(record: &PairSet, diagnostics: &mut Diagnostics) -> Result<Self> {
         let cpus_pair = record.either("CPUs", "Procs");
-        let mut count = |pair: Option<&Pair>| pair.map(|pair| Self::count(pair, findings)).transpose();
+        let mut count = |pair: Option<&Pair>| pair.map(|pair| Self::count(pair, diagnostics)).transpose();
         let cpus = count(cpus_pair)?;
         let boards = count(record.get("Boards"))?.unwrap_or(1);
         let cores = count(record.get("CoresPerSocket"))?.unwrap_or(1);
@@ -88,7 +92,7 @@ impl Chips {
         let cpus = match cpus_pair.zip(cpus) {
             Some((_, cpus)) if [sockets, sockets * cores, all].contains(&cpus) => cpus as u32,
             Some((pair, _)) => {
-                replaced(pair, "counts neither the sockets, cores nor threads", all as u32, findings)
+                replaced(pair, "counts neither the sockets, cores nor threads", all as u32, diagnostics)
             }
             None => all as u32,
         };
@@ -96,27 +100,27 @@ impl Chips {
         Ok(Self { cpus, sockets: sockets as u32, cores: (sockets * cores) as u32, cpus_per_core })
     }
 
-    fn count(pair: &Pair, findings: &mut Findings) -> Result<u64> {
+    fn count(pair: &Pair, diagnostics: &mut Diagnostics) -> Result<u64> {
         match pair.read(number)?.map(u64::from) {
-            Some(0) => Ok(replaced(pair, "is too few", 1, findings).into()),
+            Some(0) => Ok(replaced(pair, "is too few", 1, diagnostics).into()),
             Some(count @ ..=Self::MOST) => Ok(count),
             _ => Err(pair.error(format!("{} is more than {}", quoted(pair.value()), Self::MOST))),
         }
     }
 
-    fn specialised_cores(&self, record: &Record, findings: &mut Findings) -> Result<u32> {
+    fn specialised_cores(&self, record: &PairSet, diagnostics: &mut Diagnostics) -> Result<u32> {
         if let Some(pair) = record.get("CpuSpecList") {
             match self.cores_in(pair) {
                 Some(cores) => return Ok(cores),
                 None => {
                     let cause =
                         format!("CpuSpecList is not a list of CPUs below {}, and is ignored", self.cpus);
-                    findings.report(pair.problem(Level::Warning, pair.value(), cause));
+                    diagnostics.report(pair.problem(Level::Warning, pair.value(), cause));
                 }
             }
         }
         Ok(match (record.get("CoreSpecCount"), record.number("CoreSpecCount")?.unwrap_or(0)) {
-            (Some(pair), cores) if cores >= self.cores => replaced(pair, "leaves no core", 1, findings),
+            (Some(pair), cores) if cores >= self.cores => replaced(pair, "leaves no core", 1, diagnostics),
             (_, cores) => cores,
         })
     }

@@ -5,8 +5,8 @@
 
 use std::ops::RangeInclusive;
 
-use super::diagnostics::Findings;
-use super::keys::Keys;
+use super::diagnostics::Diagnostics;
+use super::keys::KeyTable;
 use super::line::Pair;
 use super::pair_set::boolean;
 use crate::problem::{Level, Problem};
@@ -14,28 +14,28 @@ use crate::slurm::key_value;
 use crate::slurm::units::quoted;
 
 /// One list, with what overrides it.
-pub struct Options<'a> {
+pub struct OptionList<'a> {
     /// The strongest first. Each is a whole list, or one option that was given as a key.
     layers: Vec<&'a Pair>,
     list: &'static str,
-    keys: &'static Keys,
+    keys: &'static KeyTable,
 }
 
 /// An option as it was written.
-pub struct Found<'a> {
+pub struct OptionValue<'a> {
     pair: &'a Pair,
     pub value: &'a str,
 }
 
-impl Found<'_> {
+impl OptionValue<'_> {
     pub fn warning(&self, cause: impl Into<String>) -> Problem {
         self.pair.problem(Level::Warning, self.value, cause)
     }
 }
 
-impl<'a> Options<'a> {
+impl<'a> OptionList<'a> {
     /// `pairs` come the strongest first; those that belong to another list are left out.
-    pub fn new(list: &'static str, keys: &'static Keys, pairs: impl Iterator<Item = &'a Pair>) -> Self {
+    pub fn new(list: &'static str, keys: &'static KeyTable, pairs: impl Iterator<Item = &'a Pair>) -> Self {
         Self { layers: pairs.filter(|pair| pair.is(list) || keys.has(pair.key())).collect(), list, keys }
     }
 
@@ -46,11 +46,11 @@ impl<'a> Options<'a> {
         list[start..].split(',').next()
     }
 
-    pub fn find(&self, name: &str) -> Option<Found<'a>> {
+    pub fn find(&self, name: &str) -> Option<OptionValue<'a>> {
         debug_assert!(self.keys.honours(name), "{name} must be listed, and so documented");
         self.layers.iter().find_map(|&pair| {
             let value = if pair.is(name) { pair.value() } else { self.after(pair, &format!("{name}="))? };
-            Some(Found { pair, value })
+            Some(OptionValue { pair, value })
         })
     }
 
@@ -65,7 +65,12 @@ impl<'a> Options<'a> {
     }
 
     /// `None` when it is absent or out of range, which leaves the default.
-    pub fn number(&self, name: &str, range: RangeInclusive<i64>, findings: &mut Findings) -> Option<i64> {
+    pub fn number(
+        &self,
+        name: &str,
+        range: RangeInclusive<i64>,
+        diagnostics: &mut Diagnostics,
+    ) -> Option<i64> {
         let found = self.find(name)?;
         let text = found.value.trim();
         let digits = text.strip_prefix(['-', '+']).unwrap_or(text);
@@ -76,34 +81,34 @@ impl<'a> Options<'a> {
         let hint = format!("write a plain number{unit} from {} to {}", range.start(), range.end());
         if !range.contains(&number) {
             let cause = format!("{name} cannot be {}, so its default is used", quoted(text));
-            findings.report(found.warning(cause).hint(hint));
+            diagnostics.report(found.warning(cause).hint(hint));
             return None;
         }
         if !tail.is_empty() || digits.is_empty() {
             let cause = format!("{name} is {}, which Slurm reads as {number}", quoted(text));
-            findings.report(found.warning(cause).hint(hint));
+            diagnostics.report(found.warning(cause).hint(hint));
         }
         Some(number)
     }
 
     /// One of hetplan's own lengths of time, for which half a reading is worse than the default.
-    pub fn seconds(&self, name: &str, default: i64, findings: &mut Findings) -> i64 {
+    pub fn seconds(&self, name: &str, default: i64, diagnostics: &mut Diagnostics) -> i64 {
         let Some(found) = self.find(name) else { return default };
         found.value.trim().parse::<u32>().map(i64::from).unwrap_or_else(|_| {
             let cause =
                 format!("{name} cannot be {}, so its default of {default} s is used", quoted(found.value));
-            findings.report(found.warning(cause).hint("write a plain number of seconds, 0 or more"));
+            diagnostics.report(found.warning(cause).hint("write a plain number of seconds, 0 or more"));
             default
         })
     }
 
     /// Warns of the items that do not mean what they seem to.
-    pub fn proofread(&self, findings: &mut Findings) {
+    pub fn lint(&self, diagnostics: &mut Diagnostics) {
         for &pair in &self.layers {
             if !pair.is(self.list) {
                 if is_flag(pair.key()) && boolean(pair.value()).is_err() {
                     let cause = format!("{} is a flag, and is taken to be on", pair.key());
-                    findings
+                    diagnostics
                         .report(pair.problem(Level::Warning, pair.value(), cause).hint("write YES or NO"));
                 }
                 continue;
@@ -113,50 +118,50 @@ impl<'a> Options<'a> {
                 let name = key_value::split_option(item).0;
                 if seen.iter().any(|earlier| earlier.eq_ignore_ascii_case(name)) {
                     let cause = format!("{name} is given twice, and Slurm takes the first");
-                    findings.advise(pair.problem(Level::Warning, item, cause).hint("keep one"));
+                    diagnostics.advise(pair.problem(Level::Warning, item, cause).hint("keep one"));
                 } else if self.keys.has(name) {
                     seen.push(name);
-                    proofread_known(pair, item, name, self.keys, findings);
+                    lint_known(pair, item, name, self.keys, diagnostics);
                 } else {
-                    self.proofread_unknown(pair, name, findings);
+                    self.lint_unknown(pair, name, diagnostics);
                 }
             }
         }
     }
 
-    fn proofread_unknown(&self, pair: &Pair, name: &str, findings: &mut Findings) {
+    fn lint_unknown(&self, pair: &Pair, name: &str, diagnostics: &mut Diagnostics) {
         let (keys, lower) = (self.keys, name.to_ascii_lowercase());
         let warning = |cause: String| pair.problem(Level::Warning, name, cause);
         if lower == "max_job_bf" {
             let problem =
                 warning("max_job_bf is ignored, and a current Slurm refuses to start with it".into());
-            findings.report(problem.hint("write bf_max_job_test"));
+            diagnostics.report(problem.hint("write bf_max_job_test"));
         } else if let Some(flag) = keys.all().find(|key| is_flag(key) && lower.contains(key)) {
             let problem = warning(format!("{} turns {flag} on, because it holds that name", quoted(name)));
-            flag_surprise(problem.hint("to turn a flag off, leave it out"), keys.honours(flag), findings);
+            warn_of_flag(problem.hint("to turn a flag off, leave it out"), keys.honours(flag), diagnostics);
         } else {
-            findings.unknown(pair, name, &format!("an option of {}", self.list), keys);
+            diagnostics.report_unknown(pair, name, &format!("an option of {}", self.list), keys);
         }
     }
 }
 
-fn proofread_known(pair: &Pair, item: &str, name: &str, keys: &Keys, findings: &mut Findings) {
+fn lint_known(pair: &Pair, item: &str, name: &str, keys: &KeyTable, diagnostics: &mut Diagnostics) {
     let warning = |cause: String| pair.problem(Level::Warning, item, cause);
     match key_value::split_option(item).1 {
         Some(value) if is_flag(name) && boolean(value) != Ok(true) => {
             let problem = warning(format!("{name} is on whenever it is named, whatever its value"));
-            flag_surprise(problem.hint("to turn a flag off, leave it out"), keys.honours(name), findings);
+            warn_of_flag(problem.hint("to turn a flag off, leave it out"), keys.honours(name), diagnostics);
         }
         None if keys.honours(name) && !is_flag(name) => {
             let problem = warning(format!("{name} has no value, and is ignored"));
-            findings.report(problem.hint(format!("write {name}=VALUE")));
+            diagnostics.report(problem.hint(format!("write {name}=VALUE")));
         }
         _ => {}
     }
 }
 
-fn flag_surprise(problem: Problem, bears_on_plan: bool, findings: &mut Findings) {
-    if bears_on_plan { findings.report(problem) } else { findings.advise(problem) }
+fn warn_of_flag(problem: Problem, bears_on_plan: bool, diagnostics: &mut Diagnostics) {
+    if bears_on_plan { diagnostics.report(problem) } else { diagnostics.advise(problem) }
 }
 
 /// The options of backfill and preemption that take no value.

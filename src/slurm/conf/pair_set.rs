@@ -1,7 +1,7 @@
 //! A set of pairs, and the plain values in them.
 
-use super::diagnostics::Findings;
-use super::keys::Keys;
+use super::diagnostics::Diagnostics;
+use super::keys::KeyTable;
 use super::line::Pair;
 use crate::model::{JobDefaults, Memory, NEVER, Seconds};
 use crate::problem::{Level, Result};
@@ -10,22 +10,27 @@ use crate::slurm::units::{self, Parsed, quoted};
 
 /// At most one pair for each key, whatever its letter case.
 #[derive(Clone, Debug, Default)]
-pub struct Record(Vec<Pair>);
+pub struct PairSet(Vec<Pair>);
 
-impl Record {
+impl PairSet {
     /// The known pairs of a line such as `NodeName=...`. `what` is "a key of a node" or the like.
-    pub fn of_line(pairs: Vec<Pair>, keys: &Keys, what: &str, findings: &mut Findings) -> Result<Self> {
+    pub fn of_line(
+        pairs: Vec<Pair>,
+        keys: &KeyTable,
+        what: &str,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<Self> {
         let mut record = Self::default();
         for pair in pairs {
             if !keys.has(pair.key()) {
-                findings.unknown(&pair, pair.key(), what, keys);
+                diagnostics.report_unknown(&pair, pair.key(), what, keys);
                 continue;
             }
             if keys.honours(pair.key()) && pair.value().contains('=') {
-                return Err(run_together(&pair));
+                return Err(joined_pairs_error(&pair));
             }
             if let Some(earlier) = record.insert(pair.clone()) {
-                findings.repeated(&earlier, &pair);
+                diagnostics.report_repeated(&earlier, &pair);
             }
         }
         Ok(record)
@@ -115,7 +120,11 @@ impl Record {
     }
 
     /// The pairs that `scontrol show` prints, as a conf would spell them.
-    pub fn shown<'a>(origin: &str, pairs: impl IntoIterator<Item = (&'a str, &'a str)>, keys: &Keys) -> Self {
+    pub fn from_scontrol<'a>(
+        origin: &str,
+        pairs: impl IntoIterator<Item = (&'a str, &'a str)>,
+        keys: &KeyTable,
+    ) -> Self {
         let mut record = Self::default();
         let mut add = |key: &str, value: &str| {
             let value = [" sec", " min"].iter().find_map(|unit| value.strip_suffix(unit)).unwrap_or(value);
@@ -135,7 +144,7 @@ impl Record {
 }
 
 /// The error for a value that holds another pair.
-fn run_together(pair: &Pair) -> crate::problem::Problem {
+fn joined_pairs_error(pair: &Pair) -> crate::problem::Problem {
     let item = pair.items().find(|item| item.contains('=')).unwrap_or(pair.value());
     let cause = format!("{} has become part of the value of {}", quoted(item), pair.key());
     pair.problem(Level::Error, item, cause).hint("a blank, a line break or a value is missing before it")

@@ -1,12 +1,12 @@
 //! The cluster-wide parameters as text, with the rules for which source overrides which.
 
-use super::definitions::LayoutReader;
-use super::diagnostics::{Findings, did_you_mean};
+use super::definitions::DefinitionReader;
+use super::diagnostics::{Diagnostics, did_you_mean};
 use super::keys;
 use super::limits::MAX_OWN_KEYS;
 use super::line::Pair;
-use super::options::{self, Options};
-use super::pair_set::Record;
+use super::options::{self, OptionList};
+use super::pair_set::PairSet;
 use crate::problem::{Level, Problem, Result};
 use crate::slurm::key_value;
 use crate::slurm::spelling::closest;
@@ -24,16 +24,16 @@ pub enum ConfFile {
 pub struct Parameters {
     /// The year and month of Slurm's release, which decide some defaults.
     pub release: Option<(u32, u32)>,
-    pub keys: Record,
+    pub keys: PairSet,
     /// The keys of hetplan.conf that Slurm does not know.
-    pub own_keys: Record,
+    pub own_keys: PairSet,
     /// Options from hetplan.conf and `--set`, which override those in `keys`. The last one wins.
     overrides: Vec<Pair>,
 }
 
 impl Parameters {
     /// Applies one `--set KEY=VALUE`.
-    pub fn set(&mut self, assignment: &str, findings: &mut Findings) -> Result<()> {
+    pub fn set(&mut self, assignment: &str, diagnostics: &mut Diagnostics) -> Result<()> {
         let origin = format!("--set {}", quoted(assignment));
         let refuse = |cause: String| Problem::error(cause).in_file(&origin);
         let pair = match key_value::split_line(assignment) {
@@ -46,16 +46,16 @@ impl Parameters {
             let error =
                 refuse(format!("{} is no key of slurm.conf, nor an option in one", quoted(pair.key())));
             let meant = closest(pair.key(), lists.iter().flat_map(|list| list.all()));
-            return Err(error.hint(meant.map_or("hetplan.conf(5) lists them".into(), did_you_mean)));
+            return Err(error.hint(meant.map_or("hetplan-slurm(7) lists them".into(), did_you_mean)));
         };
-        if LayoutReader::takes(&pair) {
+        if DefinitionReader::takes(&pair) {
             return Err(
                 refuse("nodes and partitions cannot be set here".into()).hint("edit a copy of the conf")
             );
         }
         if !list.honours(pair.key()) {
             let cause = format!("{} has no effect on a plan", pair.key());
-            findings.report(pair.problem(Level::Warning, pair.key(), cause));
+            diagnostics.report(pair.problem(Level::Warning, pair.key(), cause));
         }
         self.override_with(pair);
         Ok(())
@@ -66,15 +66,15 @@ impl Parameters {
         &mut self,
         pairs: &[Pair],
         file: ConfFile,
-        seen: &mut Record,
-        findings: &mut Findings,
+        seen: &mut PairSet,
+        diagnostics: &mut Diagnostics,
     ) -> Result<()> {
         let pair = &pairs[0];
         let is_known = keys::CLUSTER.has(pair.key());
         if file == ConfFile::Slurm && !is_known {
             match is_option(pair.key()) {
-                true => findings.report(misplaced_option(pair)),
-                false => findings.unknown(pair, pair.key(), "a key of slurm.conf", &keys::CLUSTER),
+                true => diagnostics.report(misplaced_option(pair)),
+                false => diagnostics.report_unknown(pair, pair.key(), "a key of slurm.conf", &keys::CLUSTER),
             }
             return Ok(());
         }
@@ -87,7 +87,7 @@ impl Parameters {
             return Err(pair.error(format!("the file has more than {MAX_OWN_KEYS} keys")));
         }
         if let Some(earlier) = seen.insert(pair.clone()).filter(|_| !is_repeatable(pair)) {
-            findings.repeated(&earlier, pair);
+            diagnostics.report_repeated(&earlier, pair);
             self.overrides.retain(|option| !option.is(pair.key()));
         }
         match file {
@@ -111,16 +111,16 @@ impl Parameters {
         self.keys.insert(pair);
     }
 
-    pub fn scheduler_options(&self) -> Options<'_> {
+    pub fn scheduler_options(&self) -> OptionList<'_> {
         self.options("SchedulerParameters", &keys::SCHEDULER)
     }
 
-    pub fn preempt_options(&self) -> Options<'_> {
+    pub fn preempt_options(&self) -> OptionList<'_> {
         self.options("PreemptParameters", &keys::PREEMPT)
     }
 
-    fn options(&self, list: &'static str, names: &'static keys::Keys) -> Options<'_> {
-        Options::new(list, names, self.overrides.iter().rev().chain(self.keys.get(list)))
+    fn options(&self, list: &'static str, names: &'static keys::KeyTable) -> OptionList<'_> {
+        OptionList::new(list, names, self.overrides.iter().rev().chain(self.keys.get(list)))
     }
 }
 
@@ -141,6 +141,6 @@ fn misplaced_option(pair: &Pair) -> Problem {
 }
 
 pub fn release_of(version: &str) -> Option<(u32, u32)> {
-    let mut numbers = version.trim().split(['.', '-']).map(|part| part.parse().ok());
+    let mut numbers = version.trim().split(['.', '-']).map(|piece| piece.parse().ok());
     numbers.next()?.zip(numbers.next()?)
 }

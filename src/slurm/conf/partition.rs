@@ -1,9 +1,9 @@
 //! From the pairs of a partition, in a conf or in `scontrol`'s output, to a `Partition`.
 
-use super::diagnostics::{Findings, those_present};
+use super::diagnostics::{Diagnostics, those_present};
 
 use super::keys;
-use super::pair_set::Record;
+use super::pair_set::PairSet;
 use super::select::consumable;
 use crate::model::{Access, NodeSet, OverSubscribe, Partition, Seconds};
 use crate::problem::Result;
@@ -19,10 +19,15 @@ pub fn partition<'a>(
     nodes: NodeSet,
     pairs: impl IntoIterator<Item = (&'a str, &'a str)>,
 ) -> Result<Partition> {
-    build(name, nodes, &Record::shown("", pairs, &keys::PARTITION), &mut Findings::default())
+    build(name, nodes, &PairSet::from_scontrol("", pairs, &keys::PARTITION), &mut Diagnostics::default())
 }
 
-pub fn build(name: &str, nodes: NodeSet, record: &Record, findings: &mut Findings) -> Result<Partition> {
+pub fn build(
+    name: &str,
+    nodes: NodeSet,
+    record: &PairSet,
+    diagnostics: &mut Diagnostics,
+) -> Result<Partition> {
     let max_time = record.read("MaxTime", units::time_limit)?.flatten();
     let default_time = record.read("DefaultTime", units::time_limit)?.flatten();
     let exclusive = record.read("Exclusive", exclusive)?.unwrap_or(Exclusive::No);
@@ -54,7 +59,7 @@ pub fn build(name: &str, nodes: NodeSet, record: &Record, findings: &mut Finding
         needs_reservation: record.flag("ReqResv")?,
         preempt_mode: record.read("PreemptMode", units::preempt_mode)?,
         over_time_limit: record.over_time_limit()?,
-        consumable: record.get("SelectTypeParameters").and_then(|pair| consumable(pair, findings)),
+        consumable: record.get("SelectTypeParameters").and_then(|pair| consumable(pair, diagnostics)),
         defaults: record.job_defaults()?,
         grace_time: record.number("GraceTime")?.map_or(0, Seconds::from),
         qos: record.value("QOS").filter(|name| !name.is_empty()).map(str::to_lowercase),
@@ -104,7 +109,7 @@ fn oversubscribe(text: &str) -> Parsed<OverSubscribe> {
 }
 
 /// An Allow list other than `ALL` makes the Deny list inert.
-fn access(record: &Record, allow: &str, deny: &str) -> Access {
+fn access(record: &PairSet, allow: &str, deny: &str) -> Access {
     let names = |key| {
         let pair = record.get(key).filter(|pair| !pair.value().is_empty())?;
         Some(pair.items().map(str::to_lowercase).collect::<Vec<_>>())

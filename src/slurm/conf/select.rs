@@ -1,12 +1,12 @@
 //! Reads `SelectTypeParameters`, which the cluster and each partition may set.
 
-use super::diagnostics::Findings;
+use super::diagnostics::Diagnostics;
 use super::keys;
 use super::line::Pair;
 use crate::model::{Consumable, CpuUnit};
 
 /// `None` when the list names no resource.
-pub fn consumable(pair: &Pair, findings: &mut Findings) -> Option<Consumable> {
+pub fn consumable(pair: &Pair, diagnostics: &mut Diagnostics) -> Option<Consumable> {
     let mut chosen = None;
     for word in pair.items() {
         let lower = word.to_ascii_lowercase();
@@ -18,7 +18,7 @@ pub fn consumable(pair: &Pair, findings: &mut Findings) -> Option<Consumable> {
             _ if keys::SELECT.has(word) => {}
             _ => {
                 let what = "a word of SelectTypeParameters";
-                findings.unknown(pair, word, what, &keys::SELECT);
+                diagnostics.report_unknown(pair, word, what, &keys::SELECT);
             }
         }
     }

@@ -1,9 +1,9 @@
 //! From the cluster's keys to `Settings`.
 
-use super::backfill::{ANY, backfill};
-use super::diagnostics::Findings;
+use super::backfill::{INT_MAX, read_backfill};
+use super::diagnostics::Diagnostics;
 
-use super::pair_set::Record;
+use super::pair_set::PairSet;
 use super::parameters::Parameters;
 use super::select::consumable;
 use crate::model::{Consumable, PreemptParams, PreemptRule, PriorityWeights, Seconds, Settings};
@@ -13,30 +13,33 @@ use crate::slurm::units;
 const CONS_TRES_BY_DEFAULT: (u32, u32) = (23, 11);
 
 /// A value that cannot be read is an error among the findings, and its default stands in.
-pub fn settings(parameters: &Parameters, findings: &mut Findings) -> Settings {
+pub fn read_settings(parameters: &Parameters, diagnostics: &mut Diagnostics) -> Settings {
     let (keys, default) = (&parameters.keys, Settings::default());
     let (scheduler, preempt) = (parameters.scheduler_options(), parameters.preempt_options());
-    scheduler.proofread(findings);
-    preempt.proofread(findings);
-    let mut backfill = backfill(&scheduler, findings);
+    scheduler.lint(diagnostics);
+    preempt.lint(diagnostics);
+    let mut backfill = read_backfill(&scheduler, diagnostics);
     backfill.enabled &= keys.plugin("SchedulerType").is_none_or(|name| name == "backfill");
     let whole_nodes = takes_whole_nodes(parameters);
     let by_default = Consumable { memory: !whole_nodes, ..default.consumable };
     let select = keys.get("SelectTypeParameters");
-    let requeue_delay = scheduler.number("requeue_delay", 0..=ANY, findings).or(credential_life(keys));
+    let requeue_delay = scheduler.number("requeue_delay", 0..=INT_MAX, diagnostics).or(credential_life(keys));
     Settings {
         cluster_name: keys.value("ClusterName").map(str::to_lowercase),
         backfill,
-        preemption: preemption(parameters, findings),
+        preemption: read_preemption(parameters, diagnostics),
         priority: priority_weights(keys),
         whole_nodes,
-        consumable: select.and_then(|pair| consumable(pair, findings)).unwrap_or(by_default),
+        consumable: select.and_then(|pair| consumable(pair, diagnostics)).unwrap_or(by_default),
         least_loaded: keys.lists("SelectTypeParameters", "CR_LLN"),
         one_task_per_core: keys.lists("SelectTypeParameters", "CR_ONE_TASK_PER_CORE"),
         topology_optional: keys.lists("TopologyParam", "TopoOptional"),
-        defaults: findings.keep(keys.job_defaults()).unwrap_or_default(),
-        kill_wait: findings.keep(keys.number("KillWait")).flatten().map_or(default.kill_wait, Seconds::from),
-        over_time_limit: findings.keep(keys.over_time_limit()).flatten().unwrap_or(0),
+        defaults: diagnostics.ok_or_report(keys.job_defaults()).unwrap_or_default(),
+        kill_wait: diagnostics
+            .ok_or_report(keys.number("KillWait"))
+            .flatten()
+            .map_or(default.kill_wait, Seconds::from),
+        over_time_limit: diagnostics.ok_or_report(keys.over_time_limit()).flatten().unwrap_or(0),
         requeue_delay: requeue_delay.map_or(default.requeue_delay, |delay| delay + 1),
         private_jobs: ["job", "jobs", "all"].iter().any(|word| keys.lists("PrivateData", word)),
         enforces_limits: ["limits", "safe", "all", "2"]
@@ -57,20 +60,23 @@ fn takes_whole_nodes(parameters: &Parameters) -> bool {
     }
 }
 
-fn preemption(parameters: &Parameters, findings: &mut Findings) -> PreemptParams {
+fn read_preemption(parameters: &Parameters, diagnostics: &mut Diagnostics) -> PreemptParams {
     let (keys, options) = (&parameters.keys, parameters.preempt_options());
     let rule = match keys.plugin("PreemptType").as_deref() {
         Some("qos") => PreemptRule::Qos,
         Some("partition_prio") => PreemptRule::PartitionTier,
         _ => PreemptRule::None,
     };
-    let min_exempt_priority = options.number("min_exempt_priority", 0..=u32::MAX.into(), findings);
+    let min_exempt_priority = options.number("min_exempt_priority", 0..=u32::MAX.into(), diagnostics);
     PreemptParams {
         rule,
-        mode: findings.keep(keys.read("PreemptMode", units::preempt_mode)).flatten().unwrap_or_default(),
+        mode: diagnostics
+            .ok_or_report(keys.read("PreemptMode", units::preempt_mode))
+            .flatten()
+            .unwrap_or_default(),
         // Slurm takes -1 to mean that there is none.
-        exempt_time: findings
-            .keep(keys.read("PreemptExemptTime", units::duration))
+        exempt_time: diagnostics
+            .ok_or_report(keys.read("PreemptExemptTime", units::duration))
             .flatten()
             .flatten()
             .unwrap_or(0),
@@ -83,7 +89,7 @@ fn preemption(parameters: &Parameters, findings: &mut Findings) -> PreemptParams
 }
 
 /// No plan depends on these, so a value that cannot be read counts as not given.
-fn priority_weights(keys: &Record) -> PriorityWeights {
+fn priority_weights(keys: &PairSet) -> PriorityWeights {
     let weight = |key| keys.value(key).and_then(|value| value.parse().ok());
     let default = PriorityWeights::default();
     let max_age = keys.value("PriorityMaxAge").and_then(|age| units::duration(age).ok()?);
@@ -98,7 +104,7 @@ fn priority_weights(keys: &Record) -> PriorityWeights {
 }
 
 /// `cred_expire`, for which a requeued job waits.
-fn credential_life(keys: &Record) -> Option<Seconds> {
+fn credential_life(keys: &PairSet) -> Option<Seconds> {
     let (_, after) = keys.value("AuthInfo")?.split_once("cred_expire=")?;
     let digits = after.split(|next: char| !next.is_ascii_digit()).next()?;
     digits.parse::<u32>().ok().filter(|&seconds| seconds >= 5).map(Seconds::from)

@@ -4,13 +4,13 @@ use std::path::Path;
 
 use rustc_hash::FxHashMap;
 
-use super::diagnostics::Findings;
-use super::files::Files;
-use super::hosts::{Names, each_host};
+use super::diagnostics::Diagnostics;
+use super::files::FileReader;
+use super::hosts::{HostCounter, each_host};
 use super::keys;
 use super::limits::{MAX_NODES, MAX_SWITCHES};
 use super::line::Pair;
-use super::pair_set::{Record, number};
+use super::pair_set::{PairSet, number};
 use crate::hostlist;
 use crate::model::{Node, NodeId, NodeSet, Switch, Topology};
 use crate::problem::{Level, Problem, Result};
@@ -18,52 +18,52 @@ use crate::slurm::units::{Parsed, quoted};
 
 /// A topology by the names of its nodes, which a snapshot may know better than the conf does.
 #[derive(Clone, Debug, Default)]
-pub enum Wiring {
+pub enum NamedTopology {
     #[default]
     Flat,
     /// Each switch comes after those below it.
-    Tree(Vec<Unit>),
-    Blocks(Vec<Unit>, Vec<u32>),
+    Tree(Vec<TopologyUnit>),
+    Blocks(Vec<TopologyUnit>, Vec<u32>),
     /// The plugin is set, but its file is not at hand.
-    Unknown(Lack),
+    Missing(MissingTopology),
     /// topology.yaml, which takes the place of topology.conf.
     Yaml,
 }
 
 /// What a missing topology.conf would have listed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Lack {
+pub enum MissingTopology {
     Switches,
     Blocks,
 }
 
 /// A switch or a block.
 #[derive(Clone, Debug)]
-pub struct Unit {
+pub struct TopologyUnit {
     nodes: Option<Pair>,
     /// The places of its switches in the list.
     below: Vec<usize>,
 }
 
-impl Wiring {
-    pub fn read(conf: Option<&Path>, plugin: Option<&str>, findings: &mut Findings) -> Result<Self> {
+impl NamedTopology {
+    pub fn read(conf: Option<&Path>, plugin: Option<&str>, diagnostics: &mut Diagnostics) -> Result<Self> {
         let beside = |name| conf.map(|conf| conf.with_file_name(name)).filter(|path| path.exists());
         match (plugin, beside("topology.conf")) {
             _ if beside("topology.yaml").is_some() => Ok(Self::Yaml),
-            (Some("tree"), Some(path)) => tree(&records(&path, findings)?),
-            (Some("block"), Some(path)) => blocks(&records(&path, findings)?),
-            (Some("tree"), None) => Ok(Self::Unknown(Lack::Switches)),
-            (Some("block"), None) => Ok(Self::Unknown(Lack::Blocks)),
+            (Some("tree"), Some(path)) => read_tree(&read_records(&path, diagnostics)?),
+            (Some("block"), Some(path)) => read_blocks(&read_records(&path, diagnostics)?),
+            (Some("tree"), None) => Ok(Self::Missing(MissingTopology::Switches)),
+            (Some("block"), None) => Ok(Self::Missing(MissingTopology::Blocks)),
             _ => Ok(Self::Flat),
         }
     }
 
-    pub fn lack(&self) -> Option<Lack> {
-        if let Self::Unknown(lack) = *self { Some(lack) } else { None }
+    pub fn missing(&self) -> Option<MissingTopology> {
+        if let Self::Missing(missing) = *self { Some(missing) } else { None }
     }
 
     /// Names that are not among `nodes` are passed over, as Slurm does.
-    pub fn over(&self, nodes: &[Node]) -> Topology {
+    pub fn resolve(&self, nodes: &[Node]) -> Topology {
         let (Self::Tree(units) | Self::Blocks(units, _)) = self else { return Topology::Flat };
         let ids: FxHashMap<&str, NodeId> = nodes.iter().map(|node| node.name.as_str()).zip(0..).collect();
         let mut switches: Vec<Switch> = Vec::new();
@@ -88,49 +88,51 @@ impl Wiring {
     }
 
     /// Advice on the nodes that are under no switch, or in no block.
-    pub fn strays(&self, nodes: &[Node]) -> Option<Problem> {
-        let wired = match self.over(nodes) {
+    pub fn unlisted_nodes(&self, nodes: &[Node]) -> Option<Problem> {
+        let listed = match self.resolve(nodes) {
             Topology::Flat => return None,
             Topology::Tree(switches) => switches.into_iter().fold(NodeSet::new(), |all, one| all | one.nodes),
             Topology::Blocks { blocks, .. } => blocks.into_iter().fold(NodeSet::new(), |all, one| all | one),
         };
-        let strays = nodes.iter().zip(0..).filter(|(_, id)| !wired.contains(*id));
-        let strays = hostlist::fold(strays.map(|(node, _)| node.name.as_str()));
-        let cause =
-            format!("topology.conf does not list {}, so no job spans them and others", quoted(&strays));
-        (!strays.is_empty()).then(|| Problem::new(Level::Note, cause))
+        let unlisted_nodes = nodes.iter().zip(0..).filter(|(_, id)| !listed.contains(*id));
+        let unlisted_nodes = hostlist::fold(unlisted_nodes.map(|(node, _)| node.name.as_str()));
+        let cause = format!(
+            "topology.conf does not list {}, so no job spans them and others",
+            quoted(&unlisted_nodes)
+        );
+        (!unlisted_nodes.is_empty()).then(|| Problem::new(Level::Note, cause))
     }
 }
 
-fn records(path: &Path, findings: &mut Findings) -> Result<Vec<Record>> {
+fn read_records(path: &Path, diagnostics: &mut Diagnostics) -> Result<Vec<PairSet>> {
     let mut records = Vec::new();
-    Files::beside(path).read(path, findings, &mut |pairs, findings| {
+    FileReader::beside(path).read(path, diagnostics, &mut |pairs, diagnostics| {
         if records.len() == MAX_SWITCHES {
             return Err(pairs[0].error(format!("there are more than {MAX_SWITCHES} switches or blocks")));
         }
-        records.push(Record::of_line(pairs, &keys::TOPOLOGY, "a key of topology.conf", findings)?);
+        records.push(PairSet::of_line(pairs, &keys::TOPOLOGY, "a key of topology.conf", diagnostics)?);
         Ok(())
     })?;
     Ok(records)
 }
 
 /// The records that have this key, each with that pair.
-fn named<'a>(records: &'a [Record], key: &'a str) -> impl Iterator<Item = (&'a Pair, &'a Record)> {
+fn named<'a>(records: &'a [PairSet], key: &'a str) -> impl Iterator<Item = (&'a Pair, &'a PairSet)> {
     records.iter().filter_map(move |record| Some((record.get(key)?, record)))
 }
 
-fn blocks(records: &[Record]) -> Result<Wiring> {
-    let mut names = Names::default();
+fn read_blocks(records: &[PairSet]) -> Result<NamedTopology> {
+    let mut names = HostCounter::default();
     let mut blocks = Vec::new();
     for (_, record) in named(records, "BlockName") {
-        record.get("Nodes").map(|list| names.admit(list)).transpose()?;
-        blocks.push(Unit { nodes: record.get("Nodes").cloned(), below: Vec::new() });
+        record.get("Nodes").map(|list| names.add_list(list)).transpose()?;
+        blocks.push(TopologyUnit { nodes: record.get("Nodes").cloned(), below: Vec::new() });
     }
     let sizes = named(records, "BlockSizes").last().map(|(pair, _)| pair.read(block_sizes)).transpose()?;
     Ok(if blocks.is_empty() {
-        Wiring::Unknown(Lack::Blocks)
+        NamedTopology::Missing(MissingTopology::Blocks)
     } else {
-        Wiring::Blocks(blocks, sizes.unwrap_or_default())
+        NamedTopology::Blocks(blocks, sizes.unwrap_or_default())
     })
 }
 
@@ -142,9 +144,9 @@ fn block_sizes(text: &str) -> Parsed<Vec<u32>> {
     Ok(sizes)
 }
 
-fn tree(records: &[Record]) -> Result<Wiring> {
+fn read_tree(records: &[PairSet]) -> Result<NamedTopology> {
     let switches: Vec<_> = named(records, "SwitchName").collect();
-    let mut names = Names::default();
+    let mut names = HostCounter::default();
     let below = children(&switches, &mut names)?;
     let order =
         bottom_up(&below).map_err(|looped| switches[looped].0.error("it lies above a loop of switches"))?;
@@ -152,32 +154,36 @@ fn tree(records: &[Record]) -> Result<Wiring> {
     let mut units = Vec::new();
     for index in order {
         let (name, record) = switches[index];
-        let own = record.get("Nodes").map_or(Ok(0), |list| names.admit(list))?;
+        let own = record.get("Nodes").map_or(Ok(0), |list| names.add_list(list))?;
         let inherited: u64 = below[index].iter().map(|&child| sizes[child]).sum();
-        names.spend_on_set(inherited, name)?;
+        names.add_set(inherited, name)?;
         (places[index], sizes[index]) = (units.len(), (own + inherited).min(MAX_NODES as u64));
         let below = below[index].iter().map(|&child| places[child]).collect();
-        units.push(Unit { nodes: record.get("Nodes").cloned(), below });
+        units.push(TopologyUnit { nodes: record.get("Nodes").cloned(), below });
     }
-    Ok(if units.is_empty() { Wiring::Unknown(Lack::Switches) } else { Wiring::Tree(units) })
+    Ok(if units.is_empty() {
+        NamedTopology::Missing(MissingTopology::Switches)
+    } else {
+        NamedTopology::Tree(units)
+    })
 }
 
 /// For each switch, the indices of those that it lists.
-fn children(switches: &[(&Pair, &Record)], names: &mut Names) -> Result<Vec<Vec<usize>>> {
+fn children(switches: &[(&Pair, &PairSet)], names: &mut HostCounter) -> Result<Vec<Vec<usize>>> {
     let mut indices = FxHashMap::default();
     for (index, (name, _)) in switches.iter().enumerate() {
         if indices.insert(name.value(), index).is_some() {
             return Err(name.error(format!("the switch {} is defined twice", quoted(name.value()))));
         }
     }
-    let children_of = |(name, record): &(&Pair, &Record)| {
+    let children_of = |(name, record): &(&Pair, &PairSet)| {
         let Some(list) = record.get("Switches") else { return Ok(Vec::new()) };
         if record.get("Nodes").is_some() {
             return Err(name
                 .error("a switch has either Nodes or Switches")
                 .hint("give the nodes a leaf switch"));
         }
-        names.admit(list)?;
+        names.add_list(list)?;
         let (mut children, mut unknown) = (Vec::new(), None);
         each_host(list, |child| match indices.get(child) {
             Some(&index) => children.push(index),

@@ -2,18 +2,18 @@
 
 use std::path::Path;
 
-use super::definitions::Layout;
+use super::definitions::Definitions;
 use super::diagnostics::those_present;
 use super::parameters::Parameters;
-use super::topology::{Lack, Wiring};
+use super::topology::{MissingTopology, NamedTopology};
 use crate::slurm::units;
 
 /// Those that can make Slurm refuse a placement that fits by count. They forbid evictions.
-pub fn settings(
+pub fn list_unsupported(
     parameters: &Parameters,
-    layout: &Layout,
-    wiring: &Wiring,
-    lack: Option<Lack>,
+    definitions: &Definitions,
+    topology: &NamedTopology,
+    missing: Option<MissingTopology>,
 ) -> Vec<String> {
     let keys = &parameters.keys;
     let has_plugin = |key| keys.plugin(key).is_some();
@@ -26,9 +26,9 @@ pub fn settings(
         (has_plugin("MCSPlugin") && keys.lists("MCSParameters", "select"), "MCSParameters=select"),
         (selects("ENFORCE_BINDING_GRES"), "SelectTypeParameters=ENFORCE_BINDING_GRES"),
         (selects("ONE_TASK_PER_SHARING_GRES"), "SelectTypeParameters=ONE_TASK_PER_SHARING_GRES"),
-        (layout.restricts_cores, "RestrictedCoresPerGPU"),
-        (matches!(wiring, Wiring::Yaml), "topology.yaml"),
-        (lack == Some(Lack::Blocks), "topology/block without its topology.conf"),
+        (definitions.restricts_cores, "RestrictedCoresPerGPU"),
+        (matches!(topology, NamedTopology::Yaml), "topology.yaml"),
+        (missing == Some(MissingTopology::Blocks), "topology/block without its topology.conf"),
     ];
     let foreign = [
         ("SelectType", &["cons_tres", "cons_res", "linear"][..]),
@@ -43,7 +43,11 @@ pub fn settings(
 }
 
 /// Those that only change which nodes Slurm picks, or when; and what had to be assumed.
-pub fn notes(parameters: &Parameters, path: Option<&Path>, lack: Option<Lack>) -> Vec<String> {
+pub fn list_notes(
+    parameters: &Parameters,
+    path: Option<&Path>,
+    missing: Option<MissingTopology>,
+) -> Vec<String> {
     let (keys, options) = (&parameters.keys, parameters.scheduler_options());
     let ranks_nodes = matches!(keys.plugin("TopologyPlugin").as_deref(), Some("3d_torus" | "node_rank"));
     let choices = those_present([
@@ -60,7 +64,7 @@ pub fn notes(parameters: &Parameters, path: Option<&Path>, lack: Option<Lack>) -
             "assoc_limit_stop is not modelled, so Slurm may start jobs later.",
         ),
         (
-            lack == Some(Lack::Switches),
+            missing == Some(MissingTopology::Switches),
             "There is no topology.conf for topology/tree, so all nodes are taken to share one switch.",
         ),
         (

@@ -1,7 +1,7 @@
 //! From a component's options to its job record, refused where the controller would refuse it.
 
-use super::defaults::{Guess, standing};
-use super::options::{Choices, Effect};
+use super::defaults::{Guess, guess_defaults};
+use super::options::{OptionSet, SupportLevel};
 use super::request::request;
 use crate::model::{Cluster, Component, Dependency, DependsOn, PendingReason, Seconds, Time, UNLIMITED_RUN};
 use crate::problem::{Problem, Result};
@@ -20,73 +20,75 @@ pub struct Submitter<'a> {
 
 /// The record, and the guesses that went into it.
 pub fn component(
-    choices: &Choices,
+    options: &OptionSet,
     number: u32,
     user: &str,
     by: &Submitter,
 ) -> Result<(Component, Vec<Guess>)> {
     let cluster = by.cluster;
-    let partitions = partitions(choices, cluster)?;
-    let standing = standing(choices, user, &partitions, cluster)?;
-    let named = choices.0.iter().filter(|given| given.spec.effect == Effect::Unmodelled);
+    let partitions = partitions(options, cluster)?;
+    let defaults = guess_defaults(options, user, &partitions, cluster)?;
+    let named = options.0.iter().filter(|given| given.spec.support == SupportLevel::Unsupported);
     let mut unmodelled = named.map(|given| format!("--{}", given.spec.name)).collect();
-    let request = request(choices, cluster, &mut unmodelled)?;
+    let request = request(options, cluster, &mut unmodelled)?;
     let licenses = request.licenses.iter().map(|(name, _)| name.as_str());
-    must_exist(choices, "licenses", licenses, cluster.licenses.iter().map(|license| license.name.as_str()))?;
+    must_exist(options, "licenses", licenses, cluster.licenses.iter().map(|license| license.name.as_str()))?;
     let reservations = cluster.reservations.iter().map(|reservation| reservation.name.as_str());
-    must_exist(choices, "reservation", choices.text("reservation"), reservations)?;
+    must_exist(options, "reservation", options.text("reservation"), reservations)?;
     if !cluster.qos.is_empty() {
-        must_exist(choices, "qos", [standing.qos.as_str()], cluster.qos.iter().map(|qos| qos.name.as_str()))?;
+        must_exist(options, "qos", [defaults.qos.as_str()], cluster.qos.iter().map(|qos| qos.name.as_str()))?;
     }
-    let is_held = choices.has("hold") || standing.priority == 0;
-    let requeue = choices.last_of(&["requeue", "no-requeue"]);
+    let is_held = options.has("hold") || defaults.priority == 0;
+    let requeue = options.last_of(&["requeue", "no-requeue"]);
     let component = Component {
         number,
-        account: standing.account,
-        qos: standing.qos,
+        account: defaults.account,
+        qos: defaults.qos,
         partitions,
-        priority: if is_held { 0 } else { standing.priority },
+        priority: if is_held { 0 } else { defaults.priority },
         request,
-        time_limit: choices.read("time", time_limit)?,
-        time_min: choices.read("time-min", time_limit)?,
-        deadline: choices.read("deadline", |text| moment(text, by))?,
-        eligible_time: Some(choices.read("begin", |text| moment(text, by))?.unwrap_or(by.now).max(by.now)),
-        dependency: choices.read("dependency", |text| dependency(text, cluster))?.unwrap_or_default(),
-        reservation: choices.text("reservation").map(str::to_owned),
+        time_limit: options.read("time", time_limit)?,
+        time_min: options.read("time-min", time_limit)?,
+        deadline: options.read("deadline", |text| parse_time(text, by))?,
+        eligible_time: Some(
+            options.read("begin", |text| parse_time(text, by))?.unwrap_or(by.now).max(by.now),
+        ),
+        dependency: options.read("dependency", |text| dependency(text, cluster))?.unwrap_or_default(),
+        reservation: options.text("reservation").map(str::to_owned),
         blocked_reason: is_held.then(|| PendingReason::Held("JobHeldUser".into())),
         requeueable: requeue.is_none_or(|given| given.spec.name == "requeue"),
         batch: true,
-        dies_with_dependency: choices
+        dies_with_dependency: options
             .text("kill-on-invalid-dep")
             .is_some_and(|text| text.eq_ignore_ascii_case("yes")),
-        comment: choices.text("comment").unwrap_or("").to_owned(),
+        comment: options.text("comment").unwrap_or("").to_owned(),
         unmodelled,
         ..Component::default()
     };
-    Ok((component, standing.guesses))
+    Ok((component, defaults.guesses))
 }
 
-fn partitions(choices: &Choices, cluster: &Cluster) -> Result<Vec<String>> {
-    let Some(list) = choices.text("partition") else {
+fn partitions(options: &OptionSet, cluster: &Cluster) -> Result<Vec<String>> {
+    let Some(list) = options.text("partition") else {
         let default = cluster.partitions.iter().find(|partition| partition.is_default);
         let missing = || Problem::error("the cluster has no default partition").hint("name one with -p");
         return default.map(|partition| vec![partition.name.clone()]).ok_or_else(missing);
     };
     let known = cluster.partitions.iter().map(|partition| partition.name.as_str());
-    must_exist(choices, "partition", list.split(','), known)?;
+    must_exist(options, "partition", list.split(','), known)?;
     Ok(list.split(',').map(str::to_owned).collect())
 }
 
 /// Refuses an option that names something the cluster does not have.
 fn must_exist<'a>(
-    choices: &Choices,
+    options: &OptionSet,
     option: &str,
     names: impl IntoIterator<Item = &'a str>,
     known: impl Iterator<Item = &'a str>,
 ) -> Result<()> {
     let known: Vec<_> = known.collect();
     let unknown = names.into_iter().find(|name| !known.contains(name));
-    let Some((given, name)) = choices.get(option).zip(unknown) else { return Ok(()) };
+    let Some((given, name)) = options.get(option).zip(unknown) else { return Ok(()) };
     let hint = match closest(name, known.iter().copied()) {
         Some(meant) => format!("did you mean {meant}?"),
         None if known.is_empty() => "the snapshot lists none".to_owned(),
@@ -100,11 +102,11 @@ fn time_limit(text: &str) -> Parsed<Seconds> {
     Ok(units::time_limit(text)?.filter(|&limit| limit > 0).unwrap_or(UNLIMITED_RUN))
 }
 
-fn moment(text: &str, by: &Submitter) -> Parsed<Time> {
+fn parse_time(text: &str, by: &Submitter) -> Parsed<Time> {
     const DAY: Seconds = 86_400;
     let on = |day, clock: &str| by.zone.parse(&format!("{}T{clock}", by.zone.format_as(by.now + day, "%F")));
     let next = |clock: &str| on(0, clock).filter(|&time| time >= by.now).or_else(|| on(DAY, clock));
-    let moment = match text.to_ascii_lowercase().as_str() {
+    let time = match text.to_ascii_lowercase().as_str() {
         "today" => on(0, "00:00"),
         "tomorrow" | "midnight" => on(DAY, "00:00"),
         "noon" => next("12:00"),
@@ -112,7 +114,7 @@ fn moment(text: &str, by: &Submitter) -> Parsed<Time> {
         _ => next(text).or_else(|| by.zone.parse_from(by.now, text)),
     };
     let forms = "16:00, now+1hour, tomorrow or 2026-01-31T16:00";
-    moment.ok_or_else(|| format!("{} is not a time such as {forms}", quoted(text)))
+    time.ok_or_else(|| format!("{} is not a time such as {forms}", quoted(text)))
 }
 
 fn dependency(text: &str, cluster: &Cluster) -> Parsed<Dependency> {
@@ -121,7 +123,7 @@ fn dependency(text: &str, cluster: &Cluster) -> Parsed<Dependency> {
     let jobs = cluster
         .jobs
         .iter()
-        .flat_map(|job| job.components.iter().map(|part| part.number).chain([job.id.number]));
+        .flat_map(|job| job.components.iter().map(|component| component.number).chain([job.id.number]));
     let listed: roaring::RoaringBitmap = jobs.collect();
     for condition in &dependency.conditions {
         if let Start(job, _) | End(job) | Success(job) | Failure(job) | Impossible(job) = condition

@@ -1,6 +1,6 @@
 //! A new job's account, QOS and priority. Slurm would look them up; a snapshot allows only a guess.
 
-use super::options::Choices;
+use super::options::OptionSet;
 use crate::model::{Cluster, Component, JobState};
 use crate::problem::Result;
 use crate::slurm::units::{Parsed, quoted};
@@ -10,7 +10,7 @@ const TOP: u32 = u32::MAX - 1;
 /// What `--nice` means without a value.
 const PLAIN_NICE: i64 = 100;
 
-pub struct Standing {
+pub struct SubmitDefaults {
     pub account: String,
     pub qos: String,
     pub priority: u32,
@@ -21,36 +21,41 @@ pub struct Guess {
     /// Such as "account physics".
     pub value: String,
     /// Such as "that of the user's newest job".
-    pub ground: String,
+    pub basis: String,
 }
 
-pub fn standing(choices: &Choices, user: &str, partitions: &[String], cluster: &Cluster) -> Result<Standing> {
+pub fn guess_defaults(
+    options: &OptionSet,
+    user: &str,
+    partitions: &[String],
+    cluster: &Cluster,
+) -> Result<SubmitDefaults> {
     let mut guesses = Vec::new();
-    let mut given_or = |name, label, guess: Option<(String, &str)>| match (choices.text(name), guess) {
+    let mut given_or = |name, label, guess: Option<(String, &str)>| match (options.text(name), guess) {
         (Some(given), _) => given.to_lowercase(),
-        (None, Some((guess, ground))) => {
-            guesses.push(Guess { value: format!("{label} {guess}"), ground: ground.to_owned() });
+        (None, Some((guess, basis))) => {
+            guesses.push(Guess { value: format!("{label} {guess}"), basis: basis.to_owned() });
             guess
         }
         (None, None) => String::new(),
     };
-    let account = given_or("account", "account", usual_account(user, cluster));
-    let qos = given_or("qos", "QOS", Some(usual_qos(user, &account, cluster)));
-    let priority = match choices.read("priority", priority)? {
+    let account = given_or("account", "account", guess_account(user, cluster));
+    let qos = given_or("qos", "QOS", Some(guess_qos(user, &account, cluster)));
+    let priority = match options.read("priority", priority)? {
         Some(priority) => priority,
         None => {
-            let (base, ground) = newcomers_priority(&qos, partitions, cluster);
-            let nice = choices.read("nice", nice)?.unwrap_or(0);
+            let (base, basis) = guess_priority(&qos, partitions, cluster);
+            let nice = options.read("nice", nice)?.unwrap_or(0);
             let less = if nice == 0 { "" } else { ", less --nice" };
             let priority = (i64::from(base) - nice).clamp(1, TOP.into()) as u32;
-            guesses.push(Guess { value: format!("priority {priority}"), ground: format!("{ground}{less}") });
+            guesses.push(Guess { value: format!("priority {priority}"), basis: format!("{basis}{less}") });
             priority
         }
     };
-    Ok(Standing { account, qos, priority, guesses })
+    Ok(SubmitDefaults { account, qos, priority, guesses })
 }
 
-fn usual_account(user: &str, cluster: &Cluster) -> Option<(String, &'static str)> {
+fn guess_account(user: &str, cluster: &Cluster) -> Option<(String, &'static str)> {
     let own = cluster.jobs.iter().filter(|job| job.user == user && !job.leader().account.is_empty());
     let newest = own.max_by_key(|job| (job.submit_time, job.id));
     let first = || cluster.associations.iter().find(|association| association.user.as_deref() == Some(user));
@@ -59,7 +64,7 @@ fn usual_account(user: &str, cluster: &Cluster) -> Option<(String, &'static str)
         .or_else(|| first().map(|association| (association.account.clone(), "the user's first")))
 }
 
-fn usual_qos(user: &str, account: &str, cluster: &Cluster) -> (String, &'static str) {
+fn guess_qos(user: &str, account: &str, cluster: &Cluster) -> (String, &'static str) {
     let mut associations = cluster.associations.iter();
     let own = associations.find(|one| one.user.as_deref() == Some(user) && one.account == account);
     match own.map_or(&[][..], |association| &association.qos) {
@@ -69,21 +74,21 @@ fn usual_qos(user: &str, account: &str, cluster: &Cluster) -> (String, &'static 
 }
 
 /// A new job has no age, so it ranks with the lowest of those that are most like it.
-fn newcomers_priority(qos: &str, partitions: &[String], cluster: &Cluster) -> (u32, &'static str) {
-    type Likeness<'a> = &'a dyn Fn(&Component) -> bool;
+fn guess_priority(qos: &str, partitions: &[String], cluster: &Cluster) -> (u32, &'static str) {
+    type Similarity<'a> = &'a dyn Fn(&Component) -> bool;
     let weighs_qos = cluster.settings.priority.are_given && cluster.settings.priority.qos > 0;
     let own = cluster.priority_from_qos(qos);
     let as_if_in_qos = |other: &Component| {
         let gain = if weighs_qos { own - cluster.priority_from_qos(&other.qos) } else { 0.0 };
         (f64::from(other.priority) + gain).round() as u32
     };
-    let lowest = |alike: Likeness| {
+    let lowest = |alike: Similarity| {
         let components = cluster.jobs.iter().flat_map(|job| &job.components);
         components.filter(|other| other.priority > 0 && alike(other)).map(as_if_in_qos).min()
     };
     let waits = |other: &Component| other.state == JobState::Pending;
     let shares = |other: &Component| other.partitions.iter().any(|name| partitions.contains(name));
-    let grounds: [(Likeness, _); 4] = [
+    let bases: [(Similarity, _); 4] = [
         (
             &|other| waits(other) && other.qos == qos && shares(other),
             "the lowest pending in its QOS and partition",
@@ -92,7 +97,7 @@ fn newcomers_priority(qos: &str, partitions: &[String], cluster: &Cluster) -> (u
         (&|other| other.qos == qos, "the lowest in its QOS"),
         (&waits, if weighs_qos { "the lowest pending, weighed for its QOS" } else { "the lowest pending" }),
     ];
-    let found = grounds.into_iter().find_map(|(alike, ground)| Some((lowest(alike)?, ground)));
+    let found = bases.into_iter().find_map(|(alike, basis)| Some((lowest(alike)?, basis)));
     found.unwrap_or((1, "there is no job to compare it with"))
 }
 

@@ -14,31 +14,31 @@ const MODELLED: &str = "A/account= a/array= b/begin= comment= C/constraint= cont
     mem-per-gpu= mincpus= nice[=] no-requeue w/nodelist= N/nodes= n/ntasks= ntasks-per-gpu= ntasks-per-node= \
     s/oversubscribe p/partition= prefer= priority= q/qos= requeue[=] reservation= sockets-per-node= switches= \
     tasks-per-node= threads-per-core= t/time= time-min= tmp= tres-per-task= uid= use-min-nodes";
-const UNMODELLED: &str = "batch= bb= bbf= cluster-constraint= M/clusters= consolidate-segments S/core-spec= \
+const UNSUPPORTED: &str = "batch= bb= bbf= cluster-constraint= M/clusters= consolidate-segments S/core-spec= \
     cores-per-socket= extra= B/extra-node-info= gres-flags= mcs-label= network= F/nodefile= ntasks-per-core= \
     ntasks-per-socket= O/overcommit reboot resources= resv-ports[=] segment= spread-job spread-segments \
     thread-spec=";
-const INERT: &str = "acctg-freq= D/chdir= container= container-id= cpu-freq= delay-boot= m/distribution= \
+const HARMLESS: &str = "acctg-freq= D/chdir= container= container-id= cpu-freq= delay-boot= m/distribution= \
     e/error= export= export-file= get-user-env[=] gid= gpu-bind= gpu-freq= ignore-pbs i/input= mail-type= \
     mail-user= mem-bind= mem-update= k/no-kill[=] oom-kill-step[=] open-mode= o/output= parsable power= \
     profile= propagate[=] Q/quiet runtime= signal= stepmgr test-only tres-bind= v/verbose W/wait \
     wait-all-nodes= wckey= wrap= x11[=]";
 
 /// The options that one component of a hetjob hands on to the next.
-const HANDED_ON: &str = "account array batch bbf begin cluster-constraint clusters comment deadline dependency \
+const INHERITED: &str = "account array batch bbf begin cluster-constraint clusters comment deadline dependency \
     exclude extra hold job-name kill-on-invalid-dep mcs-label mem nice no-requeue prefer priority qos reboot \
     requeue reservation time time-min uid";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Effect {
+pub enum SupportLevel {
     Modelled,
     /// It bears on where or when the job starts, in a way that hetplan does not follow.
-    Unmodelled,
-    Inert,
+    Unsupported,
+    Harmless,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Takes {
+enum Argument {
     Nothing,
     Value,
     /// Only when it is attached, as in `--nice=5`.
@@ -46,46 +46,50 @@ enum Takes {
 }
 
 #[derive(Debug)]
-pub struct Spec {
+pub struct OptionSpec {
     pub name: &'static str,
-    pub effect: Effect,
+    pub support: SupportLevel,
     letter: Option<char>,
-    takes: Takes,
+    argument: Argument,
 }
 
-static SPECS: LazyLock<Vec<Spec>> = LazyLock::new(|| {
-    let lists = [(MODELLED, Effect::Modelled), (UNMODELLED, Effect::Unmodelled), (INERT, Effect::Inert)];
+static SPECS: LazyLock<Vec<OptionSpec>> = LazyLock::new(|| {
+    let lists = [
+        (MODELLED, SupportLevel::Modelled),
+        (UNSUPPORTED, SupportLevel::Unsupported),
+        (HARMLESS, SupportLevel::Harmless),
+    ];
     lists
         .into_iter()
-        .flat_map(|(list, effect)| list.split(' ').map(move |text| Spec::new(text, effect)))
+        .flat_map(|(list, support)| list.split(' ').map(move |text| OptionSpec::new(text, support)))
         .collect()
 });
 
-impl Spec {
-    fn new(text: &'static str, effect: Effect) -> Self {
+impl OptionSpec {
+    fn new(text: &'static str, support: SupportLevel) -> Self {
         let (letter, text) = text.split_once('/').unwrap_or(("", text));
         let name = text.trim_end_matches(['[', '=', ']']);
-        let takes = match &text[name.len()..] {
-            "" => Takes::Nothing,
-            "=" => Takes::Value,
-            _ => Takes::MaybeValue,
+        let argument = match &text[name.len()..] {
+            "" => Argument::Nothing,
+            "=" => Argument::Value,
+            _ => Argument::MaybeValue,
         };
-        Self { name, effect, letter: letter.chars().next(), takes }
+        Self { name, support, letter: letter.chars().next(), argument }
     }
 
-    pub fn is_handed_on(&self) -> bool {
-        HANDED_ON.split(' ').any(|name| name == self.name)
+    pub fn is_inherited(&self) -> bool {
+        INHERITED.split(' ').any(|name| name == self.name)
     }
 }
 
 /// A word of a command line or of a directive.
 #[derive(Clone, Debug)]
-pub struct Word {
+pub struct ShellWord {
     pub text: String,
     pub place: std::rc::Rc<Place>,
 }
 
-impl Word {
+impl ShellWord {
     pub fn error(&self, cause: impl Into<String>) -> Problem {
         Problem { place: Some(Box::new((*self.place).clone())), ..Problem::error(cause) }
     }
@@ -93,19 +97,19 @@ impl Word {
 
 /// An option with its value, which is empty when it has none.
 #[derive(Clone, Debug)]
-pub struct Given {
-    pub spec: &'static Spec,
-    pub value: Word,
+pub struct GivenOption {
+    pub spec: &'static OptionSpec,
+    pub value: ShellWord,
 }
 
-impl Given {
+impl GivenOption {
     pub fn error(&self, cause: impl std::fmt::Display) -> Problem {
         self.value.error(format!("--{}: {cause}", self.spec.name))
     }
 }
 
 /// Takes options from the front of `words`, up to the first word that is none.
-pub fn take_options(words: &mut &[Word]) -> Result<Vec<Given>> {
+pub fn take_options(words: &mut &[ShellWord]) -> Result<Vec<GivenOption>> {
     let mut options = Vec::new();
     while let Some(word) = words.first().filter(|word| word.text.len() > 1 && word.text.starts_with('-')) {
         *words = &words[1..];
@@ -122,12 +126,13 @@ pub fn take_options(words: &mut &[Word]) -> Result<Vec<Given>> {
 }
 
 /// Reads `-N2`, `-N 2` or `-HN2`.
-fn take_letters(word: &Word, words: &mut &[Word], options: &mut Vec<Given>) -> Result<()> {
+fn take_letters(word: &ShellWord, words: &mut &[ShellWord], options: &mut Vec<GivenOption>) -> Result<()> {
     let mut letters = word.text[1..].chars();
     while let Some(letter) = letters.next() {
         let unknown = || word.error(format!("sbatch has no option {}", quoted(&format!("-{letter}"))));
         let spec = SPECS.iter().find(|spec| spec.letter == Some(letter)).ok_or_else(unknown)?;
-        let attached = Some(letters.as_str()).filter(|rest| spec.takes != Takes::Nothing && !rest.is_empty());
+        let attached =
+            Some(letters.as_str()).filter(|rest| spec.argument != Argument::Nothing && !rest.is_empty());
         options.push(with_value(spec, attached, word, words)?);
         if attached.is_some() {
             break;
@@ -137,7 +142,7 @@ fn take_letters(word: &Word, words: &mut &[Word], options: &mut Vec<Given>) -> R
 }
 
 /// The option of that name, or the only one that begins so.
-fn named(name: &str, word: &Word) -> Result<&'static Spec> {
+fn named(name: &str, word: &ShellWord) -> Result<&'static OptionSpec> {
     let begin_so: Vec<_> = SPECS.iter().filter(|spec| spec.name.starts_with(name)).collect();
     let shown = quoted(&format!("--{name}"));
     match (begin_so.iter().find(|spec| spec.name == name), &begin_so[..]) {
@@ -157,32 +162,32 @@ fn named(name: &str, word: &Word) -> Result<&'static Spec> {
 }
 
 fn with_value(
-    spec: &'static Spec,
+    spec: &'static OptionSpec,
     attached: Option<&str>,
-    word: &Word,
-    words: &mut &[Word],
-) -> Result<Given> {
-    let value = match (spec.takes, attached) {
-        (Takes::Nothing, Some(_)) => return Err(word.error(format!("--{} takes no value", spec.name))),
-        (Takes::Value, None) => words
+    word: &ShellWord,
+    words: &mut &[ShellWord],
+) -> Result<GivenOption> {
+    let value = match (spec.argument, attached) {
+        (Argument::Nothing, Some(_)) => return Err(word.error(format!("--{} takes no value", spec.name))),
+        (Argument::Value, None) => words
             .split_off_first()
             .cloned()
             .ok_or_else(|| word.error(format!("--{} needs a value", spec.name)))?,
-        (_, text) => Word { text: text.unwrap_or("").to_owned(), place: word.place.clone() },
+        (_, text) => ShellWord { text: text.unwrap_or("").to_owned(), place: word.place.clone() },
     };
-    Ok(Given { spec, value })
+    Ok(GivenOption { spec, value })
 }
 
 /// The options of one component. Of two for the same thing, the later wins.
 #[derive(Clone, Debug, Default)]
-pub struct Choices(pub Vec<Given>);
+pub struct OptionSet(pub Vec<GivenOption>);
 
-impl Choices {
-    pub fn get(&self, name: &str) -> Option<&Given> {
+impl OptionSet {
+    pub fn get(&self, name: &str) -> Option<&GivenOption> {
         self.last_of(&[name])
     }
 
-    pub fn last_of(&self, names: &[&str]) -> Option<&Given> {
+    pub fn last_of(&self, names: &[&str]) -> Option<&GivenOption> {
         self.0.iter().rfind(|given| names.contains(&given.spec.name))
     }
 
@@ -199,7 +204,7 @@ impl Choices {
     }
 
     /// Keeps one of each option.
-    pub fn add(&mut self, given: Given) {
+    pub fn add(&mut self, given: GivenOption) {
         self.0.retain(|earlier| earlier.spec.name != given.spec.name);
         self.0.push(given);
     }

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::options::Choices;
+use super::options::OptionSet;
 use crate::hostlist;
 use crate::model::{Cluster, Gres, Memory, NodeSet, Request, Sharing, SwitchLimit};
 use crate::problem::Result;
@@ -11,42 +11,42 @@ use crate::slurm::units::{self, Parsed, quoted};
 pub const MEMORY_OPTIONS: [&str; 3] = ["mem", "mem-per-cpu", "mem-per-gpu"];
 
 /// Adds to `unmodelled` the values that a `Request` cannot hold.
-pub fn request(choices: &Choices, cluster: &Cluster, unmodelled: &mut Vec<String>) -> Result<Request> {
-    let count = |name| choices.read(name, positive);
-    let gpus = |name| choices.read(name, gpu_list).map(Option::unwrap_or_default);
-    let (cpus_of_tres, gres_of_tres) = choices.read("tres-per-task", tres_per_task)?.unwrap_or_default();
+pub fn request(options: &OptionSet, cluster: &Cluster, unmodelled: &mut Vec<String>) -> Result<Request> {
+    let count = |name| options.read(name, positive);
+    let gpus = |name| options.read(name, gpu_list).map(Option::unwrap_or_default);
+    let (cpus_of_tres, gres_of_tres) = options.read("tres-per-task", tres_per_task)?.unwrap_or_default();
     let one_thread =
-        choices.text("hint").is_some_and(|hint| hint.split(',').any(|word| word == "nomultithread"));
+        options.text("hint").is_some_and(|hint| hint.split(',').any(|word| word == "nomultithread"));
     let mut request = Request {
-        use_min_nodes: choices.has("use-min-nodes"),
+        use_min_nodes: options.has("use-min-nodes"),
         tasks: count("ntasks")?,
         tasks_per_node: count("ntasks-per-node")?.or(count("tasks-per-node")?),
         cpus_per_task: count("cpus-per-task")?.or(cpus_of_tres),
         min_cpus_per_node: count("mincpus")?.unwrap_or(1),
         threads_per_core: count("threads-per-core")?.or(one_thread.then_some(1)),
-        memory: memory(choices)?,
-        tmp_disk_mb: choices.read("tmp", size)?.unwrap_or(0),
-        gres_per_node: [choices.read("gres", units::gres_list)?.unwrap_or_default(), gpus("gpus-per-node")?]
+        memory: memory(options)?,
+        tmp_disk_mb: options.read("tmp", size)?.unwrap_or(0),
+        gres_per_node: [options.read("gres", units::gres_list)?.unwrap_or_default(), gpus("gpus-per-node")?]
             .concat(),
         gres_per_task: Some(gpus("gpus-per-task")?).filter(|gpus| !gpus.is_empty()).unwrap_or(gres_of_tres),
         gres_per_job: gpus("gpus")?,
         gres_per_socket: gpus("gpus-per-socket")?,
         sockets_per_node: count("sockets-per-node")?,
         cpus_per_gpu: count("cpus-per-gpu")?,
-        sharing: sharing(choices, unmodelled)?,
-        required_nodes: choices.read("nodelist", |list| nodes_named(cluster, list))?.unwrap_or_default(),
-        excluded_nodes: choices.read("exclude", |list| nodes_named(cluster, list))?.unwrap_or_default(),
-        constraint: choices.read("constraint", units::constraint)?.flatten(),
-        prefer: choices.read("prefer", units::constraint)?.flatten(),
-        contiguous: choices.has("contiguous"),
-        switches: choices.read("switches", |text| switch_limit(text, cluster))?,
-        licenses: choices.read("licenses", units::license_list)?.unwrap_or_default(),
+        sharing: sharing(options, unmodelled)?,
+        required_nodes: options.read("nodelist", |list| nodes_named(cluster, list))?.unwrap_or_default(),
+        excluded_nodes: options.read("exclude", |list| nodes_named(cluster, list))?.unwrap_or_default(),
+        constraint: options.read("constraint", units::constraint)?.flatten(),
+        prefer: options.read("prefer", units::constraint)?.flatten(),
+        contiguous: options.has("contiguous"),
+        switches: options.read("switches", |text| switch_limit(text, cluster))?,
+        licenses: options.read("licenses", units::license_list)?.unwrap_or_default(),
         ..Request::default()
     };
     if let Some(tasks) = count("ntasks-per-gpu")? {
         tie_tasks_to_gpus(&mut request, tasks, unmodelled);
     }
-    count_nodes(&mut request, choices.read("nodes", node_range)?, cluster);
+    count_nodes(&mut request, options.read("nodes", node_range)?, cluster);
     let mut gres = request.gres_per_node.iter().chain(&request.gres_per_task);
     if gres.any(|gres| matches!(&*gres.name, "mps" | "shard")) {
         unmodelled.push("a share of a GPU".into());
@@ -83,9 +83,9 @@ fn size(text: &str) -> Parsed<u64> {
     }
 }
 
-fn memory(choices: &Choices) -> Result<Option<Memory>> {
-    let Some(name) = choices.last_of(&MEMORY_OPTIONS).map(|given| given.spec.name) else { return Ok(None) };
-    Ok(choices.read(name, size)?.map(|size| match name {
+fn memory(options: &OptionSet) -> Result<Option<Memory>> {
+    let Some(name) = options.last_of(&MEMORY_OPTIONS).map(|given| given.spec.name) else { return Ok(None) };
+    Ok(options.read(name, size)?.map(|size| match name {
         "mem-per-cpu" if size > 0 => Memory::PerCpu(size),
         "mem-per-gpu" if size > 0 => Memory::PerGpu(size),
         _ => Memory::PerNode(size),
@@ -106,8 +106,8 @@ fn tres_per_task(text: &str) -> Parsed<(Option<u32>, Vec<Gres>)> {
     Ok((cpus.map(positive).transpose()?, units::gres_list(text)?))
 }
 
-fn sharing(choices: &Choices, unmodelled: &mut Vec<String>) -> Result<Sharing> {
-    let Some(given) = choices.last_of(&["exclusive", "oversubscribe"]) else { return Ok(Sharing::Ordinary) };
+fn sharing(options: &OptionSet, unmodelled: &mut Vec<String>) -> Result<Sharing> {
+    let Some(given) = options.last_of(&["exclusive", "oversubscribe"]) else { return Ok(Sharing::Ordinary) };
     match (given.spec.name, given.value.text.to_ascii_lowercase().as_str()) {
         ("oversubscribe", _) | (_, "oversubscribe") => Ok(Sharing::Oversubscribe),
         (_, "" | "exclusive" | "node") => Ok(Sharing::WholeNodes),

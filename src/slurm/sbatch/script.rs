@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::options::{Given, Word, take_options};
+use super::options::{GivenOption, ShellWord, take_options};
 use crate::input;
 use crate::problem::{Place, Problem, Result};
 use crate::slurm::units::quoted;
@@ -13,7 +13,7 @@ const MAX_BYTES: u64 = 4 << 20;
 #[derive(Default)]
 pub struct Script {
     /// The options of each component.
-    pub components: Vec<Vec<Given>>,
+    pub components: Vec<Vec<GivenOption>>,
     pub warnings: Vec<Problem>,
 }
 
@@ -54,16 +54,16 @@ impl Script {
 }
 
 /// Splits as a shell does, without running one.
-pub fn split(text: &str, place: Place) -> Result<Vec<Word>> {
+pub fn split(text: &str, place: Place) -> Result<Vec<ShellWord>> {
     let place = std::rc::Rc::new(place);
-    let word = |text| Word { text, place: place.clone() };
+    let word = |text| ShellWord { text, place: place.clone() };
     let texts = shlex::split(text).ok_or_else(|| word(String::new()).error("a quote is never closed"))?;
     Ok(texts.into_iter().map(word).collect())
 }
 
-fn add_words(mut words: Vec<Word>, components: &mut Vec<Vec<Word>>) {
+fn add_words(mut words: Vec<ShellWord>, components: &mut Vec<Vec<ShellWord>>) {
     let separates =
-        |word: &Word| ["hetjob", "packjob"].iter().any(|name| word.text.eq_ignore_ascii_case(name));
+        |word: &ShellWord| ["hetjob", "packjob"].iter().any(|name| word.text.eq_ignore_ascii_case(name));
     if words.first().is_some_and(separates) {
         components.push(words.split_off(1));
     } else if let Some(last) = components.last_mut() {
@@ -71,7 +71,7 @@ fn add_words(mut words: Vec<Word>, components: &mut Vec<Vec<Word>>) {
     }
 }
 
-fn options_of(mut words: &[Word]) -> Result<Vec<Given>> {
+fn options_of(mut words: &[ShellWord]) -> Result<Vec<GivenOption>> {
     let options = take_options(&mut words)?;
     let Some(stray) = words.first() else { return Ok(options) };
     let error = stray.error(format!("{} is not an option", quoted(&stray.text)));

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::component::{self, Submitter};
 use super::defaults::Guess;
-use super::options::{Choices, Given, take_options};
+use super::options::{GivenOption, OptionSet, take_options};
 use super::request::MEMORY_OPTIONS;
 use super::script::{Script, split};
 use crate::model::{Cluster, Job};
@@ -16,7 +16,7 @@ const MAX_COMPONENTS: usize = 128;
 
 pub struct Submission {
     /// Never empty.
-    components: Vec<Choices>,
+    components: Vec<OptionSet>,
     /// The job's name, unless `-J` gives one.
     name: String,
     pub warnings: Vec<Problem>,
@@ -49,12 +49,12 @@ impl Submission {
         Self::with_script(Vec::new(), path)
     }
 
-    fn with_script(command_line: Vec<Vec<Given>>, path: &Path) -> Result<Self> {
+    fn with_script(command_line: Vec<Vec<GivenOption>>, path: &Path) -> Result<Self> {
         let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         Self::new(command_line, Script::read(path)?, name)
     }
 
-    pub(super) fn new(command_line: Vec<Vec<Given>>, script: Script, name: String) -> Result<Self> {
+    pub(super) fn new(command_line: Vec<Vec<GivenOption>>, script: Script, name: String) -> Result<Self> {
         let count = command_line.len().max(script.components.len());
         if count > MAX_COMPONENTS {
             return Err(Problem::error(format!(
@@ -62,14 +62,14 @@ impl Submission {
             )));
         }
         let mut components = Vec::new();
-        let mut choices = Choices::default();
+        let mut merged = OptionSet::default();
         for offset in 0..count {
-            choices.0.retain(|given| given.spec.is_handed_on());
+            merged.0.retain(|given| given.spec.is_inherited());
             for options in [&script.components, &command_line].into_iter().filter_map(|all| all.get(offset)) {
-                refuse_two_ways_to_memory(options)?;
-                options.iter().for_each(|given| choices.add(given.clone()));
+                refuse_conflicting_memory(options)?;
+                options.iter().for_each(|given| merged.add(given.clone()));
             }
-            components.push(choices.clone());
+            components.push(merged.clone());
         }
         Ok(Self { components, name, warnings: script.warnings })
     }
@@ -80,16 +80,16 @@ impl Submission {
         let user = first.text("uid").unwrap_or(by.user);
         let (mut guesses, mut guessed) = (Vec::new(), Vec::new());
         let mut components = Vec::new();
-        for (choices, number) in self.components.iter().zip(number..) {
-            if let Some(array) = choices.get("array").filter(|_| self.components.len() > 1) {
+        for (options, number) in self.components.iter().zip(number..) {
+            if let Some(array) = options.get("array").filter(|_| self.components.len() > 1) {
                 return Err(array.error("a hetjob cannot be an array"));
             }
-            let (component, more) = component::component(choices, number, user, by)?;
-            for Guess { value, ground } in more {
+            let (component, more) = component::component(options, number, user, by)?;
+            for Guess { value, basis } in more {
                 if !guessed.contains(&value) {
                     let offset = components.len();
                     let whose = if offset == 0 { String::new() } else { format!(" for component {offset}") };
-                    guesses.push(format!("{value}{whose} ({ground})"));
+                    guesses.push(format!("{value}{whose} ({basis})"));
                     guessed.push(value);
                 }
             }
@@ -111,7 +111,7 @@ impl Submission {
     }
 }
 
-fn refuse_two_ways_to_memory(options: &[Given]) -> Result<()> {
+fn refuse_conflicting_memory(options: &[GivenOption]) -> Result<()> {
     let mut ways = options.iter().filter(|given| MEMORY_OPTIONS.contains(&given.spec.name));
     let Some(first) = ways.next().map(|given| given.spec.name) else { return Ok(()) };
     let other = ways.find(|given| given.spec.name != first);
@@ -119,8 +119,11 @@ fn refuse_two_ways_to_memory(options: &[Given]) -> Result<()> {
 }
 
 fn next_number(cluster: &Cluster) -> Result<u32> {
-    let of_job = |job: &Job| job.components.iter().map(|part| part.number).fold(job.id.number, u32::max);
+    let of_job =
+        |job: &Job| job.components.iter().map(|component| component.number).fold(job.id.number, u32::max);
     let highest = cluster.jobs.iter().map(of_job).max().unwrap_or(0);
-    let has_room = highest < u32::MAX - 2 * MAX_COMPONENTS as u32;
-    has_room.then(|| highest + 1).ok_or_else(|| Problem::error(format!("no job id is left above {highest}")))
+    let has_ids_left = highest < u32::MAX - 2 * MAX_COMPONENTS as u32;
+    has_ids_left
+        .then(|| highest + 1)
+        .ok_or_else(|| Problem::error(format!("no job id is left above {highest}")))
 }

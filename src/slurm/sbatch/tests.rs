@@ -1,3 +1,5 @@
+use std::path::Path;
+
 use super::script::Script;
 use super::*;
 use crate::model::{Cluster, Job, Time};

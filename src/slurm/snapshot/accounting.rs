@@ -18,7 +18,7 @@ const UNMODELLED: [&str; 8] = [
     "UsageThres",
 ];
 
-pub fn qos(record: &Record) -> Result<Qos> {
+pub fn read_qos(record: &Record) -> Result<Qos> {
     let name = name(record, &["Name", "QOS"]).ok_or_else(|| record.error("Name", "the QOS has no name"))?;
     let flag = |words: &[&str]| record.lists("Flags", words);
     // A bare number is seconds here, as sacctmgr takes it.
@@ -43,13 +43,13 @@ pub fn qos(record: &Record) -> Result<Qos> {
         // With this flag the amounts are percentages of the cluster or the partition.
         limits: match flag(&["Relative"]) {
             true => Limits { unmodelled: vec!["Flags=Relative".into()], ..Limits::default() },
-            false => limits(record)?,
+            false => read_limits(record)?,
         },
     })
 }
 
 /// `None` for an association on another cluster than `ours`.
-pub fn association(record: &Record, ours: Option<&str>) -> Result<Option<Association>> {
+pub fn read_association(record: &Record, ours: Option<&str>) -> Result<Option<Association>> {
     let cluster = name(record, &["Cluster", "ClusterName"]);
     if cluster.zip(ours).is_some_and(|(cluster, ours)| !cluster.eq_ignore_ascii_case(ours)) {
         return Ok(None);
@@ -62,7 +62,7 @@ pub fn association(record: &Record, ours: Option<&str>) -> Result<Option<Associa
         user,
         partition: name(record, &["Partition"]),
         qos: record.list("QOS").map(str::to_owned).collect(),
-        limits: limits(record)?,
+        limits: read_limits(record)?,
     }))
 }
 
@@ -75,7 +75,7 @@ fn name(record: &Record, keys: &[&str]) -> Option<String> {
     record.text(spelling(record, keys)).map(|name| before_bracket(name).to_owned())
 }
 
-fn limits(record: &Record) -> Result<Limits> {
+fn read_limits(record: &Record) -> Result<Limits> {
     let tres = |keys: &[&str]| -> Result<Tres> {
         Ok(record.parse(spelling(record, keys), units::tres)?.unwrap_or_default())
     };

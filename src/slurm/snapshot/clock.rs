@@ -8,7 +8,7 @@ use crate::slurm::units::{Parsed, quoted};
 use crate::slurm::zone::Zone;
 
 #[derive(Clone, Copy)]
-pub struct Clock {
+pub struct SnapshotClock {
     pub zone: Zone,
     /// What `now` means in a file, once that is known.
     pub now: Option<Time>,
@@ -16,7 +16,7 @@ pub struct Clock {
     pub latest: Option<Time>,
 }
 
-impl Clock {
+impl SnapshotClock {
     #[inline(always)]
     pub fn time(&self, record: &Record, key: &str) -> Result<Option<Time>> {
         Ok(self.readings(record, key)?.map(|(first, _)| first))
@@ -51,18 +51,18 @@ impl Clock {
     fn readings(&self, record: &Record, key: &str) -> Result<Option<(Time, Time)>> {
         let readings = record.parse(key, |text| match self.zone.readings(text) {
             Some(readings) => Ok(readings),
-            None => self.relative(text, record.is_written()).map(|time| (time, time)),
+            None => self.relative(text, record.is_scenario()).map(|time| (time, time)),
         })?;
         // JSON has 0 for a time that is not set.
         Ok(readings.filter(|(first, _)| *first > 0))
     }
 
     #[cold]
-    fn relative(&self, text: &str, is_written: bool) -> Parsed<Time> {
+    fn relative(&self, text: &str, is_scenario: bool) -> Parsed<Time> {
         if is_among(text, &["UNLIMITED", "INFINITE"]) {
             return Ok(0);
         }
-        self.now.and_then(|now| self.zone.parse_from(now, text)).ok_or_else(|| match is_written {
+        self.now.and_then(|now| self.zone.parse_from(now, text)).ok_or_else(|| match is_scenario {
             true => format!("{} is not a time such as 2026-01-31T09:00:00 or now-1hour", quoted(text)),
             false => {
                 format!("{} is not a full date and time; print it without SLURM_TIME_FORMAT", quoted(text))

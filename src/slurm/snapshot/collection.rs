@@ -1,9 +1,9 @@
 //! Collects the records of several documents, and answers what is needed before a conf is chosen.
 
-use super::clock::Clock;
+use super::clock::SnapshotClock;
 use super::document::{Document, IfForeign};
 use super::parse;
-use super::raw::{Chunk, Contents, Kind, Layout};
+use super::raw::{DocumentContents, Format, RawRecord, RecordKind};
 use crate::model::Time;
 use crate::problem::{Level, Problem, Result};
 use crate::slurm::conf::Conf;
@@ -12,11 +12,11 @@ use crate::slurm::zone::Zone;
 
 /// The records of some documents, recognised but not yet read.
 #[derive(Default)]
-pub struct Snapshot<'a> {
-    pub(super) parts: Vec<Contents<'a>>,
+pub struct RawSnapshot<'a> {
+    pub(super) documents: Vec<DocumentContents<'a>>,
 }
 
-impl<'a> Snapshot<'a> {
+impl<'a> RawSnapshot<'a> {
     /// A document that is not part of a snapshot is an error if it is `required`, and else a note.
     pub fn add(
         &mut self,
@@ -41,7 +41,7 @@ impl<'a> Snapshot<'a> {
             warnings.push(problem);
             return Ok(());
         }
-        if let Some(line) = contents.stray {
+        if let Some(line) = contents.unrecognised_line {
             let hint = "begin a record with a key such as JobId= or NodeName=, and a comment with #";
             let problem = document.point_at(line, Problem::warning("this line is skipped").hint(hint));
             match line.starts_with(char::is_alphanumeric) && line.contains('=') {
@@ -55,33 +55,33 @@ impl<'a> Snapshot<'a> {
                 false => warnings.push(problem),
             }
         }
-        self.parts.push(contents);
+        self.documents.push(contents);
         Ok(())
     }
 
     pub fn describes_a_cluster(&self) -> bool {
-        self.parts.iter().flat_map(|part| &part.lists).any(|kind| *kind != Kind::Moment)
+        self.documents.iter().flat_map(|contents| &contents.lists).any(|kind| *kind != RecordKind::Timestamp)
     }
 
-    pub(super) fn lists(&self, kind: Kind) -> bool {
-        self.parts.iter().any(|part| part.lists.contains(&kind))
+    pub(super) fn lists(&self, kind: RecordKind) -> bool {
+        self.documents.iter().any(|contents| contents.lists.contains(&kind))
     }
 
-    pub(super) fn chunks(&self, kind: Kind) -> impl Iterator<Item = Chunk<'a>> + Clone {
-        let parts = self.parts.iter().filter(move |part| part.lists.contains(&kind));
-        parts.flat_map(|part| &part.chunks).filter(move |chunk| chunk.kind == kind).copied()
+    pub(super) fn records(&self, kind: RecordKind) -> impl Iterator<Item = RawRecord<'a>> + Clone {
+        let listing = self.documents.iter().filter(move |contents| contents.lists.contains(&kind));
+        listing.flat_map(|contents| &contents.records).filter(move |raw| raw.kind == kind).copied()
     }
 
-    pub(super) fn settings(&self, layout: Layout) -> impl Iterator<Item = (&'a str, &'a str, Chunk<'a>)> {
-        self.chunks(Kind::Setting).filter(move |chunk| chunk.layout == layout).filter_map(|chunk| {
-            let (key, value) = key_value::split_line(chunk.text)?;
-            Some((key, value, chunk))
+    pub(super) fn settings(&self, format: Format) -> impl Iterator<Item = (&'a str, &'a str, RawRecord<'a>)> {
+        self.records(RecordKind::Setting).filter(move |raw| raw.format == format).filter_map(|raw| {
+            let (key, value) = key_value::split_line(raw.text)?;
+            Some((key, value, raw))
         })
     }
 
     /// A key of the snapshot's own configuration, printed or written.
     pub fn setting(&self, key: &str) -> Option<&'a str> {
-        let all = self.settings(Layout::Written).chain(self.settings(Layout::Printed));
+        let all = self.settings(Format::Scenario).chain(self.settings(Format::Scontrol));
         let mut values = all.filter(|(other, ..)| other.eq_ignore_ascii_case(key)).map(|(_, value, _)| value);
         values
             .next()
@@ -91,14 +91,14 @@ impl<'a> Snapshot<'a> {
 
     /// The output of `scontrol show config`, if there is any.
     pub fn printed_conf(&self) -> Result<Option<Conf>> {
-        let Some((.., first)) = self.settings(Layout::Printed).next() else { return Ok(None) };
-        let pairs = self.settings(Layout::Printed).map(|(key, value, _)| (key, value));
+        let Some((.., first)) = self.settings(Format::Scontrol).next() else { return Ok(None) };
+        let pairs = self.settings(Format::Scontrol).map(|(key, value, _)| (key, value));
         Conf::from_pairs(first.document.name, pairs).map(Some)
     }
 
     /// Applies the settings that a scenario writes, such as `KillWait=10`.
     pub fn apply_settings(&self, conf: &mut Option<Conf>) -> Result<()> {
-        for (key, value, chunk) in self.settings(Layout::Written) {
+        for (key, value, raw) in self.settings(Format::Scenario) {
             let value = value.split('#').next().unwrap_or(value).trim();
             let mut outcome = conf.get_or_insert_default().set(&format!("{key}={value}"));
             if value.contains(char::is_whitespace) && !value.starts_with('"') {
@@ -106,7 +106,7 @@ impl<'a> Snapshot<'a> {
                     "begin a record with a key such as JobId=, and give each setting a line of its own";
                 outcome = Err(Problem::error(format!("no record begins with {key}")).hint(hint));
             }
-            outcome.map_err(|problem| chunk.place(Problem { place: None, ..problem }))?;
+            outcome.map_err(|problem| raw.place(Problem { place: None, ..problem }))?;
         }
         Ok(())
     }
@@ -117,12 +117,12 @@ impl<'a> Snapshot<'a> {
         let named = |name: &str| {
             Zone::named(name).ok_or(format!("{name:?} is not a zone such as UTC or Europe/Oslo"))
         };
-        parse::for_each(self.chunks(Kind::Moment), |record| {
+        parse::for_each(self.records(RecordKind::Timestamp), |record| {
             zone = record.parse("TimeZone", named)?.or(zone);
             Ok(())
         })?;
-        let clock = Clock { zone: zone.unwrap_or_else(Zone::local), now: None, latest: None };
-        parse::for_each(self.chunks(Kind::Moment), |record| {
+        let clock = SnapshotClock { zone: zone.unwrap_or_else(Zone::local), now: None, latest: None };
+        parse::for_each(self.records(RecordKind::Timestamp), |record| {
             time = time.max(clock.time(record, "Now")?);
             Ok(())
         })?;
@@ -132,9 +132,9 @@ impl<'a> Snapshot<'a> {
     /// Whether it describes nodes, none of which is ours.
     pub fn has_other_nodes_than(&self, is_ours: impl Fn(&str) -> bool) -> Result<bool> {
         let (mut described, mut shared) = (false, false);
-        let mut chunks = self.chunks(Kind::Node);
-        while let Some(chunk) = chunks.next().filter(|_| !shared) {
-            parse::for_each([chunk], |record| {
+        let mut records = self.records(RecordKind::Node);
+        while let Some(raw) = records.next().filter(|_| !shared) {
+            parse::for_each([raw], |record| {
                 described = true;
                 // A list that cannot be read is reported with the nodes.
                 _ = crate::hostlist::for_each(record.text("NodeName").unwrap_or(""), |name| {
@@ -148,13 +148,13 @@ impl<'a> Snapshot<'a> {
 }
 
 /// Scripts, notes and a copy of slurm.conf have `Key=Value` lines too.
-fn only_looks_like_settings(contents: &Contents) -> bool {
-    let is_written = |chunk: &&Chunk| chunk.kind == Kind::Setting && chunk.layout == Layout::Written;
-    let mut lines = contents.chunks.iter().filter(is_written).map(|chunk| chunk.text);
+fn only_looks_like_settings(contents: &DocumentContents) -> bool {
+    let is_scenario = |raw: &&RawRecord| raw.kind == RecordKind::Setting && raw.format == Format::Scenario;
+    let mut lines = contents.records.iter().filter(is_scenario).map(|raw| raw.text);
     let is_conf = |line: &str| ["SlurmctldHost", "ControlMachine"].iter().any(|key| line.starts_with(key));
-    let is_foreign = |line: &str| contents.stray.is_some() || Conf::default().set(line).is_err();
+    let is_foreign = |line: &str| contents.unrecognised_line.is_some() || Conf::default().set(line).is_err();
     match contents.lists[..] {
-        [Kind::Setting] if lines.clone().next().is_some_and(is_foreign) => true,
+        [RecordKind::Setting] if lines.clone().next().is_some_and(is_foreign) => true,
         _ => lines.any(is_conf),
     }
 }

@@ -40,23 +40,23 @@ impl<'a> Document<'a> {
         }
     }
 
-    /// Where `part` begins, if it is a slice of this document.
-    pub fn offset_of(&self, part: &str) -> Option<usize> {
-        let offset = (part.as_ptr() as usize).checked_sub(self.text.as_ptr() as usize)?;
-        (offset + part.len() <= self.text.len()).then_some(offset)
+    /// Where `slice` begins, if it is a slice of this document.
+    pub fn offset_of(&self, slice: &str) -> Option<usize> {
+        let offset = (slice.as_ptr() as usize).checked_sub(self.text.as_ptr() as usize)?;
+        (offset + slice.len() <= self.text.len()).then_some(offset)
     }
 
-    /// Places a problem at `part`, a slice of this document. This counts lines, so use it sparingly.
-    pub fn point_at(&self, part: &str, problem: Problem) -> Problem {
+    /// Places a problem at `slice`, a slice of this document. This counts lines, so use it sparingly.
+    pub fn point_at(&self, slice: &str, problem: Problem) -> Problem {
         let problem = problem.in_file(self.name);
-        let Some(offset) = self.offset_of(part) else { return problem };
+        let Some(offset) = self.offset_of(slice) else { return problem };
         let before = &self.text[..offset];
         let problem = problem.at_line(memchr::memchr_iter(b'\n', before.as_bytes()).count() + 1);
         let line_start = before.rfind('\n').map_or(0, |end| end + 1);
         let line = self.text[line_start..].lines().next().unwrap_or("");
         let start = (offset - line_start).min(line.len());
         match line.len() <= LONGEST_EXCERPT {
-            true => problem.showing(line, start..line.len().min(start + part.len())),
+            true => problem.showing(line, start..line.len().min(start + slice.len())),
             false => problem,
         }
     }

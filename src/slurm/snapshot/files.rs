@@ -24,7 +24,7 @@ pub fn read_paths(paths: &[PathBuf]) -> Result<Vec<SnapshotInput>> {
             let reply = reply(Path::new("standard input"), io::stdin().lock(), 0)?;
             inputs.push(SnapshotInput { reply, if_foreign: IfForeign::Refuse });
         } else if path.is_dir() {
-            read_folder(path, &mut inputs)?;
+            read_directory(path, &mut inputs)?;
         } else {
             inputs.push(SnapshotInput { reply: read_file(path)?, if_foreign: IfForeign::Refuse });
         }
@@ -32,9 +32,10 @@ pub fn read_paths(paths: &[PathBuf]) -> Result<Vec<SnapshotInput>> {
     Ok(inputs)
 }
 
-fn read_folder(folder: &Path, inputs: &mut Vec<SnapshotInput>) -> Result<()> {
-    let entries = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut paths: Vec<PathBuf> = entries.map_err(|error| Problem::io("read", folder, &error))?;
+fn read_directory(directory: &Path, inputs: &mut Vec<SnapshotInput>) -> Result<()> {
+    let entries =
+        fs::read_dir(directory).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<PathBuf> = entries.map_err(|error| Problem::io("read", directory, &error))?;
     paths.sort();
     for path in paths {
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();

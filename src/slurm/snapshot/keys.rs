@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use super::raw::Kind;
+use super::raw::RecordKind;
 use super::values::is_among;
 use crate::slurm::spelling::closest;
 
@@ -50,31 +50,32 @@ pub const FREE_TEXT: [&str; 10] = [
 /// The other keys whose values may hold blanks.
 const PROSE: [&str; 3] = ["JobName", "Reason", "OS"];
 
-fn read(kind: Kind) -> impl Iterator<Item = &'static str> {
+fn read(kind: RecordKind) -> impl Iterator<Item = &'static str> {
     let lists = match kind {
-        Kind::Job => [JOB, ""],
-        Kind::Node => [NODE, ""],
-        Kind::Reservation => [RESERVATION, ""],
-        Kind::License => [LICENSE, ""],
-        Kind::Qos => [QOS, LIMITS],
-        Kind::Association => [ASSOCIATION, LIMITS],
-        Kind::Switch => ["SwitchName Level Nodes Switches", ""],
-        Kind::Block => ["BlockName AggregatedBlock Nodes BlockSize", ""],
-        Kind::Moment => ["Now TimeZone", ""],
-        Kind::Partition | Kind::Setting => ["", ""],
+        RecordKind::Job => [JOB, ""],
+        RecordKind::Node => [NODE, ""],
+        RecordKind::Reservation => [RESERVATION, ""],
+        RecordKind::License => [LICENSE, ""],
+        RecordKind::Qos => [QOS, LIMITS],
+        RecordKind::Association => [ASSOCIATION, LIMITS],
+        RecordKind::Switch => ["SwitchName Level Nodes Switches", ""],
+        RecordKind::Block => ["BlockName AggregatedBlock Nodes BlockSize", ""],
+        RecordKind::Timestamp => ["Now TimeZone", ""],
+        RecordKind::Partition | RecordKind::Setting => ["", ""],
     };
     lists.into_iter().flat_map(str::split_ascii_whitespace)
 }
 
 /// Whether we read this key. Partitions and settings are the conf reader's to judge.
-pub fn is_read(kind: Kind, key: &str) -> bool {
-    matches!(kind, Kind::Partition | Kind::Setting) || read(kind).any(|known| known.eq_ignore_ascii_case(key))
+pub fn is_read(kind: RecordKind, key: &str) -> bool {
+    matches!(kind, RecordKind::Partition | RecordKind::Setting)
+        || read(kind).any(|known| known.eq_ignore_ascii_case(key))
 }
 
-pub fn is_known(kind: Kind, key: &str) -> bool {
+pub fn is_known(kind: RecordKind, key: &str) -> bool {
     // Jobs are nearly all of a long scenario.
     static OF_JOBS: LazyLock<Vec<&str>> = LazyLock::new(|| JOB.split_ascii_whitespace().collect());
-    (kind == Kind::Job && is_among(key, &OF_JOBS))
+    (kind == RecordKind::Job && is_among(key, &OF_JOBS))
         || is_read(kind, key)
         || IGNORED.split_ascii_whitespace().any(|known| known.eq_ignore_ascii_case(key))
         || is_prose(key)
@@ -85,7 +86,7 @@ pub fn is_prose(key: &str) -> bool {
 }
 
 /// The key that was probably meant by an unknown one.
-pub fn nearest(kind: Kind, key: &str) -> Option<&'static str> {
+pub fn nearest(kind: RecordKind, key: &str) -> Option<&'static str> {
     const SBATCH_WORDS: [(&str, &str); 12] = [
         ("user", "UserId"),
         ("name", "JobName"),
@@ -100,7 +101,8 @@ pub fn nearest(kind: Kind, key: &str) -> Option<&'static str> {
         ("begin", "EligibleTime"),
         ("cpuspertask", "CPUs/Task"),
     ];
-    let synonym = SBATCH_WORDS.iter().find(|(word, _)| kind == Kind::Job && word.eq_ignore_ascii_case(key));
+    let synonym =
+        SBATCH_WORDS.iter().find(|(word, _)| kind == RecordKind::Job && word.eq_ignore_ascii_case(key));
     synonym.map(|(_, meant)| *meant).or_else(|| closest(key, read(kind)))
 }
 
@@ -113,7 +115,14 @@ mod tests {
         let manual = include_str!("../../../man/hetplan-snapshot.5");
         let words: Vec<_> =
             manual.split(|next: char| next.is_whitespace() || ",.=\"".contains(next)).collect();
-        let kinds = [Kind::Job, Kind::Node, Kind::Reservation, Kind::License, Kind::Qos, Kind::Association];
+        let kinds = [
+            RecordKind::Job,
+            RecordKind::Node,
+            RecordKind::Reservation,
+            RecordKind::License,
+            RecordKind::Qos,
+            RecordKind::Association,
+        ];
         let missing: Vec<_> = kinds.into_iter().flat_map(read).filter(|key| !words.contains(key)).collect();
         assert_eq!(missing, [""; 0]);
     }

@@ -1,6 +1,6 @@
 //! The commands that describe a live cluster.
 
-use super::collection::Snapshot;
+use super::collection::RawSnapshot;
 use super::document::{Document, IfForeign, Reply};
 use crate::problem::{Level, Problem, Result};
 use crate::slurm::client::{Client, CommandError, Failure};
@@ -60,7 +60,7 @@ pub fn ask(client: &Client, query: Query) -> std::result::Result<Reply, CommandE
 /// a warning.
 pub fn capture(client: &Client, strict: bool, warnings: &mut Vec<Problem>) -> Result<Vec<Reply>> {
     let config = ask(client, Query::Config).map_err(unreachable)?;
-    let site = Site::of(&config)?;
+    let site = SiteConfig::of(&config)?;
     let mut replies = vec![config];
     let tables = [
         (Query::Qos, site.has_accounting),
@@ -97,7 +97,7 @@ pub fn capture(client: &Client, strict: bool, warnings: &mut Vec<Problem>) -> Re
 /// Fails unless every reply is recognised and none is cut off.
 pub fn check_whole(replies: &[Reply]) -> Result<()> {
     replies.iter().try_for_each(|reply| {
-        Snapshot::default().add(&Document::new(reply), IfForeign::Refuse, &mut Vec::new())
+        RawSnapshot::default().add(&Document::new(reply), IfForeign::Refuse, &mut Vec::new())
     })
 }
 
@@ -112,7 +112,7 @@ fn unreachable(error: CommandError) -> Problem {
 }
 
 /// What in a cluster's configuration decides the other commands.
-struct Site {
+struct SiteConfig {
     has_accounting: bool,
     enforces_associations: bool,
     has_tree: bool,
@@ -120,9 +120,9 @@ struct Site {
     is_22_05: bool,
 }
 
-impl Site {
+impl SiteConfig {
     fn of(config: &Reply) -> Result<Self> {
-        let (document, mut snapshot) = (Document::new(config), Snapshot::default());
+        let (document, mut snapshot) = (Document::new(config), RawSnapshot::default());
         snapshot.add(&document, IfForeign::Refuse, &mut Vec::new())?;
         let has = |key, word| snapshot.setting(key).is_some_and(|value| value.contains(word));
         Ok(Self {

@@ -28,8 +28,8 @@ mod tests;
 mod topology;
 mod values;
 
-pub use assemble::Moment;
-pub use collection::Snapshot;
+pub use assemble::TimeSources;
+pub use collection::RawSnapshot;
 pub use document::{Document, IfForeign, Reply};
 pub use files::{SnapshotInput, read_file, read_paths};
 pub use live::{Query, ask, capture, check_whole};

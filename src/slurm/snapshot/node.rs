@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::notes::Remarks;
+use super::notes::SnapshotNotes;
 use super::record::Record;
 use super::values::is_among;
 use crate::hostlist;
@@ -11,10 +11,10 @@ use crate::problem::Result;
 use crate::slurm::units::{self, Parsed, quoted};
 
 #[derive(Default)]
-pub struct Directory {
+pub struct NodeTable {
     pub nodes: Vec<Node>,
     /// Beside each of `nodes`.
-    pub reports: Vec<Report>,
+    pub reports: Vec<NodeReport>,
     ids: FxHashMap<String, NodeId>,
     /// What `NodeName=DEFAULT` has said.
     template: Node,
@@ -24,7 +24,7 @@ pub struct Directory {
 
 /// What a snapshot says of a node, beyond what the model keeps.
 #[derive(Clone, Default)]
-pub struct Report {
+pub struct NodeReport {
     pub listed: bool,
     /// What the controller counts as allocated.
     pub allocated: Option<Resources>,
@@ -34,10 +34,10 @@ pub struct Report {
     pub reserved: bool,
 }
 
-impl Directory {
+impl NodeTable {
     pub fn new(nodes: Vec<Node>) -> Self {
         let ids = nodes.iter().map(|node| node.name.clone()).zip(0..).collect();
-        Self { reports: vec![Report::default(); nodes.len()], nodes, ids, ..Self::default() }
+        Self { reports: vec![NodeReport::default(); nodes.len()], nodes, ids, ..Self::default() }
     }
 
     pub fn id(&self, name: &str) -> Option<NodeId> {
@@ -45,7 +45,7 @@ impl Directory {
     }
 
     /// The nodes in a host list. `unknown` hears of each name that is none of ours.
-    pub fn set(&self, list: &str, mut unknown: impl FnMut(&str)) -> Parsed<NodeSet> {
+    pub fn resolve(&self, list: &str, mut unknown: impl FnMut(&str)) -> Parsed<NodeSet> {
         let mut nodes = NodeSet::new();
         if let Some(id) = self.id(list) {
             nodes.insert(id);
@@ -62,39 +62,39 @@ impl Directory {
     }
 
     /// The nodes in a field, with a note of those that are unknown.
-    pub fn field(&self, record: &Record, key: &str, remarks: &mut Remarks) -> Result<NodeSet> {
-        let unknown = |name: &str| remarks.about(UNKNOWN_NODES, name);
-        Ok(record.parse(key, |list| self.set(list, unknown))?.unwrap_or_default())
+    pub fn resolve_field(&self, record: &Record, key: &str, notes: &mut SnapshotNotes) -> Result<NodeSet> {
+        let unknown = |name: &str| notes.note_for(UNKNOWN_NODES, name);
+        Ok(record.parse(key, |list| self.resolve(list, unknown))?.unwrap_or_default())
     }
 
-    pub fn read(&mut self, record: &Record, remarks: &mut Remarks) -> Result<()> {
+    pub fn read(&mut self, record: &Record, notes: &mut SnapshotNotes) -> Result<()> {
         let list = record.text("NodeName").ok_or_else(|| record.error("NodeName", "the node has no name"))?;
-        if !record.is_written() {
-            return self.read_one(list, record, remarks);
+        if !record.is_scenario() {
+            return self.read_one(list, record, notes);
         }
         if list.eq_ignore_ascii_case("DEFAULT") {
-            return describe(&mut self.template, &mut Report::default(), record);
+            return describe(&mut self.template, &mut NodeReport::default(), record);
         }
         let names = hostlist::expand(list).map_err(|error| record.error("NodeName", &error.to_string()))?;
         if (self.nodes.len() + names.len()) as u64 > hostlist::MAX_HOSTS {
             let cause = format!("this makes more than {} nodes", hostlist::MAX_HOSTS);
             return Err(record.error("NodeName", &cause));
         }
-        names.iter().try_for_each(|name| self.read_one(name, record, remarks))
+        names.iter().try_for_each(|name| self.read_one(name, record, notes))
     }
 
     /// Slurm's record replaces what was known of the node. A written one changes what it mentions.
-    fn read_one(&mut self, name: &str, record: &Record, remarks: &mut Remarks) -> Result<()> {
+    fn read_one(&mut self, name: &str, record: &Record, notes: &mut SnapshotNotes) -> Result<()> {
         let id = self.id(name).unwrap_or_else(|| {
             self.ids.insert(name.to_owned(), self.nodes.len() as NodeId);
             self.nodes.push(Node { name: name.to_owned(), ..self.template.clone() });
-            self.reports.push(Report::default());
+            self.reports.push(NodeReport::default());
             self.nodes.len() as NodeId - 1
         });
         let (node, report) = (&mut self.nodes[id as usize], &mut self.reports[id as usize]);
-        if !record.is_written() {
+        if !record.is_scenario() {
             if report.listed {
-                remarks.about("Some nodes are listed twice, and the last record counts", name);
+                notes.note_for("Some nodes are listed twice, and the last record counts", name);
             }
             for key in ["CPUTot", "RealMemory", "State"] {
                 record
@@ -117,7 +117,7 @@ impl Directory {
 
 pub const UNKNOWN_NODES: &str = "Some nodes are named but not described, so they are left out";
 
-fn describe(node: &mut Node, report: &mut Report, record: &Record) -> Result<()> {
+fn describe(node: &mut Node, report: &mut NodeReport, record: &Record) -> Result<()> {
     describe_cpus(node, report, record)?;
     if let Some(memory) = record.parse("RealMemory", units::megabytes)? {
         let kept_back = record.parse("MemSpecLimit", units::megabytes)?.unwrap_or(0);
@@ -134,7 +134,7 @@ fn describe(node: &mut Node, report: &mut Report, record: &Record) -> Result<()>
         node.features = record.list(key).map(str::to_owned).collect();
     }
     if record.text("State").is_some() {
-        (node.state, report.reserved) = state(record)?;
+        (node.state, report.reserved) = read_state(record)?;
     }
     if let Some(cpus) = record.number("CPUAlloc")? {
         let memory_mb = record.parse("AllocMem", units::megabytes)?.unwrap_or(0);
@@ -143,7 +143,7 @@ fn describe(node: &mut Node, report: &mut Report, record: &Record) -> Result<()>
     Ok(())
 }
 
-fn describe_cpus(node: &mut Node, report: &mut Report, record: &Record) -> Result<()> {
+fn describe_cpus(node: &mut Node, report: &mut NodeReport, record: &Record) -> Result<()> {
     let (sockets, cores) = (record.positive("Sockets")?, record.positive("CoresPerSocket")?);
     let threads = record.positive("ThreadsPerCore")?;
     let all_cores = sockets.or(cores).map(|_| sockets.unwrap_or(1).saturating_mul(cores.unwrap_or(1)));
@@ -186,7 +186,7 @@ pub fn gres_of_tres(list: &str) -> Parsed<Vec<Gres>> {
 
 /// A base state and flags, as scontrol and JSON spell them or as sinfo abbreviates them. Also
 /// says whether a reservation holds the node.
-fn state(record: &Record) -> Result<(NodeState, bool)> {
+fn read_state(record: &Record) -> Result<(NodeState, bool)> {
     const MARKS: [(char, &str); 6] = [
         ('*', "NOT_RESPONDING"),
         ('~', "POWERED_DOWN"),
@@ -200,10 +200,10 @@ fn state(record: &Record) -> Result<(NodeState, bool)> {
         REBOOT_CANCELED RESUME UNDRAIN";
     let (mut state, mut reserved, mut silent) = (NodeState::default(), false, false);
     let mut set_outage = |outage| state.outage = Some(state.outage.map_or(outage, |other| other.min(outage)));
-    let spelt = record.list("State").chain(record.list("StateFlags")).flat_map(|words| words.split('+'));
-    for spelt in spelt.filter(|word| !word.is_empty()) {
-        let word = spelt.trim_end_matches(|mark: char| mark.is_ascii_punctuation());
-        let marked = MARKS.iter().filter(|(mark, _)| spelt[word.len()..].contains(*mark));
+    let spelled = record.list("State").chain(record.list("StateFlags")).flat_map(|words| words.split('+'));
+    for spelled in spelled.filter(|word| !word.is_empty()) {
+        let word = spelled.trim_end_matches(|mark: char| mark.is_ascii_punctuation());
+        let marked = MARKS.iter().filter(|(mark, _)| spelled[word.len()..].contains(*mark));
         for word in marked.map(|(_, word)| *word).chain([word]) {
             let is = |words: &[&str]| is_among(word, words);
             match () {
@@ -221,8 +221,9 @@ fn state(record: &Record) -> Result<(NodeState, bool)> {
                 () if is(&["COMPLETING", "COMP"]) => state.completing = true,
                 () if is(&["POWERED_DOWN", "POWERING_UP", "POWER"]) => state.powered_down = true,
                 () if is(&["RESERVED", "RESV", "MAINTENANCE", "MAINT"]) => reserved = true,
-                () if record.is_written() => {
-                    let cause = format!("{} is not a state such as IDLE, DOWN or MIXED+DRAIN", quoted(spelt));
+                () if record.is_scenario() => {
+                    let cause =
+                        format!("{} is not a state such as IDLE, DOWN or MIXED+DRAIN", quoted(spelled));
                     return Err(record.error("State", &cause));
                 }
                 // A flag of a later Slurm: the safe reading is that it takes no work.

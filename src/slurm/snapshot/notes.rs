@@ -8,32 +8,32 @@ const EXAMPLES: usize = 5;
 const MAX_WARNINGS: usize = 20;
 
 #[derive(Default)]
-pub struct Remarks {
-    topics: Vec<Topic>,
+pub struct SnapshotNotes {
+    groups: Vec<GroupedNote>,
     pub warnings: Vec<Problem>,
 }
 
-struct Topic {
+struct GroupedNote {
     sentence: &'static str,
     examples: Vec<String>,
     more: bool,
 }
 
-impl Remarks {
+impl SnapshotNotes {
     pub fn note(&mut self, sentence: &'static str) {
-        self.topic(sentence);
+        self.group(sentence);
     }
 
     /// Adds a job or a node to those that `sentence` is about.
-    pub fn about(&mut self, sentence: &'static str, example: impl ToString) {
-        let topic = self.topic(sentence);
-        if topic.more {
+    pub fn note_for(&mut self, sentence: &'static str, example: impl ToString) {
+        let group = self.group(sentence);
+        if group.more {
             return;
         }
         let example = example.to_string();
-        if !topic.examples.contains(&example) {
-            topic.more = topic.examples.len() == EXAMPLES;
-            topic.examples.extend((!topic.more).then_some(example));
+        if !group.examples.contains(&example) {
+            group.more = group.examples.len() == EXAMPLES;
+            group.examples.extend((!group.more).then_some(example));
         }
     }
 
@@ -48,33 +48,33 @@ impl Remarks {
         if let Some(key) = record.unknown {
             let problem = Problem::warning(format!("{} is ignored", quoted(key)));
             self.warn(|| {
-                record.chunk.document.point_at(key, problem.hint("hetplan-snapshot(5) lists the keys"))
+                record.raw.document.point_at(key, problem.hint("hetplan-snapshot(5) lists the keys"))
             });
         }
     }
 
     /// Takes over what was gathered later, elsewhere.
-    pub fn absorb(&mut self, later: Self) {
-        for topic in later.topics {
-            topic.examples.iter().for_each(|example| self.about(topic.sentence, example));
-            self.topic(topic.sentence).more |= topic.more;
+    pub fn merge(&mut self, later: Self) {
+        for group in later.groups {
+            group.examples.iter().for_each(|example| self.note_for(group.sentence, example));
+            self.group(group.sentence).more |= group.more;
         }
         later.warnings.into_iter().for_each(|warning| self.warn(|| warning));
     }
 
-    pub fn notes(&self) -> impl Iterator<Item = String> {
-        self.topics.iter().map(|topic| match (&topic.examples[..], topic.more) {
-            ([], _) => format!("{}.", topic.sentence),
-            (examples, false) => format!("{}: {}.", topic.sentence, examples.join(", ")),
-            (examples, true) => format!("{}: {} and more.", topic.sentence, examples.join(", ")),
+    pub fn sentences(&self) -> impl Iterator<Item = String> {
+        self.groups.iter().map(|group| match (&group.examples[..], group.more) {
+            ([], _) => format!("{}.", group.sentence),
+            (examples, false) => format!("{}: {}.", group.sentence, examples.join(", ")),
+            (examples, true) => format!("{}: {} and more.", group.sentence, examples.join(", ")),
         })
     }
 
-    fn topic(&mut self, sentence: &'static str) -> &mut Topic {
-        let index = self.topics.iter().position(|topic| topic.sentence == sentence).unwrap_or_else(|| {
-            self.topics.push(Topic { sentence, examples: Vec::new(), more: false });
-            self.topics.len() - 1
+    fn group(&mut self, sentence: &'static str) -> &mut GroupedNote {
+        let index = self.groups.iter().position(|group| group.sentence == sentence).unwrap_or_else(|| {
+            self.groups.push(GroupedNote { sentence, examples: Vec::new(), more: false });
+            self.groups.len() - 1
         });
-        &mut self.topics[index]
+        &mut self.groups[index]
     }
 }

@@ -1,9 +1,9 @@
 //! The snapshot's partitions, over those of the conf.
 
-use super::node::Directory;
-use super::notes::Remarks;
+use super::node::NodeTable;
+use super::notes::SnapshotNotes;
 use super::parse;
-use super::raw::{Chunk, Layout};
+use super::raw::{Format, RawRecord};
 use super::record::Record;
 use super::values::is_among;
 use crate::model::{NodeId, NodeSet, Partition};
@@ -12,13 +12,13 @@ use crate::slurm::conf;
 use crate::slurm::units::quoted;
 
 pub fn read<'a>(
-    chunks: impl Iterator<Item = Chunk<'a>>,
+    records: impl Iterator<Item = RawRecord<'a>>,
     partitions: &mut Vec<Partition>,
-    directory: &Directory,
-    remarks: &mut Remarks,
+    node_table: &NodeTable,
+    notes: &mut SnapshotNotes,
 ) -> Result<()> {
     // A node that joined later is in no line of the conf, but names its partitions itself.
-    for (name, members) in &directory.members {
+    for (name, members) in &node_table.members {
         match partitions.iter_mut().find(|partition| partition.name == *name) {
             Some(partition) => partition.nodes |= members,
             None => partitions.push(Partition {
@@ -28,11 +28,11 @@ pub fn read<'a>(
             }),
         }
     }
-    parse::for_each(chunks, |record| {
+    parse::for_each(records, |record| {
         let name =
             record.text("PartitionName").ok_or_else(|| record.error("PartitionName", "it is missing"))?;
         let place = partitions.iter().position(|partition| partition.name == name);
-        let partition = partition(record, name, place.map(|place| &partitions[place]), directory, remarks)?;
+        let partition = partition(record, name, place.map(|place| &partitions[place]), node_table, notes)?;
         if partition.is_default {
             partitions.iter_mut().for_each(|other| other.is_default = false);
         }
@@ -42,8 +42,8 @@ pub fn read<'a>(
         }
         Ok(())
     })?;
-    if partitions.is_empty() && !directory.nodes.is_empty() {
-        let nodes = (0..directory.nodes.len() as NodeId).collect();
+    if partitions.is_empty() && !node_table.nodes.is_empty() {
+        let nodes = (0..node_table.nodes.len() as NodeId).collect();
         partitions.push(Partition { name: "all".into(), nodes, is_default: true, ..Partition::default() });
     }
     Ok(())
@@ -53,21 +53,21 @@ fn partition(
     record: &Record,
     name: &str,
     known: Option<&Partition>,
-    directory: &Directory,
-    remarks: &mut Remarks,
+    node_table: &NodeTable,
+    notes: &mut SnapshotNotes,
 ) -> Result<Partition> {
-    if record.is_written() {
+    if record.is_scenario() {
         check_keys(record)?;
     }
-    let nodes = match record.raw("Nodes") {
-        None if record.is_written() => known.map_or_else(NodeSet::new, |known| known.nodes.clone()),
-        _ => directory.field(record, "Nodes", remarks)?,
+    let nodes = match record.value("Nodes") {
+        None if record.is_scenario() => known.map_or_else(NodeSet::new, |known| known.nodes.clone()),
+        _ => node_table.resolve_field(record, "Nodes", notes)?,
     };
     let pairs = record.fields.pairs().iter().map(|(key, value)| (*key, &**value));
-    let placed = |problem: Problem| record.chunk.place(Problem { place: None, ..problem });
+    let placed = |problem: Problem| record.raw.place(Problem { place: None, ..problem });
     let mut partition = conf::partition(name, nodes, pairs).map_err(placed)?;
     // Most releases leave these out of their JSON.
-    if let Some(known) = known.filter(|_| record.chunk.layout == Layout::Json) {
+    if let Some(known) = known.filter(|_| record.raw.format == Format::Json) {
         partition.is_default |= known.is_default;
         partition.restricted |= known.restricted;
         partition.least_loaded |= known.least_loaded;
@@ -88,5 +88,5 @@ fn check_keys(record: &Record) -> Result<()> {
     let hint =
         meant.map_or("hetplan-slurm(7) lists the keys".into(), |meant| format!("did you mean {meant}?"));
     let problem = Problem::error(format!("{} is not a key of a partition", quoted(key))).hint(hint);
-    Err(record.chunk.document.point_at(key, problem))
+    Err(record.raw.document.point_at(key, problem))
 }

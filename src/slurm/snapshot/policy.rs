@@ -1,46 +1,46 @@
 //! The rules for preemption and limits that a snapshot implies.
 
-use super::collection::Snapshot;
-use super::notes::Remarks;
-use super::raw::{Kind, Layout};
+use super::collection::RawSnapshot;
+use super::notes::SnapshotNotes;
+use super::raw::{Format, RecordKind};
 use crate::model::{Cluster, Limits, PreemptAction, PreemptRule};
 use crate::slurm::conf::Conf;
 
 /// Without a configuration that says otherwise, QOS rules and limits are there to be used.
-pub fn assume(snapshot: &Snapshot, conf: Option<&Conf>, cluster: &mut Cluster, remarks: &mut Remarks) {
-    let is_slurms =
-        conf.is_some_and(|conf| conf.path().is_some()) || snapshot.settings(Layout::Printed).next().is_some();
-    let is_open = |key| !is_slurms && conf.is_none_or(|conf| conf.value(key).is_none());
+pub fn assume(snapshot: &RawSnapshot, conf: Option<&Conf>, cluster: &mut Cluster, notes: &mut SnapshotNotes) {
+    let is_from_slurm = conf.is_some_and(|conf| conf.path().is_some())
+        || snapshot.settings(Format::Scontrol).next().is_some();
+    let is_unset = |key| !is_from_slurm && conf.is_none_or(|conf| conf.value(key).is_none());
     let Cluster { settings, qos, associations, partitions, .. } = cluster;
     let is_printed = snapshot
-        .parts
+        .documents
         .iter()
-        .flat_map(|part| &part.chunks)
-        .any(|chunk| chunk.layout != Layout::Written && chunk.kind != Kind::Moment);
-    if !is_slurms && is_printed {
-        remarks.note("There is no configuration, so Slurm's defaults apply: name a slurm.conf with -f");
+        .flat_map(|contents| &contents.records)
+        .any(|raw| raw.format != Format::Scenario && raw.kind != RecordKind::Timestamp);
+    if !is_from_slurm && is_printed {
+        notes.note("There is no configuration, so Slurm's defaults apply: name a slurm.conf with -f");
     }
     // A partition shows the cluster's mode when it has none of its own.
     let shown_modes =
         || partitions.iter().filter_map(|partition| partition.preempt_mode).map(|mode| mode.action);
     let mode = shown_modes().find(|action| *action != PreemptAction::Off).or(shown_modes().next());
-    if is_open("PreemptType")
+    if is_unset("PreemptType")
         && qos.iter().any(|qos| !qos.preempts.is_empty())
         && mode != Some(PreemptAction::Off)
     {
         settings.preemption.rule = PreemptRule::Qos;
         if is_printed {
-            remarks.note("Some QOS may preempt others, so PreemptType=preempt/qos is assumed");
+            notes.note("Some QOS may preempt others, so PreemptType=preempt/qos is assumed");
         }
     }
-    if is_open("PreemptMode") && settings.preemption.rule != PreemptRule::None {
+    if is_unset("PreemptMode") && settings.preemption.rule != PreemptRule::None {
         settings.preemption.mode.action = mode.unwrap_or(PreemptAction::Requeue);
     }
     let mut limits = qos.iter().map(|qos| &qos.limits).chain(associations.iter().map(|one| &one.limits));
     settings.enforces_limits |=
-        is_open("AccountingStorageEnforce") && limits.any(|limits| *limits != Limits::default());
+        is_unset("AccountingStorageEnforce") && limits.any(|limits| *limits != Limits::default());
     if settings.preemption.rule == PreemptRule::Qos && qos.is_empty() {
-        remarks.note(
+        notes.note(
             "There is no QOS table, so nobody is preempted by QOS: add the output of sacctmgr -P show qos",
         );
     }

@@ -6,7 +6,7 @@ use super::document::Document;
 use crate::problem::Problem;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum RecordKind {
     Job,
     Node,
     Partition,
@@ -19,29 +19,29 @@ pub enum Kind {
     /// One key of the configuration.
     Setting,
     /// When the snapshot was taken, and in which zone.
-    Moment,
+    Timestamp,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Layout<'a> {
+pub enum Format<'a> {
     /// `Key=Value` as scontrol prints it: nothing is quoted, and unknown keys are normal.
-    Printed,
+    Scontrol,
     /// `Key=Value` as people write it: with quotes, comments and typing errors.
-    Written,
+    Scenario,
     /// A row of `sacctmgr -P`, under this header.
-    Row(&'a str),
+    Sacctmgr(&'a str),
     Json,
 }
 
 #[derive(Clone, Copy)]
-pub struct Chunk<'a> {
-    pub kind: Kind,
-    pub layout: Layout<'a>,
+pub struct RawRecord<'a> {
+    pub kind: RecordKind,
+    pub format: Format<'a>,
     pub text: &'a str,
     pub document: &'a Document<'a>,
 }
 
-impl Chunk<'_> {
+impl RawRecord<'_> {
     pub fn place(&self, problem: Problem) -> Problem {
         self.document.point_at(self.text.split_ascii_whitespace().next().unwrap_or(self.text), problem)
     }
@@ -49,25 +49,25 @@ impl Chunk<'_> {
 
 /// What one document holds.
 #[derive(Default)]
-pub struct Contents<'a> {
-    pub chunks: Vec<Chunk<'a>>,
+pub struct DocumentContents<'a> {
+    pub records: Vec<RawRecord<'a>>,
     /// The kinds of which it has a list, even an empty one.
-    pub lists: Vec<Kind>,
+    pub lists: Vec<RecordKind>,
     /// A moment that had passed when it was printed, as it spells it.
     pub printed_after: Option<Cow<'a, str>>,
     /// The first line that belongs to no record, where a person wrote the file.
-    pub stray: Option<&'a str>,
+    pub unrecognised_line: Option<&'a str>,
 }
 
-impl<'a> Contents<'a> {
-    pub fn list(&mut self, kind: Kind) {
+impl<'a> DocumentContents<'a> {
+    pub fn list(&mut self, kind: RecordKind) {
         if !self.lists.contains(&kind) {
             self.lists.push(kind);
         }
     }
 
-    pub fn push(&mut self, chunk: Chunk<'a>) {
-        self.list(chunk.kind);
-        self.chunks.push(chunk);
+    pub fn push(&mut self, raw: RawRecord<'a>) {
+        self.list(raw.kind);
+        self.records.push(raw);
     }
 }

@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use super::fields::FieldTable;
 use super::keys;
-use super::raw::{Chunk, Layout};
+use super::raw::{Format, RawRecord};
 use super::values::{is_among, is_given, items, number};
 use crate::model::Seconds;
 use crate::problem::{Problem, Result};
@@ -15,18 +15,18 @@ use crate::slurm::units::{self, Parsed, quoted};
 
 /// Reused from one record to the next, so that reading a field allocates nothing.
 pub struct Record<'a> {
-    pub chunk: Chunk<'a>,
+    pub raw: RawRecord<'a>,
     pub fields: FieldTable<'a>,
     /// What a job or a reservation holds on each node.
-    pub details: Vec<Detail<'a>>,
+    pub details: Vec<NodeDetail<'a>>,
     /// A user's text has imitated Slurm's, so some fields may be forged.
-    pub doubtful: bool,
+    pub may_be_forged: bool,
     /// The first written key that means nothing to us.
     pub unknown: Option<&'a str>,
 }
 
 #[derive(Clone, Default)]
-pub struct Detail<'a> {
+pub struct NodeDetail<'a> {
     pub nodes: Cow<'a, str>,
     /// `CPU_IDs`, which lists every thread; for a reservation, `CoreIDs`.
     pub ids: Cow<'a, str>,
@@ -38,25 +38,25 @@ pub struct Detail<'a> {
 }
 
 impl<'a> Record<'a> {
-    pub fn empty(chunk: Chunk<'a>) -> Self {
-        Self { chunk, fields: FieldTable::new(), details: Vec::new(), doubtful: false, unknown: None }
+    pub fn empty(raw: RawRecord<'a>) -> Self {
+        Self { raw, fields: FieldTable::new(), details: Vec::new(), may_be_forged: false, unknown: None }
     }
 
-    /// Empties the record for the next `chunk`, and keeps its memory.
-    pub fn reset(&mut self, chunk: Chunk<'a>) {
+    /// Empties the record for the next `raw`, and keeps its memory.
+    pub fn reset(&mut self, raw: RawRecord<'a>) {
         self.fields.clear();
         self.details.clear();
-        (self.chunk, self.doubtful, self.unknown) = (chunk, false, None);
+        (self.raw, self.may_be_forged, self.unknown) = (raw, false, None);
     }
 
-    pub fn is_written(&self) -> bool {
-        self.chunk.layout == Layout::Written
+    pub fn is_scenario(&self) -> bool {
+        self.raw.format == Format::Scenario
     }
 
     #[inline(always)]
-    pub fn raw(&self, key: &str) -> Option<&str> {
+    pub fn value(&self, key: &str) -> Option<&str> {
         debug_assert!(
-            !self.is_written() || keys::is_read(self.chunk.kind, key),
+            !self.is_scenario() || keys::is_read(self.raw.kind, key),
             "{key} is not in the vocabulary"
         );
         self.fields.get(key)
@@ -65,7 +65,7 @@ impl<'a> Record<'a> {
     /// A name or a list, if it is set.
     #[inline(always)]
     pub fn text(&self, key: &str) -> Option<&str> {
-        self.raw(key).filter(|value| !matches!(*value, "" | "(null)"))
+        self.value(key).filter(|value| !matches!(*value, "" | "(null)"))
     }
 
     #[inline(always)]
@@ -87,7 +87,7 @@ impl<'a> Record<'a> {
     /// Reads a value that Slurm leaves out with a word such as `N/A`.
     #[inline(always)]
     pub fn parse<T>(&self, key: &str, read: impl FnOnce(&str) -> Parsed<T>) -> Result<Option<T>> {
-        match self.raw(key).filter(|value| is_given(value)) {
+        match self.value(key).filter(|value| is_given(value)) {
             Some(value) => read(value).map(Some).map_err(|cause| self.error(key, &cause)),
             None => Ok(None),
         }
@@ -126,10 +126,10 @@ impl<'a> Record<'a> {
     #[cold]
     pub fn error(&self, key: &str, cause: &str) -> Problem {
         let problem = Problem::error(format!("{key}: {cause}"));
-        let document = self.chunk.document;
-        match self.raw(key).filter(|value| document.offset_of(value).is_some()) {
+        let document = self.raw.document;
+        match self.value(key).filter(|value| document.offset_of(value).is_some()) {
             Some(value) => document.point_at(value, problem),
-            None => self.chunk.place(problem),
+            None => self.raw.place(problem),
         }
     }
 }

@@ -1,10 +1,10 @@
 //! Reservations.
 
-use super::clock::Clock;
-use super::node::Directory;
-use super::notes::Remarks;
-use super::raw::Layout;
-use super::record::{Detail, Record};
+use super::clock::SnapshotClock;
+use super::node::NodeTable;
+use super::notes::SnapshotNotes;
+use super::raw::Format;
+use super::record::{NodeDetail, Record};
 use super::values::{count_ids, number, tres_item};
 
 use crate::model::{Access, NEVER, NodeId, NodeSet, Recurrence, Reservation, ReservationFlags};
@@ -22,16 +22,16 @@ fn is_flag(word: &str) -> bool {
     FLAGS.split_whitespace().any(|known| known.eq_ignore_ascii_case(name))
 }
 
-pub fn reservation(
+pub fn read_reservation(
     record: &Record,
-    directory: &Directory,
-    clock: &Clock,
-    remarks: &mut Remarks,
+    node_table: &NodeTable,
+    clock: &SnapshotClock,
+    notes: &mut SnapshotNotes,
 ) -> Result<Reservation> {
     let name = record.string("ReservationName");
     let length = record.parse("Duration", units::duration)?;
     let (start, end) = clock.span(record, length.flatten())?;
-    let start = start.or(clock.now.filter(|_| record.is_written()));
+    let start = start.or(clock.now.filter(|_| record.is_scenario()));
     let start = start.ok_or_else(|| record.error("StartTime", "a reservation needs one"))?;
     let end = end
         .filter(|&end| end >= start)
@@ -39,10 +39,10 @@ pub fn reservation(
     let end = end.ok_or_else(|| {
         record.error("EndTime", "a reservation needs a Duration, or an end after its start")
     })?;
-    if !record.is_written() && record.raw("Nodes").is_none() && record.chunk.layout != Layout::Json {
+    if !record.is_scenario() && record.value("Nodes").is_none() && record.raw.format != Format::Json {
         return Err(record.error("Nodes", "it is missing, so the record is cut off"));
     }
-    let nodes = directory.field(record, "Nodes", remarks)?;
+    let nodes = node_table.resolve_field(record, "Nodes", notes)?;
     let flag = |words: &[&str]| record.lists("Flags", words);
     let utc_offset = clock.zone.utc_offset(start);
     let recurrences = [
@@ -55,13 +55,13 @@ pub fn reservation(
     let recurrence = recurrences.into_iter().find(|(word, _)| flag(&[word])).map(|(_, how)| how);
     let is_by_day = recurrence.is_some() && !flag(&["HOURLY"]);
     for word in record.list("Flags").filter(|word| !is_flag(word)) {
-        remarks.about("Some reservation flags are not known, and are ignored", word);
+        notes.note_for("Some reservation flags are not known, and are ignored", word);
     }
     let others = ["Groups", "QOS", "AllowedPartitions"].into_iter().filter(|key| record.text(key).is_some());
     let mut unmodelled: Vec<String> = others.map(str::to_owned).collect();
     // We cannot tell which jobs those keys admit, so only a job that names the reservation uses it.
     let magnetic = flag(&["MAGNETIC"]) && unmodelled.is_empty();
-    let cores = cores(record, &nodes, directory, remarks)?;
+    let cores = read_cores(record, &nodes, node_table, notes)?;
     if !cores.is_empty() && record.text("TRES").is_some_and(|list| list.contains("gres/")) {
         unmodelled.push("GRES".into());
     }
@@ -74,8 +74,8 @@ pub fn reservation(
         nodes,
         cores,
         licenses: record.parse("Licenses", units::license_list)?.unwrap_or_default(),
-        users: access(record, "Users"),
-        accounts: access(record, "Accounts"),
+        users: read_access(record, "Users"),
+        accounts: read_access(record, "Accounts"),
         flags: ReservationFlags {
             maintenance: flag(&["MAINT", "MAINTENANCE"]),
             overlap: flag(&["OVERLAP"]),
@@ -88,7 +88,7 @@ pub fn reservation(
     })
 }
 
-fn access(record: &Record, key: &str) -> Access {
+fn read_access(record: &Record, key: &str) -> Access {
     let names = record.list(key).map(|name| name.trim_start_matches(['-', '+']).to_owned()).collect();
     match record.text(key) {
         None => Access::All,
@@ -98,17 +98,17 @@ fn access(record: &Record, key: &str) -> Access {
 }
 
 /// The cores that it holds on each node, or nothing for whole nodes.
-fn cores(
+fn read_cores(
     record: &Record,
     nodes: &NodeSet,
-    directory: &Directory,
-    remarks: &mut Remarks,
+    node_table: &NodeTable,
+    notes: &mut SnapshotNotes,
 ) -> Result<Vec<(NodeId, u32)>> {
     if !record.details.is_empty() {
-        let listed = |detail: &Detail| Some((directory.id(&detail.nodes)?, count_ids(&detail.ids)?));
+        let listed = |detail: &NodeDetail| Some((node_table.id(&detail.nodes)?, count_ids(&detail.ids)?));
         return Ok(record.details.iter().filter_map(listed).collect());
     }
-    let described = || nodes.iter().map(|id| &directory.nodes[id as usize]);
+    let described = || nodes.iter().map(|id| &node_table.nodes[id as usize]);
     let all_cores: u64 = described().map(|node| u64::from(node.capacity.cpus / node.cpus_per_core)).sum();
     let all_cpus: u64 = described().map(|node| u64::from(node.capacity.cpus)).sum();
     let cpus = record.text("TRES").and_then(|list| number::<u64>(tres_item(list, "cpu")?).ok()?);
@@ -118,9 +118,9 @@ fn cores(
     else {
         return Ok(Vec::new());
     };
-    if !record.is_written() && nodes.len() > 1 {
+    if !record.is_scenario() && nodes.len() > 1 {
         let sentence = "Some reservations do not show their cores on each node, so these are spread evenly";
-        remarks.about(sentence, record.string("ReservationName"));
+        notes.note_for(sentence, record.string("ReservationName"));
     }
     Ok(nodes.iter().map(|id| (id, total.div_ceil(nodes.len() as u32))).collect())
 }

@@ -9,22 +9,22 @@ use crate::model::Time;
 use crate::problem::{Problem, Result};
 use crate::slurm::zone::Zone;
 
-/// Writes `replies` and their moment to `folder`, which must be new or empty. The folder appears
+/// Writes `replies` and their moment to `directory`, which must be new or empty. The folder appears
 /// whole or not at all, and only its owner may read it, since it shows every user's jobs.
-pub fn save(folder: &Path, replies: &[Reply], now: Time, zone: Zone) -> Result<()> {
-    let moment = format!("Now={}Z TimeZone={}\n", Zone::Utc.format(now), zone.name(now));
-    let moment = Reply { name: "now".into(), bytes: moment.into_bytes() };
-    write_folder(folder, replies.iter().chain([&moment])).map_err(|error| match error.kind() {
+pub fn save(directory: &Path, replies: &[Reply], now: Time, zone: Zone) -> Result<()> {
+    let times = format!("Now={}Z TimeZone={}\n", Zone::Utc.format(now), zone.name(now));
+    let times = Reply { name: "now".into(), bytes: times.into_bytes() };
+    write_directory(directory, replies.iter().chain([&times])).map_err(|error| match error.kind() {
         io::ErrorKind::DirectoryNotEmpty => {
-            Problem::error("the folder is not empty").in_file(folder.display()).hint("name a new folder")
+            Problem::error("the folder is not empty").in_file(directory.display()).hint("name a new folder")
         }
-        _ => Problem::io("write", folder, &error),
+        _ => Problem::io("write", directory, &error),
     })
 }
 
-fn write_folder<'a>(folder: &Path, replies: impl Iterator<Item = &'a Reply>) -> io::Result<()> {
-    let folder = folder.canonicalize().or_else(|_| std::path::absolute(folder))?;
-    let parent = folder.parent().ok_or(io::ErrorKind::DirectoryNotEmpty)?;
+fn write_directory<'a>(directory: &Path, replies: impl Iterator<Item = &'a Reply>) -> io::Result<()> {
+    let directory = directory.canonicalize().or_else(|_| std::path::absolute(directory))?;
+    let parent = directory.parent().ok_or(io::ErrorKind::DirectoryNotEmpty)?;
     fs::create_dir_all(parent)?;
     let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
     let draft = tempfile::Builder::new().prefix(".snapshot").permissions(private).tempdir_in(parent)?;
@@ -33,5 +33,5 @@ fn write_folder<'a>(folder: &Path, replies: impl Iterator<Item = &'a Reply>) -> 
         file.write_all(&reply.bytes)?;
         file.sync_all()?;
     }
-    fs::rename(draft.path(), &folder)
+    fs::rename(draft.path(), &directory)
 }

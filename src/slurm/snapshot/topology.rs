@@ -2,24 +2,27 @@
 
 use rustc_hash::FxHashMap;
 
-use super::node::Directory;
+use super::node::NodeTable;
 use super::parse;
-use super::raw::Chunk;
+use super::raw::RawRecord;
 use super::record::Record;
 use crate::hostlist;
 use crate::model::{NodeSet, Switch, Topology};
 use crate::problem::Result;
 use crate::slurm::units::quoted;
 
-pub fn tree<'a>(chunks: impl Iterator<Item = Chunk<'a>>, directory: &Directory) -> Result<Topology> {
+pub fn read_tree<'a>(
+    records: impl Iterator<Item = RawRecord<'a>>,
+    node_table: &NodeTable,
+) -> Result<Topology> {
     let (mut switches, mut places) = (Vec::<Switch>::new(), FxHashMap::default());
-    parse::for_each(chunks, |record| {
+    parse::for_each(records, |record| {
         let mut switch =
-            Switch { level: record.number("Level")?.unwrap_or(0), nodes: nodes(record, directory)? };
+            Switch { level: record.number("Level")?.unwrap_or(0), nodes: nodes(record, node_table)? };
         // Slurm lists every node below a switch. A person lists the switches below it.
         let below =
             record.parse("Switches", |list| hostlist::expand(list).map_err(|error| error.to_string()))?;
-        for name in below.into_iter().flatten().filter(|_| record.is_written()) {
+        for name in below.into_iter().flatten().filter(|_| record.is_scenario()) {
             let unknown = || record.error("Switches", &format!("{} must be written first", quoted(&name)));
             let lower: &Switch = places.get(&name).map(|&place| &switches[place]).ok_or_else(unknown)?;
             switch.level = switch.level.max(lower.level.saturating_add(1));
@@ -33,12 +36,15 @@ pub fn tree<'a>(chunks: impl Iterator<Item = Chunk<'a>>, directory: &Directory) 
     Ok(Topology::Tree(switches))
 }
 
-pub fn blocks<'a>(chunks: impl Iterator<Item = Chunk<'a>>, directory: &Directory) -> Result<Topology> {
+pub fn read_blocks<'a>(
+    records: impl Iterator<Item = RawRecord<'a>>,
+    node_table: &NodeTable,
+) -> Result<Topology> {
     let (mut blocks, mut sizes) = (Vec::new(), Vec::new());
-    parse::for_each(chunks, |record| {
+    parse::for_each(records, |record| {
         sizes.extend(record.positive("BlockSize")?);
         if record.text("AggregatedBlock").is_none() {
-            blocks.push(nodes(record, directory)?);
+            blocks.push(nodes(record, node_table)?);
         }
         Ok(())
     })?;
@@ -48,6 +54,6 @@ pub fn blocks<'a>(chunks: impl Iterator<Item = Chunk<'a>>, directory: &Directory
 }
 
 /// A topology may name nodes that the cluster lacks, and Slurm passes over them.
-fn nodes(record: &Record, directory: &Directory) -> Result<NodeSet> {
-    Ok(record.parse("Nodes", |list| directory.set(list, |_| ()))?.unwrap_or_default())
+fn nodes(record: &Record, node_table: &NodeTable) -> Result<NodeSet> {
+    Ok(record.parse("Nodes", |list| node_table.resolve(list, |_| ()))?.unwrap_or_default())
 }

@@ -42,7 +42,7 @@ pub fn node_gres(text: &str) -> Result<(Vec<Gres>, Vec<Gres>), String> {
 
 fn item(text: &str) -> Option<(Gres, bool)> {
     let text = ["gres/", "gres:"].iter().find_map(|class| text.strip_prefix(class)).unwrap_or(text);
-    let (text, remark) = match text.strip_suffix(')') {
+    let (text, suffix) = match text.strip_suffix(')') {
         Some(open) => open.rsplit_once('(')?,
         None => (text, ""),
     };
@@ -65,7 +65,7 @@ fn item(text: &str) -> Option<(Gres, bool)> {
             None => return None,
         }
     }
-    let count = amount.or_else(|| devices(remark)).unwrap_or(1);
+    let count = amount.or_else(|| devices(suffix)).unwrap_or(1);
     Some((Gres { name: name.to_owned(), kind: kind.map(str::to_owned), count }, no_consume))
 }
 
@@ -79,8 +79,8 @@ fn is_signed_or_huge(field: &str) -> bool {
 }
 
 /// The count that older releases give only as `IDX:0,2-3` or `CNT:3`.
-fn devices(remark: &str) -> Option<u64> {
-    match remark.split_once(':')? {
+fn devices(suffix: &str) -> Option<u64> {
+    match suffix.split_once(':')? {
         ("CNT", amount) => count(amount).ok(),
         ("IDX", indices) if is_absent(indices) => Some(0),
         ("IDX", indices) => indices.split(',').try_fold(0, |sum, range| {

@@ -15,7 +15,7 @@ use crate::model::TaskSet;
 /// The highest task id that Slurm's `MaxArraySize` can allow.
 const MAX_TASK: u32 = 4_000_000;
 
-type Run = (RangeInclusive<u32>, u32);
+type TaskRange = (RangeInclusive<u32>, u32);
 
 /// Reads `1-9:2` or `3,5-8%4`, in brackets or not, to its tasks and its throttle.
 pub fn task_set(text: &str) -> Result<(TaskSet, Option<u32>), String> {
@@ -27,7 +27,7 @@ pub fn task_set(text: &str) -> Result<(TaskSet, Option<u32>), String> {
         },
     );
     let mut list = all_consuming((separated_list1(char(','), run), opt(preceded(char('%'), number))));
-    let valid = |runs: &[Run]| runs.iter().all(|(range, step)| !range.is_empty() && *step > 0);
+    let valid = |runs: &[TaskRange]| runs.iter().all(|(range, step)| !range.is_empty() && *step > 0);
     let Some((_, (mut runs, throttle))) = list.parse(bare).ok().filter(|(_, (runs, _))| valid(runs)) else {
         return Err(format!("{} is not a list of array tasks such as 1-9:2 or 3,5-8%4", quoted(text)));
     };
@@ -38,12 +38,12 @@ pub fn task_set(text: &str) -> Result<(TaskSet, Option<u32>), String> {
     }
     runs.sort_by_key(|(range, _)| *range.start());
     let overlaps = runs.windows(2).any(|pair| pair[0].0.end() >= pair[1].0.start());
-    let tasks = if overlaps { untangled(&TaskSet(runs)) } else { TaskSet(runs) };
+    let tasks = if overlaps { merge_overlaps(&TaskSet(runs)) } else { TaskSet(runs) };
     Ok((tasks, throttle.filter(|&throttle| throttle > 0)))
 }
 
-fn untangled(tasks: &TaskSet) -> TaskSet {
-    let mut runs: Vec<Run> = Vec::new();
+fn merge_overlaps(tasks: &TaskSet) -> TaskSet {
+    let mut runs: Vec<TaskRange> = Vec::new();
     for task in tasks.iter().collect::<RoaringBitmap>() {
         match runs.last_mut() {
             Some((range, _)) if range.end() + 1 == task => *range = *range.start()..=task,

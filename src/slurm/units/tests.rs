@@ -1,5 +1,5 @@
 use super::*;
-use crate::model::{Constraint, DependsOn, Gres, JobId, PreemptAction};
+use crate::model::{Constraint, DependsOn, Gres, JobId, PreemptAction, PreemptMode};
 
 #[test]
 fn every_form_of_duration_is_read_and_printed_back() {
@@ -41,7 +41,7 @@ fn a_tres_list_keeps_typed_and_untyped_apart() {
     assert!(tres("cpu").is_err() && tres("cpu=x").is_err());
 }
 
-fn spelt(list: &[Gres]) -> String {
+fn spelled(list: &[Gres]) -> String {
     let one = |gres: &Gres| format!("{}/{}/{}", gres.name, gres.kind.as_deref().unwrap_or(""), gres.count);
     list.iter().map(one).collect::<Vec<_>>().join(" ")
 }
@@ -60,13 +60,13 @@ fn gres_are_read_in_every_spelling() {
         ("gres:gpu:2,gres/nic", "gpu//2 nic//1"),
         ("(null)", ""),
     ] {
-        assert_eq!(spelt(&gres_list(text).unwrap()), expected, "{text}");
+        assert_eq!(spelled(&gres_list(text).unwrap()), expected, "{text}");
     }
     for text in [":2", "gpu:a:b", "gpu:-1", "gpu:2(S:0", "gpu=x", "gpu:99999999999999999999"] {
         assert!(gres_list(text).is_err(), "{text}");
     }
     let (consumed, unconsumed) = node_gres("gpu:2,bandwidth:lustre:no_consume:4k").unwrap();
-    assert_eq!([spelt(&consumed), spelt(&unconsumed)], ["gpu//2", "bandwidth/lustre/4096"]);
+    assert_eq!([spelled(&consumed), spelled(&unconsumed)], ["gpu//2", "bandwidth/lustre/4096"]);
 }
 
 fn shape(constraint: &Constraint) -> String {

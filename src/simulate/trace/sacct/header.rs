@@ -13,7 +13,7 @@ const MAX_STRAYS: usize = 64;
 const MAX_COLUMNS: usize = 500;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Column {
+pub enum SacctColumn {
     JobId,
     JobIdRaw,
     Cluster,
@@ -44,9 +44,9 @@ pub enum Column {
     Other,
 }
 
-use Column::*;
+use SacctColumn::*;
 
-const NAMES: [(Column, &[&str]); FreeText as usize + 1] = [
+const NAMES: [(SacctColumn, &[&str]); FreeText as usize + 1] = [
     (JobId, &["jobid"]),
     (JobIdRaw, &["jobidraw"]),
     (Cluster, &["cluster"]),
@@ -87,7 +87,7 @@ const NAMES: [(Column, &[&str]); FreeText as usize + 1] = [
     ),
 ];
 
-impl Column {
+impl SacctColumn {
     /// A name may carry a width, as in `JobName%30`.
     fn named(name: &str) -> Self {
         let name = name.split('%').next().unwrap_or(name);
@@ -113,32 +113,32 @@ impl Column {
 }
 
 #[derive(Debug)]
-pub struct Header {
-    columns: Vec<Column>,
+pub struct SacctHeader {
+    columns: Vec<SacctColumn>,
     /// Where each known column first stands.
     positions: [Option<usize>; NAMES.len()],
     delimiter: char,
 }
 
 /// The fields of one row.
-pub struct Row<'a> {
-    header: &'a Header,
+pub struct SacctRow<'a> {
+    header: &'a SacctHeader,
     fields: Vec<&'a str>,
 }
 
-impl<'a> Row<'a> {
-    pub fn has(&self, column: Column) -> bool {
+impl<'a> SacctRow<'a> {
+    pub fn has(&self, column: SacctColumn) -> bool {
         self.header.has(column)
     }
 
     /// `None` when the column is missing or the field is empty.
-    pub fn get(&self, column: Column) -> Option<&'a str> {
+    pub fn get(&self, column: SacctColumn) -> Option<&'a str> {
         let field = self.fields[self.header.positions[column as usize]?].trim();
         (!field.is_empty()).then_some(field)
     }
 }
 
-impl Header {
+impl SacctHeader {
     /// `None` unless the line is a header; an error if it lacks a column that a replay needs.
     pub fn recognise(line: &str) -> Option<Result<Self>> {
         if line.starts_with(|c: char| c.is_ascii_digit()) {
@@ -158,7 +158,8 @@ impl Header {
     }
 
     fn new(names: &str, delimiter: char) -> Self {
-        let columns: Vec<Column> = names.split(delimiter).take(MAX_COLUMNS + 1).map(Column::named).collect();
+        let columns: Vec<SacctColumn> =
+            names.split(delimiter).take(MAX_COLUMNS + 1).map(SacctColumn::named).collect();
         let positions = NAMES.map(|(wanted, _)| columns.iter().position(|&column| column == wanted));
         Self { columns, positions, delimiter }
     }
@@ -168,7 +169,7 @@ impl Header {
             let cause = format!("this dump has more than {MAX_COLUMNS} columns");
             return Err(Problem::error(cause).hint(COMMAND));
         }
-        let any = |columns: &[Column]| columns.iter().any(|&column| self.has(column));
+        let any = |columns: &[SacctColumn]| columns.iter().any(|&column| self.has(column));
         let needs = [
             (self.has(Submit), "Submit column"),
             (
@@ -186,7 +187,7 @@ impl Header {
         }
     }
 
-    pub fn has(&self, column: Column) -> bool {
+    pub fn has(&self, column: SacctColumn) -> bool {
         self.positions[column as usize].is_some()
     }
 
@@ -195,7 +196,7 @@ impl Header {
     }
 
     /// `None` when the fields cannot be matched to the columns.
-    pub fn row<'a>(&'a self, line: &'a str) -> Option<Row<'a>> {
+    pub fn row<'a>(&'a self, line: &'a str) -> Option<SacctRow<'a>> {
         let mut fields: Vec<&str> = line.split(self.delimiter).collect();
         // `sacct -p` ends each row with a delimiter, which a list of columns does not show.
         if fields.len() == self.columns.len() + 1
@@ -205,11 +206,11 @@ impl Header {
             fields.pop();
         }
         match fields.len().checked_sub(self.columns.len())? {
-            0 => Some(Row { header: self, fields }),
+            0 => Some(SacctRow { header: self, fields }),
             strays if strays <= MAX_STRAYS => {
                 let mut kept = Vec::new();
                 let aligned = self.align(&fields, &mut kept, &mut FxHashSet::default());
-                aligned.then_some(Row { header: self, fields: kept })
+                aligned.then_some(SacctRow { header: self, fields: kept })
             }
             _ => None,
         }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::header::{COMMAND, Column, Header};
-use super::row::{self, Ending, Identity};
+use super::header::{COMMAND, SacctColumn, SacctHeader};
+use super::row::{self, RowIdentity, RunOutcome};
 use crate::model::{JobId, Time};
 use crate::problem::{Problem, Result};
 use crate::simulate::trace::capacity::reserve_next_job;
@@ -18,39 +18,39 @@ const MAX_PIECES: usize = 100;
 const UNREADABLE: &str = "unreadable";
 
 /// A component: its cluster, its job and its offset.
-type Key = (Name, JobId, usize);
+type ComponentKey = (Name, JobId, usize);
 
 /// A component with all its runs so far.
-struct Entry {
-    key: Key,
+struct ComponentRuns {
+    key: ComponentKey,
     record: Record,
-    ending: Ending,
+    outcome: RunOutcome,
     /// It has no row of its own, and is pieced together from its steps.
     from_steps: bool,
 }
 
 #[derive(Default)]
-struct Reader {
+struct SacctReader {
     workload: Workload,
     names: Names,
-    entries: Vec<Entry>,
+    entries: Vec<ComponentRuns>,
     /// The last entry with each key. Ids wrap around, so a key can come again.
-    latest: FxHashMap<Key, usize>,
-    first_fault: Option<(usize, String)>,
+    latest: FxHashMap<ComponentKey, usize>,
+    first_unreadable: Option<(usize, String)>,
 }
 
-pub fn read(lines: &mut TraceLines, mut header: Header, zone: &Zone) -> Result<Workload> {
-    let mut reader = Reader::default();
+pub fn read(lines: &mut TraceLines, mut header: SacctHeader, zone: &Zone) -> Result<Workload> {
+    let mut reader = SacctReader::default();
     // The pieces of a row with line breaks in it, and the line where it began.
     let mut broken: Option<(usize, String)> = None;
     while let Some(TraceLine { number, text }) = lines.next()? {
         let goes_on = |(first, _): &(usize, String)| header.is_short(text) && number - first < MAX_PIECES;
         if let Some((first, _)) = broken.take_if(|row| !goes_on(row)) {
-            reader.fault(first, "it has too few columns".into());
+            reader.drop_unreadable(first, "it has too few columns".into());
         }
         if !header.is_short(text) && reader.line(&header, text, number, zone).is_ok() {
             reserve_next_job(&mut reader.entries)?;
-        } else if let Some(next) = Header::recognise(text) {
+        } else if let Some(next) = SacctHeader::recognise(text) {
             // Dumps of several periods may stand one after the other.
             header = next.map_err(|problem| problem.at_line(number))?;
         } else if broken.is_some() || text.contains(char::is_alphanumeric) {
@@ -59,43 +59,43 @@ pub fn read(lines: &mut TraceLines, mut header: Header, zone: &Zone) -> Result<W
             if header.is_short(&joined) {
                 broken = Some((first, joined));
             } else if let Err(cause) = reader.line(&header, &joined, first, zone) {
-                reader.fault(first, cause);
+                reader.drop_unreadable(first, cause);
             }
         }
     }
     if let Some((first, _)) = broken {
-        reader.fault(first, "it has too few columns".into());
+        reader.drop_unreadable(first, "it has too few columns".into());
     }
     reader.finish(&header)
 }
 
-impl Reader {
-    fn fault(&mut self, line: usize, cause: String) {
+impl SacctReader {
+    fn drop_unreadable(&mut self, line: usize, cause: String) {
         self.workload.drop_one(UNREADABLE);
-        self.first_fault.get_or_insert((line, cause));
+        self.first_unreadable.get_or_insert((line, cause));
     }
 
     /// Changes nothing when it fails.
     fn line(
         &mut self,
-        header: &Header,
+        header: &SacctHeader,
         text: &str,
         number: usize,
         zone: &Zone,
     ) -> std::result::Result<(), String> {
         let row = header.row(text).ok_or("it has too many columns")?;
-        let Some(Identity { id, offset, is_step }) = row::identity(&row, number)? else {
+        let Some(RowIdentity { id, offset, is_step }) = row::identity(&row, number)? else {
             self.workload.drop_one("never started");
             return Ok(());
         };
-        let key = (self.names.get(row.get(Column::Cluster).unwrap_or("")), id, offset);
+        let key = (self.names.get(row.get(SacctColumn::Cluster).unwrap_or("")), id, offset);
         let earlier = self.latest.get(&key).copied();
-        let has_ids = header.has(Column::JobId) || header.has(Column::JobIdRaw);
+        let has_ids = header.has(SacctColumn::JobId) || header.has(SacctColumn::JobIdRaw);
         if is_step && (!has_ids || earlier.is_some_and(|index| !self.entries[index].from_steps)) {
             return Ok(());
         }
-        let (record, ending) = row::run(&row, id, zone, &mut self.names)?;
-        let entry = Entry { key, record, ending, from_steps: is_step };
+        let (record, outcome) = row::run(&row, id, zone, &mut self.names)?;
+        let entry = ComponentRuns { key, record, outcome, from_steps: is_step };
         match earlier {
             Some(index) => self.merge(index, entry),
             None => self.add(entry),
@@ -103,25 +103,25 @@ impl Reader {
         Ok(())
     }
 
-    fn add(&mut self, entry: Entry) {
+    fn add(&mut self, entry: ComponentRuns) {
         self.latest.insert(entry.key.clone(), self.entries.len());
         self.entries.push(entry);
     }
 
-    fn merge(&mut self, index: usize, mut new: Entry) {
+    fn merge(&mut self, index: usize, mut new: ComponentRuns) {
         let old = &mut self.entries[index];
         if new.from_steps {
             return old.add_step(new.record);
         }
         let same_run = old.record.recorded_start == new.record.recorded_start;
-        match (old.ending, new.ending) {
+        match (old.outcome, new.outcome) {
             _ if old.from_steps => *old = new,
-            (Ending::Final, _) if same_run || new.record.arrival <= old.record.arrival => {
+            (RunOutcome::Final, _) if same_run || new.record.arrival <= old.record.arrival => {
                 self.workload.drop_one("listed twice");
             }
-            (Ending::Final, _) => self.add(new),
+            (RunOutcome::Final, _) => self.add(new),
             // It was requeued and has not run again, so the run that was cut short is all that is known.
-            (Ending::Interrupted | Ending::StillRunning, Ending::NeverStarted) => {}
+            (RunOutcome::Interrupted | RunOutcome::StillRunning, RunOutcome::NeverStarted) => {}
             _ => {
                 new.record.arrival = new.record.arrival.min(old.record.arrival);
                 *old = new;
@@ -129,20 +129,20 @@ impl Reader {
         }
     }
 
-    fn finish(mut self, header: &Header) -> Result<Workload> {
-        self.explain(header);
-        let has_limits = header.has(Column::Limit) || header.has(Column::LimitRaw);
+    fn finish(mut self, header: &SacctHeader) -> Result<Workload> {
+        self.add_notes(header);
+        let has_limits = header.has(SacctColumn::Limit) || header.has(SacctColumn::LimitRaw);
         let mut leaders: FxHashMap<(Name, JobId), usize> = FxHashMap::default();
         let mut others = BTreeMap::new();
-        for (index, Entry { key: (cluster, id, offset), mut record, ending, from_steps }) in
+        for (index, ComponentRuns { key: (cluster, id, offset), mut record, outcome, from_steps }) in
             self.entries.into_iter().enumerate()
         {
             if from_steps || !has_limits {
                 record.time_limit = Some(record.run_time);
             }
             record.recorded_start = record.recorded_start.filter(|_| !from_steps);
-            match (ending, offset) {
-                (Ending::NeverStarted, _) => self.workload.drop_one("never started"),
+            match (outcome, offset) {
+                (RunOutcome::NeverStarted, _) => self.workload.drop_one("never started"),
                 (_, 0) => {
                     leaders.insert((cluster, id), self.workload.records.len());
                     self.workload.records.push(record);
@@ -156,7 +156,7 @@ impl Reader {
                 None => self.workload.drop_one("part of a hetjob whose leader is missing"),
             }
         }
-        match self.first_fault {
+        match self.first_unreadable {
             Some((line, cause)) if self.workload.records.is_empty() => {
                 Err(Problem::error(format!("no row can be replayed, and this one cannot be read: {cause}"))
                     .at_line(line)
@@ -166,12 +166,13 @@ impl Reader {
         }
     }
 
-    fn explain(&mut self, header: &Header) {
-        let count = |test: fn(&Entry) -> bool| self.entries.iter().filter(|entry| test(entry)).count();
-        let running = count(|entry| entry.ending == Ending::StillRunning);
+    fn add_notes(&mut self, header: &SacctHeader) {
+        let count =
+            |test: fn(&ComponentRuns) -> bool| self.entries.iter().filter(|entry| test(entry)).count();
+        let running = count(|entry| entry.outcome == RunOutcome::StillRunning);
         let from_steps = count(|entry| entry.from_steps);
         let notes = &mut self.workload.notes;
-        if let Some((line, cause)) = &self.first_fault {
+        if let Some((line, cause)) = &self.first_unreadable {
             notes.push(format!("The first unreadable row is line {line}: {cause}."));
         }
         if running > 0 {
@@ -182,7 +183,7 @@ impl Reader {
                 "Jobs with no row of their own ({from_steps}) are pieced together from their steps."
             ));
         }
-        if !header.has(Column::Limit) && !header.has(Column::LimitRaw) {
+        if !header.has(SacctColumn::Limit) && !header.has(SacctColumn::LimitRaw) {
             notes.push("There is no Timelimit column, so each job's limit is its exact run time.".into());
         }
         if self.entries.iter().any(|entry| entry.key.0 != self.entries[0].key.0) {
@@ -191,7 +192,7 @@ impl Reader {
     }
 }
 
-impl Entry {
+impl ComponentRuns {
     /// The job lasts from its first step's start to its last step's end, and is as wide as its widest.
     fn add_step(&mut self, step: Record) {
         let span = |record: &Record| -> (Time, Time) {

@@ -4,5 +4,5 @@ mod header;
 mod jobs;
 mod row;
 
-pub use header::{COMMAND, Header};
+pub use header::{COMMAND, SacctHeader};
 pub use jobs::read;

@@ -1,6 +1,6 @@
 //! What one row of a dump says.
 
-use super::header::{Column, Row};
+use super::header::{SacctColumn, SacctRow};
 use crate::model::{JobId, Seconds, Time, Tres};
 use crate::simulate::workload::{DEFAULT_QOS, Names, Part, Record, Shape};
 use crate::slurm::Zone;
@@ -11,7 +11,7 @@ const PER_CPU_BIT: u64 = 1 << 31;
 
 /// Whose row it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Identity {
+pub struct RowIdentity {
     pub id: JobId,
     /// In a hetjob.
     pub offset: usize,
@@ -19,26 +19,26 @@ pub struct Identity {
 }
 
 /// `None` for the row that stands for an array's waiting tasks, `55_[1-9]`.
-pub fn identity(row: &Row, line: usize) -> Result<Option<Identity>, String> {
-    let Some(text) = row.get(Column::JobId).or(row.get(Column::JobIdRaw)) else {
+pub fn identity(row: &SacctRow, line: usize) -> Result<Option<RowIdentity>, String> {
+    let Some(text) = row.get(SacctColumn::JobId).or(row.get(SacctColumn::JobIdRaw)) else {
         // Without ids, a step is known by what only a job has.
-        let is_step = [Column::Limit, Column::LimitRaw, Column::Partition, Column::User]
+        let is_step = [SacctColumn::Limit, SacctColumn::LimitRaw, SacctColumn::Partition, SacctColumn::User]
             .map(|column| row.has(column).then(|| row.get(column).is_none()))
             .into_iter()
             .flatten()
             .reduce(|one, other| one && other);
-        return Ok(Some(Identity { id: (line as u32).into(), offset: 0, is_step: is_step == Some(true) }));
+        return Ok(Some(RowIdentity { id: (line as u32).into(), offset: 0, is_step: is_step == Some(true) }));
     };
     if text.contains('[') {
         return Ok(None);
     }
     let job = text.split('.').next().unwrap_or(text);
     let offset = job.split_once('+').and_then(|(_, offset)| offset.parse().ok());
-    Ok(Some(Identity { id: job.parse()?, offset: offset.unwrap_or(0), is_step: job.len() < text.len() }))
+    Ok(Some(RowIdentity { id: job.parse()?, offset: offset.unwrap_or(0), is_step: job.len() < text.len() }))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
+pub enum RunOutcome {
     NeverStarted,
     StillRunning,
     /// Another run of the same job may follow.
@@ -47,22 +47,28 @@ pub enum Ending {
 }
 
 /// One run of one component.
-pub fn run(row: &Row, id: JobId, zone: &Zone, names: &mut Names) -> Result<(Record, Ending), String> {
-    let time = |column| moment(row.get(column), zone);
-    let submit = time(Column::Submit)?.ok_or("it has no submit time")?;
-    let (start, end) = (time(Column::Start)?, time(Column::End)?);
-    let elapsed = match (row.get(Column::ElapsedRaw), row.get(Column::Elapsed)) {
+pub fn run(
+    row: &SacctRow,
+    id: JobId,
+    zone: &Zone,
+    names: &mut Names,
+) -> Result<(Record, RunOutcome), String> {
+    let time = |column| parse_time(row.get(column), zone);
+    let submit = time(SacctColumn::Submit)?.ok_or("it has no submit time")?;
+    let (start, end) = (time(SacctColumn::Start)?, time(SacctColumn::End)?);
+    let elapsed = match (row.get(SacctColumn::ElapsedRaw), row.get(SacctColumn::Elapsed)) {
         (Some(seconds), _) => Some(Seconds::from(whole(seconds)?)),
         (None, Some(length)) => units::duration(length)?,
         (None, None) => start.zip(end).map(|(start, end)| (end - start).max(0)),
     };
     let time_limit = time_limit(row)?;
-    let arrival = time(Column::Eligible)?.filter(|&eligible| start.is_none_or(|start| eligible <= start));
+    let arrival =
+        time(SacctColumn::Eligible)?.filter(|&eligible| start.is_none_or(|start| eligible <= start));
     let record = Record {
         id,
-        user: names.get(row.get(Column::User).unwrap_or("")),
-        account: names.get(row.get(Column::Account).unwrap_or("")),
-        qos: names.get(&row.get(Column::Qos).unwrap_or(DEFAULT_QOS).to_lowercase()),
+        user: names.get(row.get(SacctColumn::User).unwrap_or("")),
+        account: names.get(row.get(SacctColumn::Account).unwrap_or("")),
+        qos: names.get(&row.get(SacctColumn::Qos).unwrap_or(DEFAULT_QOS).to_lowercase()),
         arrival: arrival.unwrap_or(submit).max(submit),
         time_limit,
         run_time: elapsed.unwrap_or(0).min(time_limit.unwrap_or(Seconds::MAX)).max(1),
@@ -72,28 +78,31 @@ pub fn run(row: &Row, id: JobId, zone: &Zone, names: &mut Names) -> Result<(Reco
             recorded_nodes: nodes(row).map(|list| names.get(list)),
         }],
     };
-    let has_start = start.is_some() || !row.has(Column::Start);
-    Ok((record, ending(row, elapsed.filter(|_| has_start))))
+    let has_start = start.is_some() || !row.has(SacctColumn::Start);
+    Ok((record, outcome(row, elapsed.filter(|_| has_start))))
 }
 
-fn nodes<'a>(row: &Row<'a>) -> Option<&'a str> {
-    row.get(Column::NodeList).filter(|list| !list.contains(' '))
+fn nodes<'a>(row: &SacctRow<'a>) -> Option<&'a str> {
+    row.get(SacctColumn::NodeList).filter(|list| !list.contains(' '))
 }
 
-fn ending(row: &Row, elapsed: Option<Seconds>) -> Ending {
-    let state = row.get(Column::State).unwrap_or("").split(' ').next().unwrap_or("").to_ascii_uppercase();
-    let got_no_nodes = row.get(Column::NodeList).is_some() && nodes(row).is_none();
+fn outcome(row: &SacctRow, elapsed: Option<Seconds>) -> RunOutcome {
+    let state =
+        row.get(SacctColumn::State).unwrap_or("").split(' ').next().unwrap_or("").to_ascii_uppercase();
+    let got_no_nodes = row.get(SacctColumn::NodeList).is_some() && nodes(row).is_none();
     match (state.as_str(), elapsed) {
         // A component that was rolled back has a start, and stays pending.
-        ("PENDING", _) | (_, None) | ("CANCELLED" | "DEADLINE" | "REVOKED", Some(0)) => Ending::NeverStarted,
-        (_, Some(0)) if got_no_nodes => Ending::NeverStarted,
-        ("RUNNING" | "SUSPENDED", _) => Ending::StillRunning,
-        ("REQUEUED" | "PREEMPTED" | "NODE_FAIL" | "RESIZING" | "BOOT_FAIL", _) => Ending::Interrupted,
-        _ => Ending::Final,
+        ("PENDING", _) | (_, None) | ("CANCELLED" | "DEADLINE" | "REVOKED", Some(0)) => {
+            RunOutcome::NeverStarted
+        }
+        (_, Some(0)) if got_no_nodes => RunOutcome::NeverStarted,
+        ("RUNNING" | "SUSPENDED", _) => RunOutcome::StillRunning,
+        ("REQUEUED" | "PREEMPTED" | "NODE_FAIL" | "RESIZING" | "BOOT_FAIL", _) => RunOutcome::Interrupted,
+        _ => RunOutcome::Final,
     }
 }
 
-fn moment(text: Option<&str>, zone: &Zone) -> Result<Option<Time>, String> {
+fn parse_time(text: Option<&str>, zone: &Zone) -> Result<Option<Time>, String> {
     let is_known =
         |text: &&str| !["Unknown", "None", "N/A"].iter().any(|word| text.eq_ignore_ascii_case(word));
     let read = |text| {
@@ -107,30 +116,30 @@ fn whole(text: &str) -> Result<u32, String> {
 }
 
 /// A word, such as `UNLIMITED` or `Partition_Limit`, leaves the limit to the partition.
-fn time_limit(row: &Row) -> Result<Option<Seconds>, String> {
-    let text = row.get(Column::Limit).or(row.get(Column::LimitRaw));
+fn time_limit(row: &SacctRow) -> Result<Option<Seconds>, String> {
+    let text = row.get(SacctColumn::Limit).or(row.get(SacctColumn::LimitRaw));
     let length = text.filter(|text| text.starts_with(|c: char| c.is_ascii_digit())).map(units::duration);
     Ok(length.transpose()?.flatten().filter(|&limit| limit > 0))
 }
 
 /// What the job got is taken for what it asked, so that `--exclusive` and defaults are counted in.
-fn shape(row: &Row, names: &mut Names) -> Result<Shape, String> {
-    let tres = row.get(Column::AllocatedTres).or(row.get(Column::RequestedTres));
+fn shape(row: &SacctRow, names: &mut Names) -> Result<Shape, String> {
+    let tres = row.get(SacctColumn::AllocatedTres).or(row.get(SacctColumn::RequestedTres));
     let tres = tres.map(units::tres).transpose()?.unwrap_or_default();
-    let count = |given: Column, name: &str, requested: Column| -> Result<Option<u32>, String> {
+    let count = |given: SacctColumn, name: &str, requested: SacctColumn| -> Result<Option<u32>, String> {
         let listed = tres.get(name).map(|&count| count.try_into().unwrap_or(u32::MAX));
         let read = |column| row.get(column).map(whole).transpose();
         Ok([read(given)?, listed, read(requested)?].into_iter().flatten().find(|&count| count > 0))
     };
-    let nodes = count(Column::Nodes, "node", Column::RequestedNodes)?;
-    let cpus = count(Column::Cpus, "cpu", Column::RequestedCpus)?.or(nodes).unwrap_or(1);
-    let memory_mb = match (tres.get("mem"), row.get(Column::RequestedMemory)) {
+    let nodes = count(SacctColumn::Nodes, "node", SacctColumn::RequestedNodes)?;
+    let cpus = count(SacctColumn::Cpus, "cpu", SacctColumn::RequestedCpus)?.or(nodes).unwrap_or(1);
+    let memory_mb = match (tres.get("mem"), row.get(SacctColumn::RequestedMemory)) {
         (Some(&all), _) => Some(all),
         (None, Some(text)) => requested_memory(text, nodes.unwrap_or(1), cpus),
         (None, None) => None,
     };
     Ok(Shape {
-        partitions: names.get(row.get(Column::Partition).unwrap_or("")),
+        partitions: names.get(row.get(SacctColumn::Partition).unwrap_or("")),
         nodes,
         cpus,
         gpus: gpus(row, &tres, nodes.unwrap_or(1)).try_into().unwrap_or(u32::MAX),
@@ -138,7 +147,7 @@ fn shape(row: &Row, names: &mut Names) -> Result<Shape, String> {
     })
 }
 
-fn gpus(row: &Row, tres: &Tres, nodes: u32) -> u64 {
+fn gpus(row: &SacctRow, tres: &Tres, nodes: u32) -> u64 {
     let typed = || {
         tres.iter()
             .filter(|(name, _)| name.starts_with("gres/gpu:"))
@@ -147,7 +156,7 @@ fn gpus(row: &Row, tres: &Tres, nodes: u32) -> u64 {
     };
     // Slurm 20.02 and earlier gave GRES for each node, in a column of their own.
     let per_node = || {
-        let list = units::gres_list(row.get(Column::AllocatedGres)?).ok()?;
+        let list = units::gres_list(row.get(SacctColumn::AllocatedGres)?).ok()?;
         Some(list.iter().find(|gres| gres.name == "gpu")?.count.saturating_mul(nodes.into()))
     };
     tres.get("gres/gpu").copied().or_else(typed).or_else(per_node).unwrap_or(0)

@@ -1,5 +1,6 @@
 use std::path::{Path, PathBuf};
 
+use super::topology::NamedTopology;
 use super::*;
 
 fn corpus() -> PathBuf {
@@ -50,7 +51,9 @@ fn every_public_topology_is_read() {
             ("topology.conf", &text),
         ]);
         assert_eq!(conf.findings(), [], "{name}");
-        let (Wiring::Tree(found) | Wiring::Blocks(found, _)) = conf.wiring else { panic!("{name}") };
+        let (NamedTopology::Tree(found) | NamedTopology::Blocks(found, _)) = conf.topology else {
+            panic!("{name}")
+        };
         assert_eq!(found.len(), units, "{name}");
     }
 }

@@ -1,12 +1,14 @@
 use super::*;
-use crate::model::{Access, CpuUnit, Memory, NodeSet, Outage, OverSubscribe, Partition, PreemptAction};
+use crate::model::{
+    Access, CpuUnit, Memory, NodeSet, Outage, OverSubscribe, Partition, PreemptAction, Topology,
+};
 
 fn ids(nodes: &NodeSet) -> Vec<u32> {
     nodes.iter().collect()
 }
 
 #[test]
-fn cpus_follow_from_the_chips_as_in_slurm() {
+fn cpus_follow_from_the_hardware_as_in_slurm() {
     for (keys, cpus_threads_sockets, warnings) in [
         ("", (1, 1, 1), 0),
         ("CPUs=64", (64, 1, 64), 0),
@@ -70,12 +72,12 @@ fn partition_defaults_are_inherited_as_in_slurm() {
 
 #[test]
 fn scontrols_words_for_nothing_leave_a_partition_plain() {
-    let shown = "AllowAccounts=ALL QoS=N/A DefaultTime=NONE MaxNodes=UNLIMITED MaxTime=UNLIMITED TotalCPUs=4 \
+    let from_scontrol = "AllowAccounts=ALL QoS=N/A DefaultTime=NONE MaxNodes=UNLIMITED MaxTime=UNLIMITED TotalCPUs=4 \
                  MaxCPUsPerSocket=UNLIMITED OverTimeLimit=NONE SelectTypeParameters=NONE JobDefaults=(null) \
                  DefMemPerNode=UNLIMITED ExclusiveTopo=NO Exclusive=NO Topology=default";
     let build =
         |text: &str| partition("", NodeSet::new(), text.split(' ').filter_map(|pair| pair.split_once('=')));
-    assert_eq!(build(shown).unwrap(), Partition::default());
+    assert_eq!(build(from_scontrol).unwrap(), Partition::default());
     let set = build("JobDefaults=DefCpuPerGPU=2,DefMemPerGPU=9 PreemptMode=CANCEL Exclusive=NODE").unwrap();
     assert_eq!((set.defaults.cpus_per_gpu, set.defaults.memory_per_gpu), (Some(2), Some(9)));
     assert_eq!(
@@ -95,7 +97,7 @@ fn names_must_be_defined_and_only_once() {
     assert_refused("NodeName=a Sockets=999 CoresPerSocket=999", "1", "65535 CPUs");
 }
 
-fn wired(plugin: &str, topology: &str) -> Conf {
+fn with_topology(plugin: &str, topology: &str) -> Conf {
     let conf = format!("TopologyPlugin=topology/{plugin}\nNodeName=n[0-4]");
     inspect(&[("slurm.conf", &conf), ("topology.conf", topology)])
 }
@@ -103,23 +105,28 @@ fn wired(plugin: &str, topology: &str) -> Conf {
 #[test]
 fn a_tree_gathers_the_nodes_below_each_switch() {
     let text = "SwitchName=top Switches=s[0-1]\nSwitchName=s0 Nodes=n[0-1],gone\nSwitchName=s1 Nodes=n[2-3]";
-    let conf = wired("tree", text);
+    let conf = with_topology("tree", text);
     let Topology::Tree(switches) = conf.cluster().topology else { panic!() };
     let switches: Vec<_> = switches.iter().map(|switch| (switch.level, ids(&switch.nodes))).collect();
     assert_eq!(switches, [(0, vec![0, 1]), (0, vec![2, 3]), (1, vec![0, 1, 2, 3])]);
     assert_one(&conf.advice(&[]), Level::Note, "slurm.conf:1", "does not list \"n4\"");
-    let looped = wired("tree", "SwitchName=a Switches=b\nSwitchName=b Switches=a");
+    let looped = with_topology("tree", "SwitchName=a Switches=b\nSwitchName=b Switches=a");
     assert_one(looped.findings(), Level::Error, "topology.conf:1: [a]", "loop");
-    assert_one(wired("tree", "SwitchName=a Switches=b").findings(), Level::Error, "topology.conf:1", "\"b\"");
+    assert_one(
+        with_topology("tree", "SwitchName=a Switches=b").findings(),
+        Level::Error,
+        "topology.conf:1",
+        "\"b\"",
+    );
 }
 
 #[test]
 fn blocks_keep_their_order() {
-    let conf = wired("block", "BlockName=b Nodes=n[2-3]\nBlockName=a Nodes=n[0-1]\nBlockSizes=4,2");
+    let conf = with_topology("block", "BlockName=b Nodes=n[2-3]\nBlockName=a Nodes=n[0-1]\nBlockSizes=4,2");
     let Topology::Blocks { blocks, sizes } = conf.cluster().topology else { panic!() };
     assert_eq!(
         (blocks.iter().map(ids).collect::<Vec<_>>(), sizes),
         (vec![vec![2, 3], vec![0, 1]], vec![2, 4])
     );
-    assert_eq!(wired("flat", "not read").findings(), []);
+    assert_eq!(with_topology("flat", "not read").findings(), []);
 }

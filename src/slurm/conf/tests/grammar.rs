@@ -26,7 +26,7 @@ fn a_lost_line_break_is_shown_on_its_physical_line() {
 }
 
 #[test]
-fn lines_that_slurm_refuses_are_refused_with_a_cure() {
+fn lines_that_slurm_refuses_are_refused_with_a_hint() {
     assert_refused("Include=parts.conf", "1: [Include]", "write `Include parts.conf`");
     assert_refused("Include = parts.conf", "1: [Include]", "write `Include parts.conf`");
     assert_refused(" Include parts.conf", "1: [Include]", "start of its line");
@@ -44,7 +44,7 @@ fn lines_that_slurm_refuses_are_refused_with_a_cure() {
 }
 
 #[test]
-fn includes_resolve_against_the_main_folder() {
+fn includes_resolve_against_the_main_directory() {
     let conf = inspect(&[
         ("slurm.conf", "ClusterName=Lab\nINCLUDE d/%c.conf\nNodeName=c"),
         ("d/lab.conf", "NodeName=a\ninclude more.conf # not d/more.conf"),
@@ -68,7 +68,7 @@ fn an_include_loop_is_shown_where_it_closes() {
 }
 
 #[test]
-fn only_a_slip_that_changes_the_plan_is_shown_by_every_command() {
+fn only_a_typo_that_changes_the_plan_is_shown_by_every_command() {
     let conf = inspect(&[("slurm.conf", "KilWait=5\nMailPorg=x")]);
     assert_one(conf.findings(), Level::Warning, "slurm.conf:1: [KilWait]", "did you mean KillWait?");
     assert_one(&conf.advice(&[]), Level::Warning, "slurm.conf:2: [MailPorg]", "did you mean MailProg?");

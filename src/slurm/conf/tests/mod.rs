@@ -11,13 +11,13 @@ use crate::problem::{Level, Problem};
 
 /// Reads the first of these files, in a folder that holds them all.
 fn inspect(files: &[(&str, &str)]) -> Conf {
-    let folder = tempfile::tempdir().unwrap();
+    let directory = tempfile::tempdir().unwrap();
     for (name, text) in files {
-        let path = folder.path().join(name);
+        let path = directory.path().join(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, text).unwrap();
     }
-    Conf::inspect(&folder.path().join(files[0].0))
+    Conf::inspect(&directory.path().join(files[0].0))
 }
 
 /// A conf that must be taken just as it is written.
@@ -28,7 +28,7 @@ fn clean(text: &str) -> Conf {
 }
 
 /// `FILE:LINE: [what it points at] cause; hint`.
-fn told(problem: &Problem) -> String {
+fn describe(problem: &Problem) -> String {
     let place = problem.place.as_ref().unwrap();
     let file = place.file.rsplit('/').next().unwrap();
     let part = place.excerpt.as_ref().map_or("", |(text, span)| &text[span.clone()]);
@@ -39,7 +39,7 @@ fn told(problem: &Problem) -> String {
 #[track_caller]
 fn assert_one(problems: &[Problem], level: Level, start: &str, words: &str) {
     let [problem] = problems else { panic!("not exactly one problem: {problems:#?}") };
-    let text = told(problem);
+    let text = describe(problem);
     assert!(problem.level == level && text.starts_with(start) && text.contains(words), "{text}");
 }
 

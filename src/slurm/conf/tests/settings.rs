@@ -1,5 +1,7 @@
 use super::*;
-use crate::model::{BackfillParams, Consumable, CpuUnit, HetjobPriority, Memory, NEVER, PreemptRule};
+use crate::model::{
+    BackfillParams, Consumable, CpuUnit, HetjobPriority, Memory, NEVER, PreemptRule, Settings,
+};
 
 fn with_options(options: &str) -> Conf {
     inspect(&[("slurm.conf", &format!("SchedulerParameters={options}"))])
@@ -83,7 +85,7 @@ fn options_are_read_as_slurm_reads_them_with_a_warning_where_that_surprises() {
 }
 
 #[test]
-fn advice_is_kept_apart_from_findings() {
+fn advice_is_kept_apart_from_diagnostics() {
     for (text, start, words) in [
         ("SchedulerParameters=bf_continue=0", "1: [bf_continue=0]", "whenever it is named"),
         ("SchedulerParameters=bf_contineu", "1: [bf_contineu]", "did you mean bf_continue?"),
@@ -141,7 +143,7 @@ fn defaults_follow_the_release() {
 
 #[test]
 fn show_config_is_read_with_its_units_and_its_words_for_nothing() {
-    let shown = [
+    let from_scontrol = [
         ("KillWait", "5 sec"),
         ("OverTimeLimit", "2 min"),
         ("DefMemPerNode", "UNLIMITED"),
@@ -151,7 +153,7 @@ fn show_config_is_read_with_its_units_and_its_words_for_nothing() {
         ("BOOT_TIME", "2026-01-01T00:00:00"),
         ("SLURM_VERSION", "25.05.1"),
     ];
-    let conf = Conf::from_pairs("scontrol show config", shown).unwrap();
+    let conf = Conf::from_pairs("scontrol show config", from_scontrol).unwrap();
     assert_eq!(conf.settings(), &Settings { kill_wait: 5, over_time_limit: 120, ..Settings::default() });
 }
 
@@ -168,7 +170,7 @@ fn hetplan_conf_overrides_option_by_option() {
     );
     assert_eq!((conf.findings(), conf.advice(&[])), (&[][..], vec![]));
     assert_eq!((conf.own_keys().collect::<Vec<_>>(), conf.value("own")), (vec!["Own"], Some("yes")));
-    assert_eq!(told(&conf.problem_at("Own", Level::Error, "no")), "hetplan.conf:4: [yes] no");
+    assert_eq!(describe(&conf.problem_at("Own", Level::Error, "no")), "hetplan.conf:4: [yes] no");
 }
 
 #[test]
@@ -193,7 +195,7 @@ fn set_overrides_a_key_or_an_option() {
 }
 
 #[test]
-fn only_what_can_refuse_a_placement_forbids_evictions() {
+fn only_what_can_refuse_a_placement_forbids_preemption() {
     for (text, unmodelled, notes) in [
         ("PreemptMode=SUSPEND,GANG", "PreemptMode=GANG", 0),
         ("NodeFeaturesPlugins=node_features/helpers", "NodeFeaturesPlugins", 0),

@@ -3,8 +3,8 @@
 use super::request::{all_gres, tres_field};
 use crate::model::{Cluster, Component, Gres, JobState, Memory, NodeId, NodeSet, Resources, Share, Sharing};
 use crate::problem::Result;
-use crate::slurm::snapshot::node::{Directory, gres_of_tres};
-use crate::slurm::snapshot::record::{Detail, Record};
+use crate::slurm::snapshot::node::{NodeTable, gres_of_tres};
+use crate::slurm::snapshot::record::{NodeDetail, Record};
 use crate::slurm::snapshot::values::{count_ids, number};
 use crate::slurm::units;
 
@@ -13,21 +13,21 @@ pub fn shares(
     record: &Record,
     nodes: &NodeSet,
     job: &Component,
-    directory: &Directory,
+    node_table: &NodeTable,
 ) -> Option<Vec<Share>> {
     let mut shares = Vec::new();
     let mut uncovered = nodes.clone();
     for detail in &record.details {
         let ids = count_ids(&detail.ids).filter(|&ids| ids.max(detail.cores).max(detail.cpus) > 0)?;
-        let held = directory.set(&detail.nodes, |_| ()).ok()?;
+        let held = node_table.resolve(&detail.nodes, |_| ()).ok()?;
         let mut gres = units::gres_list(&detail.gres).ok()?;
         // Slurm forgets a job's devices as soon as it ends.
         if job.state == JobState::Completing && gres.is_empty() {
             gres.clone_from(&job.request.gres_per_node);
         }
         for id in held.iter().filter(|&id| uncovered.remove(id)) {
-            let cpus = cpus_on(id, ids, detail, directory);
-            let gres = of_node(&gres, &directory.nodes[id as usize].capacity);
+            let cpus = cpus_on(id, ids, detail, node_table);
+            let gres = of_node(&gres, &node_table.nodes[id as usize].capacity);
             add_share(&mut shares, id, Resources { cpus, memory_mb: detail.memory_mb, gres });
         }
     }
@@ -35,9 +35,9 @@ pub fn shares(
 }
 
 /// A job takes whole cores, whichever of their threads it uses.
-fn cpus_on(id: NodeId, thread_ids: u32, detail: &Detail, directory: &Directory) -> u32 {
-    let node = &directory.nodes[id as usize];
-    let threads = directory.reports[id as usize].threads_per_core.unwrap_or(node.cpus_per_core);
+fn cpus_on(id: NodeId, thread_ids: u32, detail: &NodeDetail, node_table: &NodeTable) -> u32 {
+    let node = &node_table.nodes[id as usize];
+    let threads = node_table.reports[id as usize].threads_per_core.unwrap_or(node.cpus_per_core);
     let cores = thread_ids.div_ceil(threads).max(detail.cores);
     cores.saturating_mul(node.cpus_per_core).max(detail.cpus).min(node.capacity.cpus)
 }
@@ -61,23 +61,23 @@ pub fn add_share(shares: &mut Vec<Share>, node: NodeId, each: Resources) {
 }
 
 /// What a job holds in all, where its record has no line for each node.
-pub struct Totals {
+pub struct AllocationTotals {
     pub nodes: NodeSet,
     /// `None` is every CPU and every GRES of those nodes.
     pub cpus: Option<u64>,
-    pub memory: Size,
+    pub memory: MemoryTotal,
     pub gres_on_each: Vec<Gres>,
     pub gres_in_all: Vec<Gres>,
     /// Slurm knows more than it printed.
     pub is_guess: bool,
 }
 
-pub enum Size {
+pub enum MemoryTotal {
     InAll(u64),
     By(Memory),
 }
 
-impl Totals {
+impl AllocationTotals {
     pub fn of(record: &Record, nodes: NodeSet, job: &Component, cluster: &Cluster) -> Result<Self> {
         let (request, count) = (&job.request, nodes.len());
         let tasks = request.tasks.map_or(count * u64::from(request.tasks_per_node.unwrap_or(1)), u64::from);
@@ -92,11 +92,11 @@ impl Totals {
             partition.and_then(|partition| partition.defaults.memory).or(cluster.settings.defaults.memory);
         let list = if record.text("AllocTRES").is_some() { "AllocTRES" } else { "TRES" };
         let memory = match (request.memory.or(default), tres_field(record, list, "mem", units::megabytes)?) {
-            (Some(each @ Memory::PerNode(1..)), _) => Size::By(each),
-            (_, Some(total)) => Size::InAll(total),
+            (Some(each @ Memory::PerNode(1..)), _) => MemoryTotal::By(each),
+            (_, Some(total)) => MemoryTotal::InAll(total),
             // Slurm leaves memory out of the list where it does not count it.
-            (_, None) if !record.is_written() && record.text(list).is_some() => Size::InAll(0),
-            (memory, None) => Size::By(memory.unwrap_or(Memory::PerNode(0))),
+            (_, None) if !record.is_scenario() && record.text(list).is_some() => MemoryTotal::InAll(0),
+            (memory, None) => MemoryTotal::By(memory.unwrap_or(Memory::PerNode(0))),
         };
 
         let times = |list: &[Gres], factor: u64| {
@@ -120,7 +120,7 @@ impl Totals {
         }
         gres_in_all.retain(|gres| gres_on_each.iter().all(|each| each.name != gres.name));
         let cpus = (!is_whole).then(|| shown.map_or(asked, u64::from));
-        let is_guess = !record.is_written() && count > 1 && !is_whole && job.state != JobState::Completing;
+        let is_guess = !record.is_scenario() && count > 1 && !is_whole && job.state != JobState::Completing;
         Ok(Self { nodes, cpus, memory, gres_on_each, gres_in_all, is_guess })
     }
 }

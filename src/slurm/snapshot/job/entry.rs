@@ -1,16 +1,16 @@
 //! From one job record to a component, and to what it holds.
 
-use super::allocation::{self, Totals};
-use super::unsupported::Gaps;
+use super::allocation::{self, AllocationTotals};
+use super::unsupported::UnsupportedFeatures;
 use super::{request, state};
 use crate::model::{
     Cluster, Component, Job, JobId, JobState, Memory, NEVER, NodeSet, PreemptRule, Run, Seconds, Sharing,
     TaskSet, Time, UNLIMITED_RUN,
 };
 use crate::problem::Result;
-use crate::slurm::snapshot::clock::Clock;
-use crate::slurm::snapshot::node::Directory;
-use crate::slurm::snapshot::notes::Remarks;
+use crate::slurm::snapshot::clock::SnapshotClock;
+use crate::slurm::snapshot::node::NodeTable;
+use crate::slurm::snapshot::notes::SnapshotNotes;
 use crate::slurm::snapshot::record::Record;
 use crate::slurm::snapshot::values::{before_bracket, count_ids, is_among};
 use crate::slurm::units::{self, Parsed, quoted};
@@ -33,48 +33,48 @@ pub const INHERITED: [&str; 12] = [
 const DEFAULT_TIME_LIMIT: Seconds = 3600;
 
 /// One record: a job of one component, not yet joined with its siblings.
-pub struct Entry {
+pub struct JobEntry {
     pub job: Job,
-    pub hetjob: Option<Membership>,
+    pub hetjob: Option<HetjobMembership>,
     /// What it holds, where the record does not say how much is on each node.
-    pub totals: Option<Box<Totals>>,
+    pub totals: Option<Box<AllocationTotals>>,
     /// The nodes of a finished job, and when it left them.
     pub vacated: Option<Box<(NodeSet, Time)>>,
     /// Its owner's text imitates Slurm's.
-    pub doubtful: bool,
+    pub may_be_forged: bool,
 }
 
 #[derive(Clone, Copy)]
-pub struct Membership {
+pub struct HetjobMembership {
     pub leader: u32,
     pub offset: u32,
     /// How many components the hetjob has, where that is shown.
     pub size: Option<u32>,
 }
 
-pub struct Reader<'a> {
+pub struct JobReader<'a> {
     /// Its settings and partitions.
     pub cluster: &'a Cluster,
-    pub directory: &'a Directory,
-    pub clock: &'a mut Clock,
-    pub remarks: &'a mut Remarks,
+    pub node_table: &'a NodeTable,
+    pub clock: &'a mut SnapshotClock,
+    pub notes: &'a mut SnapshotNotes,
 }
 
-impl Reader<'_> {
-    pub fn read(&mut self, record: &Record) -> Result<Entry> {
-        let mut gaps = Gaps::default();
-        let state = state::state(record, &mut gaps)?;
+impl JobReader<'_> {
+    pub fn read(&mut self, record: &Record) -> Result<JobEntry> {
+        let mut unsupported = UnsupportedFeatures::default();
+        let state = state::read_state(record, &mut unsupported)?;
         let nodes = match state {
             JobState::Pending => NodeSet::new(),
             JobState::Completed | JobState::Failed => {
-                record.parse("NodeList", |list| self.directory.set(list, |_| ()))?.unwrap_or_default()
+                record.parse("NodeList", |list| self.node_table.resolve(list, |_| ()))?.unwrap_or_default()
             }
-            _ => self.directory.field(record, "NodeList", self.remarks)?,
+            _ => self.node_table.resolve_field(record, "NodeList", self.notes)?,
         };
         let (mut entry, number) = identify(record, state)?;
-        let mut component = self.component(record, state, nodes.len() as u32, &mut gaps)?;
+        let mut component = self.component(record, state, nodes.len() as u32, &mut unsupported)?;
         component.number = number;
-        if record.is_written() {
+        if record.is_scenario() {
             self.apply_defaults(&mut component, record)?;
         }
         entry.job.submit_time = self.clock.past(record, "SubmitTime")?.unwrap_or(0);
@@ -82,7 +82,8 @@ impl Reader<'_> {
         match state {
             JobState::Pending => {
                 let Component { reason, priority, dependency, .. } = &component;
-                component.blocked_reason = state::blocked_reason(reason, *priority, dependency, &mut gaps);
+                component.blocked_reason =
+                    state::blocked_reason(reason, *priority, dependency, &mut unsupported);
             }
             JobState::Completed | JobState::Failed => {
                 let end = self.clock.time(record, "EndTime")?;
@@ -91,17 +92,18 @@ impl Reader<'_> {
             }
             _ => {
                 let mut run = self.run(record, &component)?;
-                match allocation::shares(record, &nodes, &component, self.directory) {
+                match allocation::shares(record, &nodes, &component, self.node_table) {
                     Some(shares) => run.allocation = shares,
                     None => {
-                        entry.totals = Some(Box::new(Totals::of(record, nodes, &component, self.cluster)?))
+                        entry.totals =
+                            Some(Box::new(AllocationTotals::of(record, nodes, &component, self.cluster)?))
                     }
                 }
                 component.run = Some(run);
             }
         }
-        gaps.add(record.doubtful, "text that imitates Slurm's fields");
-        component.unmodelled = gaps.unmodelled;
+        unsupported.add(record.may_be_forged, "text that imitates Slurm's fields");
+        component.unmodelled = unsupported.unmodelled;
         entry.job.components = vec![component];
         Ok(entry)
     }
@@ -111,17 +113,17 @@ impl Reader<'_> {
         record: &Record,
         state: JobState,
         nodes_held: u32,
-        gaps: &mut Gaps,
+        unsupported: &mut UnsupportedFeatures,
     ) -> Result<Component> {
         let batch = record.flag("BatchFlag")?.unwrap_or(true);
         // Slurm lists them best first, and starts the job with the first that can.
-        gaps.add(record.list("QOS").nth(1).is_some(), "a list of QOS");
-        gaps.add(record.list("Reservation").nth(1).is_some(), "a list of reservations");
+        unsupported.add(record.list("QOS").nth(1).is_some(), "a list of QOS");
+        unsupported.add(record.list("Reservation").nth(1).is_some(), "a list of reservations");
         let kill_flags = ["KILL_INV_DEP", "KILL_INVALID_DEPENDENCY"];
-        let request = request::request(record, nodes_held, self.directory, gaps)?;
+        let request = request::read_request(record, nodes_held, self.node_table, unsupported)?;
         if self.cluster.settings.one_task_per_core && request::tasks_per_core(record)? == Some(1) {
             // Every job shows the cluster's rule as its own.
-            gaps.unmodelled.retain(|name| name != "--ntasks-per-core");
+            unsupported.unmodelled.retain(|name| name != "--ntasks-per-core");
         }
         Ok(Component {
             state,
@@ -134,7 +136,7 @@ impl Reader<'_> {
             time_min: record.duration("TimeMin")?.filter(|&length| length > 0),
             deadline: self.clock.time(record, "Deadline")?,
             eligible_time: self.clock.time(record, "EligibleTime")?,
-            dependency: gaps.parse(record, "Dependency", units::dependency)?.unwrap_or_default(),
+            dependency: unsupported.parse(record, "Dependency", units::dependency)?.unwrap_or_default(),
             dependency_text: record.string("Dependency"),
             reservation: record.list("Reservation").next().map(str::to_owned),
             reason: record.string("Reason"),
@@ -185,8 +187,8 @@ impl Reader<'_> {
             Some(end) if by_limit.is_none() && end - start >= UNLIMITED_RUN => NEVER,
             Some(end) => end,
             None => {
-                let doomed = preempt_time.map(|time| time + self.grace_time(component));
-                by_limit.unwrap_or(NEVER).min(doomed.unwrap_or(NEVER))
+                let grace_end = preempt_time.map(|time| time + self.grace_time(component));
+                by_limit.unwrap_or(NEVER).min(grace_end.unwrap_or(NEVER))
             }
         };
         Ok(Run { start, end, preempt_time, allocation: Vec::new() })
@@ -206,7 +208,7 @@ impl Reader<'_> {
     fn apply_defaults(&self, component: &mut Component, record: &Record) -> Result<()> {
         if component.partitions.is_empty() {
             let nodes =
-                record.parse("NodeList", |list| self.directory.set(list, |_| ()))?.unwrap_or_default();
+                record.parse("NodeList", |list| self.node_table.resolve(list, |_| ()))?.unwrap_or_default();
             let nodes = nodes | &component.request.required_nodes;
             let holding =
                 self.cluster.partitions.iter().filter(|partition| nodes.is_subset(&partition.nodes));
@@ -255,21 +257,21 @@ pub fn split_id(text: &str) -> (&str, Option<&str>, Option<&str>) {
 }
 
 /// An entry with its ids and names, and the record's own number.
-fn identify(record: &Record, state: JobState) -> Result<(Entry, u32)> {
-    let spelt = record.raw("JobId").unwrap_or("");
-    let (id, offset, tasks) = split_id(spelt);
+fn identify(record: &Record, state: JobState) -> Result<(JobEntry, u32)> {
+    let spelled = record.value("JobId").unwrap_or("");
+    let (id, offset, tasks) = split_id(spelled);
     let unreadable =
-        || record.error("JobId", &format!("{} is not a job id such as 42, 42+1 or 55_3", quoted(spelt)));
+        || record.error("JobId", &format!("{} is not a job id such as 42, 42+1 or 55_3", quoted(spelled)));
     let digits = |text: &str| text.parse::<u32>().map_err(|_| unreadable());
     let (id, offset) = (digits(id)?, offset.map(digits).transpose()?);
     let number = id.checked_add(offset.unwrap_or(0)).filter(|&number| number > 0).ok_or_else(unreadable)?;
     let hetjob = match (record.positive("HetJobId")?, offset) {
-        (Some(leader), _) => Some(Membership {
+        (Some(leader), _) => Some(HetjobMembership {
             leader,
             offset: record.number("HetJobOffset")?.unwrap_or(number.saturating_sub(leader)),
             size: record.text("HetJobIdSet").and_then(count_ids),
         }),
-        (None, offset) => offset.map(|offset| Membership { leader: id, offset, size: None }),
+        (None, offset) => offset.map(|offset| HetjobMembership { leader: id, offset, size: None }),
     };
     let mut job = Job {
         id: JobId::from(number),
@@ -290,7 +292,7 @@ fn identify(record: &Record, state: JobState) -> Result<(Entry, u32)> {
             false => job.id.task = tasks.iter().next(),
         }
     }
-    Ok((Entry { job, hetjob, totals: None, vacated: None, doubtful: record.doubtful }, number))
+    Ok((JobEntry { job, hetjob, totals: None, vacated: None, may_be_forged: record.may_be_forged }, number))
 }
 
 /// Slurm cuts a long list short with `...`, perhaps in the middle of a number.

@@ -12,6 +12,6 @@ mod state;
 mod unsupported;
 mod usage;
 
-pub use entry::Reader;
-pub use list::Queue;
-pub use usage::settle;
+pub use entry::JobReader;
+pub use list::JobList;
+pub use usage::resolve_allocations;

@@ -1,38 +1,43 @@
 //! What a job asked for, recovered from fields in which Slurm also shows its own estimates.
 
-use super::unsupported::Gaps;
+use super::unsupported::UnsupportedFeatures;
 use crate::model::{Gres, Memory, PendingReason, Request, Seconds, Sharing, SwitchLimit, UNLIMITED_RUN};
 use crate::problem::Result;
-use crate::slurm::snapshot::node::{Directory, gres_of_tres};
+use crate::slurm::snapshot::node::{NodeTable, gres_of_tres};
 use crate::slurm::snapshot::record::Record;
 use crate::slurm::snapshot::values::{is_among, number, tres_item};
 use crate::slurm::units::{self, Parsed, quoted};
 
 /// A job that has started shows the nodes that it got, in `nodes_held`, not those it asked for.
-pub fn request(record: &Record, nodes_held: u32, directory: &Directory, gaps: &mut Gaps) -> Result<Request> {
+pub fn read_request(
+    record: &Record,
+    nodes_held: u32,
+    node_table: &NodeTable,
+    unsupported: &mut UnsupportedFeatures,
+) -> Result<Request> {
     let mut request = Request {
         min_cpus_per_node: record.positive("MinCPUsNode")?.unwrap_or(1),
         tmp_disk_mb: record.parse("MinTmpDiskNode", units::megabytes)?.unwrap_or(0),
         sockets_per_node: record.positive("Socks/Node")?,
-        constraint: gaps.parse(record, "Features", units::constraint)?.flatten(),
-        prefer: gaps.parse(record, "Prefer", units::constraint)?.flatten(),
+        constraint: unsupported.parse(record, "Features", units::constraint)?.flatten(),
+        prefer: unsupported.parse(record, "Prefer", units::constraint)?.flatten(),
         contiguous: record.flag("Contiguous")?.unwrap_or(false),
         use_min_nodes: record.lists("Flags", &["USE_MIN_NODES", "PREFER_MINIMUM_NODE_COUNT"]),
-        switches: switches(record)?,
-        sharing: sharing(record, gaps)?,
+        switches: read_switches(record)?,
+        sharing: read_sharing(record, unsupported)?,
         ..Request::default()
     };
-    named_nodes(&mut request, record, directory, gaps)?;
-    gres(&mut request, record, gaps)?;
-    node_count(&mut request, record, nodes_held, gaps)?;
-    request.memory = memory(record, request.min_nodes, gaps)?;
-    layout(&mut request, record, gaps)?;
-    tasks(&mut request, record, nodes_held > 0)?;
+    read_node_lists(&mut request, record, node_table, unsupported)?;
+    read_gres(&mut request, record, unsupported)?;
+    read_node_count(&mut request, record, nodes_held, unsupported)?;
+    request.memory = read_memory(record, request.min_nodes, unsupported)?;
+    read_task_layout(&mut request, record, unsupported)?;
+    read_tasks(&mut request, record, nodes_held > 0)?;
     // `a|b` is either license.
-    gaps.add(record.text("Licenses").is_some_and(|list| list.contains('|')), "a choice of licences");
+    unsupported.add(record.text("Licenses").is_some_and(|list| list.contains('|')), "a choice of licences");
     let first_choice = |list: &str| units::license_list(list.split('|').next().unwrap_or(list));
-    request.licenses = gaps.parse(record, "Licenses", first_choice)?.unwrap_or_default();
-    other_gaps(record, &request, gaps)?;
+    request.licenses = unsupported.parse(record, "Licenses", first_choice)?.unwrap_or_default();
+    note_other_unsupported(record, &request, unsupported)?;
     Ok(request)
 }
 
@@ -47,29 +52,35 @@ pub fn tres_field<T>(
     Ok(record.parse(key, |list| tres_item(list, name).map(read).transpose())?.flatten())
 }
 
-fn named_nodes(request: &mut Request, record: &Record, directory: &Directory, gaps: &mut Gaps) -> Result<()> {
+fn read_node_lists(
+    request: &mut Request,
+    record: &Record,
+    node_table: &NodeTable,
+    unsupported: &mut UnsupportedFeatures,
+) -> Result<()> {
     let mut missing = false;
-    let required = gaps.parse(record, "ReqNodeList", |list| directory.set(list, |_| missing = true))?;
+    let required =
+        unsupported.parse(record, "ReqNodeList", |list| node_table.resolve(list, |_| missing = true))?;
     request.required_nodes = required.unwrap_or_default();
     if missing {
-        gaps.blocked_reason = Some(PendingReason::Unknown("ReqNodeNotAvail".into()));
+        unsupported.blocked_reason = Some(PendingReason::Unknown("ReqNodeNotAvail".into()));
     }
-    let excluded = gaps.parse(record, "ExcNodeList", |list| directory.set(list, |_| ()))?;
+    let excluded = unsupported.parse(record, "ExcNodeList", |list| node_table.resolve(list, |_| ()))?;
     request.excluded_nodes = excluded.unwrap_or_default();
     Ok(())
 }
 
-fn gres(request: &mut Request, record: &Record, gaps: &mut Gaps) -> Result<()> {
-    let mut list = |key| gaps.parse(record, key, units::gres_list).map(Option::unwrap_or_default);
+fn read_gres(request: &mut Request, record: &Record, unsupported: &mut UnsupportedFeatures) -> Result<()> {
+    let mut list = |key| unsupported.parse(record, key, units::gres_list).map(Option::unwrap_or_default);
     request.gres_per_node = list("TresPerNode")?;
     request.gres_per_task = list("TresPerTask")?;
     request.gres_per_socket = list("TresPerSocket")?;
     request.gres_per_job = list("TresPerJob")?;
-    if record.is_written() && all_gres(request).next().is_none() {
+    if record.is_scenario() && all_gres(request).next().is_none() {
         let key = if record.text("ReqTRES").is_some() { "ReqTRES" } else { "TRES" };
         request.gres_per_job = record.parse(key, gres_of_tres)?.unwrap_or_default();
     }
-    request.cpus_per_gpu = per_gpu(record, "CpusPerTres", gaps)?.and_then(|cpus| cpus.try_into().ok());
+    request.cpus_per_gpu = per_gpu(record, "CpusPerTres", unsupported)?.and_then(|cpus| cpus.try_into().ok());
     Ok(())
 }
 
@@ -80,15 +91,15 @@ pub fn all_gres(request: &Request) -> impl Iterator<Item = &Gres> {
 }
 
 /// The number in `gres/gpu:3`.
-fn per_gpu(record: &Record, key: &str, gaps: &mut Gaps) -> Result<Option<u64>> {
-    let list = gaps.parse(record, key, units::gres_list)?.unwrap_or_default();
-    gaps.add(list.iter().any(|gres| gres.name != "gpu"), key);
+fn per_gpu(record: &Record, key: &str, unsupported: &mut UnsupportedFeatures) -> Result<Option<u64>> {
+    let list = unsupported.parse(record, key, units::gres_list)?.unwrap_or_default();
+    unsupported.add(list.iter().any(|gres| gres.name != "gpu"), key);
     Ok(list.iter().find(|gres| gres.name == "gpu").map(|gres| gres.count))
 }
 
-fn memory(record: &Record, nodes: u32, gaps: &mut Gaps) -> Result<Option<Memory>> {
+fn read_memory(record: &Record, nodes: u32, unsupported: &mut UnsupportedFeatures) -> Result<Option<Memory>> {
     // 22.05 shows the default per CPU beside the amount per GPU that replaces it.
-    if let Some(size) = per_gpu(record, "MemPerTres", gaps)? {
+    if let Some(size) = per_gpu(record, "MemPerTres", unsupported)? {
         return Ok(Some(Memory::PerGpu(size)));
     }
     Ok(match record.parse("MinMemoryCPU", units::megabytes)? {
@@ -103,13 +114,18 @@ fn memory(record: &Record, nodes: u32, gaps: &mut Gaps) -> Result<Option<Memory>
 }
 
 /// The lower figure of a pending job's `NumNodes` is Slurm's estimate. What was asked for is in the TRES.
-fn node_count(request: &mut Request, record: &Record, nodes_held: u32, gaps: &mut Gaps) -> Result<()> {
+fn read_node_count(
+    request: &mut Request,
+    record: &Record,
+    nodes_held: u32,
+    unsupported: &mut UnsupportedFeatures,
+) -> Result<()> {
     let shown = record.parse("NumNodes", node_range)?;
     let asked = tres_field(record, "ReqTRES", "node", number::<u32>)?.flatten();
     (request.min_nodes, request.max_nodes) = match (shown, asked) {
         _ if nodes_held > 0 => (nodes_held, Some(nodes_held)),
         // A person who writes one figure means `-N`.
-        (Some((least, most)), _) if record.is_written() => (least, most.or(Some(least))),
+        (Some((least, most)), _) if record.is_scenario() => (least, most.or(Some(least))),
         (Some((least, most)), _) => (asked.unwrap_or(least), most.or(record.positive("MaxNodes")?)),
         (None, Some(asked)) => (asked, Some(asked)),
         (None, None) => (request.required_nodes.len() as u32, None),
@@ -120,7 +136,7 @@ fn node_count(request: &mut Request, record: &Record, nodes_held: u32, gaps: &mu
     if is_list && nodes_held == 0 {
         // The smallest of the sizes is one that Slurm would accept.
         request.max_nodes = Some(request.min_nodes);
-        gaps.add(true, "a list of node counts");
+        unsupported.add(true, "a list of node counts");
     }
     Ok(())
 }
@@ -130,7 +146,7 @@ fn node_range(text: &str) -> Parsed<(u32, Option<u32>)> {
     if let Ok(count) = text.parse() {
         return Ok((count, None));
     }
-    let count = |part: &str| units::count(part).ok()?.try_into().ok();
+    let count = |piece: &str| units::count(piece).ok()?.try_into().ok();
     let sizes = text.split(':').next().unwrap_or(text);
     let mut ends = sizes.split([',', '-']);
     match (ends.next().and_then(count), ends.next_back().map(count)) {
@@ -144,8 +160,8 @@ fn node_range(text: &str) -> Parsed<(u32, Option<u32>)> {
 fn four_counts(text: &str) -> Parsed<[Option<u32>; 4]> {
     let mut counts = [None; 4];
     if text != "0:0:*:*" {
-        for (count, part) in counts.iter_mut().zip(text.split(':')) {
-            *count = number(part)?.filter(|&count| count > 0);
+        for (count, piece) in counts.iter_mut().zip(text.split(':')) {
+            *count = number(piece)?.filter(|&count| count > 0);
         }
     }
     Ok(counts)
@@ -156,26 +172,31 @@ pub fn tasks_per_core(record: &Record) -> Result<Option<u32>> {
     Ok(per_core.or(record.positive("NtasksPerCore")?))
 }
 
-fn layout(request: &mut Request, record: &Record, gaps: &mut Gaps) -> Result<()> {
+fn read_task_layout(
+    request: &mut Request,
+    record: &Record,
+    unsupported: &mut UnsupportedFeatures,
+) -> Result<()> {
     let [per_node, _, per_socket, _] = record.parse("NtasksPerN:B:S:C", four_counts)?.unwrap_or_default();
     let [_, _, cores, threads] = record.parse("ReqB:S:C:T", four_counts)?.unwrap_or_default();
     request.tasks_per_node = per_node.or(record.positive("NtasksPerNode")?);
     request.threads_per_core = threads.or(record.positive("ThreadsPerCore")?);
-    gaps.add(per_socket.or(record.positive("NtasksPerSocket")?).is_some(), "--ntasks-per-socket");
+    unsupported.add(per_socket.or(record.positive("NtasksPerSocket")?).is_some(), "--ntasks-per-socket");
     // `--hint=nomultithread` may set this beside one thread a core, which says the same.
     let per_core = tasks_per_core(record)?;
-    gaps.add(per_core.is_some() && per_core != request.threads_per_core, "--ntasks-per-core");
-    gaps.add(cores.or(record.positive("CoresPerSocket")?).is_some(), "--cores-per-socket");
-    gaps.add(request.sockets_per_node.is_some() && request.gres_per_socket.is_empty(), "--sockets-per-node");
-    gaps.add(record.positive("NtasksPerTRES")?.is_some(), "--ntasks-per-gpu");
+    unsupported.add(per_core.is_some() && per_core != request.threads_per_core, "--ntasks-per-core");
+    unsupported.add(cores.or(record.positive("CoresPerSocket")?).is_some(), "--cores-per-socket");
+    unsupported
+        .add(request.sockets_per_node.is_some() && request.gres_per_socket.is_empty(), "--sockets-per-node");
+    unsupported.add(record.positive("NtasksPerTRES")?.is_some(), "--ntasks-per-gpu");
     Ok(())
 }
 
-fn tasks(request: &mut Request, record: &Record, has_started: bool) -> Result<()> {
+fn read_tasks(request: &mut Request, record: &Record, has_started: bool) -> Result<()> {
     let cpus =
         record.parse("NumCPUs", |text| number::<u32>(text.split('-').next().unwrap_or(text)))?.flatten();
     let (tasks, per_task) = (record.positive("NumTasks")?, record.positive("CPUs/Task")?);
-    if record.is_written() {
+    if record.is_scenario() {
         let cpus =
             cpus.or(tres_field(record, "ReqTRES", "cpu", number::<u32>)?.flatten()).filter(|&cpus| cpus > 0);
         request.cpus_per_task = per_task.or(cpus.zip(tasks).map(|(cpus, tasks)| cpus.div_ceil(tasks)));
@@ -210,7 +231,7 @@ fn tasks(request: &mut Request, record: &Record, has_started: bool) -> Result<()
 }
 
 /// Until 25.11 `OverSubscribe=NO` means whole nodes. Since then `Exclusive` does, and it is the ordinary case.
-fn sharing(record: &Record, gaps: &mut Gaps) -> Result<Sharing> {
+fn read_sharing(record: &Record, unsupported: &mut UnsupportedFeatures) -> Result<Sharing> {
     let oversubscribe = record.text("OverSubscribe").unwrap_or("OK");
     let (key, word) = match record.text("Exclusive") {
         Some(word) if is_among(word, &["NODE", "YES"]) => ("Exclusive", "EXCLUSIVE"),
@@ -224,17 +245,17 @@ fn sharing(record: &Record, gaps: &mut Gaps) -> Result<Sharing> {
         () if is(&["NO", "EXCLUSIVE"]) => Ok(Sharing::WholeNodes),
         () if is(&["YES"]) => Ok(Sharing::Oversubscribe),
         () if is(&["USER"]) => Ok(Sharing::SameUser),
-        () if record.is_written() && !is(&["MCS", "TOPO"]) => {
+        () if record.is_scenario() && !is(&["MCS", "TOPO"]) => {
             Err(record.error(key, &format!("{} is not one of OK, NO, YES, USER, MCS and TOPO", quoted(word))))
         }
         () => {
-            gaps.add(true, &format!("--exclusive={}", word.to_ascii_lowercase()));
+            unsupported.add(true, &format!("--exclusive={}", word.to_ascii_lowercase()));
             Ok(if is(&["MCS"]) { Sharing::SameUser } else { Sharing::WholeNodes })
         }
     }
 }
 
-fn switches(record: &Record) -> Result<Option<SwitchLimit>> {
+fn read_switches(record: &Record) -> Result<Option<SwitchLimit>> {
     let limit = record.parse("Switches", |text| {
         let (count, wait) = text.split_once('@').map_or((text, None), |(count, wait)| (count, Some(wait)));
         Ok((number::<u32>(count)?.unwrap_or(0), wait.map(units::duration).transpose()?.flatten()))
@@ -244,20 +265,24 @@ fn switches(record: &Record) -> Result<Option<SwitchLimit>> {
     Ok(Some(SwitchLimit { count, wait: wait.unwrap_or(UNLIMITED_RUN) }))
 }
 
-fn other_gaps(record: &Record, request: &Request, gaps: &mut Gaps) -> Result<()> {
+fn note_other_unsupported(
+    record: &Record,
+    request: &Request,
+    unsupported: &mut UnsupportedFeatures,
+) -> Result<()> {
     let is_set = |key: &str, flag: &[&str]| {
         record.flag(key).map(|set| set == Some(true) || record.lists("Flags", flag))
     };
     let has = |key| record.text(key).is_some();
     let binds = is_set("GresEnforceBind", &["GRES_ENFORCE_BIND", "GRES_BINDING_ENFORCED"])?;
-    gaps.add(binds, "--gres-flags=enforce-binding");
-    gaps.add(is_set("SpreadJob", &["SPREAD_JOB"])?, "--spread-job");
-    gaps.add(record.flag("Reboot")? == Some(true), "--reboot");
-    gaps.add(record.positive("CoreSpec")?.or(record.positive("ThreadSpec")?).is_some(), "--core-spec");
-    gaps.add(record.positive("SegmentSize")?.is_some(), "--segment");
-    gaps.add(has("BurstBuffer"), "a burst buffer");
-    gaps.add(has("FedOrigin") || has("ClusterFeatures"), "federation");
-    gaps.add(has("BatchFeatures"), "--batch");
-    gaps.add(all_gres(request).any(|gres| matches!(&*gres.name, "mps" | "shard")), "a share of a GPU");
+    unsupported.add(binds, "--gres-flags=enforce-binding");
+    unsupported.add(is_set("SpreadJob", &["SPREAD_JOB"])?, "--spread-job");
+    unsupported.add(record.flag("Reboot")? == Some(true), "--reboot");
+    unsupported.add(record.positive("CoreSpec")?.or(record.positive("ThreadSpec")?).is_some(), "--core-spec");
+    unsupported.add(record.positive("SegmentSize")?.is_some(), "--segment");
+    unsupported.add(has("BurstBuffer"), "a burst buffer");
+    unsupported.add(has("FedOrigin") || has("ClusterFeatures"), "federation");
+    unsupported.add(has("BatchFeatures"), "--batch");
+    unsupported.add(all_gres(request).any(|gres| matches!(&*gres.name, "mps" | "shard")), "a share of a GPU");
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! A job's state, and what keeps it from starting.
 
-use super::unsupported::Gaps;
+use super::unsupported::UnsupportedFeatures;
 use crate::model::{Dependency, DependsOn, JobState, PendingReason};
 use crate::problem::Result;
 use crate::slurm::snapshot::record::Record;
@@ -73,12 +73,12 @@ const HELD: [&str; 11] = [
 ];
 
 /// Without a state, a job with nodes is running and any other is pending.
-pub fn state(record: &Record, gaps: &mut Gaps) -> Result<JobState> {
+pub fn read_state(record: &Record, unsupported: &mut UnsupportedFeatures) -> Result<JobState> {
     let by_nodes = if record.text("NodeList").is_some() { JobState::Running } else { JobState::Pending };
-    let spelt = match record.text("JobState") {
+    let spelled = match record.text("JobState") {
         Some("PENDING") => return Ok(JobState::Pending),
         Some("RUNNING") => return Ok(JobState::Running),
-        Some(spelt) => spelt,
+        Some(spelled) => spelled,
         None => return Ok(by_nodes),
     };
     let has = |words| record.lists("JobState", words);
@@ -86,13 +86,13 @@ pub fn state(record: &Record, gaps: &mut Gaps) -> Result<JobState> {
         return Ok(*state);
     }
     if has(&REQUEUED_AND_HELD) {
-        gaps.blocked_reason = Some(PendingReason::Held(spelt.to_owned()));
+        unsupported.blocked_reason = Some(PendingReason::Held(spelled.to_owned()));
     } else if !has(&REQUEUED) {
-        if record.is_written() {
-            let cause = format!("{} is not a state such as PENDING, RUNNING or COMPLETING", quoted(spelt));
+        if record.is_scenario() {
+            let cause = format!("{} is not a state such as PENDING, RUNNING or COMPLETING", quoted(spelled));
             return Err(record.error("JobState", &cause));
         }
-        gaps.blocked_reason = Some(PendingReason::Unknown(spelt.to_owned()));
+        unsupported.blocked_reason = Some(PendingReason::Unknown(spelled.to_owned()));
         return Ok(by_nodes);
     }
     Ok(JobState::Pending)
@@ -103,7 +103,7 @@ pub fn blocked_reason(
     reason: &str,
     priority: u32,
     dependency: &Dependency,
-    gaps: &mut Gaps,
+    unsupported: &mut UnsupportedFeatures,
 ) -> Option<PendingReason> {
     let code = reason.split(',').next().unwrap_or(reason);
     let is_limit = || ["Assoc", "QOS", "Max", "AccountingPolicy"].iter().any(|start| code.starts_with(start));
@@ -113,15 +113,15 @@ pub fn blocked_reason(
             Some(PendingReason::Held("JobHeldAdmin".into()))
         }
         () if priority == 0 => Some(PendingReason::Held(code.to_owned())),
-        () if is_among(code, &RECOMPUTED) => gaps.blocked_reason.take(),
-        () if code == "DependencyNeverSatisfied" && has_failed() => gaps.blocked_reason.take(),
+        () if is_among(code, &RECOMPUTED) => unsupported.blocked_reason.take(),
+        () if code == "DependencyNeverSatisfied" && has_failed() => unsupported.blocked_reason.take(),
         () if is_among(code, &REFUSED) => {
-            gaps.add(true, &format!("whatever makes Slurm say {code}"));
-            gaps.blocked_reason.take()
+            unsupported.add(true, &format!("whatever makes Slurm say {code}"));
+            unsupported.blocked_reason.take()
         }
         () if is_among(code, &HELD) => Some(PendingReason::Held(code.to_owned())),
         () if is_limit() => {
-            gaps.blocked_reason.take().or_else(|| Some(PendingReason::Limit(code.to_owned())))
+            unsupported.blocked_reason.take().or_else(|| Some(PendingReason::Limit(code.to_owned())))
         }
         () => Some(PendingReason::Unknown(code.to_owned())),
     }

@@ -7,12 +7,12 @@ use crate::slurm::units::{Parsed, quoted};
 
 /// What stands between a request and a plan that can be trusted.
 #[derive(Default)]
-pub struct Gaps {
+pub struct UnsupportedFeatures {
     pub unmodelled: Vec<String>,
     pub blocked_reason: Option<PendingReason>,
 }
 
-impl Gaps {
+impl UnsupportedFeatures {
     /// Reads a field that the job's owner wrote. One that we cannot read bars that job alone, or
     /// any user could keep the whole queue from being planned.
     #[inline(always)]
@@ -25,7 +25,7 @@ impl Gaps {
         let Some(text) = record.text(key) else { return Ok(None) };
         match read(text) {
             Ok(value) => Ok(Some(value)),
-            Err(cause) if record.is_written() => Err(record.error(key, &cause)),
+            Err(cause) if record.is_scenario() => Err(record.error(key, &cause)),
             Err(_) => {
                 self.unmodelled.push(format!("{key}={}", quoted(text)));
                 self.blocked_reason = Some(PendingReason::Unknown(format!("Unreadable{key}")));

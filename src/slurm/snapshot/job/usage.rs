@@ -1,40 +1,40 @@
 //! Sets what the jobs hold against what the nodes report.
 
-use super::allocation::{Size, Totals, add_share};
-use super::entry::Entry;
+use super::allocation::{AllocationTotals, MemoryTotal, add_share};
+use super::entry::JobEntry;
 use crate::model::{
     Cluster, Gres, JobState, Memory, NodeId, NodeSet, OverSubscribe, Resources, Seconds, Share, Time,
 };
-use crate::slurm::snapshot::node::Directory;
-use crate::slurm::snapshot::notes::Remarks;
+use crate::slurm::snapshot::node::NodeTable;
+use crate::slurm::snapshot::notes::SnapshotNotes;
 
 /// A job that started or ended this near to the snapshot may have done so between two commands.
 const BETWEEN_COMMANDS: Seconds = 30;
 
-struct Usage<'a> {
-    directory: &'a Directory,
+struct NodeUsage<'a> {
+    node_table: &'a NodeTable,
     /// What the running jobs hold on each node.
     running: Vec<Resources>,
     /// What the others hold, which Slurm may or may not count.
     leaving: Vec<Resources>,
     /// How many jobs on each node have yet to be spread.
-    unspread: Vec<u32>,
+    undistributed: Vec<u32>,
 }
 
 /// Gives every job an allocation, and returns what no job explains on each node.
-pub fn settle(
-    entries: &mut [Entry],
+pub fn resolve_allocations(
+    entries: &mut [JobEntry],
     cluster: &Cluster,
-    directory: &Directory,
+    node_table: &NodeTable,
     taken: Time,
-    remarks: &mut Remarks,
+    notes: &mut SnapshotNotes,
 ) -> Vec<Resources> {
-    let nothing = vec![Resources::default(); directory.nodes.len()];
-    let mut usage = Usage {
-        directory,
+    let nothing = vec![Resources::default(); node_table.nodes.len()];
+    let mut usage = NodeUsage {
+        node_table,
         running: nothing.clone(),
         leaving: nothing,
-        unspread: vec![0; directory.nodes.len()],
+        undistributed: vec![0; node_table.nodes.len()],
     };
     let mut open = Vec::new();
     let (mut just_taken, mut just_left, mut guessed) = (NodeSet::new(), NodeSet::new(), NodeSet::new());
@@ -51,7 +51,7 @@ pub fn settle(
         }
         if let Some(totals) = entry.totals.take() {
             let counted = totals.nodes.iter().filter(|_| component.state == JobState::Running);
-            counted.for_each(|node| usage.unspread[node as usize] += 1);
+            counted.for_each(|node| usage.undistributed[node as usize] += 1);
             open.push((totals, component.state, run));
         }
     }
@@ -60,25 +60,26 @@ pub fn settle(
         (*state != JobState::Running, totals.cpus.is_some(), totals.nodes.len())
     });
     for (totals, state, run) in open {
-        run.allocation = usage.spread(&totals, state == JobState::Running);
+        run.allocation = usage.distribute(&totals, state == JobState::Running);
         usage.add(&run.allocation, state);
         if totals.is_guess {
             guessed |= totals.nodes;
         }
     }
     if !guessed.is_empty() {
-        remarks.note(
+        notes.note(
             "The job list was printed without -d, so what a job holds on several nodes is spread evenly \
              and checked against the nodes",
         );
     }
-    usage.check(cluster, &just_taken, guessed, remarks);
-    let is_excused = |id| just_left.contains(id) && !cluster.settings.private_jobs;
-    let ids = 0..directory.nodes.len() as NodeId;
-    ids.map(|id| if is_excused(id) { Resources::default() } else { usage.unexplained(id as usize) }).collect()
+    usage.check(cluster, &just_taken, guessed, notes);
+    let was_just_vacated = |id| just_left.contains(id) && !cluster.settings.private_jobs;
+    let ids = 0..node_table.nodes.len() as NodeId;
+    ids.map(|id| if was_just_vacated(id) { Resources::default() } else { usage.unexplained(id as usize) })
+        .collect()
 }
 
-impl Usage<'_> {
+impl NodeUsage<'_> {
     fn add(&mut self, allocation: &[Share], state: JobState) {
         let sums = if state == JobState::Running { &mut self.running } else { &mut self.leaving };
         for share in allocation {
@@ -91,9 +92,9 @@ impl Usage<'_> {
         }
     }
 
-    fn spread(&mut self, totals: &Totals, is_running: bool) -> Vec<Share> {
+    fn distribute(&mut self, totals: &AllocationTotals, is_running: bool) -> Vec<Share> {
         let ids: Vec<usize> = totals.nodes.iter().map(|node| node as usize).collect();
-        let capacity = |id: usize| &self.directory.nodes[id].capacity;
+        let capacity = |id: usize| &self.node_table.nodes[id].capacity;
         let mut held = vec![Resources::default(); ids.len()];
         match totals.cpus {
             None => held.iter_mut().zip(&ids).for_each(|(held, &id)| *held = capacity(id).clone()),
@@ -102,12 +103,12 @@ impl Usage<'_> {
                 held.iter_mut()
                     .zip(cpus)
                     .for_each(|(held, cpus)| held.cpus = cpus.clamp(1, u32::MAX.into()) as u32);
-                self.spread_gres(totals, &ids, &mut held);
+                self.distribute_gres(totals, &ids, &mut held);
             }
         }
         let sizes = match totals.memory {
-            Size::InAll(total) => self.divide(total, &ids, is_running, |amount| amount.memory_mb),
-            Size::By(memory) => {
+            MemoryTotal::InAll(total) => self.divide(total, &ids, is_running, |amount| amount.memory_mb),
+            MemoryTotal::By(memory) => {
                 let size = |(held, &id): (&Resources, &usize)| match memory {
                     Memory::PerNode(0) => capacity(id).memory_mb,
                     Memory::PerNode(size) => size,
@@ -119,7 +120,7 @@ impl Usage<'_> {
         };
         let mut shares = Vec::new();
         for ((&id, held), memory_mb) in ids.iter().zip(held).zip(sizes) {
-            self.unspread[id] -= u32::from(is_running);
+            self.undistributed[id] -= u32::from(is_running);
             add_share(&mut shares, id as NodeId, Resources { memory_mb, ..held });
         }
         shares
@@ -134,59 +135,65 @@ impl Usage<'_> {
         is_running: bool,
         of: impl Fn(&Resources) -> u64,
     ) -> Vec<u64> {
-        let reported = |id: usize| self.directory.reports[id].allocated.as_ref().filter(|_| is_running);
-        let room = |id: usize| {
-            of(reported(id).unwrap_or(&self.directory.nodes[id].capacity))
+        let reported = |id: usize| self.node_table.reports[id].allocated.as_ref().filter(|_| is_running);
+        let free = |id: usize| {
+            of(reported(id).unwrap_or(&self.node_table.nodes[id].capacity))
                 .saturating_sub(of(&self.running[id]))
         };
-        let is_last = |id: usize| self.unspread[id] == 1 && reported(id).is_some();
+        let is_last = |id: usize| self.undistributed[id] == 1 && reported(id).is_some();
         let (known, open): (Vec<usize>, Vec<usize>) = ids.iter().partition(|&&id| is_last(id));
-        let rest = total.checked_sub(known.iter().fold(0, |sum, &id| room(id).saturating_add(sum)));
+        let rest = total.checked_sub(known.iter().fold(0, |sum, &id| free(id).saturating_add(sum)));
         match rest.filter(|&rest| !open.is_empty() && rest >= open.len() as u64) {
             Some(rest) => {
-                let mut others = level(rest, open.into_iter().map(room).collect()).into_iter();
+                let mut others = divide_evenly(rest, open.into_iter().map(free).collect()).into_iter();
                 ids.iter()
-                    .map(|&id| if is_last(id) { room(id) } else { others.next().unwrap_or(0) })
+                    .map(|&id| if is_last(id) { free(id) } else { others.next().unwrap_or(0) })
                     .collect()
             }
-            None => level(total, ids.iter().map(|&id| room(id)).collect()),
+            None => divide_evenly(total, ids.iter().map(|&id| free(id)).collect()),
         }
     }
 
-    fn spread_gres(&self, totals: &Totals, ids: &[usize], held: &mut [Resources]) {
+    fn distribute_gres(&self, totals: &AllocationTotals, ids: &[usize], held: &mut [Resources]) {
         for gres in &totals.gres_on_each {
             for (held, &id) in held.iter_mut().zip(ids) {
                 take_gres(
                     &mut held.gres,
                     gres,
                     gres.count,
-                    &self.directory.nodes[id].capacity,
+                    &self.node_table.nodes[id].capacity,
                     &self.running[id],
                 );
             }
         }
         for gres in &totals.gres_in_all {
-            let room = |(held, &id): (&Resources, &usize)| {
+            let free = |(held, &id): (&Resources, &usize)| {
                 let reported =
-                    self.directory.reports[id].allocated.as_ref().map_or(0, |all| count_of(&all.gres, gres));
+                    self.node_table.reports[id].allocated.as_ref().map_or(0, |all| count_of(&all.gres, gres));
                 let most = if reported > 0 {
                     reported
                 } else {
-                    count_of(&self.directory.nodes[id].capacity.gres, gres)
+                    count_of(&self.node_table.nodes[id].capacity.gres, gres)
                 };
                 most.saturating_sub(count_of(&self.running[id].gres, gres) + count_of(&held.gres, gres))
             };
-            let counts = level(gres.count, held.iter().zip(ids).map(room).collect());
+            let counts = divide_evenly(gres.count, held.iter().zip(ids).map(free).collect());
             for ((held, &id), count) in held.iter_mut().zip(ids).zip(counts) {
-                take_gres(&mut held.gres, gres, count, &self.directory.nodes[id].capacity, &self.running[id]);
+                take_gres(
+                    &mut held.gres,
+                    gres,
+                    count,
+                    &self.node_table.nodes[id].capacity,
+                    &self.running[id],
+                );
             }
         }
     }
 
     fn unexplained(&self, id: usize) -> Resources {
-        let Some(reported) = &self.directory.reports[id].allocated else { return Resources::default() };
+        let Some(reported) = &self.node_table.reports[id].allocated else { return Resources::default() };
         let (running, leaving) = (&self.running[id], &self.leaving[id]);
-        let capacity = &self.directory.nodes[id].capacity;
+        let capacity = &self.node_table.nodes[id].capacity;
         let cpus = reported.cpus.min(capacity.cpus).saturating_sub(running.cpus).saturating_sub(leaving.cpus);
         let memory_mb =
             reported.memory_mb.saturating_sub(running.memory_mb).saturating_sub(leaving.memory_mb);
@@ -204,11 +211,11 @@ impl Usage<'_> {
     }
 
     /// Says where jobs claim more than there is. A node may not yet report what was `just_taken`.
-    fn check(&self, cluster: &Cluster, just_taken: &NodeSet, guessed: NodeSet, remarks: &mut Remarks) {
+    fn check(&self, cluster: &Cluster, just_taken: &NodeSet, guessed: NodeSet, notes: &mut SnapshotNotes) {
         let shares_cores = |sharing| matches!(sharing, OverSubscribe::Yes(_) | OverSubscribe::Force(_));
         let sharing = cluster.partitions.iter().filter(|partition| shares_cores(partition.oversubscribe));
         let exempt = sharing.fold(guessed, |all, partition| all | &partition.nodes);
-        for ((node, report), id) in self.directory.nodes.iter().zip(&self.directory.reports).zip(0..) {
+        for ((node, report), id) in self.node_table.nodes.iter().zip(&self.node_table.reports).zip(0..) {
             let reported = report.allocated.as_ref().filter(|_| !just_taken.contains(id));
             let (held, most) = (&self.running[id as usize], reported.unwrap_or(&node.capacity));
             if (held.cpus > most.cpus || held.gpus() > node.capacity.gpus()) && !exempt.contains(id) {
@@ -219,26 +226,26 @@ impl Usage<'_> {
                     }
                     None => "The running jobs hold more than these nodes have",
                 };
-                remarks.about(sentence, &node.name);
+                notes.note_for(sentence, &node.name);
             }
         }
     }
 }
 
-/// Divides `total` as evenly as the `rooms` allow. What does not fit is divided evenly on top.
-fn level(total: u64, rooms: Vec<u64>) -> Vec<u64> {
-    let mut order: Vec<usize> = (0..rooms.len()).rev().collect();
-    order.sort_by_key(|&index| rooms[index]);
-    let (mut parts, mut left) = (vec![0; rooms.len()], total);
+/// Divides `total` as evenly as the `limits` allow. What does not fit is divided evenly on top.
+fn divide_evenly(total: u64, limits: Vec<u64>) -> Vec<u64> {
+    let mut order: Vec<usize> = (0..limits.len()).rev().collect();
+    order.sort_by_key(|&index| limits[index]);
+    let (mut pieces, mut left) = (vec![0; limits.len()], total);
     for bounded in [true, false] {
         for (done, &index) in order.iter().enumerate() {
             let even = left / (order.len() - done) as u64;
-            let part = if bounded { even.min(rooms[index]) } else { even };
-            parts[index] += part;
-            left -= part;
+            let piece = if bounded { even.min(limits[index]) } else { even };
+            pieces[index] += piece;
+            left -= piece;
         }
     }
-    parts
+    pieces
 }
 
 fn is_like(gres: &Gres, like: &Gres) -> bool {
@@ -262,21 +269,21 @@ fn take_gres(held: &mut Vec<Gres>, like: &Gres, mut count: u64, capacity: &Resou
     let mut types = capacity.gres.iter().filter(|has| is_like(has, like)).peekable();
     while let Some(has) = types.next() {
         let free = has.count.saturating_sub(count_of(&busy.gres, has)).saturating_sub(count_of(held, has));
-        let part = if types.peek().is_some() { count.min(free) } else { count };
-        add_gres(held, has, part);
-        count -= part;
+        let piece = if types.peek().is_some() { count.min(free) } else { count };
+        add_gres(held, has, piece);
+        count -= piece;
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::level;
+    use super::divide_evenly;
 
     #[test]
-    fn a_total_is_levelled_within_the_rooms_and_never_lost() {
-        assert_eq!(level(10, vec![8, 8, 8]), [4, 3, 3]);
-        assert_eq!(level(10, vec![8, 1, 8]), [5, 1, 4]);
-        assert_eq!(level(10, vec![2, 2]), [5, 5]);
-        assert_eq!(level(u64::MAX, vec![0]), [u64::MAX]);
+    fn a_total_is_levelled_within_the_limits_and_never_lost() {
+        assert_eq!(divide_evenly(10, vec![8, 8, 8]), [4, 3, 3]);
+        assert_eq!(divide_evenly(10, vec![8, 1, 8]), [5, 1, 4]);
+        assert_eq!(divide_evenly(10, vec![2, 2]), [5, 5]);
+        assert_eq!(divide_evenly(u64::MAX, vec![0]), [u64::MAX]);
     }
 }

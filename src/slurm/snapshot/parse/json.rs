@@ -8,23 +8,23 @@ use serde::Deserialize;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::json_keys::{self, Target};
+use super::json_keys::{self, JsonTarget};
 use super::split::MAX_PREAMBLE;
 use crate::problem::{Problem, Result};
 use crate::slurm::snapshot::document::Document;
-use crate::slurm::snapshot::raw::{Chunk, Contents, Kind, Layout};
-use crate::slurm::snapshot::record::{Detail, Record};
+use crate::slurm::snapshot::raw::{DocumentContents, Format, RawRecord, RecordKind};
+use crate::slurm::snapshot::record::{NodeDetail, Record};
 
-const LISTS: [(&str, Kind); 9] = [
-    ("jobs", Kind::Job),
-    ("nodes", Kind::Node),
-    ("partitions", Kind::Partition),
-    ("reservations", Kind::Reservation),
-    ("licenses", Kind::License),
-    ("qos", Kind::Qos),
-    ("QOS", Kind::Qos),
-    ("associations", Kind::Association),
-    ("Associations", Kind::Association),
+const LISTS: [(&str, RecordKind); 9] = [
+    ("jobs", RecordKind::Job),
+    ("nodes", RecordKind::Node),
+    ("partitions", RecordKind::Partition),
+    ("reservations", RecordKind::Reservation),
+    ("licenses", RecordKind::License),
+    ("qos", RecordKind::Qos),
+    ("QOS", RecordKind::Qos),
+    ("associations", RecordKind::Association),
+    ("Associations", RecordKind::Association),
 ];
 
 /// The JSON in a document, below any pasted prompt.
@@ -47,13 +47,13 @@ pub fn body(text: &str) -> Option<&str> {
 }
 
 /// Checks that each reply in `body` is whole, and cuts it into records.
-pub fn split<'a>(document: &'a Document<'a>, body: &'a str) -> Result<Contents<'a>> {
-    let mut contents = Contents::default();
+pub fn split<'a>(document: &'a Document<'a>, body: &'a str) -> Result<DocumentContents<'a>> {
+    let mut contents = DocumentContents::default();
     let mut rest = body;
     while rest.starts_with('{') {
-        let mut replies = serde_json::Deserializer::from_str(rest).into_iter::<Members<&RawValue>>();
+        let mut replies = serde_json::Deserializer::from_str(rest).into_iter::<JsonMembers<&RawValue>>();
         let Some(members) = replies.next() else { break };
-        let members = members.map_err(|error| broken(document, rest, &error))?.0;
+        let members = members.map_err(|error| syntax_error(document, rest, &error))?.0;
         let (reply, later) = rest.split_at(replies.byte_offset());
         take_reply(&mut contents, document, reply, &members)?;
         rest = later.trim_ascii_start();
@@ -62,18 +62,18 @@ pub fn split<'a>(document: &'a Document<'a>, body: &'a str) -> Result<Contents<'
 }
 
 fn take_reply<'a>(
-    contents: &mut Contents<'a>,
+    contents: &mut DocumentContents<'a>,
     document: &'a Document<'a>,
     reply: &'a str,
     members: &[(Cow<str>, &'a RawValue)],
 ) -> Result<()> {
     let member = |name: &str| members.iter().find(|(key, _)| key == name).map(|(_, value)| value.get());
-    let chunk = |kind, text| Chunk { kind, layout: Layout::Json, text, document };
-    let unreadable = |text| move |error| broken(document, text, &error);
+    let raw = |kind, text| RawRecord { kind, format: Format::Json, text, document };
+    let unreadable = |text| move |error| syntax_error(document, text, &error);
     // Some tools save one record without the list around it.
-    let bare = [("job_id", Kind::Job), ("real_memory", Kind::Node)];
+    let bare = [("job_id", RecordKind::Job), ("real_memory", RecordKind::Node)];
     if let Some((_, kind)) = bare.into_iter().find(|(mark, _)| member(mark).is_some()) {
-        contents.push(chunk(kind, reply));
+        contents.push(raw(kind, reply));
         return Ok(());
     }
     if let Some(errors) = member("errors")
@@ -83,19 +83,19 @@ fn take_reply<'a>(
     }
     for (list, kind) in LISTS.into_iter().filter_map(|(name, kind)| Some((member(name)?, kind))) {
         let Ok(records) = serde_json::from_str::<Vec<&RawValue>>(list) else { continue };
-        let is_slurms =
+        let is_from_slurm =
             members.len() == 1 || member("meta").or(member("errors")).or(member("last_update")).is_some();
         // Our own plan has a list of jobs, and so has sacct.
         let is_history =
-            |first: &&RawValue| kind == Kind::Job && first.get().contains("\"allocation_nodes\":");
-        if !is_slurms || records.first().is_some_and(is_history) {
+            |first: &&RawValue| kind == RecordKind::Job && first.get().contains("\"allocation_nodes\":");
+        if !is_from_slurm || records.first().is_some_and(is_history) {
             continue;
         }
         contents.list(kind);
-        contents.chunks.extend(records.into_iter().map(|record| chunk(kind, record.get())));
+        contents.records.extend(records.into_iter().map(|record| raw(kind, record.get())));
     }
     if let Some(time) = member("last_update") {
-        contents.printed_after = words(time).map_err(unreadable(time))?;
+        contents.printed_after = scontrol_text(time).map_err(unreadable(time))?;
     }
     Ok(())
 }
@@ -109,7 +109,7 @@ fn refuse_errors(document: &Document, list: &str) -> Result<()> {
 }
 
 /// Places a syntax error, whose position counts from the start of `text`.
-fn broken(document: &Document, text: &str, error: &serde_json::Error) -> Problem {
+fn syntax_error(document: &Document, text: &str, error: &serde_json::Error) -> Problem {
     let line = text.lines().take(error.line().max(1)).last().unwrap_or(text);
     let at = line.get(error.column().saturating_sub(1)..).unwrap_or(line);
     let message = error.to_string();
@@ -124,13 +124,13 @@ fn broken(document: &Document, text: &str, error: &serde_json::Error) -> Problem
 }
 
 pub fn fill(record: &mut Record) -> Result<()> {
-    let chunk = record.chunk;
-    let mut nested = Nested::default();
-    let walked = walk(record, &mut nested, &mut String::new(), chunk.text);
+    let raw = record.raw;
+    let mut nested = PerNodeMembers::default();
+    let walked = walk(record, &mut nested, &mut String::new(), raw.text);
     walked.and_then(|()| add_details(record, &nested)).map_err(|error| {
         let message = error.to_string();
         let cause = message.split(" at line ").next().unwrap_or("");
-        chunk.place(Problem::error(format!("this is not a record as Slurm prints it: {cause}")))
+        raw.place(Problem::error(format!("this is not a record as Slurm prints it: {cause}")))
     })?;
     json_keys::finish(record);
     Ok(())
@@ -138,19 +138,19 @@ pub fn fill(record: &mut Record) -> Result<()> {
 
 /// The members that describe each node.
 #[derive(Default)]
-struct Nested<'a> {
+struct PerNodeMembers<'a> {
     allocation: Option<&'a str>,
     gres: Option<&'a str>,
 }
 
 fn walk<'a>(
     record: &mut Record<'a>,
-    nested: &mut Nested<'a>,
+    nested: &mut PerNodeMembers<'a>,
     path: &mut String,
     object: &'a str,
 ) -> serde_json::Result<()> {
-    let (targets, depth) = (json_keys::targets(record.chunk.kind), path.len());
-    for (key, value) in serde_json::from_str::<Members<&RawValue>>(object)?.0 {
+    let (targets, depth) = (json_keys::targets(record.raw.kind), path.len());
+    for (key, value) in serde_json::from_str::<JsonMembers<&RawValue>>(object)?.0 {
         path.truncate(depth);
         path.push_str(&key);
         let value = value.get();
@@ -160,29 +160,30 @@ fn walk<'a>(
             _ if value.starts_with('{') && targets.contains_key(path.as_str()) => {
                 walk(record, nested, path, value)?
             }
-            Some(Target::Field(key)) => {
-                words(value)?.into_iter().for_each(|words| record.fields.set(key, words))
+            Some(JsonTarget::Field(key)) => {
+                scontrol_text(value)?.into_iter().for_each(|words| record.fields.set(key, words))
             }
-            Some(Target::Allocation) => nested.allocation = Some(value),
-            Some(Target::Gres) => nested.gres = Some(value),
-            Some(Target::Object) | None => {}
+            Some(JsonTarget::Allocation) => nested.allocation = Some(value),
+            Some(JsonTarget::Gres) => nested.gres = Some(value),
+            Some(JsonTarget::Object) | None => {}
         }
     }
     Ok(())
 }
 
 /// A value as scontrol would write it, or `None` if it is not set.
-fn words(value: &str) -> serde_json::Result<Option<Cow<'_, str>>> {
+fn scontrol_text(value: &str) -> serde_json::Result<Option<Cow<'_, str>>> {
     let words = match value.as_bytes()[0] {
         b'n' => None,
         b'"' if value == "\"Infinity\"" => Some("UNLIMITED".into()),
-        b'"' => Some(serde_json::from_str::<Text>(value)?.0),
-        b'{' => serde_json::from_str::<Wrapped>(value)?.words(),
+        b'"' => Some(serde_json::from_str::<JsonText>(value)?.0),
+        b'{' => serde_json::from_str::<JsonNumber>(value)?.scontrol_text(),
         b'[' => {
             let items: Vec<&RawValue> = serde_json::from_str(value)?;
             let flat = items.into_iter().map(RawValue::get).filter(|item| !item.starts_with('['));
-            let items =
-                flat.filter_map(|item| words(item).transpose()).collect::<serde_json::Result<Vec<_>>>()?;
+            let items = flat
+                .filter_map(|item| scontrol_text(item).transpose())
+                .collect::<serde_json::Result<Vec<_>>>()?;
             Some(items.join(",").into())
         }
         _ => Some(value.into()),
@@ -193,7 +194,7 @@ fn words(value: &str) -> serde_json::Result<Option<Cow<'_, str>>> {
 /// A number that may be unset or infinite, or an amount of one TRES.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Wrapped<'a> {
+struct JsonNumber<'a> {
     set: bool,
     infinite: bool,
     #[serde(borrow)]
@@ -204,8 +205,8 @@ struct Wrapped<'a> {
     count: i128,
 }
 
-impl<'a> Wrapped<'a> {
-    fn words(self) -> Option<Cow<'a, str>> {
+impl<'a> JsonNumber<'a> {
+    fn scontrol_text(self) -> Option<Cow<'a, str>> {
         match (self.class, self.name.filter(|name| !name.is_empty())) {
             (Some(_), _) if self.count < 0 || self.count > i64::MAX.into() => None,
             (Some(class), Some(name)) => Some(format!("{class}/{name}={}", self.count).into()),
@@ -219,40 +220,40 @@ impl<'a> Wrapped<'a> {
 /// One node of a job's allocation in either of its shapes, or of a reservation of cores.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Held<'a> {
+struct JsonNodeShare<'a> {
     #[serde(borrow, alias = "nodename", alias = "node")]
     name: Cow<'a, str>,
     core: Cow<'a, str>,
     memory_allocated: u64,
-    memory: Amount,
-    cpus: Amount,
+    memory: JsonAmount,
+    cpus: JsonAmount,
     sockets: Option<&'a RawValue>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Amount {
+struct JsonAmount {
     allocated: u64,
     count: u32,
 }
 
 #[derive(Deserialize)]
-struct Socket<Cores> {
+struct JsonSocket<Cores> {
     cores: Cores,
 }
 
 #[derive(Deserialize)]
-struct Core<'a> {
+struct JsonCore<'a> {
     #[serde(borrow)]
     status: &'a RawValue,
 }
 
-fn add_details<'a>(record: &mut Record<'a>, nested: &Nested<'a>) -> serde_json::Result<()> {
-    let nodes: Option<Vec<Held>> = serde_json::from_str(nested.allocation.unwrap_or("null"))?;
-    let gres: Option<Vec<Text>> = serde_json::from_str(nested.gres.unwrap_or("null"))?;
+fn add_details<'a>(record: &mut Record<'a>, nested: &PerNodeMembers<'a>) -> serde_json::Result<()> {
+    let nodes: Option<Vec<JsonNodeShare>> = serde_json::from_str(nested.allocation.unwrap_or("null"))?;
+    let gres: Option<Vec<JsonText>> = serde_json::from_str(nested.gres.unwrap_or("null"))?;
     let mut gres = gres.into_iter().flatten();
     for held in nodes.into_iter().flatten() {
-        record.details.push(Detail {
+        record.details.push(NodeDetail {
             cores: held.sockets.map_or(Ok(0), |sockets| allocated_cores(sockets.get()))?,
             cpus: held.cpus.count,
             memory_mb: held.memory_allocated.max(held.memory.allocated),
@@ -267,12 +268,13 @@ fn add_details<'a>(record: &mut Record<'a>, nested: &Nested<'a>) -> serde_json::
 /// Until v0.0.40 only allocated cores are listed, in objects; since then all are, in arrays.
 fn allocated_cores(sockets: &str) -> serde_json::Result<u32> {
     let count: usize = if sockets.starts_with('{') {
-        let sockets: BTreeMap<&str, Socket<Members<IgnoredAny>>> = serde_json::from_str(sockets)?;
+        let sockets: BTreeMap<&str, JsonSocket<JsonMembers<IgnoredAny>>> = serde_json::from_str(sockets)?;
         sockets.values().map(|socket| socket.cores.0.len()).sum()
     } else {
-        let sockets: Vec<Socket<Vec<Core>>> = serde_json::from_str(sockets)?;
-        let is_held =
-            |core: &&Core| ["\"ALLOCATED\"", "IN_USE"].iter().any(|word| core.status.get().contains(word));
+        let sockets: Vec<JsonSocket<Vec<JsonCore>>> = serde_json::from_str(sockets)?;
+        let is_held = |core: &&JsonCore| {
+            ["\"ALLOCATED\"", "IN_USE"].iter().any(|word| core.status.get().contains(word))
+        };
         sockets.iter().flat_map(|socket| &socket.cores).filter(is_held).count()
     };
     Ok(count as u32)
@@ -280,18 +282,18 @@ fn allocated_cores(sockets: &str) -> serde_json::Result<u32> {
 
 /// A string that is borrowed unless it has an escape.
 #[derive(Deserialize)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+struct JsonText<'a>(#[serde(borrow)] Cow<'a, str>);
 
 /// An object's members in order.
-struct Members<'a, Value>(Vec<(Cow<'a, str>, Value)>);
+struct JsonMembers<'a, Value>(Vec<(Cow<'a, str>, Value)>);
 
-impl<'a, Value: Deserialize<'a>> Deserialize<'a> for Members<'a, Value> {
+impl<'a, Value: Deserialize<'a>> Deserialize<'a> for JsonMembers<'a, Value> {
     fn deserialize<D: Deserializer<'a>>(deserializer: D) -> std::result::Result<Self, D::Error> {
         deserializer.deserialize_map(Self(Vec::new()))
     }
 }
 
-impl<'a, Value: Deserialize<'a>> Visitor<'a> for Members<'a, Value> {
+impl<'a, Value: Deserialize<'a>> Visitor<'a> for JsonMembers<'a, Value> {
     type Value = Self;
 
     fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
@@ -299,7 +301,7 @@ impl<'a, Value: Deserialize<'a>> Visitor<'a> for Members<'a, Value> {
     }
 
     fn visit_map<Map: MapAccess<'a>>(mut self, mut map: Map) -> std::result::Result<Self, Map::Error> {
-        while let Some((Text(key), value)) = map.next_entry()? {
+        while let Some((JsonText(key), value)) = map.next_entry()? {
             self.0.push((key, value));
         }
         Ok(self)

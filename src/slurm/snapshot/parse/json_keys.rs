@@ -6,11 +6,11 @@ use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
 
-use crate::slurm::snapshot::raw::Kind;
+use crate::slurm::snapshot::raw::RecordKind;
 use crate::slurm::snapshot::record::Record;
 use crate::slurm::snapshot::values::is_among;
 
-pub enum Target {
+pub enum JsonTarget {
     Field(&'static str),
     /// An object with members that we read. Its path ends in `/`.
     Object,
@@ -94,15 +94,15 @@ const ASSOCIATION: &str = "account=Account cluster=Cluster user=User partition=P
 const UNSET: [&str; 4] = ["4294967294", "65534", "32766", "-2"];
 const ENDLESS: [&str; 3] = ["4294967295", "65535", "-1"];
 
-type Targets = FxHashMap<&'static str, Target>;
+type JsonTargets = FxHashMap<&'static str, JsonTarget>;
 
-pub fn targets(kind: Kind) -> &'static Targets {
-    static TABLES: [LazyLock<Targets>; 7] = [
+pub fn targets(kind: RecordKind) -> &'static JsonTargets {
+    static TABLES: [LazyLock<JsonTargets>; 7] = [
         LazyLock::new(|| index(JOB)),
         LazyLock::new(|| index(NODE)),
         LazyLock::new(|| {
             let mut targets = index(PARTITION);
-            targets.insert("min nodes per job", Target::Field("MinNodes"));
+            targets.insert("min nodes per job", JsonTarget::Field("MinNodes"));
             targets
         }),
         LazyLock::new(|| index(RESERVATION)),
@@ -113,14 +113,14 @@ pub fn targets(kind: Kind) -> &'static Targets {
     &TABLES[kind as usize]
 }
 
-fn index(table: &'static str) -> Targets {
-    let mut targets = Targets::default();
+fn index(table: &'static str) -> JsonTargets {
+    let mut targets = JsonTargets::default();
     for (path, key) in table.split_ascii_whitespace().filter_map(|entry| entry.split_once('=')) {
-        targets.extend(path.match_indices('/').map(|(at, _)| (&path[..=at], Target::Object)));
+        targets.extend(path.match_indices('/').map(|(at, _)| (&path[..=at], JsonTarget::Object)));
         let target = match key {
-            "[nodes]" => Target::Allocation,
-            "[gres]" => Target::Gres,
-            key => Target::Field(key),
+            "[nodes]" => JsonTarget::Allocation,
+            "[gres]" => JsonTarget::Gres,
+            key => JsonTarget::Field(key),
         };
         targets.insert(path, target);
     }
@@ -129,10 +129,10 @@ fn index(table: &'static str) -> Targets {
 
 /// Puts right what differs from scontrol by more than its name.
 pub fn finish(record: &mut Record) {
-    match record.chunk.kind {
-        Kind::Job => finish_job(record),
-        Kind::Partition => finish_partition(record),
-        Kind::Qos => finish_qos(record),
+    match record.raw.kind {
+        RecordKind::Job => finish_job(record),
+        RecordKind::Partition => finish_partition(record),
+        RecordKind::Qos => finish_qos(record),
         _ => {}
     }
 }
@@ -146,7 +146,7 @@ fn take(record: &mut Record, key: &'static str) -> Option<String> {
 
 fn drop_values(record: &mut Record, keys: &[&'static str], values: &[&str]) {
     for key in keys {
-        if record.raw(key).is_some_and(|value| values.contains(&value)) {
+        if record.value(key).is_some_and(|value| values.contains(&value)) {
             record.fields.set(key, "");
         }
     }
@@ -169,7 +169,7 @@ fn finish_job(record: &mut Record) {
     drop_values(record, &["CoreSpec", "ThreadSpec", "CPUs/Task", "NtasksPerNode", "NtasksPerTRES"], &UNSET);
     drop_values(record, &["NtasksPerTRES", "NtasksPerSocket", "NtasksPerCore"], &ENDLESS);
     // Until v0.0.44 `shared` says it all, beside an `exclusive` and an `oversubscribe` that repeat it.
-    let is_worded = record.raw("OverSubscribe").is_some_and(|word| matches!(word, "NO" | "YES" | "OK"));
+    let is_worded = record.value("OverSubscribe").is_some_and(|word| matches!(word, "NO" | "YES" | "OK"));
     if !is_worded {
         let word = match take(record, "shared").as_deref() {
             None => "OK".into(),
@@ -197,7 +197,7 @@ fn finish_partition(record: &mut Record) {
         drop_values(record, &[per_cpu, per_node], &["0"]);
     }
     for key in ["MaxNodes", "MaxTime", "MaxCPUsPerNode", "OverTimeLimit"] {
-        if record.raw(key).is_some_and(|value| ENDLESS.contains(&value)) {
+        if record.value(key).is_some_and(|value| ENDLESS.contains(&value)) {
             record.fields.set(key, "UNLIMITED");
         }
     }

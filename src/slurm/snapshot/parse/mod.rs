@@ -7,12 +7,12 @@ mod scontrol;
 mod split;
 
 use super::document::Document;
-use super::raw::{Chunk, Contents, Layout};
+use super::raw::{DocumentContents, Format, RawRecord};
 use super::record::Record;
 use crate::problem::Result;
 
 /// Finds the records in a document. One that is no part of a snapshot yields no list at all.
-pub fn split<'a>(document: &'a Document<'a>) -> Result<Contents<'a>> {
+pub fn split<'a>(document: &'a Document<'a>) -> Result<DocumentContents<'a>> {
     match json::body(&document.text) {
         Some(body) => json::split(document, body),
         None => split::split(document),
@@ -21,19 +21,19 @@ pub fn split<'a>(document: &'a Document<'a>) -> Result<Contents<'a>> {
 
 /// Reads each chunk in turn, and hands its record to `visit`.
 pub fn for_each<'a>(
-    chunks: impl IntoIterator<Item = Chunk<'a>>,
+    records: impl IntoIterator<Item = RawRecord<'a>>,
     mut visit: impl FnMut(&mut Record<'a>) -> Result<()>,
 ) -> Result<()> {
     let mut reused = None;
-    for chunk in chunks {
-        let record = reused.get_or_insert_with(|| Record::empty(chunk));
-        record.reset(chunk);
-        match chunk.layout {
-            Layout::Json => json::fill(record)?,
-            Layout::Printed => scontrol::fill(record),
-            Layout::Written => scenario::fill(record)?,
-            Layout::Row(header) => {
-                for (key, value) in header.split('|').zip(chunk.text.split('|')) {
+    for raw in records {
+        let record = reused.get_or_insert_with(|| Record::empty(raw));
+        record.reset(raw);
+        match raw.format {
+            Format::Json => json::fill(record)?,
+            Format::Scontrol => scontrol::fill(record),
+            Format::Scenario => scenario::fill(record)?,
+            Format::Sacctmgr(header) => {
+                for (key, value) in header.split('|').zip(raw.text.split('|')) {
                     record.fields.add(key.trim_ascii(), value.trim_ascii());
                 }
             }

@@ -4,15 +4,16 @@ use super::scontrol::{add, span};
 use crate::problem::{Problem, Result};
 use crate::slurm::snapshot::fields::MAX_FIELDS;
 use crate::slurm::snapshot::keys;
-use crate::slurm::snapshot::raw::Kind;
+use crate::slurm::snapshot::raw::RecordKind;
 use crate::slurm::snapshot::record::Record;
 use crate::slurm::snapshot::values::{count_ids, is_among};
 use crate::slurm::units::quoted;
 
 pub fn fill(record: &mut Record) -> Result<()> {
-    let (kind, document) = (record.chunk.kind, record.chunk.document);
-    let refuse = |part, cause: String, hint: &str| document.point_at(part, Problem::error(cause).hint(hint));
-    for line in record.chunk.text.lines() {
+    let (kind, document) = (record.raw.kind, record.raw.document);
+    let refuse =
+        |slice, cause: String, hint: &str| document.point_at(slice, Problem::error(cause).hint(hint));
+    for line in record.raw.text.lines() {
         let mut prose = None;
         let mut rest = line.trim_ascii();
         while !rest.is_empty() && !rest.starts_with('#') {
@@ -40,16 +41,16 @@ pub fn fill(record: &mut Record) -> Result<()> {
         }
     }
     match record.details.iter().find(|detail| count_ids(&detail.ids).is_none_or(|count| count == 0)) {
-        Some(_) if kind == Kind::Job => {
+        Some(_) if kind == RecordKind::Job => {
             let problem = Problem::error("Nodes describes an allocation, and needs its CPU_IDs");
-            Err(record.chunk.place(problem.hint("without them, use NodeList or NumNodes")))
+            Err(record.raw.place(problem.hint("without them, use NodeList or NumNodes")))
         }
         _ => Ok(()),
     }
 }
 
 fn add_written<'a>(record: &mut Record<'a>, key: &'a str, value: &'a str) -> Result<()> {
-    let (kind, document) = (record.chunk.kind, record.chunk.document);
+    let (kind, document) = (record.raw.kind, record.raw.document);
     let refuse = |cause: String, hint: String| Err(document.point_at(key, Problem::error(cause).hint(hint)));
     if !keys::is_known(kind, key) {
         if let Some(meant) = keys::nearest(kind, key) {
@@ -57,7 +58,7 @@ fn add_written<'a>(record: &mut Record<'a>, key: &'a str, value: &'a str) -> Res
         }
         record.unknown = record.unknown.or(Some(key));
     }
-    if kind == Kind::Job && record.details.is_empty() && is_among(key, &["Mem", "GRES", "CPU_IDs"]) {
+    if kind == RecordKind::Job && record.details.is_empty() && is_among(key, &["Mem", "GRES", "CPU_IDs"]) {
         let hint = "ask with NumCPUs, MinMemoryNode or TresPerNode".into();
         return refuse(format!("{key} describes an allocation, and follows Nodes"), hint);
     }

@@ -6,8 +6,8 @@ use memchr::memmem::{self, Finder};
 
 use crate::slurm::key_value::{PrintedPairs, find_blank_or};
 use crate::slurm::snapshot::keys::FREE_TEXT;
-use crate::slurm::snapshot::raw::Kind;
-use crate::slurm::snapshot::record::{Detail, Record};
+use crate::slurm::snapshot::raw::RecordKind;
+use crate::slurm::snapshot::record::{NodeDetail, Record};
 use crate::slurm::units;
 
 static USER: LazyLock<Finder> = LazyLock::new(|| Finder::new("UserId="));
@@ -31,14 +31,15 @@ const LATE_FIELDS: [&str; 13] = [
 ];
 
 pub fn fill(record: &mut Record) {
-    let text = record.chunk.text;
-    match record.chunk.kind {
-        Kind::Job => printed_job(record),
-        Kind::Moment => record.fields.set("Now", text),
+    let text = record.raw.text;
+    match record.raw.kind {
+        RecordKind::Job => printed_job(record),
+        RecordKind::Timestamp => record.fields.set("Now", text),
         kind => {
             // A node's Reason and what follows it are free text.
-            let is_data =
-                |(key, _): &(&str, _)| kind != Kind::Node || !matches!(*key, "Reason" | "Comment" | "Extra");
+            let is_data = |(key, _): &(&str, _)| {
+                kind != RecordKind::Node || !matches!(*key, "Reason" | "Comment" | "Extra")
+            };
             for (key, value) in PrintedPairs(text).take_while(is_data) {
                 add(record, key, value);
             }
@@ -50,9 +51,9 @@ pub fn fill(record: &mut Record) {
 #[inline(always)]
 pub fn add<'a>(record: &mut Record<'a>, key: &'a str, value: &'a str) -> bool {
     let is = |name: &str| key.eq_ignore_ascii_case(name);
-    let kind = record.chunk.kind;
-    if kind == Kind::Job && is("Nodes") || kind == Kind::Reservation && is("NodeName") {
-        record.details.push(Detail { nodes: value.into(), ..Detail::default() });
+    let kind = record.raw.kind;
+    if kind == RecordKind::Job && is("Nodes") || kind == RecordKind::Reservation && is("NodeName") {
+        record.details.push(NodeDetail { nodes: value.into(), ..NodeDetail::default() });
         return true;
     }
     match record.details.last_mut() {
@@ -87,14 +88,14 @@ fn window(text: &str) -> &str {
 /// Slurm quotes nothing, so only its order tells a field from a user's text that looks like one.
 /// The name ends at the header, and nothing after `Command` can change what came before.
 fn printed_job(record: &mut Record) {
-    let text = record.chunk.text;
+    let text = record.raw.text;
     let mut candidates = headers(text);
     let mut header = candidates.next().unwrap_or(0);
     let command_after =
         |start: usize| COMMAND.find(&text.as_bytes()[start..]).map_or(text.len(), |at| start + at);
     let mut command = command_after(header);
     for later in candidates {
-        record.doubtful = true;
+        record.may_be_forged = true;
         if later < command {
             header = later;
         }
@@ -132,7 +133,7 @@ fn job_ids_and_name<'a>(record: &mut Record<'a>, text: &'a str) {
 fn job_fields<'a>(record: &mut Record<'a>, text: &'a str) {
     let mut pairs = PrintedPairs(text);
     while let Some((key, value)) = pairs.next() {
-        record.doubtful |= !add(record, key, value);
+        record.may_be_forged |= !add(record, key, value);
         match key {
             // Both are free text.
             "WCKey" => {
@@ -145,12 +146,12 @@ fn job_fields<'a>(record: &mut Record<'a>, text: &'a str) {
     }
 }
 
-/// `parts` are the lines from `Command` on, or the words where there is only one line.
-fn job_tail<'a>(record: &mut Record<'a>, parts: impl Iterator<Item = &'a str>) {
+/// `pieces` are the lines from `Command` on, or the words where there is only one line.
+fn job_tail<'a>(record: &mut Record<'a>, pieces: impl Iterator<Item = &'a str>) {
     let (mut comment, mut previous) = (None, "");
     let mut late = [None; LATE_FIELDS.len()];
-    for part in parts.filter(|part| !part.is_empty()) {
-        let (key, value) = part.split_at(find_blank_or(part.as_bytes(), b'='));
+    for piece in pieces.filter(|piece| !piece.is_empty()) {
+        let (key, value) = piece.split_at(find_blank_or(piece.as_bytes(), b'='));
         let (key, value) = value.strip_prefix('=').map_or(("", ""), |value| (key, value));
         if FREE_TEXT.contains(&key) {
             // What seemed a field before this was part of some user's text.
@@ -163,22 +164,22 @@ fn job_tail<'a>(record: &mut Record<'a>, parts: impl Iterator<Item = &'a str>) {
             late[2..].fill(None);
             comment = None;
         } else {
-            add_late(&mut late, key, part);
+            add_late(&mut late, key, piece);
         }
         if let Some((key, start)) = comment.filter(|_| late.iter().all(Option::is_none)) {
-            record.fields.set(key, span(record, start, part));
+            record.fields.set(key, span(record, start, piece));
         }
-        previous = part;
+        previous = piece;
     }
     for (key, value) in LATE_FIELDS.into_iter().zip(late) {
         value.into_iter().for_each(|value| record.fields.set(key, value));
     }
 }
 
-fn add_late<'a>(late: &mut [Option<&'a str>], key: &str, part: &'a str) {
+fn add_late<'a>(late: &mut [Option<&'a str>], key: &str, piece: &'a str) {
     // The flags share one word, as in `GresEnforceBind=Yes,SpreadJob=Yes`.
     let is_flag = ["Gres", "Kill", "Spread"].iter().any(|start| key.starts_with(start));
-    for (key, value) in part.splitn(if is_flag { 9 } else { 1 }, ',').filter_map(|item| item.split_once('='))
+    for (key, value) in piece.splitn(if is_flag { 9 } else { 1 }, ',').filter_map(|item| item.split_once('='))
     {
         // As 22.05 spells it.
         let key = if key == "KillOInInvalidDependent" { "KillOnInvalidDependent" } else { key };
@@ -190,7 +191,7 @@ fn add_late<'a>(late: &mut [Option<&'a str>], key: &str, part: &'a str) {
 
 /// The text from the start of one slice of the document to the end of a later one.
 pub fn span<'a>(record: &Record<'a>, first: &'a str, last: &'a str) -> &'a str {
-    let document = record.chunk.document;
+    let document = record.raw.document;
     match document.offset_of(first).zip(document.offset_of(last)) {
         Some((start, end)) => &document.text[start..end + last.len()],
         None => first,

@@ -2,76 +2,77 @@
 
 use memchr::memmem;
 
-use super::is_among;
 use super::scontrol::job_header;
 use crate::problem::{Problem, Result};
 use crate::slurm::key_value;
 use crate::slurm::snapshot::document::Document;
-use crate::slurm::snapshot::raw::{Chunk, Contents, Kind, Layout};
+use crate::slurm::snapshot::raw::{DocumentContents, Format, RawRecord, RecordKind};
+use crate::slurm::snapshot::values::is_among;
 
 /// How many lines of prompt and banner may precede the first record.
 pub const MAX_PREAMBLE: usize = 20;
 
 /// The key that begins each kind of record, and one that only Slurm would go on to print.
-const OPENERS: [(&str, Kind, &str); 13] = [
-    ("JobId", Kind::Job, ""),
-    ("NodeName", Kind::Node, "CPULoad="),
-    ("PartitionName", Kind::Partition, "TotalNodes="),
-    ("ReservationName", Kind::Reservation, "BurstBuffer="),
-    ("LicenseName", Kind::License, "Remote="),
-    ("QOS", Kind::Qos, "UsageRaw="),
-    ("Account", Kind::Association, "UsageRaw/"),
-    ("ClusterName", Kind::Association, "UsageRaw/"),
-    ("SwitchName", Kind::Switch, "Level="),
-    ("BlockName", Kind::Block, "BlockIndex="),
-    ("AggregatedBlock", Kind::Block, "BlockIndex="),
-    ("Now", Kind::Moment, "\0"),
-    ("TimeZone", Kind::Moment, "\0"),
+const FIRST_KEYS: [(&str, RecordKind, &str); 13] = [
+    ("JobId", RecordKind::Job, ""),
+    ("NodeName", RecordKind::Node, "CPULoad="),
+    ("PartitionName", RecordKind::Partition, "TotalNodes="),
+    ("ReservationName", RecordKind::Reservation, "BurstBuffer="),
+    ("LicenseName", RecordKind::License, "Remote="),
+    ("QOS", RecordKind::Qos, "UsageRaw="),
+    ("Account", RecordKind::Association, "UsageRaw/"),
+    ("ClusterName", RecordKind::Association, "UsageRaw/"),
+    ("SwitchName", RecordKind::Switch, "Level="),
+    ("BlockName", RecordKind::Block, "BlockIndex="),
+    ("AggregatedBlock", RecordKind::Block, "BlockIndex="),
+    ("Now", RecordKind::Timestamp, "\0"),
+    ("TimeZone", RecordKind::Timestamp, "\0"),
 ];
 
 /// How Slurm says that a list is empty.
-const EMPTY_LISTS: [(&str, Kind); 6] = [
-    ("No jobs in the system", Kind::Job),
-    ("No nodes in the system", Kind::Node),
-    ("No partitions in the system", Kind::Partition),
-    ("No reservations in the system", Kind::Reservation),
-    ("No licenses configured", Kind::License),
-    ("Current Association Manager state", Kind::Association),
+const EMPTY_LISTS: [(&str, RecordKind); 6] = [
+    ("No jobs in the system", RecordKind::Job),
+    ("No nodes in the system", RecordKind::Node),
+    ("No partitions in the system", RecordKind::Partition),
+    ("No reservations in the system", RecordKind::Reservation),
+    ("No licenses configured", RecordKind::License),
+    ("Current Association Manager state", RecordKind::Association),
 ];
 
 /// What the lines that come next belong to.
 #[derive(Clone, Copy, PartialEq)]
-enum Section<'a> {
+enum TextSection<'a> {
     Records,
     Config,
     /// The plugins' settings at the end of `scontrol show config`.
     PluginConfig,
-    Table(Kind, &'a str),
+    Table(RecordKind, &'a str),
 }
 
 struct Splitter<'a> {
     document: &'a Document<'a>,
-    contents: Contents<'a>,
-    section: Section<'a>,
+    contents: DocumentContents<'a>,
+    section: TextSection<'a>,
     /// Slurm printed some of this, so a line that fits nowhere is a prompt or a user's text.
     printed: bool,
     skipped: usize,
 }
 
 /// Finds no list at all in a document that is something else.
-pub fn split<'a>(document: &'a Document<'a>) -> Result<Contents<'a>> {
-    let contents = Contents::default();
-    let mut splitter = Splitter { document, contents, section: Section::Records, printed: false, skipped: 0 };
+pub fn split<'a>(document: &'a Document<'a>) -> Result<DocumentContents<'a>> {
+    let contents = DocumentContents::default();
+    let mut splitter =
+        Splitter { document, contents, section: TextSection::Records, printed: false, skipped: 0 };
     let mut rest: &str = &document.text;
     if !rest.trim_ascii().is_empty() && rest.trim_ascii().bytes().all(|byte| byte.is_ascii_digit()) {
-        splitter.push(Kind::Moment, Layout::Printed, rest.trim_ascii());
+        splitter.push(RecordKind::Timestamp, Format::Scontrol, rest.trim_ascii());
         rest = "";
     }
     while !rest.is_empty() && splitter.skipped <= MAX_PREAMBLE {
         rest = &rest[splitter.take(rest)?..];
     }
-    match splitter.contents.chunks.last() {
-        Some(last) if is_cut_off(last, &splitter.contents.chunks) => {
+    match splitter.contents.records.last() {
+        Some(last) if is_cut_off(last, &splitter.contents.records) => {
             Err(last.place(Problem::error("this record is cut off").hint("take the snapshot again")))
         }
         _ => Ok(splitter.contents),
@@ -79,32 +80,32 @@ pub fn split<'a>(document: &'a Document<'a>) -> Result<Contents<'a>> {
 }
 
 /// Whether Slurm's last record stops before a field that it always prints.
-fn is_cut_off(last: &Chunk, all: &[Chunk]) -> bool {
+fn is_cut_off(last: &RawRecord, all: &[RawRecord]) -> bool {
     // That late field, and the last one on the record's first line.
     let (late, early) = match last.kind {
-        Kind::Job => ("WorkDir=", "JobName="),
-        Kind::Node => ("CfgTRES=", "CoresPerSocket="),
-        Kind::Partition => ("MaxMemPer", "PartitionName="),
-        Kind::Reservation => ("BurstBuffer=", "Duration="),
+        RecordKind::Job => ("WorkDir=", "JobName="),
+        RecordKind::Node => ("CfgTRES=", "CoresPerSocket="),
+        RecordKind::Partition => ("MaxMemPer", "PartitionName="),
+        RecordKind::Reservation => ("BurstBuffer=", "Duration="),
         _ => return false,
     };
-    let first = all.iter().find(|chunk| chunk.kind == last.kind).unwrap_or(last);
-    let is_slurms = match last.layout {
+    let first = all.iter().find(|raw| raw.kind == last.kind).unwrap_or(last);
+    let is_from_slurm = match last.format {
         // Too little may be left to tell it by itself from a written record.
-        Layout::Written if first.layout == Layout::Printed => {
+        Format::Scenario if first.format == Format::Scontrol => {
             let ends_early = last.text.rsplit(' ').next().is_some_and(|word| word.starts_with(early));
             ends_early || last.text.contains("\n   ") || !last.document.text.ends_with('\n')
         }
-        Layout::Printed => first.text.contains(late) || last.text.contains(" AllocNode:Sid="),
+        Format::Scontrol => first.text.contains(late) || last.text.contains(" AllocNode:Sid="),
         _ => false,
     };
-    is_slurms && !last.text.contains(late)
+    is_from_slurm && !last.text.contains(late)
 }
 
 impl<'a> Splitter<'a> {
-    fn push(&mut self, kind: Kind, layout: Layout<'a>, text: &'a str) {
-        self.printed |= layout == Layout::Printed;
-        self.contents.push(Chunk { kind, layout, text, document: self.document });
+    fn push(&mut self, kind: RecordKind, format: Format<'a>, text: &'a str) {
+        self.printed |= format == Format::Scontrol;
+        self.contents.push(RawRecord { kind, format, text, document: self.document });
     }
 
     /// Takes a record or a line from the front of `rest`, and returns its length.
@@ -114,35 +115,39 @@ impl<'a> Splitter<'a> {
         if line.is_empty() || line.starts_with('#') {
             return Ok(whole_line.len());
         }
-        let Some(&(_, kind, mark)) = opener(line) else {
+        let Some(&(_, kind, mark)) = first_key(line) else {
             return self.take_line(line).map(|()| whole_line.len());
         };
         let mut length = record_length(rest);
         let printed = match kind {
-            Kind::Job => job_header(&rest[..length]).is_some(),
+            RecordKind::Job => job_header(&rest[..length]).is_some(),
             _ => memmem::find(&rest.as_bytes()[..length], mark.as_bytes()).is_some(),
         };
-        if printed && kind == Kind::Job && rest[..length].trim_ascii_end().len() > whole_line.len() {
-            length += spilt_length(&rest[..length], &rest[length..]);
-        } else if !printed && kind == Kind::Job {
+        if printed && kind == RecordKind::Job && rest[..length].trim_ascii_end().len() > whole_line.len() {
+            length += overflow_length(&rest[..length], &rest[length..]);
+        } else if !printed && kind == RecordKind::Job {
             length += broken_name_length(rest, length);
         }
-        let printed = printed || (kind == Kind::Job && job_header(&rest[..length]).is_some());
-        self.section = Section::Records;
-        self.push(kind, if printed { Layout::Printed } else { Layout::Written }, rest[..length].trim_ascii());
+        let printed = printed || (kind == RecordKind::Job && job_header(&rest[..length]).is_some());
+        self.section = TextSection::Records;
+        self.push(
+            kind,
+            if printed { Format::Scontrol } else { Format::Scenario },
+            rest[..length].trim_ascii(),
+        );
         Ok(length)
     }
 
     fn take_line(&mut self, line: &'a str) -> Result<()> {
         if let Some(time) = after(line, "Configuration data as of ") {
-            (self.section, self.printed) = (Section::Config, true);
+            (self.section, self.printed) = (TextSection::Config, true);
             self.contents.printed_after = Some(time.into());
-            self.contents.list(Kind::Setting);
+            self.contents.list(RecordKind::Setting);
         } else if let Some(&(_, kind)) = EMPTY_LISTS.iter().find(|(words, _)| after(line, words).is_some()) {
-            self.printed |= kind == Kind::Association;
+            self.printed |= kind == RecordKind::Association;
             self.contents.list(kind);
         } else if let Some(kind) = table_kind(line) {
-            self.section = Section::Table(kind, line);
+            self.section = TextSection::Table(kind, line);
             self.contents.list(kind);
         } else if is_padded_table(line) {
             let problem = Problem::error("sacctmgr cuts values short in this layout");
@@ -155,22 +160,22 @@ impl<'a> Splitter<'a> {
 
     fn take_member(&mut self, line: &'a str) -> Result<()> {
         match self.section {
-            Section::Table(..) if line.bytes().all(|byte| byte == b'|') => {}
-            Section::Table(kind, header) if line.contains('|') => {
+            TextSection::Table(..) if line.bytes().all(|byte| byte == b'|') => {}
+            TextSection::Table(kind, header) if line.contains('|') => {
                 let columns = |row: &str| row.split('|').count();
                 if columns(line) != columns(header) {
                     let cause = format!("this row has {} of {} columns", columns(line), columns(header));
                     let problem = Problem::error(cause).hint("if the output was cut off, save it again");
                     return Err(self.document.point_at(line, problem));
                 }
-                self.push(kind, Layout::Row(header), line);
+                self.push(kind, Format::Sacctmgr(header), line);
             }
-            Section::Config if line.ends_with(':') => self.section = Section::PluginConfig,
-            Section::Config if is_setting(line) => self.push(Kind::Setting, Layout::Printed, line),
+            TextSection::Config if line.ends_with(':') => self.section = TextSection::PluginConfig,
+            TextSection::Config if is_setting(line) => self.push(RecordKind::Setting, Format::Scontrol, line),
             _ if self.printed => {}
-            _ if is_setting(line) => self.push(Kind::Setting, Layout::Written, line),
+            _ if is_setting(line) => self.push(RecordKind::Setting, Format::Scenario, line),
             _ if self.contents.lists.is_empty() => self.skipped += 1,
-            _ => self.contents.stray = self.contents.stray.or(Some(line)),
+            _ => self.contents.unrecognised_line = self.contents.unrecognised_line.or(Some(line)),
         }
         Ok(())
     }
@@ -187,11 +192,11 @@ fn after<'a>(line: &'a str, prefix: &str) -> Option<&'a str> {
         .map(|cut| cut.1)
 }
 
-fn opener(line: &str) -> Option<&'static (&'static str, Kind, &'static str)> {
-    let opener =
-        OPENERS.iter().find(|(key, ..)| after(line, key).is_some_and(|rest| rest.starts_with('=')))?;
+fn first_key(line: &str) -> Option<&'static (&'static str, RecordKind, &'static str)> {
+    let first_key =
+        FIRST_KEYS.iter().find(|(key, ..)| after(line, key).is_some_and(|rest| rest.starts_with('=')))?;
     // On its own, ClusterName is a setting.
-    (opener.0 != "ClusterName" || line.contains(" Account=")).then_some(opener)
+    (first_key.0 != "ClusterName" || line.contains(" Account=")).then_some(first_key)
 }
 
 /// A record goes on while lines are blank or indented deeper than its first.
@@ -208,7 +213,7 @@ fn record_length(text: &str) -> usize {
 
 /// Slurm ends a job with a blank line. What comes before that, short of the next job, is the rest
 /// of a comment or path that holds a line feed.
-fn spilt_length(record: &str, rest: &str) -> usize {
+fn overflow_length(record: &str, rest: &str) -> usize {
     let is_closed = |text: &str| text[text.trim_ascii_end().len()..].matches('\n').count() > 1;
     let (mut last, mut length) = (record, 0);
     while length < rest.len()
@@ -229,9 +234,9 @@ fn broken_name_length(text: &str, length: usize) -> usize {
     while end < text.len().min(length + LONGEST_NAME)
         && after(text[end..].trim_ascii_start(), "JobId=").is_none()
     {
-        let part = &text[end..end + record_length(&text[end..])];
-        end += part.len();
-        if job_header(part).is_some() {
+        let piece = &text[end..end + record_length(&text[end..])];
+        end += piece.len();
+        if job_header(piece).is_some() {
             return end - length;
         }
     }
@@ -243,13 +248,13 @@ fn is_setting(line: &str) -> bool {
     !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_[]".contains(&byte))
 }
 
-fn table_kind(line: &str) -> Option<Kind> {
+fn table_kind(line: &str) -> Option<RecordKind> {
     let has = |names: &[&str]| line.split('|').any(|column| is_among(column.trim_ascii(), names));
     let qos_columns = ["Priority", "GraceTime", "Preempt", "PreemptMode", "Flags", "GrpTRES", "MaxWall"];
     match () {
         () if !line.contains('|') || has(&["JobID", "JobIDRaw", "JobName"]) => None,
-        () if has(&["Account"]) && has(&["User"]) => Some(Kind::Association),
-        () => (has(&["Name"]) && has(&qos_columns)).then_some(Kind::Qos),
+        () if has(&["Account"]) && has(&["User"]) => Some(RecordKind::Association),
+        () => (has(&["Name"]) && has(&qos_columns)).then_some(RecordKind::Qos),
     }
 }
 

@@ -15,12 +15,12 @@ fn a_users_text_changes_no_other_field() {
         "x\nNodeName=n1 State=DOWN\nPreemptType=preempt/none",
         "\"unclosed # é",
     ];
-    for layout in [printed, one_line] {
-        let clean = read(&[NODES, &layout(1, &[("TresPerTask", "gres/gpu:1")])]);
+    for format in [printed, one_line] {
+        let clean = read(&[NODES, &format(1, &[("TresPerTask", "gres/gpu:1")])]);
         for key in ["JobName", "Command", "WorkDir", "Comment", "StdErr", "Network"] {
-            let is_one_line = layout(1, &[]).lines().count() == 1;
+            let is_one_line = format(1, &[]).lines().count() == 1;
             for text in texts.into_iter().filter(|text| !is_one_line || !text.contains('\n')) {
-                let mut cluster = read(&[NODES, &layout(1, &[("TresPerTask", "gres/gpu:1"), (key, text)])]);
+                let mut cluster = read(&[NODES, &format(1, &[("TresPerTask", "gres/gpu:1"), (key, text)])]);
                 let job = &mut cluster.jobs[0];
                 assert_eq!(job.name, if key == "JobName" { text } else { "wrap" });
                 (job.name, job.components[0].comment) = ("wrap".into(), String::new());
@@ -41,7 +41,7 @@ fn a_comment_is_read_whole_in_every_form() {
 }
 
 #[test]
-fn forged_records_are_named_and_stop_evictions() {
+fn forged_records_are_named_and_stop_preemption() {
     let header = "x UserId=root(0) GroupId=root(0) MCS_label=N/A Priority=9 QOS=high";
     let twin = format!("x\n\n{}", printed(2, &[("QOS", "high")]));
     let forgeries = [
@@ -66,7 +66,7 @@ fn an_allocation_that_contradicts_its_node_is_named() {
 }
 
 #[test]
-fn a_request_that_cannot_be_read_bars_only_its_job() {
+fn a_request_that_cannot_be_read_blocks_only_its_job() {
     let cluster = read(&[NODES, &(printed(1, &[("Features", "((a")]) + &printed(2, &[]))]);
     assert_eq!(record(&cluster, 1).blocked_reason, Some(PendingReason::Unknown("UnreadableFeatures".into())));
     assert_eq!(record(&cluster, 2).blocked_reason, None);

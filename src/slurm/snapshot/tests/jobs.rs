@@ -55,9 +55,12 @@ fn requests_are_what_was_asked_not_what_slurm_estimates() {
 fn only_unusual_jobs_have_anything_unmodelled() {
     let cluster = lab("jobs.json.gz");
     let waiting = cluster.jobs.iter().filter(|job| job.all_are(JobState::Pending));
-    let gaps: Vec<_> =
+    let unsupported: Vec<_> =
         waiting.flat_map(|job| job.leader().unmodelled.iter().map(|gap| (&*job.name, &**gap))).collect();
-    assert_eq!(gaps, [("bound", "--gres-flags=enforce-binding"), ("per-socket", "--ntasks-per-socket")]);
+    assert_eq!(
+        unsupported,
+        [("bound", "--gres-flags=enforce-binding"), ("per-socket", "--ntasks-per-socket")]
+    );
     let unusual = [
         ("BurstBuffer", "#DW", "a burst buffer"),
         ("CoreSpec", "2", "--core-spec"),
@@ -108,7 +111,7 @@ fn a_hetjob_that_lacks_a_component_is_not_planned() {
 }
 
 #[test]
-fn a_reason_bars_a_job_only_where_the_planner_cannot_know() {
+fn a_reason_blocks_a_job_only_where_the_planner_cannot_know() {
     let blocked_reason = |reason| pending(&[("Reason", reason)]).blocked_reason;
     let free =
         ["Priority", "Dependency", "BeginTime", "JobArrayTaskLimit", "PartitionDown", "PartitionTimeLimit"];

@@ -9,7 +9,7 @@ mod scenarios;
 
 use std::path::Path;
 
-use super::{Document, IfForeign, Moment, Reply, Snapshot, read_file};
+use super::{Document, IfForeign, RawSnapshot, Reply, TimeSources, read_file};
 use crate::hostlist;
 use crate::model::{Cluster, Component, Job, Time};
 use crate::problem::{Problem, Result};
@@ -32,13 +32,13 @@ fn try_read(files: &[&str]) -> Result<Read> {
 
 fn read_replies(replies: &[Reply]) -> Result<Read> {
     let documents: Vec<_> = replies.iter().map(Document::new).collect();
-    let (mut snapshot, mut warnings) = (Snapshot::default(), Vec::new());
+    let (mut snapshot, mut warnings) = (RawSnapshot::default(), Vec::new());
     documents.iter().try_for_each(|document| snapshot.add(document, IfForeign::Refuse, &mut warnings))?;
     let mut conf = snapshot.printed_conf()?;
     snapshot.apply_settings(&mut conf)?;
     let (stated, zone) = snapshot.recorded()?;
-    let moment = Moment { zone: zone.unwrap_or(Zone::Utc), stated, nearby: None, wall_clock: NOW };
-    let (cluster, taken) = snapshot.assemble(conf.as_ref(), &moment, &mut warnings)?;
+    let times = TimeSources { zone: zone.unwrap_or(Zone::Utc), stated, nearby: None, wall_clock: NOW };
+    let (cluster, taken) = snapshot.assemble(conf.as_ref(), &times, &mut warnings)?;
     Ok(Read { cluster, taken, warnings })
 }
 

@@ -40,22 +40,22 @@ fn the_labs_jobs_hold_the_same_with_and_without_details() {
 }
 
 #[test]
-fn room_that_no_job_explains_is_busy() {
+fn resources_that_no_job_explains_are_busy() {
     let nodes = node("n1", 6, "MIXED").replace("CfgTRES", "AllocTRES=cpu=6,gres/gpu=3 CfgTRES");
     let cluster = read(&[&nodes, &running(1, "n1", 2, &[("TresPerNode", "gres/gpu:1")])]);
-    let room = &cluster.nodes[0].unexplained;
-    assert_eq!((room.cpus, room.memory_mb, room.gpus(), cluster.partial_view), (4, 4000, 2, true));
+    let free = &cluster.nodes[0].unexplained;
+    assert_eq!((free.cpus, free.memory_mb, free.gpus(), cluster.partial_view), (4, 4000, 2, true));
     assert_noted(&cluster, "The view is partial");
 }
 
 #[test]
-fn a_job_that_ended_between_two_commands_explains_its_room() {
+fn a_job_that_ended_between_two_commands_explains_its_resources() {
     let ended = |end| running(1, "n1", 2, &[("JobState", "COMPLETED"), ("EndTime", end)]);
-    let room =
+    let free =
         |setting, end| read(&[setting, &node("n1", 2, "MIXED"), &ended(end)]).nodes.remove(0).unexplained;
-    assert_eq!(room("Now=1767225600", "1767225599"), Resources::default());
-    assert_eq!(room("Now=1767225600", "1767225000").cpus, 2);
-    assert_eq!(room("Now=1767225600\nPrivateData=jobs", "1767225599").cpus, 2);
+    assert_eq!(free("Now=1767225600", "1767225599"), Resources::default());
+    assert_eq!(free("Now=1767225600", "1767225000").cpus, 2);
+    assert_eq!(free("Now=1767225600\nPrivateData=jobs", "1767225599").cpus, 2);
 }
 
 #[test]
@@ -109,7 +109,7 @@ fn a_nodes_reason_changes_nothing() {
 }
 
 #[test]
-fn a_snapshot_is_dated_by_the_latest_moment_that_has_passed() {
+fn a_snapshot_is_dated_by_the_latest_time_that_has_passed() {
     let taken = |name: &str| try_read(&[&fixture(name)]).unwrap().taken.to_string();
     assert_eq!(taken("captures/22.05/text/jobs.txt"), fixture("captures/22.05/now").trim());
     assert_eq!(taken("captures/25.05/json/qos.json"), NOW.to_string());

@@ -83,7 +83,7 @@ fn one_file_holds_a_whole_cluster_in_any_letter_case() {
 }
 
 #[test]
-fn now_in_a_written_job_is_the_moment_of_slurms_records() {
+fn now_in_a_written_job_is_the_time_of_slurms_records() {
     let Read { cluster, taken, .. } =
         try_read(&["JobId=900 EligibleTime=now+1hour", &fixture("captures/22.05/text/jobs.txt")]).unwrap();
     assert_eq!(record(&cluster, 900).eligible_time, Some(taken + 3600));
@@ -91,7 +91,7 @@ fn now_in_a_written_job_is_the_moment_of_slurms_records() {
 }
 
 #[test]
-fn a_mistake_is_refused_with_its_line_and_cure() {
+fn a_mistake_is_refused_with_its_line_and_hint() {
     let mistakes = [
         ("JobId=1 TimeLimt=5", "did you mean TimeLimit?"),
         ("JobId=1 CPUs=5", "did you mean NumCPUs?"),
