@@ -26,14 +26,14 @@ fn files_in<const N: usize>(input: &[u8]) -> [&[u8]; N] {
     std::array::from_fn(|_| files_in.next().unwrap_or_default())
 }
 
-/// Without a slash, no input can name a file outside its folder.
+/// Removes every slash, so that no input can name a file outside its directory.
 fn without_slashes(bytes: &[u8]) -> Vec<u8> {
     bytes.iter().copied().filter(|&byte| byte != b'/').collect()
 }
 
 fn write_file(directory: &Path, name: &str, bytes: &[u8]) -> PathBuf {
     let path = directory.join(name);
-    fs::write(&path, bytes).expect("the folder takes files");
+    fs::write(&path, bytes).expect("the directory takes files");
     path
 }
 
@@ -46,7 +46,7 @@ pub fn conf(input: &[u8]) {
     if slurm.is_empty() {
         return;
     }
-    let directory = tempfile::tempdir().expect("a folder can be made");
+    let directory = tempfile::tempdir().expect("a directory can be made");
     write_file(directory.path(), "topology.conf", &without_slashes(topology));
     write_file(directory.path(), "hetplan.conf", &without_slashes(own));
     let path = write_file(directory.path(), "slurm.conf", &without_slashes(slurm));
@@ -88,11 +88,11 @@ pub fn snapshot(input: &[u8]) {
 }
 
 fn load(input: &[u8]) -> Option<Loaded> {
-    let directory = tempfile::tempdir().expect("a folder can be made");
+    let directory = tempfile::tempdir().expect("a directory can be made");
     let [conf, files @ ..] = files_in::<8>(input);
     let conf = (!conf.is_empty()).then(|| write_file(directory.path(), "slurm.conf", &without_slashes(conf)));
     let snapshot = directory.path().join("snapshot");
-    fs::create_dir(&snapshot).expect("a folder can be made");
+    fs::create_dir(&snapshot).expect("a directory can be made");
     for (number, bytes) in files.into_iter().enumerate().filter(|(_, bytes)| !bytes.is_empty()) {
         write_file(&snapshot, &number.to_string(), bytes);
     }
@@ -122,7 +122,7 @@ pub fn stored(input: &[u8]) {
     if state.is_empty() {
         return;
     }
-    let directory = tempfile::tempdir().expect("a folder can be made");
+    let directory = tempfile::tempdir().expect("a directory can be made");
     write_file(
         directory.path(),
         "state.json",
@@ -158,7 +158,7 @@ fn replay(mut workload: Workload) {
     }
 }
 
-/// A store's file with its checksum put right, which no fuzzer would manage.
+/// Corrects the checksum of a state file, which a fuzzer could not do by chance.
 fn with_valid_checksum(file: &[u8]) -> Option<Vec<u8>> {
     let mut document: serde_json::Value = serde_json::from_slice(file).ok()?;
     let mut checksum = flate2::Crc::new();

@@ -1,4 +1,4 @@
-//! From a host list to its names.
+//! Expands a host list to its names.
 
 use std::fmt;
 use std::ops::Range;
@@ -11,6 +11,7 @@ use nom::{IResult, Offset, Parser};
 
 use super::limits::{MAX_DIGITS, MAX_HOSTS, MAX_NAME};
 
+/// Why a host list cannot be read, and where.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HostlistError {
     /// The bytes of the list to point at.
@@ -20,6 +21,7 @@ pub struct HostlistError {
     shown: String,
 }
 
+/// What is wrong with a host list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum HostlistCause {
     Unclosed,
@@ -81,7 +83,7 @@ pub fn count(list: &str) -> Result<u64, HostlistError> {
     })
 }
 
-/// The stretches between the separators that lie outside brackets.
+/// Splits a list at the commas and blanks that lie outside brackets.
 fn items(list: &str) -> impl Iterator<Item = &str> {
     let mut inside = false;
     let separates = move |next: char| {
@@ -95,13 +97,14 @@ fn is_bracket(next: char) -> bool {
     next == '[' || next == ']'
 }
 
-/// Plain text, and the inside of the bracket after it if there is a whole one.
+/// Splits an item into its leading text, the inside of the brackets that follow, and the rest.
 fn piece(item: &str) -> (&str, Option<&str>, &str) {
     let bracket = delimited(char('['), take_till(is_bracket), char(']'));
     let parsed: IResult<_, _, ()> = (take_till(is_bracket), opt(bracket)).parse(item);
     parsed.map_or((item, None, ""), |(rest, (text, inside))| (text, inside, rest))
 }
 
+/// A range inside brackets, such as `01-16`.
 struct NumberRange {
     low: u64,
     high: u64,
@@ -177,7 +180,7 @@ fn expand_item(item: &str, name: &mut String, visit: &mut impl FnMut(&str)) {
     name.truncate(start);
 }
 
-/// Several times as fast as `write!`, which would be most of the cost of a name.
+/// Appends a number with leading zeros. `write!` would be most of the cost of expanding a list.
 fn push_padded(name: &mut String, mut number: u64, width: usize) {
     let mut digits = [b'0'; MAX_DIGITS];
     let mut first = MAX_DIGITS;

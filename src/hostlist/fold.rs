@@ -1,4 +1,4 @@
-//! From names to a host list.
+//! Folds names into a host list.
 
 use super::limits::MAX_DIGITS;
 
@@ -42,6 +42,7 @@ fn push_range(list: &mut String, low: &HostName, high: &HostName, end: char) {
     list.push(end);
 }
 
+/// A name, split before its final number.
 #[derive(Clone, Copy)]
 struct HostName<'a> {
     stem: &'a str,

@@ -1,3 +1,5 @@
+//! Tests expanding and folding host lists.
+
 use super::*;
 
 fn names(list: &str) -> String {

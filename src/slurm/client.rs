@@ -16,10 +16,11 @@ use crate::problem::Problem;
 /// filter or reshape the answers.
 const INHERITED: [&str; 8] =
     ["PATH", "HOME", "USER", "LOGNAME", "LD_LIBRARY_PATH", "SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT"];
-/// Times are UTC both ways and say so, and array task lists come whole.
+/// These make Slurm read and print times in UTC, and print array task lists in full.
 const FIXED: [(&str, &str); 4] =
     [("TZ", "UTC0"), ("SLURM_TIME_FORMAT", "%Y-%m-%dT%H:%M:%SZ"), ("SLURM_BITSTR_LEN", "0"), ("LC_ALL", "C")];
 
+/// Runs Slurm's commands.
 #[derive(Clone, Copy, Debug)]
 pub struct Client {
     pub timeout: Duration,
@@ -31,6 +32,7 @@ impl Default for Client {
     }
 }
 
+/// A command that failed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CommandError {
     /// The program and its arguments, for display.
@@ -38,10 +40,11 @@ pub struct CommandError {
     pub failure: Failure,
 }
 
+/// The way in which a command failed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Failure {
     NotInstalled,
-    /// It may have taken effect all the same.
+    /// The command may have taken effect all the same.
     TimedOut(Duration),
     /// It exited with an error, and said this.
     Refused(String),
@@ -95,7 +98,7 @@ fn spawn(program: &str, arguments: &[impl AsRef<OsStr>]) -> Result<Child, Failur
     })
 }
 
-/// Reads on a thread of its own, which a grandchild that keeps the pipe open cannot make us wait for.
+/// Reads a pipe on its own thread, so that the time-out holds even if a grandchild keeps the pipe open.
 fn drain(pipe: Option<impl Read + Send + 'static>) -> Receiver<io::Result<Vec<u8>>> {
     let (sender, receiver) = mpsc::channel();
     thread::spawn(move || {

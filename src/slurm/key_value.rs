@@ -60,8 +60,8 @@ impl<'a> Iterator for PrintedPairs<'a> {
     }
 }
 
-/// The position of the first blank, control character or `mark`, else the length. Words are too
-/// short for memchr's set-up to pay, so this tests eight bytes at a time in a register.
+/// Finds the first blank, control character or `mark`, or else the end. Words are too short for memchr to
+/// pay off, so this tests eight bytes at a time in a register.
 #[inline(always)]
 pub fn find_blank_or(bytes: &[u8], mark: u8) -> usize {
     pub const ONES: u64 = u64::MAX / 255;

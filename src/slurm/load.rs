@@ -1,4 +1,4 @@
-//! From a conf and a snapshot, or the live cluster, to one `Cluster`.
+//! Loads a `Cluster` from a conf and a snapshot, or from the live cluster.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -14,15 +14,16 @@ use crate::problem::{Level, Problem, Result};
 /// Where to read the cluster from.
 #[derive(Clone, Debug, Default)]
 pub struct Source {
-    /// `None` looks where Slurm does.
+    /// With `None`, the conf is looked for where Slurm looks.
     pub conf: Option<PathBuf>,
-    /// Files, folders or `-`. With none, the live cluster is asked.
+    /// Files, directories or `-`. With none, the live cluster is asked.
     pub snapshots: Vec<PathBuf>,
     pub now: Option<String>,
     /// `KEY=VALUE`, applied to the conf.
     pub overrides: Vec<String>,
 }
 
+/// A cluster, with its time and what it was read from.
 #[derive(Debug)]
 pub struct Loaded {
     pub cluster: Cluster,
@@ -30,7 +31,7 @@ pub struct Loaded {
     pub zone: Zone,
     /// The conf that was read, else the snapshot's own configuration.
     pub conf: Option<Conf>,
-    /// What was odd about the input. What was assumed is in `Cluster::notes`.
+    /// Warnings about the input. Assumptions are in `Cluster::notes`.
     pub warnings: Vec<Problem>,
 }
 
@@ -43,7 +44,7 @@ pub fn load(source: &Source) -> Result<Loaded> {
     Inputs::from(source)?.build(source, conf)
 }
 
-/// The same moment twice: without `source.overrides`, and with them.
+/// Loads one snapshot twice: first without `source.overrides`, and then with them.
 pub fn load_both_ways(source: &Source) -> Result<(Loaded, Loaded)> {
     let conf = read_conf(source)?;
     let inputs = Inputs::from(source)?;
@@ -51,7 +52,7 @@ pub fn load_both_ways(source: &Source) -> Result<(Loaded, Loaded)> {
     Ok((plain, inputs.build(source, conf)?))
 }
 
-/// What the files or the live cluster gave.
+/// The content of the snapshot's files, or the replies of the live cluster.
 struct Inputs {
     inputs: Vec<SnapshotInput>,
     taken: Option<Time>,
@@ -105,7 +106,7 @@ fn build<'a>(
     }
     if !snapshot.describes_a_cluster() {
         let problem = Problem::error("there is no snapshot here")
-            .hint("name the folder or the files that hold Slurm's output");
+            .hint("name the directory or the files that hold Slurm's output");
         return Err(source.snapshots.iter().fold(problem, |problem, path| problem.in_file(path.display())));
     }
     let conf = choose_conf(source, conf, &snapshot, &mut warnings)?;
@@ -125,7 +126,7 @@ fn build<'a>(
     Ok(Loaded { cluster, now, zone, conf, warnings })
 }
 
-/// The conf, else the snapshot's own configuration; then what a scenario and the user set.
+/// Picks the conf, or else the snapshot's configuration, and applies a scenario's settings and `--set`.
 fn choose_conf(
     source: &Source,
     mut conf: Option<Conf>,
@@ -169,7 +170,7 @@ fn has_other_nodes(conf: &Conf, snapshot: &RawSnapshot) -> Result<bool> {
     Ok(!names.is_empty() && snapshot.has_other_nodes_than(|name| names.contains(name))?)
 }
 
-/// The moment in a file `now` one level up, where the text and JSON forms of a snapshot share it.
+/// Reads the file `now` one level up, which the text and JSON forms of a snapshot may share.
 fn time_beside(source: &Source) -> Option<Time> {
     let path = source.snapshots.first()?.join("../now");
     let reply = path.is_file().then(|| snapshot::read_file(&path).ok())??;

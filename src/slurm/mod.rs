@@ -1,4 +1,4 @@
-//! Slurm's side: the conf grammar, the snapshot readers and the command client.
+//! Reads Slurm's configuration, output and options, and runs its commands.
 
 pub mod client;
 pub mod conf;

@@ -1,6 +1,6 @@
-//! Suggestions for a mistyped name.
+//! Suggests the intended name for a mistyped one.
 
-/// The known name that `typed` is most likely a slip for, whatever its letter case.
+/// Returns the known name that `typed` is most likely a misspelling of, in any letter case.
 pub fn closest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = typed.to_ascii_lowercase();
     let allowed = (typed.len() / 4).clamp(1, 3);

@@ -1,4 +1,4 @@
-//! Moments as Slurm writes them: wall-clock time in a zone that the text does not name.
+//! Reads and prints times as Slurm does: in local time, without naming the zone.
 
 use chrono::{DateTime, FixedOffset, Local, MappedLocalTime, NaiveDate, NaiveDateTime, Offset, TimeZone};
 use chrono_tz::Tz;
@@ -9,6 +9,7 @@ const DAY: Seconds = 86_400;
 /// The last second of the year 9999, past which no time can be written down.
 pub const LAST_TIME: Time = 253_402_300_799;
 
+/// The time zone in which Slurm's times are read and printed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Zone {
     #[default]
@@ -56,8 +57,8 @@ impl Zone {
         self.offset(time).local_minus_utc().into()
     }
 
-    /// For so many days after `start`: each whole number of days at which the same time of day comes
-    /// earlier or later than before, and by how much against `start`.
+    /// Lists the daylight saving changes in the `days` after `start`. Each is the first `start + n days`
+    /// that it affects, with the seconds to add from then on to keep the local time of `start`.
     pub fn changes(&self, start: Time, days: i64) -> Vec<(Time, Seconds)> {
         let shift = |time: Time| (time, self.times_at(naive(time + self.utc_offset(start))).0 - time);
         let mut changes: Vec<_> = (1..=days).map(|day| shift(start + day * DAY)).collect();
@@ -97,7 +98,7 @@ impl Zone {
         self.readings(text).map(|(first, _)| first)
     }
 
-    /// The earlier and the later moment that `text` may mean. They differ only when clocks go back.
+    /// Returns the earlier and the later time that `text` may mean. They differ only when clocks go back.
     pub fn readings(&self, text: &str) -> Option<(Time, Time)> {
         let readings = match parse_local_time(text.as_bytes()) {
             Some((wall, [])) => self.times_at(wall),
@@ -159,7 +160,7 @@ fn parse_local_time(text: &[u8]) -> Option<(NaiveDateTime, &[u8])> {
     Some((date.and_hms_opt(pair(11)?, after(b':', 13)?, second)?, &text[length..]))
 }
 
-/// The seconds that `now`, `now-1hour` or `now+90` lie from now.
+/// Returns the offset in seconds of `now`, `now-1hour` or `now+90`.
 fn from_now(text: &str) -> Option<Seconds> {
     const UNITS: [(&str, Seconds); 5] =
         [("seconds", 1), ("minutes", 60), ("hours", 3600), ("days", DAY), ("weeks", 7 * DAY)];

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::support::{Ran, Run, hetplan};
 
-/// Checks `slurm.conf` in a folder of these files.
+/// Checks `slurm.conf` in a directory of these files.
 fn check(files: &[(&str, &str)], options: &[&str]) -> Ran {
     let directory = tempfile::tempdir().unwrap();
     files.iter().for_each(|(name, text)| fs::write(directory.path().join(name), text).unwrap());

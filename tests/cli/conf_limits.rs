@@ -5,7 +5,7 @@ use std::process::Command;
 
 use crate::support::{Ran, Run};
 
-/// Runs hetplan in a folder of these files.
+/// Runs hetplan in a directory of these files.
 fn capped(arguments: &[&str], files: &[(&str, &str)]) -> Ran {
     let directory = tempfile::tempdir().unwrap();
     files.iter().for_each(|(name, text)| fs::write(directory.path().join(name), text).unwrap());

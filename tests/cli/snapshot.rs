@@ -126,7 +126,7 @@ fn unlimited_and_enormous_times_are_planned_without_overflow() {
     assert!(refusal.contains("longer than any time"), "{refusal}");
 }
 
-/// A folder of stand-ins for Slurm's commands, which answer from the example and log their arguments.
+/// A directory of stand-ins for Slurm's commands, which answer from the example and log their arguments.
 fn fake_commands(squeue: &str) -> TempDir {
     let directory = tempdir().unwrap();
     let example = project("conf/example");

@@ -45,7 +45,7 @@ fn moves(plan: &Value) -> Vec<String> {
 fn a_new_hetjob_shows_whom_it_evicts_and_delays() {
     let text = plan_of(SCENARIO, &["--submit", "-q high -t 3:00:00 --exclusive : --exclusive"]).success();
     let (plan, moves) = text.split_once("Compared with the current plan:\n").unwrap();
-    assert!(plan.contains("note: Job 5 is imagined, as submitted now by user1"), "{plan}");
+    assert!(plan.contains("note: Job 5 is hypothetical, as if submitted now by user1"), "{plan}");
     insta::assert_snapshot!(moves, @r"
     JOBID  USER   CHANGE          BEFORE                       AFTER                           SCHEDNODES
         5  user1  added           -                            preempting 2026-01-05T09:00:30  n[1-2]

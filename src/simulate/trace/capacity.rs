@@ -3,7 +3,7 @@
 use crate::problem::{Problem, Result};
 use crate::simulate::workload::MAX_JOBS;
 
-/// Makes room for one more of `jobs`, unless there are too many already.
+/// Reserves memory for one more of `jobs`, unless there are too many already.
 pub fn reserve_next_job<T>(jobs: &mut Vec<T>) -> Result<()> {
     let cause = if jobs.len() > MAX_JOBS {
         format!("there are more than {MAX_JOBS} jobs")

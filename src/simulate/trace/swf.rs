@@ -1,4 +1,4 @@
-//! The Standard Workload Format of the Parallel Workloads Archive.
+//! Reads the Standard Workload Format (SWF) of the Parallel Workloads Archive.
 
 use std::fmt::Write;
 
@@ -27,6 +27,7 @@ pub fn recognises(line: &str) -> bool {
     line.starts_with(';') || fields(line).is_ok()
 }
 
+/// The jobs and the header values read so far.
 #[derive(Default)]
 struct SwfReader {
     workload: Workload,

@@ -1,3 +1,5 @@
+//! Tests reading SWF logs and sacct dumps.
+
 use std::io::Write;
 
 use flate2::Compression;

@@ -1,4 +1,4 @@
-//! Settings that are valid one by one, but that do not work well together.
+//! Warns of settings that are valid one by one, but do not work well together.
 
 use super::backfill::STICKY_TIMEOUT;
 use super::config::Conf;
@@ -7,7 +7,7 @@ use crate::problem::{Level, Problem};
 use crate::slurm::units::{format_duration, preempt_mode, quoted};
 
 impl Conf {
-    /// What only `check` shows. `qos` is the cluster's QOS table, if that is at hand.
+    /// Returns the diagnostics that only `check` shows. `qos` is the cluster's QOS table, if it is known.
     pub fn advice(&self, qos: &[Qos]) -> Vec<Problem> {
         let of_backfill = [backfill_off(self), short_window(self), short_timeout(self, qos)];
         let others = [preemption_half_on(self), ignored_grace(self), unmodelled(self), unlisted_nodes(self)];
@@ -19,7 +19,7 @@ impl Conf {
         self.diagnostics.advice.iter().cloned().chain(together).collect()
     }
 
-    /// What `check` says of a file that was read without an error but describes no cluster.
+    /// Returns a problem for `check` if the file has no error, but describes no cluster.
     pub fn emptiness(&self) -> Option<Problem> {
         let is_own = self.path().is_some_and(|path| path.ends_with("hetplan.conf"));
         // With MaxNodeCount, nodes may join while Slurm runs.
@@ -39,7 +39,7 @@ impl Conf {
     }
 }
 
-/// A warning at an option, or at the list that lacks it, or about the file.
+/// Builds a warning that points at an option, or else at `SchedulerParameters`, or else at the file.
 fn at_option(conf: &Conf, option: &str, cause: String) -> Problem {
     match conf.parameters.scheduler_options().find(option) {
         Some(found) => found.warning(cause),
@@ -64,7 +64,7 @@ fn short_window(conf: &Conf) -> Option<Problem> {
     let (longest, name) = open.filter_map(|partition| Some((partition.max_time?, &partition.name))).max()?;
     let minutes = longest.min(BackfillParams::LONGEST_WINDOW) / 60;
     let cause = format!(
-        "bf_window ({}) is shorter than the MaxTime of partition {} ({}), so a large job may get no slot and starve",
+        "bf_window ({}) is shorter than the MaxTime of partition {} ({}), so a large job may get no backfill reservation and starve",
         format_duration(window),
         quoted(name),
         format_duration(longest),
@@ -124,7 +124,7 @@ fn unmodelled(conf: &Conf) -> Option<Problem> {
     });
     let names: Vec<_> = conf.settings.unmodelled.iter().cloned().chain(of_partitions).collect();
     let cause =
-        format!("hetplan evicts nobody where these apply, as it does not model them: {}", names.join(", "));
+        format!("hetplan preempts nobody where these apply, as it does not model them: {}", names.join(", "));
     (!names.is_empty()).then(|| conf.in_file(Problem::warning(cause)))
 }
 

@@ -1,4 +1,4 @@
-//! From `SchedulerParameters` to `BackfillParams`, with Slurm's ranges.
+//! Reads `SchedulerParameters` into `BackfillParams`, with Slurm's ranges.
 
 use super::diagnostics::Diagnostics;
 use super::options::OptionList;

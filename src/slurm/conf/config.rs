@@ -23,16 +23,16 @@ const USUAL_PLACES: [&str; 5] = [
     "/run/slurm/conf/slurm.conf",
 ];
 
-/// The default is an empty conf.
+/// A cluster's configuration. The default is an empty one.
 #[derive(Clone, Debug, Default)]
 pub struct Conf {
     path: Option<PathBuf>,
     pub(super) parameters: Parameters,
     pub(super) definitions: Definitions,
-    /// The findings that `derive` does not make again.
+    /// The diagnostics from reading the files and `--set`. `derive` adds its own to a copy.
     file_diagnostics: Diagnostics,
 
-    // `derive` makes the rest from the above.
+    // `derive` computes the remaining fields from those above.
     pub(super) settings: Settings,
     licenses: Vec<License>,
     pub(super) topology: NamedTopology,
@@ -40,20 +40,20 @@ pub struct Conf {
 }
 
 impl Conf {
-    /// The file that was named, else `$SLURM_CONF`, else the first of the usual places that has one.
+    /// Finds slurm.conf: the file that was named, or else `$SLURM_CONF`, or else one in a usual place.
     pub fn find(named: Option<&Path>) -> Option<PathBuf> {
         let from_environment = || std::env::var_os("SLURM_CONF").filter(|path| !path.is_empty());
         let usual = || USUAL_PLACES.iter().map(PathBuf::from).find(|path| path.is_file());
         named.map(Path::to_owned).or_else(|| from_environment().map(PathBuf::from)).or_else(usual)
     }
 
-    /// Fails with the first error.
+    /// Reads a conf, and fails with its first error.
     pub fn read(path: &Path) -> Result<Self> {
         let conf = Self::inspect(path);
         conf.first_error().map(|()| conf)
     }
 
-    /// Reads on past errors, which are then among the findings.
+    /// Reads a conf past any errors, which are then among its diagnostics.
     pub fn inspect(path: &Path) -> Self {
         let mut conf = Self { path: Some(path.to_owned()), ..Self::default() };
         let (mut files, mut definitions) = (FileReader::beside(path), DefinitionReader::default());
@@ -74,7 +74,7 @@ impl Conf {
         conf
     }
 
-    /// From the `Key = value` pairs of `scontrol show config`, which `origin` names.
+    /// Reads the `Key = value` pairs of `scontrol show config`. `origin` names them in messages.
     pub fn from_pairs<'a>(origin: &str, pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self> {
         let mut release = None;
         let pairs = pairs.into_iter().inspect(|(key, value)| {
@@ -105,17 +105,17 @@ impl Conf {
         self.path.as_deref()
     }
 
-    /// A key of slurm.conf or of hetplan.conf, in any letter case.
+    /// Returns the value of a key of slurm.conf or hetplan.conf. The key may be in any letter case.
     pub fn value(&self, key: &str) -> Option<&str> {
         self.pair(key).map(Pair::value)
     }
 
-    /// Where that key's value stands.
+    /// Returns the file and line of a key's value.
     pub fn place(&self, key: &str) -> Option<Place> {
         self.pair(key).map(Pair::place)
     }
 
-    /// A problem that points at that key's value, or at the file when the key is absent.
+    /// Builds a problem that points at a key's value, or at the file if the key is absent.
     pub fn problem_at(&self, key: &str, level: Level, cause: impl Into<String>) -> Problem {
         match self.place(key) {
             Some(place) => Problem { place: Some(Box::new(place)), ..Problem::new(level, cause) },
@@ -123,7 +123,7 @@ impl Conf {
         }
     }
 
-    /// The keys of hetplan.conf that Slurm does not know. Their reader must refuse the unknown ones.
+    /// Lists the keys of hetplan.conf that Slurm does not know. The caller must refuse unknown ones.
     pub fn own_keys(&self) -> impl Iterator<Item = &str> {
         self.parameters.own_keys.pairs().iter().map(Pair::key)
     }
@@ -132,12 +132,12 @@ impl Conf {
         &self.settings
     }
 
-    /// The settings, nodes, partitions, topology and licenses, with no job.
+    /// Builds the cluster that the conf describes, which has no jobs.
     pub fn cluster(&self) -> Cluster {
         self.build_cluster(self.topology.missing())
     }
 
-    /// The same, for a caller that has the switches or blocks from elsewhere.
+    /// Does the same as `cluster`, but without reporting a missing topology.conf.
     pub fn cluster_with_external_topology(&self) -> Cluster {
         self.build_cluster(None)
     }
@@ -154,12 +154,13 @@ impl Conf {
         }
     }
 
-    /// The topology over other nodes than the conf's own.
+    /// Resolves topology.conf against `nodes`, which may differ from the conf's own.
     pub fn topology(&self, nodes: &[Node]) -> Topology {
         self.topology.resolve(nodes)
     }
 
-    /// What is not taken as it was written. Every command shows these.
+    /// Returns the errors, and the warnings that a value is not taken as written. Every command shows
+    /// these.
     pub fn findings(&self) -> &[Problem] {
         &self.diagnostics.reported
     }

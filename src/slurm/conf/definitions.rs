@@ -1,4 +1,4 @@
-//! The lines that describe nodes and partitions, and the names that tie them together.
+//! Reads the lines that define nodes, node sets and partitions.
 
 use rustc_hash::FxHashMap;
 
@@ -14,6 +14,7 @@ use crate::problem::{Level, Problem, Result};
 use crate::slurm::spelling::closest;
 use crate::slurm::units::quoted;
 
+/// The nodes and partitions of a conf.
 #[derive(Clone, Debug, Default)]
 pub struct Definitions {
     pub nodes: Vec<Node>,
@@ -22,7 +23,8 @@ pub struct Definitions {
     pub restricts_cores: bool,
 }
 
-/// Nodes are made at once. The lines that name nodes wait, since they may come first.
+/// Creates nodes as their lines arrive. Lines that refer to nodes wait for `finish`, as they may come
+/// first.
 #[derive(Default)]
 pub struct DefinitionReader {
     definitions: Definitions,
@@ -37,6 +39,7 @@ pub struct DefinitionReader {
     bytes: usize,
 }
 
+/// The nodes of each `NodeSet` line.
 type NamedSets<'a> = FxHashMap<&'a str, NodeSet>;
 
 impl DefinitionReader {
@@ -195,7 +198,7 @@ impl DefinitionReader {
         Ok(())
     }
 
-    /// The nodes of a list of hosts and node sets, or of `ALL`.
+    /// Returns the nodes of a list of hosts and node sets, or of `ALL`.
     fn resolve(&mut self, list: Option<&Pair>, sets: &NamedSets, strict: bool) -> Result<NodeSet> {
         let mut nodes = NodeSet::new();
         let Some(list) = list else { return Ok(nodes) };
@@ -223,7 +226,7 @@ impl DefinitionReader {
         let names = hostlist::fold(unknown.iter().map(String::as_str));
         let error = list.error(format!("no NodeName or NodeSet line defines {}", quoted(&names)));
         let known = self.definitions.nodes.iter().take(1000).map(|node| node.name.as_str());
-        // One more number in a range is no slip of the hand.
+        // A numbered name is more likely a range that is too long than a typing error.
         let is_numbered = unknown[0].ends_with(|last: char| last.is_ascii_digit());
         match closest(&unknown[0], known.chain(sets.keys().copied())).filter(|_| !is_numbered) {
             Some(meant) => error.hint(did_you_mean(meant)),

@@ -1,4 +1,4 @@
-//! What reading a conf turns up, sorted by who needs to hear it.
+//! Collects the errors and warnings of a conf.
 
 use super::keys::KeyTable;
 use super::line::Pair;
@@ -11,11 +11,12 @@ const MAX_ERRORS: usize = 20;
 /// Further warnings are left out.
 const MAX_WARNINGS: usize = 500;
 
+/// The problems in a conf, divided by which commands show them.
 #[derive(Clone, Debug, Default)]
 pub struct Diagnostics {
     /// Errors, and warnings that a value is not taken as it was written. Every command shows these.
     pub reported: Vec<Problem>,
-    /// What only `check` shows.
+    /// Warnings that only `check` shows.
     pub advice: Vec<Problem>,
     errors: usize,
 }
@@ -35,7 +36,7 @@ impl Diagnostics {
         add_warning(&mut self.advice, problem);
     }
 
-    /// The value, or `None` with the error recorded.
+    /// Returns the value, or reports the error and returns `None`.
     pub fn ok_or_report<T>(&mut self, result: Result<T>) -> Option<T> {
         result.map_err(|problem| self.report(problem)).ok()
     }
@@ -48,8 +49,8 @@ impl Diagnostics {
         self.errors >= MAX_ERRORS
     }
 
-    /// Warns of a `name`, a slice of `pair`, that is in neither list. It bears on the plan only
-    /// when it looks like a slip for one of `honoured`.
+    /// Warns that `name`, a slice of `pair`, is not in `keys`. Only `check` shows the warning, unless the
+    /// name looks like a misspelling of a key that affects the plan.
     pub fn report_unknown(&mut self, pair: &Pair, name: &str, what: &str, keys: &KeyTable) {
         if self.advice.len().max(self.reported.len()) > MAX_WARNINGS {
             return;

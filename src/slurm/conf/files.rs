@@ -1,4 +1,4 @@
-//! A conf file and the files that it includes, as one stream of lines.
+//! Reads a conf file and the files that it includes, as one stream of lines.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -9,11 +9,12 @@ use super::line::{LogicalLine, Pair, lines};
 use crate::input;
 use crate::problem::{Level, Problem, Result};
 
-/// Takes the pairs of one line. Its error is recorded, and reading goes on.
+/// Receives the pairs of one line. If it fails, the error is reported and reading goes on.
 pub type LineSink<'a> = &'a mut dyn FnMut(Vec<Pair>, &mut Diagnostics) -> Result<()>;
 
+/// Follows `Include` lines, within limits on depth, count and total size.
 pub struct FileReader {
-    /// The main file's folder, against which every relative include is resolved.
+    /// The directory of the main file, against which every relative include is resolved.
     directory: PathBuf,
     /// What `%c` stands for.
     cluster_name: Option<String>,
@@ -29,7 +30,7 @@ impl FileReader {
         Self { directory, cluster_name: None, open: Vec::new(), opened: 0, bytes: 0 }
     }
 
-    /// Fails only when `path` itself cannot be read; all else goes to `diagnostics`.
+    /// Fails only if `path` itself cannot be read. Other problems go to `diagnostics`.
     pub fn read(&mut self, path: &Path, diagnostics: &mut Diagnostics, sink: LineSink) -> Result<()> {
         let text = self.text_of(path).map_err(|error| Problem::io("read", path, &error))?;
         self.read_text(path, &text, diagnostics, sink);
@@ -41,7 +42,7 @@ impl FileReader {
             if error.kind() != io::ErrorKind::FileTooLarge {
                 return error;
             }
-            // Each further include of a huge file would cost as much again.
+            // Use up the limit, so that further includes of a huge file fail at once.
             self.bytes = MAX_BYTES;
             io::Error::other(format!("the conf is larger than {} MiB", MAX_BYTES >> 20))
         })?;
@@ -128,8 +129,8 @@ impl FileReader {
         }
     }
 
-    /// A conf that was copied off its cluster still names the old paths. This finds the file in the
-    /// conf's folder that has the longest tail of a missing path.
+    /// A conf that was copied off its cluster still names the old paths. For a missing path, this finds the
+    /// file under the conf's directory that shares its longest tail.
     fn copy_of(&self, wanted: &Path) -> Option<PathBuf> {
         if !matches!(wanted.try_exists(), Ok(false)) {
             return None;

@@ -5,7 +5,7 @@ use super::line::Pair;
 use crate::hostlist::{self, HostlistError};
 use crate::problem::{Level, Problem, Result};
 
-/// Counts the names that a conf's host lists stand for, since a short list can cost much.
+/// Counts the names in a conf's host lists, because a short list can expand to very many.
 #[derive(Default)]
 pub struct HostCounter(u64);
 
@@ -18,12 +18,12 @@ impl HostCounter {
         }
     }
 
-    /// A set that is made already is copied many nodes at a time.
+    /// Counts a node set that already exists, which is far cheaper to copy than names are to expand.
     pub fn add_set(&mut self, nodes: u64, pair: &Pair) -> Result<()> {
         self.add(nodes / 16, pair)
     }
 
-    /// Checks a pair's host list, and counts it.
+    /// Checks a pair's host list, and returns how many names it adds.
     pub fn add_list(&mut self, pair: &Pair) -> Result<u64> {
         let names = hostlist::count(pair.value()).map_err(|error| placed(&error, pair))?;
         self.add(names, pair).map(|()| names)

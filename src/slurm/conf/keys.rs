@@ -1,9 +1,10 @@
-//! The names that Slurm knows, in any release from 22.05 on, and which of them bear on a plan.
+//! Lists the keys that Slurm knows, in any release from 22.05 on, and which of them affect a plan.
 
+/// The keys that are valid in one context.
 pub struct KeyTable {
-    /// Each of these is in hetplan-slurm(7).
+    /// The keys that affect a plan. hetplan-slurm(7) lists each of them.
     pub honoured: &'static [&'static str],
-    /// Accepted, with no effect.
+    /// The keys that are accepted and ignored.
     pub others: &'static [&'static str],
 }
 

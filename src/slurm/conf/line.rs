@@ -1,4 +1,4 @@
-//! From text to lines of `Key=value` pairs, each of which remembers where it stood.
+//! Splits conf text into lines of `Key=value` pairs, each of which remembers its file and line.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use crate::problem::{Level, Place, Problem, Result};
 use crate::slurm::key_value::{conf_pair, is_in_key};
 use crate::slurm::units::{Parsed, quoted};
 
-/// A logical line: comments cut, continuations joined, escapes dropped.
+/// A line with its comments removed, its continuations joined and its escapes resolved.
 #[derive(Debug, Default)]
 pub struct LogicalLine {
     pub text: String,
@@ -21,7 +21,7 @@ pub struct LogicalLine {
     starts: Vec<usize>,
 }
 
-/// The lines of a file that hold anything.
+/// Iterates over the logical lines of a file that are not blank.
 pub fn lines(file: Arc<str>, text: &str) -> impl Iterator<Item = Result<Arc<LogicalLine>>> {
     let mut physical = text.lines().zip(1..);
     let logical = std::iter::from_fn(move || {
@@ -63,7 +63,7 @@ impl LogicalLine {
         }
     }
 
-    /// Where `slice`, a slice of `text`, stands.
+    /// Returns the position of `slice` within `text`.
     fn span(&self, slice: &str) -> Range<usize> {
         let start = self.text.as_str().offset(slice);
         start..start + slice.len()
@@ -76,19 +76,19 @@ impl LogicalLine {
         };
         let (start, end) =
             (self.starts[index], self.starts.get(index + 1).map_or(self.text.len(), |&end| end));
-        // Nobody reads a longer line, and a thousand findings must not each hold a copy.
+        // A longer line is not shown, so that a thousand diagnostics do not each copy it.
         let excerpt = (end - start <= 4096)
             .then(|| (self.text[start..end].to_owned(), span.start - start..span.end.min(end) - start));
         Place { file, line: Some(self.first + index), excerpt }
     }
 
-    /// A problem that points at `slice`, a slice of `text`.
+    /// Builds a problem that points at `slice` of `text`.
     pub fn problem(&self, level: Level, slice: &str, cause: impl Into<String>) -> Problem {
         let place = (!self.file.is_empty()).then(|| Box::new(self.place(slice)));
         Problem { place, ..Problem::new(level, cause) }
     }
 
-    /// The path of an `Include` line.
+    /// Returns the path if this is an `Include` line.
     pub fn include(&self) -> Option<Result<&str>> {
         let mut words = self.text.split_ascii_whitespace();
         let word = words.next().filter(|word| word.eq_ignore_ascii_case("include"))?;
@@ -104,7 +104,7 @@ impl LogicalLine {
         }
     }
 
-    /// Its pairs, of which there is at least one.
+    /// Splits the line into its pairs. There is at least one.
     pub fn pairs(self: &Arc<Self>) -> Result<Vec<Pair>> {
         let mut pairs = Vec::new();
         let mut rest = self.text.trim();
@@ -134,6 +134,7 @@ impl LogicalLine {
     }
 }
 
+/// One `Key=value`, with the line that it came from.
 #[derive(Clone, Debug)]
 pub struct Pair {
     line: Arc<LogicalLine>,
@@ -142,7 +143,7 @@ pub struct Pair {
 }
 
 impl Pair {
-    /// A pair that stands in no conf file. `origin` names the command or the flag, or is empty.
+    /// Makes a pair that comes from no file. `origin` names the command or the flag, or is empty.
     pub fn given(origin: &str, key: &str, value: &str) -> Self {
         let line =
             LogicalLine { text: format!("{key}={value}"), file: origin.into(), ..LogicalLine::default() };
@@ -166,12 +167,12 @@ impl Pair {
         self.value().split(',').map(str::trim).filter(|item| !item.is_empty())
     }
 
-    /// Where its value stands.
+    /// Returns the file and line of the value.
     pub fn place(&self) -> Place {
         self.line.place(self.value())
     }
 
-    /// A problem that points at `slice`, a slice of the key or of the value.
+    /// Builds a problem that points at `slice` of the key or the value.
     pub fn problem(&self, level: Level, slice: &str, cause: impl Into<String>) -> Problem {
         self.line.problem(level, slice, cause)
     }

@@ -1,4 +1,4 @@
-//! From a `NodeName` line to the node that each of its names stands for.
+//! Reads a `NodeName` line.
 
 use std::collections::BTreeSet;
 
@@ -9,7 +9,7 @@ use crate::model::{Node, NodeState, Outage, Resources};
 use crate::problem::{Level, Result};
 use crate::slurm::units::{self, Parsed, quoted};
 
-/// The node, without its name.
+/// Returns the node that each name on the line stands for, with an empty name.
 pub fn read_node(record: &PairSet, diagnostics: &mut Diagnostics) -> Result<Node> {
     let cpu_layout = CpuLayout::read(record, diagnostics)?;
     let (gres, unconsumed_gres) = record.read("Gres", units::node_gres)?.unwrap_or_default();
@@ -32,7 +32,7 @@ pub fn read_node(record: &PairSet, diagnostics: &mut Diagnostics) -> Result<Node
     })
 }
 
-/// The state in which a node starts.
+/// Reads the state in which a node starts.
 pub fn state(text: &str) -> Parsed<NodeState> {
     let out = |outage| Ok(NodeState { outage: Some(outage), ..NodeState::default() });
     match text.to_ascii_uppercase().as_str() {
@@ -45,14 +45,14 @@ pub fn state(text: &str) -> Parsed<NodeState> {
     }
 }
 
-/// Warns of a value that Slurm replaces, as hetplan then does.
+/// Warns that Slurm replaces this value with `by`, and returns `by`.
 fn replaced(pair: &Pair, why: &str, by: u32, diagnostics: &mut Diagnostics) -> u32 {
     let cause = format!("{}={} {why}, so Slurm takes {by}", pair.key(), pair.value());
     diagnostics.report(pair.problem(Level::Warning, pair.value(), cause));
     by
 }
 
-/// What jobs may use, and what is kept from them.
+/// Returns the memory that jobs may use, and the memory that `MemSpecLimit` keeps from them.
 fn memory(record: &PairSet, diagnostics: &mut Diagnostics) -> Result<[u32; 2]> {
     let memory = record.read("RealMemory", number)?.map_or(1, |size| size.unwrap_or(u32::MAX));
     let withheld = match (record.get("MemSpecLimit"), record.number("MemSpecLimit")?.unwrap_or(0)) {
@@ -64,6 +64,7 @@ fn memory(record: &PairSet, diagnostics: &mut Diagnostics) -> Result<[u32; 2]> {
     Ok([memory - withheld, withheld])
 }
 
+/// A node's CPUs, sockets and cores, with the counts that the line omits derived as Slurm does.
 struct CpuLayout {
     cpus: u32,
     sockets: u32,

@@ -13,15 +13,15 @@ use crate::problem::{Level, Problem};
 use crate::slurm::key_value;
 use crate::slurm::units::quoted;
 
-/// One list, with what overrides it.
+/// `SchedulerParameters` or `PreemptParameters`, with the values that override it.
 pub struct OptionList<'a> {
-    /// The strongest first. Each is a whole list, or one option that was given as a key.
+    /// Earlier layers override later ones. Each is a whole list, or one option given as a key.
     layers: Vec<&'a Pair>,
     list: &'static str,
     keys: &'static KeyTable,
 }
 
-/// An option as it was written.
+/// The text of an option's value, and the pair that contains it.
 pub struct OptionValue<'a> {
     pair: &'a Pair,
     pub value: &'a str,
@@ -34,12 +34,12 @@ impl OptionValue<'_> {
 }
 
 impl<'a> OptionList<'a> {
-    /// `pairs` come the strongest first; those that belong to another list are left out.
+    /// Earlier `pairs` override later ones. Those that belong to another list are left out.
     pub fn new(list: &'static str, keys: &'static KeyTable, pairs: impl Iterator<Item = &'a Pair>) -> Self {
         Self { layers: pairs.filter(|pair| pair.is(list) || keys.has(pair.key())).collect(), list, keys }
     }
 
-    /// What follows the first `text` in a list, up to the next comma.
+    /// Returns what follows the first `text` in a list, up to the next comma.
     fn after(&self, pair: &'a Pair, text: &str) -> Option<&'a str> {
         let list = pair.is(self.list).then(|| pair.value())?;
         let start = list.to_ascii_lowercase().find(text)? + text.len();
@@ -64,7 +64,7 @@ impl<'a> OptionList<'a> {
         self.layers.iter().find_map(state).unwrap_or(false)
     }
 
-    /// `None` when it is absent or out of range, which leaves the default.
+    /// Returns `None` if the option is absent or out of range, so that the default applies.
     pub fn number(
         &self,
         name: &str,
@@ -91,7 +91,8 @@ impl<'a> OptionList<'a> {
         Some(number)
     }
 
-    /// One of hetplan's own lengths of time, for which half a reading is worse than the default.
+    /// Reads one of hetplan's own durations. Unlike Slurm, it does not read `10m` as 10, but uses the
+    /// default.
     pub fn seconds(&self, name: &str, default: i64, diagnostics: &mut Diagnostics) -> i64 {
         let Some(found) = self.find(name) else { return default };
         found.value.trim().parse::<u32>().map(i64::from).unwrap_or_else(|_| {
@@ -164,7 +165,7 @@ fn warn_of_flag(problem: Problem, bears_on_plan: bool, diagnostics: &mut Diagnos
     if bears_on_plan { diagnostics.report(problem) } else { diagnostics.advise(problem) }
 }
 
-/// The options of backfill and preemption that take no value.
+/// Whether this option of backfill or preemption takes no value.
 pub fn is_flag(name: &str) -> bool {
     const FLAGS: [&str; 17] = [
         "assoc_limit_stop",

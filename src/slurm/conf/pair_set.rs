@@ -1,4 +1,4 @@
-//! A set of pairs, and the plain values in them.
+//! A set of conf pairs, read as typed values.
 
 use super::diagnostics::Diagnostics;
 use super::keys::KeyTable;
@@ -13,7 +13,7 @@ use crate::slurm::units::{self, Parsed, quoted};
 pub struct PairSet(Vec<Pair>);
 
 impl PairSet {
-    /// The known pairs of a line such as `NodeName=...`. `what` is "a key of a node" or the like.
+    /// Keeps the known pairs of a line such as `NodeName=...`. `what` is "a key of a node" or the like.
     pub fn of_line(
         pairs: Vec<Pair>,
         keys: &KeyTable,
@@ -36,7 +36,7 @@ impl PairSet {
         Ok(record)
     }
 
-    /// Returns the pair that this one replaces.
+    /// Adds a pair, and returns the one that it replaces.
     pub fn insert(&mut self, pair: Pair) -> Option<Pair> {
         match self.0.iter_mut().find(|earlier| earlier.is(pair.key())) {
             Some(earlier) => Some(std::mem::replace(earlier, pair)),
@@ -66,7 +66,7 @@ impl PairSet {
         self.0.iter().find(|pair| pair.is(key))
     }
 
-    /// For a key with an older spelling: whichever comes first, so a line beats its `DEFAULT`.
+    /// Finds a key that has an older spelling. The first match wins, so a line overrides its `DEFAULT`.
     pub fn either(&self, key: &str, alias: &str) -> Option<&Pair> {
         self.0.iter().find(|pair| pair.is(key) || pair.is(alias))
     }
@@ -75,7 +75,7 @@ impl PairSet {
         self.get(key).map(Pair::value)
     }
 
-    /// A plugin's own name, such as `qos` for `preempt/qos`. `None` when the key names none.
+    /// Returns a plugin's short name, such as `qos` for `preempt/qos`, or `None` if the key names none.
     pub fn plugin(&self, key: &str) -> Option<String> {
         let name = self.value(key)?.rsplit('/').next()?;
         (!units::is_absent(name)).then(|| name.to_ascii_lowercase())
@@ -90,7 +90,7 @@ impl PairSet {
         self.get(key).map(|pair| pair.read(parse)).transpose()
     }
 
-    /// `None` when it is absent or unlimited.
+    /// Returns `None` if the key is absent or unlimited.
     pub fn number(&self, key: &str) -> Result<Option<u32>> {
         Ok(self.read(key, number)?.flatten())
     }
@@ -99,7 +99,7 @@ impl PairSet {
         Ok(self.read(key, boolean)?.unwrap_or(false))
     }
 
-    /// The keys that the cluster and a partition spell alike.
+    /// Reads the defaults for jobs, whose keys are the same for the cluster and for a partition.
     pub fn job_defaults(&self) -> Result<JobDefaults> {
         let amount = |key| self.number(key).map(|amount| amount.filter(|&amount| amount > 0));
         let memory = |per_node, per_cpu| -> Result<_> {
@@ -119,7 +119,7 @@ impl PairSet {
         Ok(minutes.map(|minutes| minutes.map_or(NEVER, |minutes| Seconds::from(minutes) * 60)))
     }
 
-    /// The pairs that `scontrol show` prints, as a conf would spell them.
+    /// Converts the pairs that `scontrol show` prints to the spelling of a conf.
     pub fn from_scontrol<'a>(
         origin: &str,
         pairs: impl IntoIterator<Item = (&'a str, &'a str)>,
@@ -143,14 +143,14 @@ impl PairSet {
     }
 }
 
-/// The error for a value that holds another pair.
+/// Builds the error for a value that contains another pair.
 fn joined_pairs_error(pair: &Pair) -> crate::problem::Problem {
     let item = pair.items().find(|item| item.contains('=')).unwrap_or(pair.value());
     let cause = format!("{} has become part of the value of {}", quoted(item), pair.key());
     pair.problem(Level::Error, item, cause).hint("a blank, a line break or a value is missing before it")
 }
 
-/// A number as C reads it, so `010` is 8, with `k` for 1024. `None` is unlimited.
+/// Reads a number as C does, so `010` is 8, with `k` for 1024. `None` is unlimited.
 pub fn number(text: &str) -> Parsed<Option<u32>> {
     if ["UNLIMITED", "INFINITE"].iter().any(|word| text.eq_ignore_ascii_case(word)) {
         return Ok(None);

@@ -61,7 +61,7 @@ impl Parameters {
         Ok(())
     }
 
-    /// Takes a line that is no record. `seen` has the keys of this file so far.
+    /// Adds a line that sets one parameter. `seen` has the earlier keys of the same file.
     pub fn add_key(
         &mut self,
         pairs: &[Pair],
@@ -102,7 +102,7 @@ impl Parameters {
         if pair.is("SchedulerParameters") || pair.is("PreemptParameters") || is_option(pair.key()) {
             return self.overrides.push(pair);
         }
-        // The form per node would beat a newer one per CPU.
+        // The per-node key takes precedence, so it must go for the per-CPU override to apply.
         for (per_cpu, per_node) in [("DefMemPerCPU", "DefMemPerNode"), ("MaxMemPerCPU", "MaxMemPerNode")] {
             if pair.is(per_cpu) {
                 self.keys.remove(per_node);
@@ -128,7 +128,7 @@ fn is_option(name: &str) -> bool {
     keys::SCHEDULER.has(name) || keys::PREEMPT.has(name)
 }
 
-/// The keys that Slurm takes several times.
+/// Whether Slurm takes this key several times.
 fn is_repeatable(pair: &Pair) -> bool {
     let keys = ["SlurmctldHost", "Prolog", "Epilog", "PrologSlurmctld", "EpilogSlurmctld", "PowerAction"];
     keys.iter().any(|key| pair.is(key))

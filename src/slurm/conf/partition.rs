@@ -1,4 +1,4 @@
-//! From the pairs of a partition, in a conf or in `scontrol`'s output, to a `Partition`.
+//! Reads a partition, from a conf or from the output of scontrol.
 
 use super::diagnostics::{Diagnostics, those_present};
 
@@ -79,6 +79,7 @@ fn starts_jobs(text: &str) -> Parsed<bool> {
     }
 }
 
+/// The value of a partition's `Exclusive` key.
 #[derive(Clone, Copy, PartialEq)]
 enum Exclusive {
     No,
@@ -108,7 +109,7 @@ fn oversubscribe(text: &str) -> Parsed<OverSubscribe> {
     }
 }
 
-/// An Allow list other than `ALL` makes the Deny list inert.
+/// Slurm ignores the Deny list if there is an Allow list other than `ALL`.
 fn access(record: &PairSet, allow: &str, deny: &str) -> Access {
     let names = |key| {
         let pair = record.get(key).filter(|pair| !pair.value().is_empty())?;

@@ -5,7 +5,7 @@ use super::keys;
 use super::line::Pair;
 use crate::model::{Consumable, CpuUnit};
 
-/// `None` when the list names no resource.
+/// Returns `None` if the list names no consumable resource.
 pub fn consumable(pair: &Pair, diagnostics: &mut Diagnostics) -> Option<Consumable> {
     let mut chosen = None;
     for word in pair.items() {

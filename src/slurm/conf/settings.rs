@@ -1,4 +1,4 @@
-//! From the cluster's keys to `Settings`.
+//! Interprets the cluster-wide parameters as `Settings`.
 
 use super::backfill::{INT_MAX, read_backfill};
 use super::diagnostics::Diagnostics;
@@ -12,7 +12,7 @@ use crate::slurm::units;
 /// From this release on, `SelectType` defaults to `cons_tres` rather than `linear`.
 const CONS_TRES_BY_DEFAULT: (u32, u32) = (23, 11);
 
-/// A value that cannot be read is an error among the findings, and its default stands in.
+/// A value that cannot be read is reported as an error, and its default is used.
 pub fn read_settings(parameters: &Parameters, diagnostics: &mut Diagnostics) -> Settings {
     let (keys, default) = (&parameters.keys, Settings::default());
     let (scheduler, preempt) = (parameters.scheduler_options(), parameters.preempt_options());
@@ -103,7 +103,7 @@ fn priority_weights(keys: &PairSet) -> PriorityWeights {
     PriorityWeights { qos, age, max_age: max_age.unwrap_or(default.max_age), are_given }
 }
 
-/// `cred_expire`, for which a requeued job waits.
+/// Reads `cred_expire`, which is how long a requeued job waits by default.
 fn credential_life(keys: &PairSet) -> Option<Seconds> {
     let (_, after) = keys.value("AuthInfo")?.split_once("cred_expire=")?;
     let digits = after.split(|next: char| !next.is_ascii_digit()).next()?;

@@ -1,4 +1,4 @@
-//! topology.conf, for the tree and block plugins.
+//! Reads topology.conf, for the tree and block plugins.
 
 use std::path::Path;
 
@@ -16,7 +16,7 @@ use crate::model::{Node, NodeId, NodeSet, Switch, Topology};
 use crate::problem::{Level, Problem, Result};
 use crate::slurm::units::{Parsed, quoted};
 
-/// A topology by the names of its nodes, which a snapshot may know better than the conf does.
+/// A topology that refers to nodes by name, because a snapshot may have other nodes than the conf.
 #[derive(Clone, Debug, Default)]
 pub enum NamedTopology {
     #[default]
@@ -24,7 +24,7 @@ pub enum NamedTopology {
     /// Each switch comes after those below it.
     Tree(Vec<TopologyUnit>),
     Blocks(Vec<TopologyUnit>, Vec<u32>),
-    /// The plugin is set, but its file is not at hand.
+    /// The plugin is set, but topology.conf is missing or empty.
     Missing(MissingTopology),
     /// topology.yaml, which takes the place of topology.conf.
     Yaml,
@@ -41,7 +41,7 @@ pub enum MissingTopology {
 #[derive(Clone, Debug)]
 pub struct TopologyUnit {
     nodes: Option<Pair>,
-    /// The places of its switches in the list.
+    /// The indexes of its child switches.
     below: Vec<usize>,
 }
 
@@ -62,7 +62,7 @@ impl NamedTopology {
         if let Self::Missing(missing) = *self { Some(missing) } else { None }
     }
 
-    /// Names that are not among `nodes` are passed over, as Slurm does.
+    /// Resolves the names against `nodes`, and skips unknown ones as Slurm does.
     pub fn resolve(&self, nodes: &[Node]) -> Topology {
         let (Self::Tree(units) | Self::Blocks(units, _)) = self else { return Topology::Flat };
         let ids: FxHashMap<&str, NodeId> = nodes.iter().map(|node| node.name.as_str()).zip(0..).collect();
@@ -87,7 +87,7 @@ impl NamedTopology {
         }
     }
 
-    /// Advice on the nodes that are under no switch, or in no block.
+    /// Returns a note on the nodes that are under no switch, or in no block.
     pub fn unlisted_nodes(&self, nodes: &[Node]) -> Option<Problem> {
         let listed = match self.resolve(nodes) {
             Topology::Flat => return None,
@@ -116,7 +116,7 @@ fn read_records(path: &Path, diagnostics: &mut Diagnostics) -> Result<Vec<PairSe
     Ok(records)
 }
 
-/// The records that have this key, each with that pair.
+/// Iterates over the lines that have `key`, each with that pair.
 fn named<'a>(records: &'a [PairSet], key: &'a str) -> impl Iterator<Item = (&'a Pair, &'a PairSet)> {
     records.iter().filter_map(move |record| Some((record.get(key)?, record)))
 }
@@ -168,7 +168,7 @@ fn read_tree(records: &[PairSet]) -> Result<NamedTopology> {
     })
 }
 
-/// For each switch, the indices of those that it lists.
+/// Returns the indexes of each switch's children.
 fn children(switches: &[(&Pair, &PairSet)], names: &mut HostCounter) -> Result<Vec<Vec<usize>>> {
     let mut indices = FxHashMap::default();
     for (index, (name, _)) in switches.iter().enumerate() {
@@ -194,7 +194,7 @@ fn children(switches: &[(&Pair, &PairSet)], names: &mut HostCounter) -> Result<V
     switches.iter().map(children_of).collect()
 }
 
-/// An order in which each switch follows its children, or a switch for which there is none.
+/// Orders the switches so that each follows its children. The error is a switch above a loop.
 fn bottom_up(children: &[Vec<usize>]) -> std::result::Result<Vec<usize>, usize> {
     let mut parents = vec![Vec::new(); children.len()];
     for (parent, below) in children.iter().enumerate() {

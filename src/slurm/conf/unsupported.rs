@@ -1,4 +1,4 @@
-//! The settings that bear on planning but are not modelled.
+//! Names the settings that affect scheduling, but that hetplan does not model.
 
 use std::path::Path;
 
@@ -8,7 +8,7 @@ use super::parameters::Parameters;
 use super::topology::{MissingTopology, NamedTopology};
 use crate::slurm::units;
 
-/// Those that can make Slurm refuse a placement that fits by count. They forbid evictions.
+/// Lists those that can make Slurm refuse a placement that fits. With any, hetplan preempts nobody.
 pub fn list_unsupported(
     parameters: &Parameters,
     definitions: &Definitions,
@@ -42,7 +42,7 @@ pub fn list_unsupported(
     those_present(present).chain(foreign).collect()
 }
 
-/// Those that only change which nodes Slurm picks, or when; and what had to be assumed.
+/// Describes those that only change which nodes Slurm picks, or when, and what had to be assumed.
 pub fn list_notes(
     parameters: &Parameters,
     path: Option<&Path>,

@@ -1,4 +1,4 @@
-//! From a component's options to its job record, refused where the controller would refuse it.
+//! Builds one component from its options, and refuses what slurmctld would refuse.
 
 use super::defaults::{Guess, guess_defaults};
 use super::options::{OptionSet, SupportLevel};
@@ -9,7 +9,7 @@ use crate::slurm::spelling::closest;
 use crate::slurm::units::{self, Parsed, quoted};
 use crate::slurm::zone::Zone;
 
-/// Who submits, where and when.
+/// Who submits a job, to which cluster, and when.
 pub struct Submitter<'a> {
     pub cluster: &'a Cluster,
     /// The owner, unless `--uid` names another.
@@ -18,7 +18,7 @@ pub struct Submitter<'a> {
     pub zone: &'a Zone,
 }
 
-/// The record, and the guesses that went into it.
+/// Returns the component, and the guesses that went into it.
 pub fn component(
     options: &OptionSet,
     number: u32,

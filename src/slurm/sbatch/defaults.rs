@@ -1,4 +1,4 @@
-//! A new job's account, QOS and priority. Slurm would look them up; a snapshot allows only a guess.
+//! Guesses a new job's account, QOS and priority, which a snapshot does not show.
 
 use super::options::OptionSet;
 use crate::model::{Cluster, Component, JobState};
@@ -10,6 +10,7 @@ const TOP: u32 = u32::MAX - 1;
 /// What `--nice` means without a value.
 const PLAIN_NICE: i64 = 100;
 
+/// The values that Slurm would look up when the job is submitted.
 pub struct SubmitDefaults {
     pub account: String,
     pub qos: String,
@@ -17,10 +18,11 @@ pub struct SubmitDefaults {
     pub guesses: Vec<Guess>,
 }
 
+/// A value that had to be guessed, in words for the user.
 pub struct Guess {
-    /// Such as "account physics".
+    /// What was guessed, such as "account physics".
     pub value: String,
-    /// Such as "that of the user's newest job".
+    /// Why it was chosen, such as "that of the user's newest job".
     pub basis: String,
 }
 

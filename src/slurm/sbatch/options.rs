@@ -1,4 +1,4 @@
-//! sbatch's options, read as `getopt_long` reads them.
+//! Lists sbatch's options, and parses them as `getopt_long` does.
 
 use std::sync::LazyLock;
 
@@ -24,27 +24,30 @@ const HARMLESS: &str = "acctg-freq= D/chdir= container= container-id= cpu-freq= 
     profile= propagate[=] Q/quiet runtime= signal= stepmgr test-only tres-bind= v/verbose W/wait \
     wait-all-nodes= wckey= wrap= x11[=]";
 
-/// The options that one component of a hetjob hands on to the next.
+/// The options that a component of a hetjob inherits from the previous one.
 const INHERITED: &str = "account array batch bbf begin cluster-constraint clusters comment deadline dependency \
     exclude extra hold job-name kill-on-invalid-dep mcs-label mem nice no-requeue prefer priority qos reboot \
     requeue reservation time time-min uid";
 
+/// How far hetplan follows an option.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SupportLevel {
     Modelled,
-    /// It bears on where or when the job starts, in a way that hetplan does not follow.
+    /// It affects where or when the job starts, in a way that hetplan does not model.
     Unsupported,
     Harmless,
 }
 
+/// Whether an option takes a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Argument {
     Nothing,
     Value,
-    /// Only when it is attached, as in `--nice=5`.
+    /// It takes a value only if that is attached, as in `--nice=5`.
     MaybeValue,
 }
 
+/// The definition of one option.
 #[derive(Debug)]
 pub struct OptionSpec {
     pub name: &'static str,
@@ -108,7 +111,7 @@ impl GivenOption {
     }
 }
 
-/// Takes options from the front of `words`, up to the first word that is none.
+/// Takes options from the front of `words`, up to the first word that is not an option.
 pub fn take_options(words: &mut &[ShellWord]) -> Result<Vec<GivenOption>> {
     let mut options = Vec::new();
     while let Some(word) = words.first().filter(|word| word.text.len() > 1 && word.text.starts_with('-')) {
@@ -141,7 +144,7 @@ fn take_letters(word: &ShellWord, words: &mut &[ShellWord], options: &mut Vec<Gi
     Ok(())
 }
 
-/// The option of that name, or the only one that begins so.
+/// Finds the option with that name, or the only one that it abbreviates.
 fn named(name: &str, word: &ShellWord) -> Result<&'static OptionSpec> {
     let begin_so: Vec<_> = SPECS.iter().filter(|spec| spec.name.starts_with(name)).collect();
     let shown = quoted(&format!("--{name}"));
@@ -178,7 +181,7 @@ fn with_value(
     Ok(GivenOption { spec, value })
 }
 
-/// The options of one component. Of two for the same thing, the later wins.
+/// The options of one component. If two set the same thing, the later wins.
 #[derive(Clone, Debug, Default)]
 pub struct OptionSet(pub Vec<GivenOption>);
 
@@ -203,7 +206,7 @@ impl OptionSet {
         self.get(name).map(|given| parse(&given.value.text).map_err(|cause| given.error(cause))).transpose()
     }
 
-    /// Keeps one of each option.
+    /// Adds an option, in place of any earlier use of it.
     pub fn add(&mut self, given: GivenOption) {
         self.0.retain(|earlier| earlier.spec.name != given.spec.name);
         self.0.push(given);

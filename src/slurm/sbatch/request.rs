@@ -1,4 +1,4 @@
-//! From a component's options to what it asks of the nodes.
+//! Reads what a component asks of its nodes.
 
 use rustc_hash::FxHashMap;
 
@@ -101,7 +101,7 @@ fn gpu_list(text: &str) -> Parsed<Vec<Gres>> {
 fn tres_per_task(text: &str) -> Parsed<(Option<u32>, Vec<Gres>)> {
     let cpus = text.split(',').find_map(|item| item.strip_prefix("cpu=").or(item.strip_prefix("cpu:")));
     if text.contains("license") {
-        return Err("hetplan counts licences for the whole job, so give them with --licenses".into());
+        return Err("hetplan counts licenses for the whole job, so give them with --licenses".into());
     }
     Ok((cpus.map(positive).transpose()?, units::gres_list(text)?))
 }
@@ -140,7 +140,7 @@ fn node_range(text: &str) -> Parsed<(u32, u32)> {
     }
 }
 
-/// `--ntasks-per-gpu` gives the tasks from the GPUs, or the GPUs from the tasks.
+/// Applies `--ntasks-per-gpu`, which derives the tasks from the GPUs or the GPUs from the tasks.
 fn tie_tasks_to_gpus(request: &mut Request, per_gpu: u32, unmodelled: &mut Vec<String>) {
     let tasks_for = |list: &[Gres]| {
         let gpus = list.iter().filter(|gres| gres.name == "gpu").map(|gres| gres.count).sum::<u64>();
@@ -168,7 +168,7 @@ fn count_nodes(request: &mut Request, range: Option<(u32, u32)>, cluster: &Clust
     let (least, most) = (least.min(tasks), most.min(tasks));
     (request.min_nodes, request.max_nodes) = (least, Some(most));
     if listed > most {
-        // A list with more nodes than are wanted is one to choose from.
+        // If the list has more nodes than the job needs, Slurm picks among them.
         let all: NodeSet = (0..cluster.nodes.len() as u32).collect();
         request.excluded_nodes |= all - std::mem::take(&mut request.required_nodes);
     } else {

@@ -1,4 +1,4 @@
-//! The `#SBATCH` lines of a batch script.
+//! Reads the `#SBATCH` lines of a batch script.
 
 use std::path::Path;
 
@@ -10,6 +10,7 @@ use crate::slurm::units::quoted;
 /// Slurm's own default `max_script_size`.
 const MAX_BYTES: u64 = 4 << 20;
 
+/// The directives of a batch script.
 #[derive(Default)]
 pub struct Script {
     /// The options of each component.
@@ -75,5 +76,5 @@ fn options_of(mut words: &[ShellWord]) -> Result<Vec<GivenOption>> {
     let options = take_options(&mut words)?;
     let Some(stray) = words.first() else { return Ok(options) };
     let error = stray.error(format!("{} is not an option", quoted(&stray.text)));
-    Err(error.hint("put no blank beside =, and part components with a line `#SBATCH hetjob`"))
+    Err(error.hint("put no blank beside =, and separate components with a line `#SBATCH hetjob`"))
 }

@@ -14,8 +14,9 @@ use crate::slurm::units;
 /// Slurm's own limit.
 const MAX_COMPONENTS: usize = 128;
 
+/// The parsed options of one call of sbatch.
 pub struct Submission {
-    /// Never empty.
+    /// The options of each component. There is at least one.
     components: Vec<OptionSet>,
     /// The job's name, unless `-J` gives one.
     name: String,
@@ -74,7 +75,7 @@ impl Submission {
         Ok(Self { components, name, warnings: script.warnings })
     }
 
-    /// The pending job, with the next free id, and a sentence on what was assumed about it.
+    /// Returns the pending job, with the next free id, and a sentence on what was assumed about it.
     pub fn job(&self, by: &Submitter) -> Result<(Job, String)> {
         let (first, number) = (&self.components[0], next_number(by.cluster)?);
         let user = first.text("uid").unwrap_or(by.user);
@@ -107,7 +108,7 @@ impl Submission {
         };
         let assumed =
             if guesses.is_empty() { String::new() } else { format!(", assuming {}", guesses.join(", ")) };
-        Ok((job, format!("Job {number} is imagined, as submitted now by {user}{assumed}.")))
+        Ok((job, format!("Job {number} is hypothetical, as if submitted now by {user}{assumed}.")))
     }
 }
 

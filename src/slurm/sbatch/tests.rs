@@ -1,3 +1,5 @@
+//! Tests sbatch's options and batch scripts.
+
 use std::path::Path;
 
 use super::script::Script;
@@ -119,10 +121,10 @@ fn a_component_hands_on_only_what_sbatch_hands_on() {
 fn what_is_assumed_is_said() {
     let (job, sentence) = submit(Submission::from_command_line("--nice=4")).unwrap();
     assert_eq!((&job.leader().account[..], job.leader().priority), ("physics", 26));
-    insta::assert_snapshot!(sentence, @"Job 8 is imagined, as submitted now by user1, assuming account physics (that of the user's newest job), QOS normal (Slurm's usual default), priority 26 (the lowest pending in its QOS and partition, less --nice).");
+    insta::assert_snapshot!(sentence, @"Job 8 is hypothetical, as if submitted now by user1, assuming account physics (that of the user's newest job), QOS normal (Slurm's usual default), priority 26 (the lowest pending in its QOS and partition, less --nice).");
     let (_, sentence) =
         submit(Submission::from_command_line("--uid=user2 -A a -q high --priority=7")).unwrap();
-    assert_eq!(sentence, "Job 8 is imagined, as submitted now by user2.");
+    assert_eq!(sentence, "Job 8 is hypothetical, as if submitted now by user2.");
     assert_eq!(self::job("-p gpu -q high").leader().priority, 900);
 }
 
@@ -166,8 +168,8 @@ fn what_sbatch_would_refuse_is_refused() {
 
 #[test]
 fn a_script_is_read_up_to_its_first_command_and_the_command_line_wins() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("job.sh");
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("job.sh");
     let text = "\u{feff}#!/bin/sh\r\n\r\n#SBATCH -N 2 -t 5 # five\r\n##SBATCH -N9\r\n #SBATCH -N8\r\n#SBATCH hetjob\r\n\
                 #SBATCH -p gpu\r\nsrun a\r\n#SBATCH -N7\r\n";
     std::fs::write(&path, text).unwrap();

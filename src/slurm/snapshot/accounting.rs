@@ -1,4 +1,4 @@
-//! QOS and associations, under the names that sacctmgr and assoc_mgr give their limits.
+//! Reads QOS and associations, under the names that sacctmgr and assoc_mgr give their limits.
 
 use super::record::Record;
 use super::values::{before_bracket, number};
@@ -6,7 +6,7 @@ use crate::model::{Association, LimitValues, Limits, Qos, QosFlags, Seconds, Tre
 use crate::problem::Result;
 use crate::slurm::units;
 
-/// Limits on what has been used over time, which the planner does not follow.
+/// Limits on usage over time, which the planner does not model.
 const UNMODELLED: [&str; 8] = [
     "GrpWall",
     "GrpTRESMins",
@@ -48,7 +48,7 @@ pub fn read_qos(record: &Record) -> Result<Qos> {
     })
 }
 
-/// `None` for an association on another cluster than `ours`.
+/// Returns `None` for an association of another cluster than `ours`.
 pub fn read_association(record: &Record, ours: Option<&str>) -> Result<Option<Association>> {
     let cluster = name(record, &["Cluster", "ClusterName"]);
     if cluster.zip(ours).is_some_and(|(cluster, ours)| !cluster.eq_ignore_ascii_case(ours)) {
@@ -66,7 +66,7 @@ pub fn read_association(record: &Record, ours: Option<&str>) -> Result<Option<As
     }))
 }
 
-/// The first of some spellings of a key that the record has.
+/// Returns the first of `keys` that the record has. They are spellings of one key.
 fn spelling<'k>(record: &Record, keys: &[&'k str]) -> &'k str {
     keys.iter().find(|key| record.text(key).is_some()).unwrap_or(&keys[0])
 }

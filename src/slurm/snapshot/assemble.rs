@@ -1,4 +1,4 @@
-//! Puts a snapshot's records together over the conf's cluster, and says what had to be assumed.
+//! Builds the cluster from a snapshot's records and the conf, and notes what had to be assumed.
 
 use super::clock::SnapshotClock;
 use super::collection::RawSnapshot;
@@ -15,23 +15,24 @@ use crate::problem::{Problem, Result};
 use crate::slurm::conf::Conf;
 use crate::slurm::zone::Zone;
 
-/// How far from its own times a snapshot may be dated by a file beside its folder.
+/// How far the time in a `now` file beside the snapshot may lie from the snapshot's own times.
 const NEAR: Seconds = 300;
 
-/// What is known of the moment of a snapshot before it is read.
+/// The clues to when a snapshot was taken, other than its records.
 pub struct TimeSources {
     pub zone: Zone,
-    /// What it records, else what the user said.
+    /// The time that the snapshot states, or else the one that the user gave.
     pub stated: Option<Time>,
-    /// What a file beside its folder records, which may be another snapshot's.
+    /// The time in a `now` file beside its directory, which may belong to another snapshot.
     pub nearby: Option<Time>,
     /// The last resort.
     pub wall_clock: Time,
 }
 
+/// The cluster under construction, with the state that the readers of its records share.
 struct ClusterBuilder<'s, 'a> {
     snapshot: &'s RawSnapshot<'a>,
-    /// Its nodes are in `node_table` until the end.
+    /// Its nodes stay in `node_table` until all records are read.
     cluster: Cluster,
     node_table: NodeTable,
     clock: SnapshotClock,
@@ -39,7 +40,7 @@ struct ClusterBuilder<'s, 'a> {
 }
 
 impl RawSnapshot<'_> {
-    /// Returns the cluster and the moment of the snapshot.
+    /// Returns the cluster and the time when the snapshot was taken.
     pub fn assemble(
         &self,
         conf: Option<&Conf>,
@@ -85,7 +86,7 @@ impl<'a> ClusterBuilder<'_, 'a> {
         let mut is_from_slurm = false;
         self.for_each_record(RecordKind::Node, |this, record| {
             is_from_slurm |= !record.is_scenario();
-            // Only an aid to dating the snapshot, so any spelling will do.
+            // This only helps to date the snapshot, so an unreadable value is ignored.
             _ = this.clock.past(record, "LastBusyTime");
             this.node_table.read(record, &mut this.notes)
         })?;
@@ -131,7 +132,7 @@ impl<'a> ClusterBuilder<'_, 'a> {
         Ok(())
     }
 
-    /// assoc_mgr shows only part of what sacctmgr does, so it serves where that is absent.
+    /// Prefers the records of sacctmgr, because assoc_mgr shows only some of the fields.
     fn best_source(&self, kind: RecordKind) -> impl Iterator<Item = RawRecord<'a>> + use<'a> {
         let has_table =
             self.snapshot.records(kind).any(|raw| matches!(raw.format, Format::Sacctmgr(_) | Format::Json));
@@ -182,7 +183,7 @@ impl<'a> ClusterBuilder<'_, 'a> {
         Ok(())
     }
 
-    /// Slurm's records come first, since they date the snapshot and so say what `now` is in the written ones.
+    /// Reads Slurm's records first, because they date the snapshot and so define `now` in a scenario.
     fn read_jobs(&mut self, times: &TimeSources) -> Result<Time> {
         let (records, mut job_list) = (self.snapshot.records(RecordKind::Job), JobList::default());
         let (written, printed): (Vec<_>, Vec<_>) =
@@ -190,7 +191,7 @@ impl<'a> ClusterBuilder<'_, 'a> {
         for (cut, _) in
             records.clone().zip(records.skip(1)).filter(|(one, next)| is_cut_by_its_name(one, next))
         {
-            let cause = "this job ends within its name, so the next may be forged and nobody is evicted";
+            let cause = "this job ends within its name, so the next may be forged and nobody is preempted";
             job_list.mark_forged(cut, cause.into(), &mut self.notes);
         }
         job_list.read(&printed, &mut self.reader())?;
@@ -222,7 +223,7 @@ impl<'a> ClusterBuilder<'_, 'a> {
             (node.unexplained, self.cluster.partial_view) = (free, true);
             if !self.cluster.jobs_unknown {
                 let sentence = "The view is partial (PrivateData hides jobs, or the lists are of different \
-                                moments): room that no visible job explains stays busy on these nodes";
+                                times): resources that no visible job explains stay busy on these nodes";
                 self.notes.note_for(sentence, &node.name);
             }
         }
@@ -243,7 +244,7 @@ impl<'a> ClusterBuilder<'_, 'a> {
         }
     }
 
-    /// The latest moment that the snapshot shows to have passed.
+    /// Returns the latest time that the snapshot shows to be in the past.
     fn infer_time(
         &mut self,
         written: impl Iterator<Item = RawRecord<'a>>,
@@ -259,12 +260,12 @@ impl<'a> ClusterBuilder<'_, 'a> {
         parse::for_each(written, |record| {
             let has_started = record.text("NodeList").is_some();
             let keys = ["SubmitTime", "PreemptTime"].into_iter().chain(has_started.then_some("StartTime"));
-            // Times that count from now say nothing here, and bad ones are refused later.
+            // Relative times cannot date the snapshot, and bad ones are refused later.
             keys.for_each(|key| _ = self.clock.past(record, key));
             Ok(())
         })?;
         let Some(latest) = self.clock.latest else {
-            self.notes.note("Nothing says when the snapshot was taken, so it is taken to be of this moment");
+            self.notes.note("Nothing says when the snapshot was taken, so the current time is used");
             return Ok(times.wall_clock);
         };
         Ok(times.nearby.filter(|nearby| (nearby - latest).abs() <= NEAR).unwrap_or(latest))
@@ -318,10 +319,10 @@ impl<'a> ClusterBuilder<'_, 'a> {
         self.for_each_record(RecordKind::License, |this, record| {
             let name = record.string("LicenseName");
             let count = |key| Ok::<_, Problem>(record.number::<u32>(key)?.map(u64::from));
-            let total = count("Total")?.ok_or_else(|| record.error("Total", "a licence needs one"))?;
+            let total = count("Total")?.ok_or_else(|| record.error("Total", "a license needs one"))?;
             let unseen = count("Used")?.unwrap_or(0).saturating_sub(held.get(&name).copied().unwrap_or(0));
             if record.text("Nodes").is_some() {
-                this.notes.note_for("Licences that belong to some nodes are taken to serve all", &name);
+                this.notes.note_for("Licenses that belong to some nodes are taken to serve all", &name);
             }
             let license =
                 License { name, total, used_elsewhere: unseen + count("LastDeficit")?.unwrap_or(0) };
@@ -334,7 +335,8 @@ impl<'a> ClusterBuilder<'_, 'a> {
     }
 }
 
-/// A line feed and `JobId=` in a name leave a job without its header, and give that to another id.
+/// Detects a job name that contains a line feed and `JobId=`. The real job then loses its fields to a
+/// forged record, and what is left of it looks hand-written.
 fn is_cut_by_its_name(job: &RawRecord, next: &RawRecord) -> bool {
     (job.format, next.format) == (Format::Scenario, Format::Scontrol)
         && std::ptr::eq(job.document, next.document)

@@ -7,12 +7,13 @@ use crate::problem::Result;
 use crate::slurm::units::{Parsed, quoted};
 use crate::slurm::zone::Zone;
 
+/// Parses timestamps, and remembers the latest one that lies in the past.
 #[derive(Clone, Copy)]
 pub struct SnapshotClock {
     pub zone: Zone,
-    /// What `now` means in a file, once that is known.
+    /// The time that `now` stands for in a scenario, once it is known.
     pub now: Option<Time>,
-    /// The latest moment that the snapshot shows to have passed.
+    /// The snapshot was taken no earlier than this.
     pub latest: Option<Time>,
 }
 
@@ -22,7 +23,7 @@ impl SnapshotClock {
         Ok(self.readings(record, key)?.map(|(first, _)| first))
     }
 
-    /// Reads a time that has passed.
+    /// Reads a time that lies in the past, and so helps to date the snapshot.
     #[inline(always)]
     pub fn past(&mut self, record: &Record, key: &str) -> Result<Option<Time>> {
         let time = self.time(record, key)?;
@@ -34,8 +35,8 @@ impl SnapshotClock {
         self.latest = self.latest.max(time);
     }
 
-    /// `StartTime` and `EndTime`. In the hour that repeats when clocks go back, the readings that
-    /// lie `length` apart are meant; failing that, the longest stay is the safe one.
+    /// Reads `StartTime` and `EndTime`. A time is ambiguous in the hour when clocks go back, so this picks
+    /// the two readings that lie `length` apart, or else the longest span, which is the safe one.
     pub fn span(&self, record: &Record, length: Option<Seconds>) -> Result<(Option<Time>, Option<Time>)> {
         let (starts, ends) = (self.readings(record, "StartTime")?, self.readings(record, "EndTime")?);
         let exact = starts.zip(ends).zip(length).and_then(|((starts, ends), length)| {

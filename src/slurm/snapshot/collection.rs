@@ -10,14 +10,14 @@ use crate::slurm::conf::Conf;
 use crate::slurm::key_value;
 use crate::slurm::zone::Zone;
 
-/// The records of some documents, recognised but not yet read.
+/// The records of all documents of a snapshot, found but not yet split into fields.
 #[derive(Default)]
 pub struct RawSnapshot<'a> {
     pub(super) documents: Vec<DocumentContents<'a>>,
 }
 
 impl<'a> RawSnapshot<'a> {
-    /// A document that is not part of a snapshot is an error if it is `required`, and else a note.
+    /// Adds the records of one document.
     pub fn add(
         &mut self,
         document: &'a Document<'a>,
@@ -79,7 +79,7 @@ impl<'a> RawSnapshot<'a> {
         })
     }
 
-    /// A key of the snapshot's own configuration, printed or written.
+    /// Returns the first word of a setting in the snapshot. A scenario's value overrides scontrol's.
     pub fn setting(&self, key: &str) -> Option<&'a str> {
         let all = self.settings(Format::Scenario).chain(self.settings(Format::Scontrol));
         let mut values = all.filter(|(other, ..)| other.eq_ignore_ascii_case(key)).map(|(_, value, _)| value);
@@ -89,7 +89,7 @@ impl<'a> RawSnapshot<'a> {
             .filter(|value| *value != "(null)")
     }
 
-    /// The output of `scontrol show config`, if there is any.
+    /// Reads the output of `scontrol show config`, if the snapshot has it.
     pub fn printed_conf(&self) -> Result<Option<Conf>> {
         let Some((.., first)) = self.settings(Format::Scontrol).next() else { return Ok(None) };
         let pairs = self.settings(Format::Scontrol).map(|(key, value, _)| (key, value));
@@ -111,7 +111,7 @@ impl<'a> RawSnapshot<'a> {
         Ok(())
     }
 
-    /// The moment and the zone that it records.
+    /// Returns the time and the time zone that the snapshot states.
     pub fn recorded(&self) -> Result<(Option<Time>, Option<Zone>)> {
         let (mut time, mut zone) = (None, None);
         let named = |name: &str| {
@@ -129,14 +129,14 @@ impl<'a> RawSnapshot<'a> {
         Ok((time, zone))
     }
 
-    /// Whether it describes nodes, none of which is ours.
+    /// Whether the snapshot describes nodes, but none for which `is_ours` holds.
     pub fn has_other_nodes_than(&self, is_ours: impl Fn(&str) -> bool) -> Result<bool> {
         let (mut described, mut shared) = (false, false);
         let mut records = self.records(RecordKind::Node);
         while let Some(raw) = records.next().filter(|_| !shared) {
             parse::for_each([raw], |record| {
                 described = true;
-                // A list that cannot be read is reported with the nodes.
+                // A bad host list is reported later, when the nodes are read.
                 _ = crate::hostlist::for_each(record.text("NodeName").unwrap_or(""), |name| {
                     shared |= is_ours(name)
                 });
@@ -147,7 +147,7 @@ impl<'a> RawSnapshot<'a> {
     }
 }
 
-/// Scripts, notes and a copy of slurm.conf have `Key=Value` lines too.
+/// Detects a script, a note or a copy of slurm.conf, whose `Key=Value` lines resemble a scenario's.
 fn only_looks_like_settings(contents: &DocumentContents) -> bool {
     let is_scenario = |raw: &&RawRecord| raw.kind == RecordKind::Setting && raw.format == Format::Scenario;
     let mut lines = contents.records.iter().filter(is_scenario).map(|raw| raw.text);

@@ -40,13 +40,13 @@ impl<'a> Document<'a> {
         }
     }
 
-    /// Where `slice` begins, if it is a slice of this document.
+    /// Returns where `slice` begins, if it lies within this document.
     pub fn offset_of(&self, slice: &str) -> Option<usize> {
         let offset = (slice.as_ptr() as usize).checked_sub(self.text.as_ptr() as usize)?;
         (offset + slice.len() <= self.text.len()).then_some(offset)
     }
 
-    /// Places a problem at `slice`, a slice of this document. This counts lines, so use it sparingly.
+    /// Points a problem at `slice` of this document. This counts lines, so it is slow on a large file.
     pub fn point_at(&self, slice: &str, problem: Problem) -> Problem {
         let problem = problem.in_file(self.name);
         let Some(offset) = self.offset_of(slice) else { return problem };

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 const SLOTS: usize = 512;
 
-/// Twice what Slurm prints for a job, and few enough for a slot to hold the position in a byte.
+/// This is twice what Slurm prints for a job, and small enough for a slot to be one byte.
 pub const MAX_FIELDS: usize = 250;
 
 /// Keys and their values, in the order added. Keys match in any letter case.
@@ -34,7 +34,7 @@ impl<'a> FieldTable<'a> {
         Some(&self.pairs[usize::from(index)].1)
     }
 
-    /// The slot that holds `key`, or the free one that would.
+    /// Returns the slot that holds `key`, or the free slot where it belongs.
     #[inline(always)]
     fn slot(&self, key: &str) -> usize {
         let bytes = key.as_bytes();
@@ -52,7 +52,7 @@ impl<'a> FieldTable<'a> {
         slot
     }
 
-    /// Adds a field, unless the record has it already or is full.
+    /// Adds a field. Returns false, and changes nothing, if the key is present or the table is full.
     #[inline(always)]
     pub fn add(&mut self, key: &'a str, value: impl Into<Cow<'a, str>>) -> bool {
         let slot = self.slot(key);

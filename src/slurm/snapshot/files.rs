@@ -1,4 +1,4 @@
-//! Reads the files, folders and standard input that were named as a snapshot.
+//! Reads the files, directories and standard input that were named as a snapshot.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -39,12 +39,12 @@ fn read_directory(directory: &Path, inputs: &mut Vec<SnapshotInput>) -> Result<(
     paths.sort();
     for path in paths {
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
-        // A conf has a scenario's keys and a README may quote records, so content cannot tell these.
+        // These are skipped by name, because a conf or a README can look like a scenario.
         let is_other = name.starts_with('.')
             || name.starts_with("readme")
             || name.contains(".conf.")
             || [".conf", ".md", "~"].iter().any(|end| name.ends_with(end));
-        // A dangling link is reported; a folder or a pipe is not ours to open.
+        // A dangling link is reported, but a subdirectory or a pipe is not opened.
         if !is_other && (path.is_file() || !path.exists()) {
             inputs.push(SnapshotInput { reply: read_file(&path)?, if_foreign: IfForeign::Skip });
         }
@@ -60,7 +60,7 @@ pub fn read_file(path: &Path) -> Result<Reply> {
 
 fn reply(path: &Path, mut source: impl Read, length: u64) -> Result<Reply> {
     let failed = |doing| move |error| Problem::io(doing, path, &error);
-    // An endless source of zeros is refused by its start, not by its size.
+    // Eight zero bytes are enough to refuse /dev/zero, without reading up to the size limit.
     let mut start = Vec::new();
     source.by_ref().take(8).read_to_end(&mut start).map_err(failed("read"))?;
     let limit = if start == [0; 8] { 8 } else { u64::MAX };

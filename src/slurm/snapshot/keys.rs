@@ -1,4 +1,4 @@
-//! The keys of each kind of record, against which hand-written ones are checked.
+//! Lists the keys of each kind of record, so that typing errors in a scenario are caught.
 
 use std::sync::LazyLock;
 
@@ -34,7 +34,7 @@ const IGNORED: &str = "GroupId MCS_label Nice WCKey ExitCode DerivedExitCode Acc
     SecsPreSuspend Scheduler AllocNode:Sid SchedNodeList BatchHost JOB_GRES DelayBoot LicensesAlloc Network Power \
     MailUser MailType Arch NodeAddr NodeHostName Port Version FreeMem Boards Owner CfgTRES BootTime \
     SlurmdStartTime NodeCnt Free Reserved Remote LinkSpeed BlockIndex";
-/// What a job's owner writes, after the fields that say what it holds. In the order printed.
+/// The fields of a job that hold its owner's text, in the order in which scontrol prints them.
 pub const FREE_TEXT: [&str; 10] = [
     "Command",
     "SubmitLine",
@@ -66,14 +66,14 @@ fn read(kind: RecordKind) -> impl Iterator<Item = &'static str> {
     lists.into_iter().flat_map(str::split_ascii_whitespace)
 }
 
-/// Whether we read this key. Partitions and settings are the conf reader's to judge.
+/// Whether hetplan reads this key. The conf reader checks the keys of partitions and settings.
 pub fn is_read(kind: RecordKind, key: &str) -> bool {
     matches!(kind, RecordKind::Partition | RecordKind::Setting)
         || read(kind).any(|known| known.eq_ignore_ascii_case(key))
 }
 
 pub fn is_known(kind: RecordKind, key: &str) -> bool {
-    // Jobs are nearly all of a long scenario.
+    // A long scenario is mostly jobs, so their keys are split only once.
     static OF_JOBS: LazyLock<Vec<&str>> = LazyLock::new(|| JOB.split_ascii_whitespace().collect());
     (kind == RecordKind::Job && is_among(key, &OF_JOBS))
         || is_read(kind, key)
@@ -85,7 +85,7 @@ pub fn is_prose(key: &str) -> bool {
     is_among(key, &PROSE) || is_among(key, &FREE_TEXT)
 }
 
-/// The key that was probably meant by an unknown one.
+/// Suggests the key that an unknown one was meant to be.
 pub fn nearest(kind: RecordKind, key: &str) -> Option<&'static str> {
     const SBATCH_WORDS: [(&str, &str); 12] = [
         ("user", "UserId"),

@@ -1,14 +1,15 @@
-//! The commands that describe a live cluster.
+//! Runs the commands that describe a live cluster.
 
 use super::collection::RawSnapshot;
 use super::document::{Document, IfForeign, Reply};
 use crate::problem::{Level, Problem, Result};
 use crate::slurm::client::{Client, CommandError, Failure};
 
-/// sacctmgr's own choice of columns leaves out the parent, and so the tree of accounts.
+/// sacctmgr's default columns leave out ParentName, which the tree of accounts needs.
 const ASSOCIATION_COLUMNS: &str = "format=Cluster,Account,User,Partition,ParentName,QOS,GrpJobs,GrpTRES,MaxJobs,\
     MaxTRES,MaxTRESPerNode,MaxWall,GrpWall,GrpTRESMins,GrpTRESRunMins,MaxTRESMins";
 
+/// One command whose output is part of a snapshot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Query {
     Config,
@@ -25,7 +26,7 @@ pub enum Query {
 }
 
 impl Query {
-    /// The file name, the program and its arguments.
+    /// Returns the name to save the output under, the program and its arguments.
     fn command(self) -> (&'static str, &'static str, &'static [&'static str]) {
         match self {
             Self::Config => ("config.txt", "scontrol", &["show", "config"]),
@@ -44,7 +45,7 @@ impl Query {
     }
 }
 
-/// Runs one command. Slurm has words for an empty list, so an empty reply is an error.
+/// Runs one command. Slurm prints a sentence for an empty list, so an empty reply is an error.
 pub fn ask(client: &Client, query: Query) -> std::result::Result<Reply, CommandError> {
     let (name, program, arguments) = query.command();
     let bytes = client.run(program, arguments)?;
@@ -55,9 +56,8 @@ pub fn ask(client: &Client, query: Query) -> std::result::Result<Reply, CommandE
     Ok(Reply { name: name.into(), bytes })
 }
 
-/// Asks all that the cluster's configuration makes worth asking, the jobs last. When `strict`, the
-/// jobs come as JSON or not at all, and so does every table; else a table that cannot be had is
-/// a warning.
+/// Runs every command that the cluster's configuration calls for, and lists the jobs last. When `strict`,
+/// the jobs must come as JSON and a missing table is an error. Otherwise it is a warning.
 pub fn capture(client: &Client, strict: bool, warnings: &mut Vec<Problem>) -> Result<Vec<Reply>> {
     let config = ask(client, Query::Config).map_err(unreachable)?;
     let site = SiteConfig::of(&config)?;
@@ -73,7 +73,7 @@ pub fn capture(client: &Client, strict: bool, warnings: &mut Vec<Problem>) -> Re
     for (query, _) in tables.into_iter().filter(|(_, is_wanted)| *is_wanted) {
         match ask(client, query).map_err(Problem::from) {
             Ok(reply) => replies.push(reply),
-            // The conf's reader knows what to do without a topology.
+            // Without this reply, the topology comes from the conf.
             Err(problem) if strict && query != Query::Topology => return Err(problem),
             Err(problem) => {
                 warnings.push(Problem { level: Level::Warning, ..problem }.hint("going on without it"))
@@ -88,7 +88,7 @@ pub fn capture(client: &Client, strict: bool, warnings: &mut Vec<Problem>) -> Re
         Some(Err(error)) if strict || matches!(error.failure, Failure::TimedOut(_)) => {
             return Err(error.into());
         }
-        // JSON is a build option.
+        // Slurm may have been built without JSON.
         _ => ask(client, Query::JobsAsText)?,
     });
     Ok(replies)
@@ -111,7 +111,7 @@ fn unreachable(error: CommandError) -> Problem {
     Problem::from(error).hint(hint)
 }
 
-/// What in a cluster's configuration decides the other commands.
+/// The settings of a cluster that decide which commands to run.
 struct SiteConfig {
     has_accounting: bool,
     enforces_associations: bool,

@@ -1,4 +1,4 @@
-//! Nodes, and the directory that finds them by name.
+//! Reads node records into a table that finds nodes by name.
 
 use rustc_hash::FxHashMap;
 
@@ -10,15 +10,16 @@ use crate::model::{Gres, Node, NodeId, NodeSet, NodeState, Outage, Resources};
 use crate::problem::Result;
 use crate::slurm::units::{self, Parsed, quoted};
 
+/// The nodes of the conf and the snapshot, by id and by name.
 #[derive(Default)]
 pub struct NodeTable {
     pub nodes: Vec<Node>,
-    /// Beside each of `nodes`.
+    /// One entry for each of `nodes`.
     pub reports: Vec<NodeReport>,
     ids: FxHashMap<String, NodeId>,
-    /// What `NodeName=DEFAULT` has said.
+    /// The values set by `NodeName=DEFAULT`.
     template: Node,
-    /// The nodes of each partition, as the nodes themselves tell it.
+    /// The nodes of each partition, from the `Partitions` field of the nodes.
     pub members: Vec<(String, NodeSet)>,
 }
 
@@ -30,7 +31,7 @@ pub struct NodeReport {
     pub allocated: Option<Resources>,
     /// Hardware threads, which `CPU_IDs` lists even where Slurm counts cores as CPUs.
     pub threads_per_core: Option<u32>,
-    /// Its state says that a reservation holds it now.
+    /// The node's state says that it is in an active reservation.
     pub reserved: bool,
 }
 
@@ -44,7 +45,7 @@ impl NodeTable {
         self.ids.get(name).copied()
     }
 
-    /// The nodes in a host list. `unknown` hears of each name that is none of ours.
+    /// Returns the nodes of a host list, and calls `unknown` with each name that is not in the table.
     pub fn resolve(&self, list: &str, mut unknown: impl FnMut(&str)) -> Parsed<NodeSet> {
         let mut nodes = NodeSet::new();
         if let Some(id) = self.id(list) {
@@ -61,7 +62,7 @@ impl NodeTable {
         Ok(nodes)
     }
 
-    /// The nodes in a field, with a note of those that are unknown.
+    /// Returns the nodes of the host list in a field, and notes the unknown ones.
     pub fn resolve_field(&self, record: &Record, key: &str, notes: &mut SnapshotNotes) -> Result<NodeSet> {
         let unknown = |name: &str| notes.note_for(UNKNOWN_NODES, name);
         Ok(record.parse(key, |list| self.resolve(list, unknown))?.unwrap_or_default())
@@ -83,7 +84,7 @@ impl NodeTable {
         names.iter().try_for_each(|name| self.read_one(name, record, notes))
     }
 
-    /// Slurm's record replaces what was known of the node. A written one changes what it mentions.
+    /// A record from Slurm replaces the node. One from a scenario changes only the fields that it has.
     fn read_one(&mut self, name: &str, record: &Record, notes: &mut SnapshotNotes) -> Result<()> {
         let id = self.id(name).unwrap_or_else(|| {
             self.ids.insert(name.to_owned(), self.nodes.len() as NodeId);
@@ -169,7 +170,7 @@ fn allocated_gres(node: &Node, record: &Record) -> Result<Vec<Gres>> {
     }
 }
 
-/// The GRES in a TRES list, where `gres/gpu=2,gres/gpu:a100=2` are the same two devices.
+/// Reads the GRES in a TRES list, where `gres/gpu=2,gres/gpu:a100=2` are the same two devices.
 pub fn gres_of_tres(list: &str) -> Parsed<Vec<Gres>> {
     let items: Vec<_> = list.split(',').filter(|item| item.starts_with("gres/")).collect();
     let mut all = units::gres_list(&items.join(","))?;
@@ -184,8 +185,8 @@ pub fn gres_of_tres(list: &str) -> Parsed<Vec<Gres>> {
     Ok(all)
 }
 
-/// A base state and flags, as scontrol and JSON spell them or as sinfo abbreviates them. Also
-/// says whether a reservation holds the node.
+/// Reads a base state and its flags, as scontrol, JSON or sinfo spells them. The second value says whether
+/// the node is in an active reservation.
 fn read_state(record: &Record) -> Result<(NodeState, bool)> {
     const MARKS: [(char, &str); 6] = [
         ('*', "NOT_RESPONDING"),
@@ -226,7 +227,8 @@ fn read_state(record: &Record) -> Result<(NodeState, bool)> {
                         format!("{} is not a state such as IDLE, DOWN or MIXED+DRAIN", quoted(spelled));
                     return Err(record.error("State", &cause));
                 }
-                // A flag of a later Slurm: the safe reading is that it takes no work.
+                // This flag comes from a newer Slurm, so it is safest to assume that the node takes no
+                // jobs.
                 () => set_outage(Outage::InTransition),
             }
         }

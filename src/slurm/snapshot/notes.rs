@@ -1,4 +1,4 @@
-//! What the readers have to say, gathered so that a thousand like cases make one sentence.
+//! Collects notes and warnings on a snapshot, so that a thousand similar cases make one sentence.
 
 use super::record::Record;
 use crate::problem::Problem;
@@ -7,12 +7,14 @@ use crate::slurm::units::quoted;
 const EXAMPLES: usize = 5;
 const MAX_WARNINGS: usize = 20;
 
+/// The assumptions made, and the oddities found, while reading a snapshot.
 #[derive(Default)]
 pub struct SnapshotNotes {
     groups: Vec<GroupedNote>,
     pub warnings: Vec<Problem>,
 }
 
+/// A sentence, with the first few jobs or nodes that it applies to.
 struct GroupedNote {
     sentence: &'static str,
     examples: Vec<String>,
@@ -24,7 +26,7 @@ impl SnapshotNotes {
         self.group(sentence);
     }
 
-    /// Adds a job or a node to those that `sentence` is about.
+    /// Notes that `sentence` applies to a job or a node.
     pub fn note_for(&mut self, sentence: &'static str, example: impl ToString) {
         let group = self.group(sentence);
         if group.more {
@@ -37,7 +39,7 @@ impl SnapshotNotes {
         }
     }
 
-    /// Placing a warning costs a pass over its file, so it is made only if it will be shown.
+    /// Builds the warning only if it will be shown, because finding its line takes a pass over the file.
     pub fn warn(&mut self, problem: impl FnOnce() -> Problem) {
         if self.warnings.len() < MAX_WARNINGS {
             self.warnings.push(problem());
@@ -53,7 +55,7 @@ impl SnapshotNotes {
         }
     }
 
-    /// Takes over what was gathered later, elsewhere.
+    /// Appends the notes that another thread collected from later records.
     pub fn merge(&mut self, later: Self) {
         for group in later.groups {
             group.examples.iter().for_each(|example| self.note_for(group.sentence, example));

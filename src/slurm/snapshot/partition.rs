@@ -1,4 +1,4 @@
-//! The snapshot's partitions, over those of the conf.
+//! Reads the snapshot's partitions, which replace those of the conf.
 
 use super::node::NodeTable;
 use super::notes::SnapshotNotes;
@@ -17,7 +17,7 @@ pub fn read<'a>(
     node_table: &NodeTable,
     notes: &mut SnapshotNotes,
 ) -> Result<()> {
-    // A node that joined later is in no line of the conf, but names its partitions itself.
+    // A dynamic node is not in the conf, but its record names its partitions.
     for (name, members) in &node_table.members {
         match partitions.iter_mut().find(|partition| partition.name == *name) {
             Some(partition) => partition.nodes |= members,

@@ -1,4 +1,4 @@
-//! The rules for preemption and limits that a snapshot implies.
+//! Infers the settings for preemption and limits when a snapshot has no configuration.
 
 use super::collection::RawSnapshot;
 use super::notes::SnapshotNotes;
@@ -6,7 +6,7 @@ use super::raw::{Format, RecordKind};
 use crate::model::{Cluster, Limits, PreemptAction, PreemptRule};
 use crate::slurm::conf::Conf;
 
-/// Without a configuration that says otherwise, QOS rules and limits are there to be used.
+/// Turns on the QOS preemption and the limits that the snapshot shows, unless a conf decides them.
 pub fn assume(snapshot: &RawSnapshot, conf: Option<&Conf>, cluster: &mut Cluster, notes: &mut SnapshotNotes) {
     let is_from_slurm = conf.is_some_and(|conf| conf.path().is_some())
         || snapshot.settings(Format::Scontrol).next().is_some();

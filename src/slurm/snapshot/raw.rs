@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use super::document::Document;
 use crate::problem::Problem;
 
+/// What a record describes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RecordKind {
     Job,
@@ -22,6 +23,7 @@ pub enum RecordKind {
     Timestamp,
 }
 
+/// The syntax of a record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format<'a> {
     /// `Key=Value` as scontrol prints it: nothing is quoted, and unknown keys are normal.
@@ -33,6 +35,7 @@ pub enum Format<'a> {
     Json,
 }
 
+/// The text of one record, and where it came from.
 #[derive(Clone, Copy)]
 pub struct RawRecord<'a> {
     pub kind: RecordKind,
@@ -47,15 +50,15 @@ impl RawRecord<'_> {
     }
 }
 
-/// What one document holds.
+/// The records and lists that were found in one document.
 #[derive(Default)]
 pub struct DocumentContents<'a> {
     pub records: Vec<RawRecord<'a>>,
-    /// The kinds of which it has a list, even an empty one.
+    /// The kinds of record that the document lists. A list may be empty.
     pub lists: Vec<RecordKind>,
-    /// A moment that had passed when it was printed, as it spells it.
+    /// A timestamp in its heading, as text. The document was printed no earlier.
     pub printed_after: Option<Cow<'a, str>>,
-    /// The first line that belongs to no record, where a person wrote the file.
+    /// In a hand-written file, the first line that belongs to no record.
     pub unrecognised_line: Option<&'a str>,
 }
 

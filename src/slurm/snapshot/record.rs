@@ -13,24 +13,25 @@ use crate::model::Seconds;
 use crate::problem::{Problem, Result};
 use crate::slurm::units::{self, Parsed, quoted};
 
-/// Reused from one record to the next, so that reading a field allocates nothing.
+/// The fields of one record. It is reused for the next one, so reading a field allocates nothing.
 pub struct Record<'a> {
     pub raw: RawRecord<'a>,
     pub fields: FieldTable<'a>,
-    /// What a job or a reservation holds on each node.
+    /// What a job or a reservation has on each node.
     pub details: Vec<NodeDetail<'a>>,
     /// A user's text has imitated Slurm's, so some fields may be forged.
     pub may_be_forged: bool,
-    /// The first written key that means nothing to us.
+    /// The first unknown key in a scenario's record.
     pub unknown: Option<&'a str>,
 }
 
+/// One line of `scontrol -d`: the resources on each of some nodes.
 #[derive(Clone, Default)]
 pub struct NodeDetail<'a> {
     pub nodes: Cow<'a, str>,
     /// `CPU_IDs`, which lists every thread; for a reservation, `CoreIDs`.
     pub ids: Cow<'a, str>,
-    /// What JSON gives in place of `ids`.
+    /// JSON gives this count in place of `ids`.
     pub cores: u32,
     pub cpus: u32,
     pub memory_mb: u64,
@@ -62,7 +63,7 @@ impl<'a> Record<'a> {
         self.fields.get(key)
     }
 
-    /// A name or a list, if it is set.
+    /// Returns a field's text, unless it is empty or `(null)`.
     #[inline(always)]
     pub fn text(&self, key: &str) -> Option<&str> {
         self.value(key).filter(|value| !matches!(*value, "" | "(null)"))
@@ -84,7 +85,7 @@ impl<'a> Record<'a> {
         self.text(key).is_some_and(|list| items(list).any(|item| is_among(item, words)))
     }
 
-    /// Reads a value that Slurm leaves out with a word such as `N/A`.
+    /// Reads a field with `read`. Returns `None` if it is absent, or a placeholder such as `N/A`.
     #[inline(always)]
     pub fn parse<T>(&self, key: &str, read: impl FnOnce(&str) -> Parsed<T>) -> Result<Option<T>> {
         match self.value(key).filter(|value| is_given(value)) {
@@ -93,19 +94,19 @@ impl<'a> Record<'a> {
         }
     }
 
-    /// A whole number; `None` also when it is unlimited.
+    /// Reads a whole number. Returns `None` if it is absent or unlimited.
     #[inline(always)]
     pub fn number<T: FromStr>(&self, key: &str) -> Result<Option<T>> {
         Ok(self.parse(key, number)?.flatten())
     }
 
-    /// A count for which 0 means "not set".
+    /// Reads a count for which 0 means "not set".
     #[inline(always)]
     pub fn positive(&self, key: &str) -> Result<Option<u32>> {
         Ok(self.number(key)?.filter(|&count| count > 0))
     }
 
-    /// A length of time; `None` also when it is unlimited.
+    /// Reads a length of time. Returns `None` if it is absent or unlimited.
     #[inline(always)]
     pub fn duration(&self, key: &str) -> Result<Option<Seconds>> {
         Ok(self.parse(key, units::duration)?.flatten())
@@ -122,7 +123,7 @@ impl<'a> Record<'a> {
         })
     }
 
-    /// An error that points at a field, or at the record where it lacks that field.
+    /// Builds an error that points at a field, or at the record if it lacks that field.
     #[cold]
     pub fn error(&self, key: &str, cause: &str) -> Problem {
         let problem = Problem::error(format!("{key}: {cause}"));

@@ -1,4 +1,4 @@
-//! Reservations.
+//! Reads a reservation record.
 
 use super::clock::SnapshotClock;
 use super::node::NodeTable;
@@ -97,7 +97,7 @@ fn read_access(record: &Record, key: &str) -> Access {
     }
 }
 
-/// The cores that it holds on each node, or nothing for whole nodes.
+/// Returns the number of reserved cores on each node. The list is empty if whole nodes are reserved.
 fn read_cores(
     record: &Record,
     nodes: &NodeSet,

@@ -1,4 +1,4 @@
-//! Writes replies as a snapshot folder.
+//! Saves replies as a snapshot directory.
 
 use std::fs;
 use std::io::{self, Write};
@@ -9,15 +9,15 @@ use crate::model::Time;
 use crate::problem::{Problem, Result};
 use crate::slurm::zone::Zone;
 
-/// Writes `replies` and their moment to `directory`, which must be new or empty. The folder appears
-/// whole or not at all, and only its owner may read it, since it shows every user's jobs.
+/// Writes `replies` and their time to `directory`, which must be new or empty. It appears whole or not at
+/// all, and only its owner may read it, because it shows every user's jobs.
 pub fn save(directory: &Path, replies: &[Reply], now: Time, zone: Zone) -> Result<()> {
     let times = format!("Now={}Z TimeZone={}\n", Zone::Utc.format(now), zone.name(now));
     let times = Reply { name: "now".into(), bytes: times.into_bytes() };
     write_directory(directory, replies.iter().chain([&times])).map_err(|error| match error.kind() {
-        io::ErrorKind::DirectoryNotEmpty => {
-            Problem::error("the folder is not empty").in_file(directory.display()).hint("name a new folder")
-        }
+        io::ErrorKind::DirectoryNotEmpty => Problem::error("the directory is not empty")
+            .in_file(directory.display())
+            .hint("name a new directory"),
         _ => Problem::io("write", directory, &error),
     })
 }

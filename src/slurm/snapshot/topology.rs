@@ -1,4 +1,4 @@
-//! The switches or blocks of `scontrol show topology`.
+//! Reads the switches or blocks of `scontrol show topology`.
 
 use rustc_hash::FxHashMap;
 
@@ -19,7 +19,7 @@ pub fn read_tree<'a>(
     parse::for_each(records, |record| {
         let mut switch =
             Switch { level: record.number("Level")?.unwrap_or(0), nodes: nodes(record, node_table)? };
-        // Slurm lists every node below a switch. A person lists the switches below it.
+        // Slurm lists every node below a switch, but a scenario may list only the child switches.
         let below =
             record.parse("Switches", |list| hostlist::expand(list).map_err(|error| error.to_string()))?;
         for name in below.into_iter().flatten().filter(|_| record.is_scenario()) {

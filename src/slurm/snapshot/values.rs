@@ -10,7 +10,7 @@ pub fn is_among(word: &str, words: &[&str]) -> bool {
     words.iter().any(|other| word.eq_ignore_ascii_case(other))
 }
 
-/// The items of a comma list. They are too short for `split`'s set-up to pay.
+/// Splits a comma list. This is faster than `str::split` on such short items.
 pub fn items(list: &str) -> impl Iterator<Item = &str> {
     let mut rest = list;
     let items = std::iter::from_fn(move || {
@@ -48,12 +48,12 @@ pub fn number<T: FromStr>(value: &str) -> Parsed<Option<T>> {
     }
 }
 
-/// The name in `name(id)`, or the limit in `limit(usage)`.
+/// Returns the name in `name(id)`, or the limit in `limit(usage)`.
 pub fn before_bracket(value: &str) -> &str {
     value.bytes().position(|byte| byte == b'(').map_or(value, |at| &value[..at])
 }
 
-/// How many ids there are in `0-3,8`.
+/// Counts the ids in a list such as `0-3,8`.
 pub fn count_ids(list: &str) -> Option<u32> {
     list.split(',').filter(|range| !range.is_empty()).try_fold(0_u32, |sum, range| {
         let (low, high) = range.split_once('-').unwrap_or((range, range));
@@ -61,7 +61,7 @@ pub fn count_ids(list: &str) -> Option<u32> {
     })
 }
 
-/// One amount in a TRES list.
+/// Returns the amount of `name` in a TRES list.
 pub fn tres_item<'a>(list: &'a str, name: &str) -> Option<&'a str> {
     items(list).find_map(|item| item.strip_prefix(name)?.strip_prefix('='))
 }

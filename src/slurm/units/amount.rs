@@ -1,4 +1,4 @@
-//! Sizes, counts and TRES lists.
+//! Reads sizes, counts and TRES lists.
 
 use nom::Parser;
 use nom::character::complete::{alpha0, char, digit1, u64 as whole};
@@ -86,12 +86,12 @@ pub fn license_list(text: &str) -> Result<Vec<(String, u64)>, String> {
     let mut licenses: Vec<(String, u64)> = Vec::new();
     for (index, item) in text.split([',', ';']).map(str::trim).filter(|item| !is_absent(item)).enumerate() {
         if index == MAX_ITEMS {
-            return Err(format!("a list of licences has more than {MAX_ITEMS} items"));
+            return Err(format!("a list of licenses has more than {MAX_ITEMS} items"));
         }
         let (name, amount) = item.split_once([':', '*', '=']).unwrap_or((item, "1"));
         let Some(amount) = count(amount).ok().filter(|_| !name.is_empty() && !name.contains(['|', ' ']))
         else {
-            return Err(format!("{} is not a licence such as solver or solver:4", quoted(item)));
+            return Err(format!("{} is not a license such as solver or solver:4", quoted(item)));
         };
         match licenses.iter_mut().find(|(listed, _)| listed == name) {
             Some((_, total)) => *total += amount,

@@ -1,4 +1,4 @@
-//! The grammar of `--constraint` and `--prefer`.
+//! Reads the expressions of `--constraint` and `--prefer`.
 
 use nom::branch::alt;
 use nom::bytes::complete::is_not;
@@ -38,10 +38,10 @@ pub fn constraint(text: &str) -> Result<Option<Constraint>, String> {
     }
 }
 
-/// What joins some terms into one.
+/// Combines some terms into one constraint.
 type Join = fn(Vec<Constraint>) -> Constraint;
 
-/// `either` is what `|` means here.
+/// `either` is the meaning of `|`, which differs inside square brackets.
 fn expression(text: &str, mut depth: usize, either: Join) -> IResult<&str, Constraint> {
     let join = |is_or: bool, mut terms: Vec<Constraint>| match (terms.len(), is_or) {
         (1, _) => terms.remove(0),

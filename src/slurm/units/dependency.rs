@@ -1,4 +1,4 @@
-//! What a job waits for.
+//! Reads a job's `--dependency`.
 
 use super::text::{is_absent, quoted};
 use crate::model::{Dependency, DependsOn, JobId};

@@ -1,4 +1,4 @@
-//! Lists of generic resources.
+//! Reads lists of generic resources (GRES).
 
 use super::amount::count;
 use super::text::{MAX_ITEMS, is_absent, quoted};
@@ -78,7 +78,7 @@ fn is_signed_or_huge(field: &str) -> bool {
     field.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit())
 }
 
-/// The count that older releases give only as `IDX:0,2-3` or `CNT:3`.
+/// Reads the count that older releases give only as `IDX:0,2-3` or `CNT:3`.
 fn devices(suffix: &str) -> Option<u64> {
     match suffix.split_once(':')? {
         ("CNT", amount) => count(amount).ok(),

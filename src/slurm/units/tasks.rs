@@ -1,4 +1,4 @@
-//! The task ids of an array.
+//! Reads the task ids of a job array.
 
 use std::ops::RangeInclusive;
 
@@ -15,6 +15,7 @@ use crate::model::TaskSet;
 /// The highest task id that Slurm's `MaxArraySize` can allow.
 const MAX_TASK: u32 = 4_000_000;
 
+/// A range of task ids, and its stride.
 type TaskRange = (RangeInclusive<u32>, u32);
 
 /// Reads `1-9:2` or `3,5-8%4`, in brackets or not, to its tasks and its throttle.

@@ -1,3 +1,5 @@
+//! Tests each kind of value in all its spellings.
+
 use super::*;
 use crate::model::{Constraint, DependsOn, Gres, JobId, PreemptAction, PreemptMode};
 

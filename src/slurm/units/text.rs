@@ -11,7 +11,7 @@ pub fn is_absent(text: &str) -> bool {
     text.is_empty() || ["(null)", "N/A", "none"].iter().any(|word| text.eq_ignore_ascii_case(word))
 }
 
-/// The start of some input, in quotes, for a message.
+/// Quotes the start of some input, for a message.
 pub fn quoted(text: &str) -> String {
     match text.char_indices().nth(60) {
         Some((end, _)) => format!("{:?}...", &text[..end]),

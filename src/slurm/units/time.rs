@@ -1,4 +1,4 @@
-//! Lengths of time.
+//! Reads and prints lengths of time.
 
 use nom::Parser;
 use nom::character::complete::{char, u32 as field};

@@ -1,4 +1,4 @@
-//! Which column of a dump is which, and how a row is cut into them.
+//! Recognises the columns of a dump, and splits its rows into fields.
 
 use rustc_hash::FxHashSet;
 
@@ -8,10 +8,11 @@ use crate::slurm::units;
 /// The hint that tells the user how to make a usable dump.
 pub const COMMAND: &str = "make a dump with: sacct -aXDP -S START -E END -o JobID,User,Account,QOS,Partition,\
                            Submit,Eligible,Start,Elapsed,Timelimit,State,AllocTRES,NodeList";
-/// A row with more stray delimiters than this is not put together again.
+/// A row with more extra delimiters than this is unreadable.
 const MAX_STRAYS: usize = 64;
 const MAX_COLUMNS: usize = 500;
 
+/// A column that the replay can use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SacctColumn {
     JobId,
@@ -88,7 +89,7 @@ const NAMES: [(SacctColumn, &[&str]); FreeText as usize + 1] = [
 ];
 
 impl SacctColumn {
-    /// A name may carry a width, as in `JobName%30`.
+    /// Reads the column names as `sacct --format` takes them.
     fn named(name: &str) -> Self {
         let name = name.split('%').next().unwrap_or(name);
         let name = name.trim_matches(|c: char| !c.is_ascii_graphic()).to_ascii_lowercase();
@@ -112,6 +113,7 @@ impl SacctColumn {
     }
 }
 
+/// The columns of a dump, and its delimiter.
 #[derive(Debug)]
 pub struct SacctHeader {
     columns: Vec<SacctColumn>,
@@ -139,7 +141,7 @@ impl<'a> SacctRow<'a> {
 }
 
 impl SacctHeader {
-    /// `None` unless the line is a header; an error if it lacks a column that a replay needs.
+    /// Returns `None` unless the line is a header, and an error if it lacks a column that a replay needs.
     pub fn recognise(line: &str) -> Option<Result<Self>> {
         if line.starts_with(|c: char| c.is_ascii_digit()) {
             return None;
@@ -216,7 +218,7 @@ impl SacctHeader {
         }
     }
 
-    /// Gives the spare fields to columns of free text, so that every other column gets a value of its kind.
+    /// Assigns extra fields to the columns of free text, so that every other column gets a plausible value.
     fn align<'a>(
         &self,
         rest: &[&'a str],

@@ -1,4 +1,4 @@
-//! The output of `sacct -P`: rows of steps, runs and components, put together as jobs.
+//! Joins the rows of job steps, requeued runs and hetjob components into jobs.
 
 use std::collections::BTreeMap;
 
@@ -13,11 +13,11 @@ use crate::simulate::trace::lines::{TraceLine, TraceLines};
 use crate::simulate::workload::{Name, Names, Record, Workload};
 use crate::slurm::Zone;
 
-/// A row that line breaks in a user's text have cut into more pieces than this is given up.
+/// A user's text may contain line breaks. A row that spans more lines than this is unreadable.
 const MAX_PIECES: usize = 100;
 const UNREADABLE: &str = "unreadable";
 
-/// A component: its cluster, its job and its offset.
+/// Identifies a component by its cluster, its job and its hetjob offset.
 type ComponentKey = (Name, JobId, usize);
 
 /// A component with all its runs so far.
@@ -29,6 +29,7 @@ struct ComponentRuns {
     from_steps: bool,
 }
 
+/// The components read so far.
 #[derive(Default)]
 struct SacctReader {
     workload: Workload,
@@ -75,7 +76,7 @@ impl SacctReader {
         self.first_unreadable.get_or_insert((line, cause));
     }
 
-    /// Changes nothing when it fails.
+    /// Adds one row, and changes nothing if it fails.
     fn line(
         &mut self,
         header: &SacctHeader,

@@ -1,4 +1,4 @@
-//! What one row of a dump says.
+//! Reads one row of a dump.
 
 use super::header::{SacctColumn, SacctRow};
 use crate::model::{JobId, Seconds, Time, Tres};
@@ -9,19 +9,19 @@ use crate::slurm::units::{self, quoted};
 /// Slurm 20.11 and earlier could store `--mem-per-cpu` with this bit set, and print it as if per node.
 const PER_CPU_BIT: u64 = 1 << 31;
 
-/// Whose row it is.
+/// The job, component or step that a row describes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RowIdentity {
     pub id: JobId,
-    /// In a hetjob.
+    /// The component's offset in its hetjob, or else 0.
     pub offset: usize,
     pub is_step: bool,
 }
 
-/// `None` for the row that stands for an array's waiting tasks, `55_[1-9]`.
+/// Returns `None` for the row that stands for an array's pending tasks, `55_[1-9]`.
 pub fn identity(row: &SacctRow, line: usize) -> Result<Option<RowIdentity>, String> {
     let Some(text) = row.get(SacctColumn::JobId).or(row.get(SacctColumn::JobIdRaw)) else {
-        // Without ids, a step is known by what only a job has.
+        // Without ids, a step is recognised by its empty time limit, partition and user.
         let is_step = [SacctColumn::Limit, SacctColumn::LimitRaw, SacctColumn::Partition, SacctColumn::User]
             .map(|column| row.has(column).then(|| row.get(column).is_none()))
             .into_iter()
@@ -37,6 +37,7 @@ pub fn identity(row: &SacctRow, line: usize) -> Result<Option<RowIdentity>, Stri
     Ok(Some(RowIdentity { id: job.parse()?, offset: offset.unwrap_or(0), is_step: job.len() < text.len() }))
 }
 
+/// How one run of a job ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RunOutcome {
     NeverStarted,
@@ -46,7 +47,7 @@ pub enum RunOutcome {
     Final,
 }
 
-/// One run of one component.
+/// Reads one run of one component.
 pub fn run(
     row: &SacctRow,
     id: JobId,
@@ -122,7 +123,7 @@ fn time_limit(row: &SacctRow) -> Result<Option<Seconds>, String> {
     Ok(length.transpose()?.flatten().filter(|&limit| limit > 0))
 }
 
-/// What the job got is taken for what it asked, so that `--exclusive` and defaults are counted in.
+/// Takes the allocation as the request, so that `--exclusive` and defaults are included.
 fn shape(row: &SacctRow, names: &mut Names) -> Result<Shape, String> {
     let tres = row.get(SacctColumn::AllocatedTres).or(row.get(SacctColumn::RequestedTres));
     let tres = tres.map(units::tres).transpose()?.unwrap_or_default();
@@ -162,7 +163,7 @@ fn gpus(row: &SacctRow, tres: &Tres, nodes: u32) -> u64 {
     tres.get("gres/gpu").copied().or_else(typed).or_else(per_node).unwrap_or(0)
 }
 
-/// In all. Older versions print `4000Mc` for each CPU and `64Gn` for each node.
+/// Returns the job's total in MiB. Older releases print `4000Mc` per CPU and `64Gn` per node.
 fn requested_memory(text: &str, nodes: u32, cpus: u32) -> Option<u64> {
     let size = units::megabytes(text.trim_end_matches(['c', 'n'])).ok()?;
     let (each, count) = match text.chars().last()? {

@@ -1,3 +1,5 @@
+//! Reads the confs that sites have published.
+
 use std::path::{Path, PathBuf};
 
 use super::topology::NamedTopology;

@@ -1,3 +1,5 @@
+//! Tests nodes, partitions and topology.conf.
+
 use super::*;
 use crate::model::{
     Access, CpuUnit, Memory, NodeSet, Outage, OverSubscribe, Partition, PreemptAction, Topology,

@@ -1,3 +1,5 @@
+//! Tests the syntax of a conf, and its includes.
+
 use super::*;
 
 #[test]

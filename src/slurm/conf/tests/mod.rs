@@ -1,3 +1,5 @@
+//! Tests of the conf reader, and their helpers.
+
 mod corpus;
 mod definitions;
 mod grammar;
@@ -9,7 +11,7 @@ use std::fs;
 use super::*;
 use crate::problem::{Level, Problem};
 
-/// Reads the first of these files, in a folder that holds them all.
+/// Reads the first of these files, in a directory that holds them all.
 fn inspect(files: &[(&str, &str)]) -> Conf {
     let directory = tempfile::tempdir().unwrap();
     for (name, text) in files {
@@ -20,14 +22,14 @@ fn inspect(files: &[(&str, &str)]) -> Conf {
     Conf::inspect(&directory.path().join(files[0].0))
 }
 
-/// A conf that must be taken just as it is written.
+/// Reads a conf that must draw no error or warning.
 fn clean(text: &str) -> Conf {
     let conf = inspect(&[("slurm.conf", text)]);
     assert_eq!(conf.findings(), [], "{text}");
     conf
 }
 
-/// `FILE:LINE: [what it points at] cause; hint`.
+/// Formats a problem as `FILE:LINE: [what it points at] cause; hint`.
 fn describe(problem: &Problem) -> String {
     let place = problem.place.as_ref().unwrap();
     let file = place.file.rsplit('/').next().unwrap();

@@ -1,3 +1,5 @@
+//! Tests the cluster-wide settings, and what overrides them.
+
 use super::*;
 use crate::model::{
     BackfillParams, Consumable, CpuUnit, HetjobPriority, Memory, NEVER, PreemptRule, Settings,

@@ -1,4 +1,4 @@
-//! What one job holds, as its record tells it.
+//! Reads the resources that a job is allocated.
 
 use super::request::{all_gres, tres_field};
 use crate::model::{Cluster, Component, Gres, JobState, Memory, NodeId, NodeSet, Resources, Share, Sharing};
@@ -8,7 +8,7 @@ use crate::slurm::snapshot::record::{NodeDetail, Record};
 use crate::slurm::snapshot::values::{count_ids, number};
 use crate::slurm::units;
 
-/// What is on each of `nodes`, if the record says so for all of them.
+/// Returns the resources on each of `nodes`, or `None` unless the record has details for all of them.
 pub fn shares(
     record: &Record,
     nodes: &NodeSet,
@@ -34,7 +34,7 @@ pub fn shares(
     uncovered.is_empty().then_some(shares)
 }
 
-/// A job takes whole cores, whichever of their threads it uses.
+/// Counts whole cores, because Slurm allocates a core even if the job uses only one of its threads.
 fn cpus_on(id: NodeId, thread_ids: u32, detail: &NodeDetail, node_table: &NodeTable) -> u32 {
     let node = &node_table.nodes[id as usize];
     let threads = node_table.reports[id as usize].threads_per_core.unwrap_or(node.cpus_per_core);
@@ -42,7 +42,7 @@ fn cpus_on(id: NodeId, thread_ids: u32, detail: &NodeDetail, node_table: &NodeTa
     cores.saturating_mul(node.cpus_per_core).max(detail.cpus).min(node.capacity.cpus)
 }
 
-/// Those of `gres` that the node can run out of, with a type where the node has only one.
+/// Keeps the GRES that the node can run out of, and fills in the type if the node has only one.
 fn of_node(gres: &[Gres], capacity: &Resources) -> Vec<Gres> {
     let typed = gres.iter().filter_map(|held| {
         let mut same_name = capacity.gres.iter().filter(|has| has.name == held.name);
@@ -60,18 +60,19 @@ pub fn add_share(shares: &mut Vec<Share>, node: NodeId, each: Resources) {
     }
 }
 
-/// What a job holds in all, where its record has no line for each node.
+/// A job's total allocation, for a record that has no details for each node.
 pub struct AllocationTotals {
     pub nodes: NodeSet,
-    /// `None` is every CPU and every GRES of those nodes.
+    /// `None` means that the job has every CPU and every GRES of its nodes.
     pub cpus: Option<u64>,
     pub memory: MemoryTotal,
     pub gres_on_each: Vec<Gres>,
     pub gres_in_all: Vec<Gres>,
-    /// Slurm knows more than it printed.
+    /// Slurm did not print how the totals are divided, so the amounts on each node are a guess.
     pub is_guess: bool,
 }
 
+/// A job's memory, as a total in MiB or as an amount per node, CPU or GPU.
 pub enum MemoryTotal {
     InAll(u64),
     By(Memory),

@@ -1,4 +1,4 @@
-//! From one job record to a component, and to what it holds.
+//! Reads one job record into a component and its allocation.
 
 use super::allocation::{self, AllocationTotals};
 use super::unsupported::UnsupportedFeatures;
@@ -15,7 +15,7 @@ use crate::slurm::snapshot::record::Record;
 use crate::slurm::snapshot::values::{before_bracket, count_ids, is_among};
 use crate::slurm::units::{self, Parsed, quoted};
 
-/// What a written hetjob component takes from the one before it, as sbatch would.
+/// The fields that a hetjob component in a scenario takes from the previous one, as with sbatch.
 pub const INHERITED: [&str; 12] = [
     "JobName",
     "UserId",
@@ -32,18 +32,19 @@ pub const INHERITED: [&str; 12] = [
 ];
 const DEFAULT_TIME_LIMIT: Seconds = 3600;
 
-/// One record: a job of one component, not yet joined with its siblings.
+/// The job of one record. A hetjob has one entry for each component until they are joined.
 pub struct JobEntry {
     pub job: Job,
     pub hetjob: Option<HetjobMembership>,
-    /// What it holds, where the record does not say how much is on each node.
+    /// Its allocation, if the record does not say how much is on each node.
     pub totals: Option<Box<AllocationTotals>>,
     /// The nodes of a finished job, and when it left them.
     pub vacated: Option<Box<(NodeSet, Time)>>,
-    /// Its owner's text imitates Slurm's.
+    /// Its owner's text imitates Slurm's fields.
     pub may_be_forged: bool,
 }
 
+/// A component's position in its hetjob.
 #[derive(Clone, Copy)]
 pub struct HetjobMembership {
     pub leader: u32,
@@ -52,8 +53,9 @@ pub struct HetjobMembership {
     pub size: Option<u32>,
 }
 
+/// The context that reading a job record needs.
 pub struct JobReader<'a> {
-    /// Its settings and partitions.
+    /// Only its settings, partitions and QOS are used.
     pub cluster: &'a Cluster,
     pub node_table: &'a NodeTable,
     pub clock: &'a mut SnapshotClock,
@@ -122,7 +124,7 @@ impl JobReader<'_> {
         let kill_flags = ["KILL_INV_DEP", "KILL_INVALID_DEPENDENCY"];
         let request = request::read_request(record, nodes_held, self.node_table, unsupported)?;
         if self.cluster.settings.one_task_per_core && request::tasks_per_core(record)? == Some(1) {
-            // Every job shows the cluster's rule as its own.
+            // Under CR_ONE_TASK_PER_CORE every job shows this option, whether or not it asked.
             unsupported.unmodelled.retain(|name| name != "--ntasks-per-core");
         }
         Ok(Component {
@@ -156,7 +158,7 @@ impl JobReader<'_> {
             return Ok(None);
         }
         let limit = record.parse("TimeLimit", units::duration)?;
-        // The model's `None` would take the partition's default or maximum, where it has one.
+        // In the model `None` means the partition's limit, so "unlimited" needs a value there.
         let has_limits = |name| {
             let partition = self.cluster.partition(name);
             partition.is_some_and(|partition| partition.default_time.or(partition.max_time).is_some())
@@ -176,7 +178,7 @@ impl JobReader<'_> {
             None if component.state == JobState::Completing => 0,
             None => return Err(record.error("StartTime", "a running job needs one")),
         };
-        // A requeued job that is cleaning up shows the start that it hopes for.
+        // A requeued job that is still completing shows its next start, which is not in the past.
         if component.state != JobState::Completing {
             self.clock.has_passed(Some(start + elapsed.unwrap_or(0)));
         }
@@ -204,7 +206,7 @@ impl JobReader<'_> {
         .unwrap_or(0)
     }
 
-    /// The defaults of hetplan-snapshot(5), for what a person left out.
+    /// Fills in what a scenario leaves out, as hetplan-snapshot(5) describes.
     fn apply_defaults(&self, component: &mut Component, record: &Record) -> Result<()> {
         if component.partitions.is_empty() {
             let nodes =
@@ -247,7 +249,7 @@ impl JobReader<'_> {
     }
 }
 
-/// The parts of `42`, `42+1`, `55_3` or `55_[1-9]`.
+/// Splits `42`, `42+1`, `55_3` or `55_[1-9]` into the id, the hetjob offset and the array tasks.
 pub fn split_id(text: &str) -> (&str, Option<&str>, Option<&str>) {
     match text.bytes().position(|byte| !byte.is_ascii_digit()).map(|at| text.split_at(at)) {
         Some((id, rest)) if rest.starts_with('+') => (id, Some(&rest[1..]), None),
@@ -256,7 +258,7 @@ pub fn split_id(text: &str) -> (&str, Option<&str>, Option<&str>) {
     }
 }
 
-/// An entry with its ids and names, and the record's own number.
+/// Returns an entry with only its ids and names, and the job id of the record itself.
 fn identify(record: &Record, state: JobState) -> Result<(JobEntry, u32)> {
     let spelled = record.value("JobId").unwrap_or("");
     let (id, offset, tasks) = split_id(spelled);

@@ -1,4 +1,4 @@
-//! From job records to jobs: each id once, and each hetjob whole.
+//! Joins job records into jobs, so that each id appears once and each hetjob is whole.
 
 use std::borrow::Cow;
 use std::collections::hash_map::Entry as Slot;
@@ -14,25 +14,26 @@ use crate::slurm::snapshot::parse;
 use crate::slurm::snapshot::raw::{Format, RawRecord};
 use crate::slurm::snapshot::record::Record;
 
-const FORGED_CURE: &str = "a job's name, comment or path may hold line feeds; take the job list as JSON";
+const FORGED_HINT: &str = "a job's name, comment or path may hold line feeds; take the job list as JSON";
 
 /// Fewer records than this are not worth a thread.
 const MIN_BATCH: usize = 400;
 const MAX_THREADS: usize = 8;
 
+/// The job records read so far.
 #[derive(Default)]
 pub struct JobList<'a> {
     pub entries: Vec<JobEntry>,
-    /// Each id's place in `entries`, and its record.
+    /// For each id, its index in `entries` and its record.
     seen: FxHashMap<JobId, (usize, &'a RawRecord<'a>)>,
-    /// Whole records may be a user's invention.
+    /// Some records may have been forged through a job's name, comment or path.
     pub forged: bool,
 }
 
 impl<'a> JobList<'a> {
-    /// A long list of Slurm's is read on several threads, to the same result as on one.
+    /// Reads `records`. A long list from Slurm is shared among threads, which does not change the result.
     pub fn read(&mut self, records: &'a [RawRecord<'a>], reader: &mut JobReader) -> Result<()> {
-        // A written record may lean on the one before it.
+        // A scenario's record may inherit from the previous one, so those are read in order.
         let is_worth_threads = records.len() >= 2 * MIN_BATCH && records[0].format != Format::Scenario;
         let cores = is_worth_threads.then(|| thread::available_parallelism().ok()).flatten();
         let threads = cores.map_or(1, |cores| cores.get().min(MAX_THREADS).min(records.len() / MIN_BATCH));
@@ -42,7 +43,7 @@ impl<'a> JobList<'a> {
         for (entry, raw) in batches.into_iter().flatten().zip(records) {
             if entry.may_be_forged {
                 let id = entry.job.id;
-                let cause = format!("some text of job {id} imitates Slurm's fields, so nobody is evicted");
+                let cause = format!("some text of job {id} imitates Slurm's fields, so nobody is preempted");
                 self.mark_forged(*raw, cause, reader.notes);
             }
             self.add(entry, raw, reader.notes)?;
@@ -52,7 +53,7 @@ impl<'a> JobList<'a> {
 
     pub fn mark_forged(&mut self, raw: RawRecord, cause: String, notes: &mut SnapshotNotes) {
         self.forged = true;
-        notes.warn(|| raw.place(Problem::warning(cause).hint(FORGED_CURE)));
+        notes.warn(|| raw.place(Problem::warning(cause).hint(FORGED_HINT)));
     }
 
     fn add(&mut self, entry: JobEntry, raw: &'a RawRecord<'a>, notes: &mut SnapshotNotes) -> Result<()> {
@@ -70,7 +71,7 @@ impl<'a> JobList<'a> {
             let problem = Problem::error(format!("job {id} is written twice"));
             return Err(raw.place(problem.hint("give each job an id of its own; 42+1 takes the id 43")));
         } else if is_same_file && raw.format != Format::Json && raw.text != earlier.text {
-            self.mark_forged(*raw, format!("job {id} is listed twice, so nobody is evicted"), notes);
+            self.mark_forged(*raw, format!("job {id} is listed twice, so nobody is preempted"), notes);
         } else {
             notes.note_for("Some jobs are listed twice, and the last record counts", id);
             self.entries[index] = entry;
@@ -86,7 +87,7 @@ impl<'a> JobList<'a> {
             .for_each(|member| _ = groups.entry(member.leader).or_default());
         let mut jobs = Vec::with_capacity(self.entries.len());
         for entry in self.entries {
-            // A written leader may leave out its `+0`.
+            // In a scenario, the leader may leave out its `+0`.
             let own = Some(entry.job.id.number).filter(|_| entry.job.id.task.is_none());
             match entry.hetjob.map(|member| member.leader).or(own).and_then(|leader| groups.get_mut(&leader))
             {
@@ -119,7 +120,7 @@ fn read_batches(records: &[RawRecord], threads: usize, reader: &mut JobReader) -
         let others: Vec<_> = batches.map(spawn).collect();
         let others = others.into_iter().map(|(batch, thread)| match thread {
             Ok(thread) => thread.join().unwrap_or_else(|panic| panic::resume_unwind(panic)),
-            // A login node may ration threads.
+            // A login node may limit the number of threads.
             Err(_) => read(batch),
         });
         first.map(read).into_iter().chain(others).collect()
@@ -168,7 +169,7 @@ fn join(leader: u32, mut group: Vec<JobEntry>, notes: &mut SnapshotNotes) -> Opt
     Some(job)
 }
 
-/// Gives a written `42+1` the fields that it leaves to the record before it, and remembers its own.
+/// Fills a scenario's `42+1` with the fields that it inherits, and saves its own for the next record.
 fn inherit<'a>(record: &mut Record<'a>, previous: &mut Vec<(&'a str, Cow<'a, str>)>) {
     let hetjob_of = |id: &str, named: Option<&str>| named.unwrap_or(split_id(id).0).to_owned();
     let field = |key: &str| {

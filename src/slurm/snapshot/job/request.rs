@@ -1,4 +1,4 @@
-//! What a job asked for, recovered from fields in which Slurm also shows its own estimates.
+//! Recovers what a job asked for, from fields in which Slurm also shows its own estimates.
 
 use super::unsupported::UnsupportedFeatures;
 use crate::model::{Gres, Memory, PendingReason, Request, Seconds, Sharing, SwitchLimit, UNLIMITED_RUN};
@@ -8,7 +8,7 @@ use crate::slurm::snapshot::record::Record;
 use crate::slurm::snapshot::values::{is_among, number, tres_item};
 use crate::slurm::units::{self, Parsed, quoted};
 
-/// A job that has started shows the nodes that it got, in `nodes_held`, not those it asked for.
+/// `nodes_held` is 0 for a pending job. A started job shows the nodes that it got, not its request.
 pub fn read_request(
     record: &Record,
     nodes_held: u32,
@@ -34,14 +34,14 @@ pub fn read_request(
     read_task_layout(&mut request, record, unsupported)?;
     read_tasks(&mut request, record, nodes_held > 0)?;
     // `a|b` is either license.
-    unsupported.add(record.text("Licenses").is_some_and(|list| list.contains('|')), "a choice of licences");
+    unsupported.add(record.text("Licenses").is_some_and(|list| list.contains('|')), "a choice of licenses");
     let first_choice = |list: &str| units::license_list(list.split('|').next().unwrap_or(list));
     request.licenses = unsupported.parse(record, "Licenses", first_choice)?.unwrap_or_default();
     note_other_unsupported(record, &request, unsupported)?;
     Ok(request)
 }
 
-/// One amount in the list `key`, or in `TRES`, which before 23.02 serves for both lists.
+/// Reads one amount in the TRES list `key`. Before 23.02 there is only one such list, `TRES`.
 pub fn tres_field<T>(
     record: &Record,
     key: &str,
@@ -90,7 +90,7 @@ pub fn all_gres(request: &Request) -> impl Iterator<Item = &Gres> {
     lists.into_iter().flatten()
 }
 
-/// The number in `gres/gpu:3`.
+/// Reads the number in `gres/gpu:3`.
 fn per_gpu(record: &Record, key: &str, unsupported: &mut UnsupportedFeatures) -> Result<Option<u64>> {
     let list = unsupported.parse(record, key, units::gres_list)?.unwrap_or_default();
     unsupported.add(list.iter().any(|gres| gres.name != "gpu"), key);
@@ -113,7 +113,7 @@ fn read_memory(record: &Record, nodes: u32, unsupported: &mut UnsupportedFeature
     })
 }
 
-/// The lower figure of a pending job's `NumNodes` is Slurm's estimate. What was asked for is in the TRES.
+/// For a pending job the minimum in `NumNodes` is Slurm's estimate, so the request comes from the TRES.
 fn read_node_count(
     request: &mut Request,
     record: &Record,
@@ -124,7 +124,7 @@ fn read_node_count(
     let asked = tres_field(record, "ReqTRES", "node", number::<u32>)?.flatten();
     (request.min_nodes, request.max_nodes) = match (shown, asked) {
         _ if nodes_held > 0 => (nodes_held, Some(nodes_held)),
-        // A person who writes one figure means `-N`.
+        // In a scenario, a single number means an exact count, as with `-N`.
         (Some((least, most)), _) if record.is_scenario() => (least, most.or(Some(least))),
         (Some((least, most)), _) => (asked.unwrap_or(least), most.or(record.positive("MaxNodes")?)),
         (None, Some(asked)) => (asked, Some(asked)),
@@ -156,7 +156,7 @@ fn node_range(text: &str) -> Parsed<(u32, Option<u32>)> {
     }
 }
 
-/// The parts of a field such as `NtasksPerN:B:S:C=8:0:*:*`, of which 0 and `*` are not set.
+/// Reads a field such as `NtasksPerN:B:S:C=8:0:*:*`, in which 0 and `*` mean "not set".
 fn four_counts(text: &str) -> Parsed<[Option<u32>; 4]> {
     let mut counts = [None; 4];
     if text != "0:0:*:*" {
@@ -182,7 +182,7 @@ fn read_task_layout(
     request.tasks_per_node = per_node.or(record.positive("NtasksPerNode")?);
     request.threads_per_core = threads.or(record.positive("ThreadsPerCore")?);
     unsupported.add(per_socket.or(record.positive("NtasksPerSocket")?).is_some(), "--ntasks-per-socket");
-    // `--hint=nomultithread` may set this beside one thread a core, which says the same.
+    // `--hint=nomultithread` sets this together with one thread per core, which is modelled.
     let per_core = tasks_per_core(record)?;
     unsupported.add(per_core.is_some() && per_core != request.threads_per_core, "--ntasks-per-core");
     unsupported.add(cores.or(record.positive("CoresPerSocket")?).is_some(), "--cores-per-socket");
@@ -223,14 +223,14 @@ fn read_tasks(request: &mut Request, record: &Record, has_started: bool) -> Resu
     });
     request.cpus_per_task = (per_task > 1 || per_task_given).then_some(per_task.max(1));
     request.tasks = tasks;
-    // Only `--overcommit` makes a job need fewer CPUs than it has tasks: one a node.
+    // Fewer CPUs than tasks means `--overcommit`, under which the job needs one CPU per node.
     if tasks.zip(cpus).is_some_and(|(tasks, cpus)| tasks > nodes && cpus < tasks) && !has_started {
         (request.tasks, request.tasks_per_node) = (None, None);
     }
     Ok(())
 }
 
-/// Until 25.11 `OverSubscribe=NO` means whole nodes. Since then `Exclusive` does, and it is the ordinary case.
+/// Up to 25.11, `OverSubscribe=NO` means whole nodes. Later it is the default, and `Exclusive` says so.
 fn read_sharing(record: &Record, unsupported: &mut UnsupportedFeatures) -> Result<Sharing> {
     let oversubscribe = record.text("OverSubscribe").unwrap_or("OK");
     let (key, word) = match record.text("Exclusive") {

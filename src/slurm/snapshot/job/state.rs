@@ -1,4 +1,4 @@
-//! A job's state, and what keeps it from starting.
+//! Reads a job's state, and the reason that keeps it pending.
 
 use super::unsupported::UnsupportedFeatures;
 use crate::model::{Dependency, DependsOn, JobState, PendingReason};
@@ -33,7 +33,7 @@ const STATES: [(&[&str], JobState); 7] = [
 const REQUEUED: [&str; 3] = ["REQUEUED", "REQUEUE_FED", "EXPEDITING"];
 const REQUEUED_AND_HELD: [&str; 3] = ["REQUEUE_HOLD", "SPECIAL_EXIT", "RESV_DEL_HOLD"];
 
-/// Reasons that say nothing which the planner does not work out from the fields.
+/// The reasons that are ignored, because the planner works them out itself from the job's fields.
 const RECOMPUTED: [&str; 20] = [
     "",
     "None",
@@ -56,7 +56,7 @@ const RECOMPUTED: [&str; 20] = [
     "PartitionNodeLimit",
     "PartitionTimeLimit",
 ];
-/// The planner can tell why these never fit. Should it find that they do, Slurm knows better.
+/// The planner usually sees why such a job cannot fit. If it does not, Slurm knows more than it shows.
 const REFUSED: [&str; 2] = ["PartitionConfig", "BadConstraints"];
 const HELD: [&str; 11] = [
     "JobHeldUser",
@@ -72,7 +72,7 @@ const HELD: [&str; 11] = [
     "BurstBufferOperation",
 ];
 
-/// Without a state, a job with nodes is running and any other is pending.
+/// Without a `JobState`, a job with nodes is running and any other is pending.
 pub fn read_state(record: &Record, unsupported: &mut UnsupportedFeatures) -> Result<JobState> {
     let by_nodes = if record.text("NodeList").is_some() { JobState::Running } else { JobState::Pending };
     let spelled = match record.text("JobState") {
@@ -98,7 +98,7 @@ pub fn read_state(record: &Record, unsupported: &mut UnsupportedFeatures) -> Res
     Ok(JobState::Pending)
 }
 
-/// What bars a pending job. `reason` is only Slurm's last verdict, so the fields come first.
+/// Returns what keeps a pending job from being planned. `reason` may be stale, so the fields come first.
 pub fn blocked_reason(
     reason: &str,
     priority: u32,

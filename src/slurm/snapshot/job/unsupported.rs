@@ -5,7 +5,7 @@ use crate::problem::Result;
 use crate::slurm::snapshot::record::Record;
 use crate::slurm::units::{Parsed, quoted};
 
-/// What stands between a request and a plan that can be trusted.
+/// What hetplan cannot model in a job, and whether that keeps it from being planned at all.
 #[derive(Default)]
 pub struct UnsupportedFeatures {
     pub unmodelled: Vec<String>,
@@ -13,8 +13,8 @@ pub struct UnsupportedFeatures {
 }
 
 impl UnsupportedFeatures {
-    /// Reads a field that the job's owner wrote. One that we cannot read bars that job alone, or
-    /// any user could keep the whole queue from being planned.
+    /// Reads a field that the job's owner wrote. An unreadable value blocks only this job, because an error
+    /// would let any user keep the whole queue from being planned.
     #[inline(always)]
     pub fn parse<T>(
         &mut self,

@@ -1,4 +1,4 @@
-//! Sets what the jobs hold against what the nodes report.
+//! Reconciles the jobs' allocations with what the nodes report as allocated.
 
 use super::allocation::{AllocationTotals, MemoryTotal, add_share};
 use super::entry::JobEntry;
@@ -11,17 +11,18 @@ use crate::slurm::snapshot::notes::SnapshotNotes;
 /// A job that started or ended this near to the snapshot may have done so between two commands.
 const BETWEEN_COMMANDS: Seconds = 30;
 
+/// The resources that the jobs account for on each node.
 struct NodeUsage<'a> {
     node_table: &'a NodeTable,
-    /// What the running jobs hold on each node.
+    /// The resources of running jobs.
     running: Vec<Resources>,
-    /// What the others hold, which Slurm may or may not count.
+    /// The resources of completing and suspended jobs, which Slurm may or may not count.
     leaving: Vec<Resources>,
-    /// How many jobs on each node have yet to be spread.
+    /// The number of running jobs whose totals are not yet divided among their nodes.
     undistributed: Vec<u32>,
 }
 
-/// Gives every job an allocation, and returns what no job explains on each node.
+/// Gives every started job an allocation, and returns the busy resources that no job explains on each node.
 pub fn resolve_allocations(
     entries: &mut [JobEntry],
     cluster: &Cluster,
@@ -55,7 +56,7 @@ pub fn resolve_allocations(
             open.push((totals, component.state, run));
         }
     }
-    // The fewer nodes a job has, the less there is to guess, and the more is then known for the rest.
+    // Jobs with few nodes go first: they need the least guessing, and narrow it down for the rest.
     open.sort_by_key(|(totals, state, _)| {
         (*state != JobState::Running, totals.cpus.is_some(), totals.nodes.len())
     });
@@ -126,8 +127,8 @@ impl NodeUsage<'_> {
         shares
     }
 
-    /// Divides `total` over some nodes. Where the job is the last one not accounted for, it has all
-    /// that the node still reports, provided that adds up.
+    /// Divides `total` among the nodes `ids`. On a node where this is the last job to be placed, it gets
+    /// all that the node reports and no other job explains, provided that the total allows it.
     fn divide(
         &self,
         total: u64,
@@ -210,7 +211,8 @@ impl NodeUsage<'_> {
         unexplained
     }
 
-    /// Says where jobs claim more than there is. A node may not yet report what was `just_taken`.
+    /// Notes the nodes where jobs claim more than there is. Those in `just_taken` may report their jobs
+    /// late.
     fn check(&self, cluster: &Cluster, just_taken: &NodeSet, guessed: NodeSet, notes: &mut SnapshotNotes) {
         let shares_cores = |sharing| matches!(sharing, OverSubscribe::Yes(_) | OverSubscribe::Force(_));
         let sharing = cluster.partitions.iter().filter(|partition| shares_cores(partition.oversubscribe));
@@ -232,7 +234,7 @@ impl NodeUsage<'_> {
     }
 }
 
-/// Divides `total` as evenly as the `limits` allow. What does not fit is divided evenly on top.
+/// Divides `total` as evenly as `limits` allow. Any excess is divided evenly on top.
 fn divide_evenly(total: u64, limits: Vec<u64>) -> Vec<u64> {
     let mut order: Vec<usize> = (0..limits.len()).rev().collect();
     order.sort_by_key(|&index| limits[index]);

@@ -1,4 +1,4 @@
-//! Slurm's JSON, from data parser v0.0.38 on, put into scontrol's words.
+//! Reads Slurm's JSON, from data parser v0.0.38 on, into the fields that scontrol would print.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -27,7 +27,7 @@ const LISTS: [(&str, RecordKind); 9] = [
     ("Associations", RecordKind::Association),
 ];
 
-/// The JSON in a document, below any pasted prompt.
+/// Finds the JSON in a document, below any pasted shell prompt.
 pub fn body(text: &str) -> Option<&str> {
     let mut rest = text.trim_ascii_start();
     for _ in 0..MAX_PREAMBLE {
@@ -37,7 +37,7 @@ pub fn body(text: &str) -> Option<&str> {
             return Some(rest);
         }
         let (line, later) = rest.split_once('\n')?;
-        // What follows a text record may be a user's.
+        // After a text record, a brace may come from a job's name or comment.
         if line.split(' ').next().is_some_and(|word| word.contains('=')) {
             return None;
         }
@@ -85,7 +85,7 @@ fn take_reply<'a>(
         let Ok(records) = serde_json::from_str::<Vec<&RawValue>>(list) else { continue };
         let is_from_slurm =
             members.len() == 1 || member("meta").or(member("errors")).or(member("last_update")).is_some();
-        // Our own plan has a list of jobs, and so has sacct.
+        // hetplan's own JSON and sacct's also have a `jobs` list, and neither is a queue.
         let is_history =
             |first: &&RawValue| kind == RecordKind::Job && first.get().contains("\"allocation_nodes\":");
         if !is_from_slurm || records.first().is_some_and(is_history) {
@@ -108,7 +108,7 @@ fn refuse_errors(document: &Document, list: &str) -> Result<()> {
     Err(document.point_at(&list[..1], Problem::error(cause).hint("take the snapshot again")))
 }
 
-/// Places a syntax error, whose position counts from the start of `text`.
+/// Points at a syntax error, whose position counts from the start of `text`.
 fn syntax_error(document: &Document, text: &str, error: &serde_json::Error) -> Problem {
     let line = text.lines().take(error.line().max(1)).last().unwrap_or(text);
     let at = line.get(error.column().saturating_sub(1)..).unwrap_or(line);
@@ -171,7 +171,7 @@ fn walk<'a>(
     Ok(())
 }
 
-/// A value as scontrol would write it, or `None` if it is not set.
+/// Returns a value as scontrol would print it, or `None` if it is not set.
 fn scontrol_text(value: &str) -> serde_json::Result<Option<Cow<'_, str>>> {
     let words = match value.as_bytes()[0] {
         b'n' => None,
@@ -217,7 +217,7 @@ impl<'a> JsonNumber<'a> {
     }
 }
 
-/// One node of a job's allocation in either of its shapes, or of a reservation of cores.
+/// One node of a job's allocation, in the old or the new shape, or of a reservation of cores.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct JsonNodeShare<'a> {
@@ -230,6 +230,7 @@ struct JsonNodeShare<'a> {
     sockets: Option<&'a RawValue>,
 }
 
+/// The `memory` or `cpus` of an allocated node.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct JsonAmount {
@@ -237,11 +238,13 @@ struct JsonAmount {
     count: u32,
 }
 
+/// One socket of an allocated node.
 #[derive(Deserialize)]
 struct JsonSocket<Cores> {
     cores: Cores,
 }
 
+/// One core of an allocated node, from v0.0.41 on.
 #[derive(Deserialize)]
 struct JsonCore<'a> {
     #[serde(borrow)]

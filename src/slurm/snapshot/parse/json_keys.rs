@@ -1,6 +1,5 @@
-//! Which member of Slurm's JSON is which of scontrol's fields. Where a member has moved between
-//! releases, both places are listed. A field in lower case is not scontrol's: `finish` turns it
-//! into one that is.
+//! Maps the members of Slurm's JSON to scontrol's fields. A member that moved between releases is listed in
+//! both places. A field in lower case is temporary: `finish` converts it to one of scontrol's.
 
 use std::sync::LazyLock;
 
@@ -10,6 +9,7 @@ use crate::slurm::snapshot::raw::RecordKind;
 use crate::slurm::snapshot::record::Record;
 use crate::slurm::snapshot::values::is_among;
 
+/// Where the value of a JSON member goes.
 pub enum JsonTarget {
     Field(&'static str),
     /// An object with members that we read. Its path ends in `/`.
@@ -94,6 +94,7 @@ const ASSOCIATION: &str = "account=Account cluster=Cluster user=User partition=P
 const UNSET: [&str; 4] = ["4294967294", "65534", "32766", "-2"];
 const ENDLESS: [&str; 3] = ["4294967295", "65535", "-1"];
 
+/// The target of each member, by its path.
 type JsonTargets = FxHashMap<&'static str, JsonTarget>;
 
 pub fn targets(kind: RecordKind) -> &'static JsonTargets {
@@ -127,7 +128,7 @@ fn index(table: &'static str) -> JsonTargets {
     targets
 }
 
-/// Puts right what differs from scontrol by more than its name.
+/// Converts the fields that differ from scontrol's by more than their name.
 pub fn finish(record: &mut Record) {
     match record.raw.kind {
         RecordKind::Job => finish_job(record),
@@ -162,13 +163,13 @@ fn finish_job(record: &mut Record) {
     if let Some(sizes) = take(record, "sizes") {
         record.fields.set("NumNodes", sizes);
     }
-    // These two are null in v0.0.38 where they are unlimited.
+    // v0.0.38 prints null for these two when they are unlimited.
     record.fields.add("TimeLimit", "UNLIMITED");
     record.fields.add("MinMemoryNode", "0");
     drop_values(record, &["TimeLimit", "TimeMin", "NumTasks"], &UNSET[..1]);
     drop_values(record, &["CoreSpec", "ThreadSpec", "CPUs/Task", "NtasksPerNode", "NtasksPerTRES"], &UNSET);
     drop_values(record, &["NtasksPerTRES", "NtasksPerSocket", "NtasksPerCore"], &ENDLESS);
-    // Until v0.0.44 `shared` says it all, beside an `exclusive` and an `oversubscribe` that repeat it.
+    // Up to v0.0.44, `exclusive` and `oversubscribe` only repeat `shared`, so that one is read.
     let is_worded = record.value("OverSubscribe").is_some_and(|word| matches!(word, "NO" | "YES" | "OK"));
     if !is_worded {
         let word = match take(record, "shared").as_deref() {
@@ -230,7 +231,7 @@ fn finish_partition(record: &mut Record) {
         let words: Vec<_> = select.split(',').collect();
         record.fields.set("SelectTypeParameters", format!("CR_{}", words.join("_")));
     }
-    // v0.0.38 says `disabled` and `cancel, requeue, suspend` alike for "as the cluster".
+    // For a partition without a mode of its own, v0.0.38 prints `disabled`, or all the modes.
     if let Some(modes) = take(record, "modes").filter(|modes| is_own_mode(modes)) {
         record.fields.set("PreemptMode", mode_words(&modes));
     }

@@ -1,4 +1,4 @@
-//! Splits a text record into its fields.
+//! Splits a record that scontrol printed into fields, without trusting the text of its owner.
 
 use std::sync::LazyLock;
 
@@ -13,7 +13,8 @@ use crate::slurm::units;
 static USER: LazyLock<Finder> = LazyLock::new(|| Finder::new("UserId="));
 static COMMAND: LazyLock<Finder> = LazyLock::new(|| Finder::new(" Command="));
 
-/// The parts of a request that Slurm prints after that text. 22.05 prints the first two before `Power`.
+/// The fields of a request that scontrol prints after the owner's text. 22.05 prints the first two before
+/// `Power`.
 const LATE_FIELDS: [&str; 13] = [
     "Switches",
     "BurstBuffer",
@@ -47,7 +48,7 @@ pub fn fill(record: &mut Record) {
     }
 }
 
-/// Adds a field, or a part of a line that repeats for each node. False for a repeat of another.
+/// Adds a field, or a value of the detail line for some nodes. Returns false if the field is repeated.
 #[inline(always)]
 pub fn add<'a>(record: &mut Record<'a>, key: &'a str, value: &'a str) -> bool {
     let is = |name: &str| key.eq_ignore_ascii_case(name);
@@ -68,7 +69,7 @@ pub fn add<'a>(record: &mut Record<'a>, key: &'a str, value: &'a str) -> bool {
     true
 }
 
-/// Where Slurm's `UserId=… GroupId=` follows the job's name, if Slurm printed this job.
+/// Finds the `UserId=… GroupId=` that follows the name of a job that scontrol printed.
 pub fn job_header(text: &str) -> Option<usize> {
     headers(text).next()
 }
@@ -80,13 +81,13 @@ fn headers(text: &str) -> impl Iterator<Item = usize> {
     })
 }
 
-/// Enough text for two fields, so that a file of nothing but `UserId=` takes linear time.
+/// Returns just enough text for two fields, so that a file of nothing but `UserId=` takes linear time.
 fn window(text: &str) -> &str {
     (400..404).find_map(|length| text.get(..length)).unwrap_or(text)
 }
 
-/// Slurm quotes nothing, so only its order tells a field from a user's text that looks like one.
-/// The name ends at the header, and nothing after `Command` can change what came before.
+/// scontrol quotes nothing, so only the order of fields tells them from a user's text that imitates them.
+/// The name ends at the last header, and nothing after `Command` can change an earlier field.
 fn printed_job(record: &mut Record) {
     let text = record.raw.text;
     let mut candidates = headers(text);
@@ -146,7 +147,7 @@ fn job_fields<'a>(record: &mut Record<'a>, text: &'a str) {
     }
 }
 
-/// `pieces` are the lines from `Command` on, or the words where there is only one line.
+/// Reads `Command` and all after it. `pieces` are lines, or words if the record is on one line.
 fn job_tail<'a>(record: &mut Record<'a>, pieces: impl Iterator<Item = &'a str>) {
     let (mut comment, mut previous) = (None, "");
     let mut late = [None; LATE_FIELDS.len()];
@@ -181,7 +182,7 @@ fn add_late<'a>(late: &mut [Option<&'a str>], key: &str, piece: &'a str) {
     let is_flag = ["Gres", "Kill", "Spread"].iter().any(|start| key.starts_with(start));
     for (key, value) in piece.splitn(if is_flag { 9 } else { 1 }, ',').filter_map(|item| item.split_once('='))
     {
-        // As 22.05 spells it.
+        // 22.05 misspells this key.
         let key = if key == "KillOInInvalidDependent" { "KillOnInvalidDependent" } else { key };
         if let Some(index) = LATE_FIELDS.iter().position(|known| *known == key) {
             late[index] = value.split_ascii_whitespace().next();
@@ -189,7 +190,7 @@ fn add_late<'a>(late: &mut [Option<&'a str>], key: &str, piece: &'a str) {
     }
 }
 
-/// The text from the start of one slice of the document to the end of a later one.
+/// Returns the text from the start of one slice of the document to the end of a later one.
 pub fn span<'a>(record: &Record<'a>, first: &'a str, last: &'a str) -> &'a str {
     let document = record.raw.document;
     match document.offset_of(first).zip(document.offset_of(last)) {

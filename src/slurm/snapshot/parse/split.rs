@@ -1,4 +1,4 @@
-//! Recognises text by its content, and cuts it into records.
+//! Recognises a text document by its content, and splits it into records.
 
 use memchr::memmem;
 
@@ -12,7 +12,7 @@ use crate::slurm::snapshot::values::is_among;
 /// How many lines of prompt and banner may precede the first record.
 pub const MAX_PREAMBLE: usize = 20;
 
-/// The key that begins each kind of record, and one that only Slurm would go on to print.
+/// The key that begins each kind of record, and a later key that only scontrol prints.
 const FIRST_KEYS: [(&str, RecordKind, &str); 13] = [
     ("JobId", RecordKind::Job, ""),
     ("NodeName", RecordKind::Node, "CPULoad="),
@@ -39,7 +39,7 @@ const EMPTY_LISTS: [(&str, RecordKind); 6] = [
     ("Current Association Manager state", RecordKind::Association),
 ];
 
-/// What the lines that come next belong to.
+/// The kind of output that the current line belongs to.
 #[derive(Clone, Copy, PartialEq)]
 enum TextSection<'a> {
     Records,
@@ -49,16 +49,17 @@ enum TextSection<'a> {
     Table(RecordKind, &'a str),
 }
 
+/// The state of splitting one document.
 struct Splitter<'a> {
     document: &'a Document<'a>,
     contents: DocumentContents<'a>,
     section: TextSection<'a>,
-    /// Slurm printed some of this, so a line that fits nowhere is a prompt or a user's text.
+    /// Slurm printed some of the document, so an unknown line is a prompt or a user's text.
     printed: bool,
     skipped: usize,
 }
 
-/// Finds no list at all in a document that is something else.
+/// Finds no list at all in a document that is not part of a snapshot.
 pub fn split<'a>(document: &'a Document<'a>) -> Result<DocumentContents<'a>> {
     let contents = DocumentContents::default();
     let mut splitter =
@@ -81,7 +82,7 @@ pub fn split<'a>(document: &'a Document<'a>) -> Result<DocumentContents<'a>> {
 
 /// Whether Slurm's last record stops before a field that it always prints.
 fn is_cut_off(last: &RawRecord, all: &[RawRecord]) -> bool {
-    // That late field, and the last one on the record's first line.
+    // `late` is that field, and `early` is the last one on the record's first line.
     let (late, early) = match last.kind {
         RecordKind::Job => ("WorkDir=", "JobName="),
         RecordKind::Node => ("CfgTRES=", "CoresPerSocket="),
@@ -91,7 +92,7 @@ fn is_cut_off(last: &RawRecord, all: &[RawRecord]) -> bool {
     };
     let first = all.iter().find(|raw| raw.kind == last.kind).unwrap_or(last);
     let is_from_slurm = match last.format {
-        // Too little may be left to tell it by itself from a written record.
+        // A record that is cut off early looks hand-written, so the first record decides.
         Format::Scenario if first.format == Format::Scontrol => {
             let ends_early = last.text.rsplit(' ').next().is_some_and(|word| word.starts_with(early));
             ends_early || last.text.contains("\n   ") || !last.document.text.ends_with('\n')
@@ -181,7 +182,7 @@ impl<'a> Splitter<'a> {
     }
 }
 
-/// With its line feed.
+/// Returns the first line with its line feed.
 fn first_line(text: &str) -> &str {
     memchr::memchr(b'\n', text.as_bytes()).map_or(text, |end| &text[..=end])
 }
@@ -199,7 +200,7 @@ fn first_key(line: &str) -> Option<&'static (&'static str, RecordKind, &'static 
     (first_key.0 != "ClusterName" || line.contains(" Account=")).then_some(first_key)
 }
 
-/// A record goes on while lines are blank or indented deeper than its first.
+/// A record continues while its lines are blank or indented deeper than the first.
 fn record_length(text: &str) -> usize {
     let bytes = text.as_bytes();
     let depth = bytes.iter().take_while(|byte| matches!(byte, b' ' | b'\t')).count();
@@ -211,8 +212,8 @@ fn record_length(text: &str) -> usize {
     starts.find(|&start| ends_record(&bytes[start..])).unwrap_or(text.len())
 }
 
-/// Slurm ends a job with a blank line. What comes before that, short of the next job, is the rest
-/// of a comment or path that holds a line feed.
+/// Measures the rest of a job whose comment or path contains a line feed. It reaches to the blank line with
+/// which scontrol ends a job, or to the next job.
 fn overflow_length(record: &str, rest: &str) -> usize {
     let is_closed = |text: &str| text[text.trim_ascii_end().len()..].matches('\n').count() > 1;
     let (mut last, mut length) = (record, 0);
@@ -226,9 +227,9 @@ fn overflow_length(record: &str, rest: &str) -> usize {
     length
 }
 
-/// What is missing from a printed job whose name holds a line feed: the lines up to its header.
+/// Measures the rest of a job whose name contains a line feed, up to and including its header.
 fn broken_name_length(text: &str, length: usize) -> usize {
-    /// Slurm takes no longer name.
+    /// Slurm refuses a longer name.
     const LONGEST_NAME: usize = 1024;
     let mut end = length;
     while end < text.len().min(length + LONGEST_NAME)

@@ -1,4 +1,4 @@
-//! Users' text, and files that are broken.
+//! Tests forged text in jobs, and damaged files.
 
 use super::*;
 use crate::model::PendingReason;

@@ -68,7 +68,7 @@ fn only_unusual_jobs_have_anything_unmodelled() {
         ("SegmentSize", "2", "--segment"),
         ("QOS", "high,low", "a list of QOS"),
         ("NumNodes", "2,4,8", "a list of node counts"),
-        ("Licenses", "a:2|b", "a choice of licences"),
+        ("Licenses", "a:2|b", "a choice of licenses"),
         ("KillOnInvalidDependent", "Yes,SpreadJob=Yes", "--spread-job"),
     ];
     for (key, value, gap) in unusual {
