@@ -2,26 +2,28 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::backfill::Backfill;
-use super::board::{Board, Who};
-use super::commitments::{self, Books, Directory};
-use super::decision::{Decider, Decision, Terms};
-use super::dependencies::{Dependencies, Readiness};
-use super::meter::Meter;
-use super::prey::PreyFinder;
-use super::rations::Rations;
-use super::{diagnosis, notes, options, order};
+use super::alternatives::{AlternativeBuilder, blocked_reason, component_alternatives, job_alternatives};
+use super::backfill_limits::BackfillLimits;
+use super::budget::Budget;
+use super::commitments::{LedgerUpdate, NameIndex, Revalidation, revalidate};
+use super::decide::{Decider, Decision, StartBounds};
+use super::dependencies::{Dependencies, Eligibility};
+use super::preempt::PreempteeCache;
+use super::search::StartSearch;
+use super::state::{Caches, ClusterState, Holder};
+use super::{diagnosis, notes, order};
 use crate::model::{
-    Cluster, Diagnosis, Entry, JobId, Ledger, Obstacle, Plan, Policy, State, Stop, TaskSet, Time, Why,
+    Cluster, Diagnosis, Entry, JobId, JobIdx, Ledger, Obstacle, Plan, Policy, State, Stop, TaskSet, Time, Why,
 };
 
 pub struct Cycle<'a, 'c> {
-    board: Board<'c>,
-    books: Books<'a>,
-    finder: PreyFinder<'c>,
+    state: ClusterState<'c>,
+    caches: Caches<'c>,
+    update: LedgerUpdate<'a>,
+    preemptee_cache: PreempteeCache<'c>,
     dependencies: Dependencies,
-    rations: Rations<'c>,
-    meter: Meter<'a>,
+    limits: BackfillLimits<'c>,
+    budget: Budget<'a>,
     plan: Plan,
     /// The jobs whose commitments have been served.
     served: FxHashSet<JobId>,
@@ -37,26 +39,33 @@ impl<'a, 'c> Cycle<'a, 'c> {
         policy: &'a Policy,
         ledger: &Ledger,
         now: Time,
-        meter: Meter<'a>,
+        budget: Budget<'a>,
     ) -> Self {
-        let mut books = Books::open(cluster, policy, ledger, now);
-        let directory = Directory::new(cluster, &books.ledger);
-        let stuck = books.observe(cluster, &directory);
-        let mut board = Board::new(cluster, &books.ledger, stuck, now);
-        let mut finder = PreyFinder::default();
-        let mut entries = commitments::serve(&mut board, &mut books, &directory, &mut finder);
-        let mut dependencies = Dependencies::new(&board);
+        let mut update = LedgerUpdate::open(cluster, policy, ledger, now);
+        let names = NameIndex::new(cluster, &update.ledger);
+        let stuck = update.observe(cluster, &names);
+        let (mut state, mut caches) = ClusterState::load(cluster, &update.ledger, stuck, now);
+        let mut preemptee_cache = PreempteeCache::default();
+        let mut entries = revalidate(Revalidation {
+            state: &mut state,
+            caches: &mut caches,
+            update: &mut update,
+            names: &names,
+            preemptee_cache: &mut preemptee_cache,
+        });
+        let mut dependencies = Dependencies::new(&state);
         entries.iter().for_each(|entry| dependencies.record(entry));
         let served = entries.iter().map(|entry| entry.id).collect();
         entries.reserve(cluster.jobs.len());
-        let (rations, plan) = (Rations::new(cluster), Plan { now, entries, ..Plan::default() });
+        let (limits, plan) = (BackfillLimits::new(cluster), Plan { now, entries, ..Plan::default() });
         Self {
-            board,
-            books,
-            finder,
+            state,
+            caches,
+            update,
+            preemptee_cache,
             dependencies,
-            rations,
-            meter,
+            limits,
+            budget,
             plan,
             served,
             focus: None,
@@ -68,21 +77,21 @@ impl<'a, 'c> Cycle<'a, 'c> {
         self.focus = Some(job);
         if let Some(at) = self.plan.entries.iter().position(|entry| entry.id == job) {
             let entry = self.plan.entries.remove(at);
-            self.diagnosis = Some(diagnosis::of_slot(&self.board, entry.slot.as_ref()));
+            self.diagnosis = Some(diagnosis::of_slot(&self.state, entry.slot.as_ref()));
             self.plan.entries.push(entry);
         }
     }
 
     /// A job whose parent is further back in the queue has its turn right after that parent.
     pub fn plan_queue(&mut self) {
-        let mut ahead = order::queue(self.board.cluster);
+        let mut ahead = order::queue(self.state.cluster);
         ahead.reverse();
-        let mut children: FxHashMap<usize, Vec<usize>> = FxHashMap::default();
+        let mut children: FxHashMap<JobIdx, Vec<JobIdx>> = FxHashMap::default();
         while let Some(at) = ahead.pop().filter(|_| self.diagnosis.is_none()) {
-            match self.readiness(at) {
-                Readiness::After(parent) => children.entry(parent).or_default().push(at),
-                Readiness::From(time, cause) => self.plan_record(at, Ok((time, cause))),
-                Readiness::Never(state, why) => self.plan_record(at, Err((state, why))),
+            match self.eligibility(at) {
+                Eligibility::After(parent) => children.entry(parent).or_default().push(at),
+                Eligibility::From(time, cause) => self.plan_record(at, Ok((time, cause))),
+                Eligibility::Never(outcome, why) => self.plan_record(at, Err((outcome, why))),
             }
             if !children.is_empty() && !self.dependencies.is_undecided(at) {
                 ahead.extend(children.remove(&at).into_iter().flatten().rev());
@@ -93,29 +102,29 @@ impl<'a, 'c> Cycle<'a, 'c> {
         in_a_circle.sort_unstable();
         for (at, on) in in_a_circle {
             if self.diagnosis.is_none() {
-                let why = Why::Dependency { on: Some(self.board.cluster.jobs[on].id), impossible: true };
+                let why = Why::Dependency { on: Some(self.state.cluster.jobs[on].id), impossible: true };
                 self.plan_record(at, Err((State::Blocked, why)));
             }
         }
     }
 
-    fn readiness(&mut self, at: usize) -> Readiness {
-        let job = &self.board.cluster.jobs[at];
-        if let Some(why) = options::blocked_reason(&mut self.board, job) {
-            return Readiness::Never(State::Blocked, why);
+    fn eligibility(&mut self, at: JobIdx) -> Eligibility {
+        let job = &self.state.cluster.jobs[at];
+        if let Some(why) = blocked_reason(self.state.cluster, &mut self.caches.quotas, job) {
+            return Eligibility::Never(State::Blocked, why);
         }
         let begin_time = job.components.iter().filter_map(|component| component.eligible_time).max();
-        match (self.dependencies.readiness(&self.board, job), begin_time) {
-            (Readiness::From(time, _), Some(begins)) if begins > time => {
-                Readiness::From(begins, Some(Obstacle::BeginTime))
+        match (self.dependencies.eligibility(&self.state, job), begin_time) {
+            (Eligibility::From(time, _), Some(begins)) if begins > time => {
+                Eligibility::From(begins, Some(Obstacle::BeginTime))
             }
-            (readiness, _) => readiness,
+            (eligibility, _) => eligibility,
         }
     }
 
     /// Plans a job, or one by one the pending tasks of an array.
-    fn plan_record(&mut self, at: usize, ready: Result<(Time, Option<Obstacle>), (State, Why)>) {
-        let cluster = self.board.cluster;
+    fn plan_record(&mut self, at: JobIdx, ready: Result<(Time, Option<Obstacle>), (State, Why)>) {
+        let cluster = self.state.cluster;
         let job = &cluster.jobs[at];
         let Some(tasks) = &job.pending_tasks else {
             if !self.served.contains(&job.id) {
@@ -133,8 +142,8 @@ impl<'a, 'c> Cycle<'a, 'c> {
             }
             let is_spent = slots >= cluster.settings.backfill.max_job_array_resv && !holds_focus;
             let decision = self.decide(at, id, &ready, is_spent.then_some("bf_max_job_array_resv"));
-            let rest = matches!(decision, Decision::Leave(..)).then(|| tasks.starting_at(task));
-            slots += u32::from(matches!(decision, Decision::Book(_, State::Planned, _)));
+            let rest = matches!(decision, Decision::Skip(..)).then(|| tasks.starting_at(task));
+            slots += u32::from(matches!(decision, Decision::Schedule(_, State::Planned, _)));
             let is_last = rest.is_some();
             self.enter(at, id, rest.filter(|rest| rest.iter().nth(1).is_some()), decision);
             if is_last || self.diagnosis.is_some() {
@@ -145,104 +154,110 @@ impl<'a, 'c> Cycle<'a, 'c> {
 
     fn decide(
         &mut self,
-        at: usize,
+        at: JobIdx,
         id: JobId,
         ready: &Result<(Time, Option<Obstacle>), (State, Why)>,
-        no_slot: Option<&'static str>,
+        no_reserve: Option<&'static str>,
     ) -> Decision<'c> {
-        let terms = match (ready.clone(), self.plan.stopped_by) {
-            (Err((state, why)), _) => return Decision::Leave(state, why),
-            (_, Some(stop)) => return Decision::Leave(State::Deferred, Why::OutOfBudget(stop)),
-            (Ok((not_before, cause)), None) => Terms { not_before, cause, no_slot },
+        let bounds = match (ready.clone(), self.plan.stopped_by) {
+            (Err((outcome, why)), _) => return Decision::Skip(outcome, why),
+            (_, Some(stop)) => return Decision::Skip(State::Deferred, Why::OutOfBudget(stop)),
+            (Ok((not_before, cause)), None) => StartBounds { not_before, cause, no_reserve },
         };
-        self.test(at, id, terms).unwrap_or_else(|stop| {
+        self.test(at, id, bounds).unwrap_or_else(|stop| {
             self.plan.stopped_by = Some(stop);
-            Decision::Leave(State::Deferred, Why::OutOfBudget(stop))
+            Decision::Skip(State::Deferred, Why::OutOfBudget(stop))
         })
     }
 
-    fn test(&mut self, at: usize, id: JobId, mut terms: Terms) -> Result<Decision<'c>, Stop> {
-        let (job, now) = (&self.board.cluster.jobs[at], self.board.grid.now);
-        let ways = match options::ways(&mut self.board, job) {
-            Ok(ways) => ways,
-            Err(why) => return Ok(Decision::Leave(State::Blocked, why)),
+    fn test(&mut self, at: JobIdx, id: JobId, mut bounds: StartBounds) -> Result<Decision<'c>, Stop> {
+        let (job, now) = (&self.state.cluster.jobs[at], self.state.grid.now);
+        let mut builder = AlternativeBuilder::new(&self.state, &mut self.caches);
+        let alts = match component_alternatives(&mut builder, job) {
+            Ok(alts) => alts,
+            Err(why) => return Ok(Decision::Skip(State::Blocked, why)),
         };
-        let options = match options::options(&mut self.board, job, &ways) {
-            Ok(options) => options,
-            Err(why) => return Ok(Decision::Leave(State::Blocked, why)),
+        let job_alts = match job_alternatives(&mut builder, &alts) {
+            Ok(job_alts) => job_alts,
+            Err(why) => return Ok(Decision::Skip(State::Blocked, why)),
         };
         let is_focus = self.is_focus(at, id, None);
         if self.focus.is_none() {
-            if self.rations.starts_are_spent() {
+            if self.limits.starts_are_spent() {
                 return Err(Stop::MaxJobStart);
             }
-            if let Err(option) = self.rations.test(job) {
-                return Ok(Decision::Leave(State::Deferred, Why::Untested(option)));
+            if let Err(job_alt) = self.limits.test(job) {
+                return Ok(Decision::Skip(State::Deferred, Why::Untested(job_alt)));
             }
         }
-        self.meter.poll()?;
-        let partitions = ways.iter().flatten().map(|part| part.guest.partition);
-        terms.no_slot = terms.no_slot.or_else(|| self.rations.denies_slot(job, partitions, now));
-        let terms_in_focus = is_focus.then(|| terms.clone());
-        let search = Backfill { board: &mut self.board, meter: &mut self.meter, job, id, broken_limit: None };
+        self.budget.poll()?;
+        let partitions = alts.iter().flatten().map(|alt| alt.sharing.partition);
+        bounds.no_reserve =
+            bounds.no_reserve.or_else(|| self.limits.denies_reservation(job, partitions, now));
+        let bounds_in_focus = is_focus.then(|| bounds.clone());
+        let (state, caches, budget) = (&self.state, &mut self.caches, &mut self.budget);
+        let search = StartSearch { state, caches, budget, id, job_alts: &job_alts, broken_limit: None };
         let decision =
-            Decider { search, books: &self.books, options: &options, terms }.decide(&mut self.finder)?;
-        self.meter.tested += 1;
-        if let Some(terms) = terms_in_focus {
-            self.diagnosis = Some(diagnosis::of_decision(&mut self.board, &options, &decision, &terms));
+            Decider { search, preemptees: &mut self.preemptee_cache, update: &self.update, bounds }
+                .decide()?;
+        self.budget.tested += 1;
+        if let Some(bounds) = bounds_in_focus {
+            self.diagnosis =
+                Some(diagnosis::of_decision(state, &mut self.caches, &job_alts, &decision, &bounds));
         }
         Ok(decision)
     }
 
     /// An array's id without a task stands for its first pending task.
-    fn is_focus(&self, at: usize, id: JobId, rest: Option<&TaskSet>) -> bool {
+    fn is_focus(&self, at: JobIdx, id: JobId, rest: Option<&TaskSet>) -> bool {
         self.focus.is_some_and(|focus| {
-            let job = &self.board.cluster.jobs[at];
+            let job = &self.state.cluster.jobs[at];
             let in_rest = |task| focus.number == id.number && rest.is_some_and(|rest| rest.contains(task));
             focus == id || focus == job.id || focus.task.is_some_and(in_rest)
         })
     }
 
-    fn enter(&mut self, at: usize, id: JobId, tasks: Option<TaskSet>, decision: Decision<'c>) {
-        let cluster = self.board.cluster;
+    fn enter(&mut self, at: JobIdx, id: JobId, tasks: Option<TaskSet>, decision: Decision<'c>) {
+        let cluster = self.state.cluster;
         if self.is_focus(at, id, tasks.as_ref()) {
             self.diagnosis.get_or_insert_default();
         }
-        let (state, why, slot) = match decision {
-            Decision::Leave(state, why) => (state, why, None),
-            Decision::Book(statement, state, why) => {
-                let commits = matches!(statement.who, Who::Fence(_));
-                let (mut slot, evictions) = self.board.apply(statement);
+        let (outcome, why, slot) = match decision {
+            Decision::Skip(outcome, why) => (outcome, why, None),
+            Decision::Schedule(statement, outcome, why) => {
+                let commits = matches!(statement.holder, Holder::Fence(_));
+                let (mut slot, evictions) = self.state.apply(&mut self.caches.views, statement);
                 if commits {
-                    self.books.commit(cluster, &cluster.jobs[at], id, &mut slot, evictions);
+                    self.update.commit(cluster, &cluster.jobs[at], id, &mut slot, evictions);
                 }
-                (state, why, Some(slot))
+                (outcome, why, Some(slot))
             }
         };
         let id = if tasks.is_some() { id.number.into() } else { id };
-        let entry = Entry { job: at.into(), id, tasks, state, why, slot };
-        self.rations.count(&entry);
+        let entry = Entry { job: at, id, tasks, state: outcome, why, slot };
+        self.limits.count(&entry);
         self.dependencies.record(&entry);
         self.plan.entries.push(entry);
     }
 
     pub fn end(self, before: &Ledger) -> (Plan, Ledger) {
-        let Self { board, books, finder, mut plan, .. } = self;
+        let Self { state, caches, update, preemptee_cache, mut plan, .. } = self;
         let mut listed = FxHashSet::default();
         let victims =
             plan.entries.iter().filter_map(|entry| entry.slot.as_ref()).flat_map(|slot| &slot.victims);
         plan.evictions = victims
             .filter(|&&run| listed.insert(run))
-            .filter_map(|&run| books.eviction(run).cloned())
+            .filter_map(|&run| update.eviction(run).cloned())
             .collect();
         plan.notes = notes::of(
-            &board,
+            &state,
+            &caches.quotas,
             &plan,
-            books.is_stale && !before.commitments.is_empty(),
-            finder.passed_over_suspension,
+            update.is_stale && !before.commitments.is_empty(),
+            preemptee_cache.passed_over_suspension,
         );
         let ledger;
-        (ledger, plan.changes) = books.close(board.cluster, before);
+        (ledger, plan.changes) = update.close(state.cluster, before);
         (plan, ledger)
     }
 }

@@ -2,12 +2,12 @@
 
 use rustc_hash::FxHashMap;
 
-use super::board::Board;
-use crate::model::{DependsOn, Entry, Job, JobId, JobState, Obstacle, State, Time, Why};
+use super::state::ClusterState;
+use crate::model::{DependsOn, Entry, IndexVec, Job, JobId, JobIdx, JobState, Obstacle, State, Time, Why};
 
 /// What is known about a job that others wait for.
 #[derive(Clone, Copy)]
-enum Prospect {
+enum ParentTimes {
     /// It is further back in the queue.
     Undecided,
     Runs {
@@ -18,76 +18,72 @@ enum Prospect {
     Unplanned(State),
 }
 
-pub enum Readiness {
+pub enum Eligibility {
     From(Time, Option<Obstacle>),
     /// Ask again when the job at this index has been decided.
-    After(usize),
+    After(JobIdx),
     Never(State, Why),
 }
 
 #[derive(Default)]
 pub struct Dependencies {
     /// For each of `Cluster::jobs`; empty when no job has a dependency.
-    prospects: Vec<Prospect>,
-    by_number: FxHashMap<u32, Vec<usize>>,
+    parent_times: IndexVec<JobIdx, ParentTimes>,
+    by_number: FxHashMap<u32, Vec<JobIdx>>,
 }
 
 impl Dependencies {
-    pub fn new(board: &Board) -> Self {
-        let (jobs, now) = (&board.cluster.jobs, board.grid.now);
-        if jobs
-            .iter()
-            .flat_map(|job| &job.components)
-            .all(|component| component.dependency.conditions.is_empty())
-        {
+    pub fn new(state: &ClusterState) -> Self {
+        let (jobs, now) = (&state.cluster.jobs, state.grid.now);
+        if !jobs.iter().any(Job::has_dependency) {
             return Self::default();
         }
-        let mut by_number: FxHashMap<u32, Vec<usize>> = FxHashMap::default();
-        let prospect = |(at, job): (usize, &Job)| {
+        let mut by_number: FxHashMap<u32, Vec<JobIdx>> = FxHashMap::default();
+        let times = |(at, job): (JobIdx, &Job)| {
             let own_numbers =
                 job.components.iter().map(|component| component.number).filter(|&own| own != job.id.number);
             own_numbers
                 .chain([job.id.number])
                 .for_each(|number| by_number.entry(number).or_default().push(at));
             let start = job.run_id().map_or(now, |run| run.start);
-            let end = board.lodgers.end_of(at).unwrap_or(now);
-            if job.is_pending() { Prospect::Undecided } else { Prospect::Runs { start, end } }
+            let end = state.running.end_of(at).unwrap_or(now);
+            if job.is_pending() { ParentTimes::Undecided } else { ParentTimes::Runs { start, end } }
         };
-        Self { prospects: jobs.iter().enumerate().map(prospect).collect(), by_number }
+        Self { parent_times: jobs.iter_enumerated().map(times).collect(), by_number }
     }
 
     /// Takes in an entry. An array's record has as many as it has tasks, and is done with the last.
     pub fn record(&mut self, entry: &Entry) {
-        let Some(prospect) = self.prospects.get_mut(entry.job.index()) else { return };
-        *prospect = match (&entry.slot, *prospect) {
-            (_, Prospect::Unplanned(state)) => Prospect::Unplanned(state),
-            (None, _) => Prospect::Unplanned(entry.state),
-            (Some(slot), Prospect::Undecided) => {
-                Prospect::Runs { start: slot.start, end: slot.start + slot.duration }
+        let Some(times) = self.parent_times.get_mut(entry.job) else { return };
+        *times = match (&entry.slot, *times) {
+            (_, ParentTimes::Unplanned(state)) => ParentTimes::Unplanned(state),
+            (None, _) => ParentTimes::Unplanned(entry.state),
+            (Some(slot), ParentTimes::Undecided) => {
+                ParentTimes::Runs { start: slot.start, end: slot.start + slot.duration }
             }
-            (Some(slot), Prospect::Runs { start, end }) => {
-                Prospect::Runs { start: start.max(slot.start), end: end.max(slot.start + slot.duration) }
+            (Some(slot), ParentTimes::Runs { start, end }) => {
+                ParentTimes::Runs { start: start.max(slot.start), end: end.max(slot.start + slot.duration) }
             }
         };
     }
 
-    pub fn is_undecided(&self, job: usize) -> bool {
-        matches!(self.prospects.get(job), Some(Prospect::Undecided))
+    pub fn is_undecided(&self, job: JobIdx) -> bool {
+        matches!(self.parent_times.get(job), Some(ParentTimes::Undecided))
     }
 
-    pub fn readiness(&self, board: &Board, job: &Job) -> Readiness {
-        let mut ready = Readiness::From(board.grid.now, None);
+    pub fn eligibility(&self, state: &ClusterState, job: &Job) -> Eligibility {
+        let mut ready = Eligibility::From(state.grid.now, None);
         for dependency in job.components.iter().map(|component| &component.dependency) {
-            let each = dependency.conditions.iter().map(|condition| self.condition(board, job, *condition));
+            let each = dependency.conditions.iter().map(|condition| self.condition(state, job, *condition));
             ready = later(ready, each.reduce(if dependency.any { sooner } else { later }));
         }
         ready
     }
 
-    fn condition(&self, board: &Board, job: &Job, condition: DependsOn) -> Readiness {
-        let (jobs, now) = (&board.cluster.jobs, board.grid.now);
+    fn condition(&self, state: &ClusterState, job: &Job, condition: DependsOn) -> Eligibility {
+        let (jobs, now) = (&state.cluster.jobs, state.grid.now);
         let unknown =
-            |on, impossible| Readiness::Never(State::Blocked, Why::Dependency { on: Some(on), impossible });
+            |on, impossible| Eligibility::Never(State::Blocked, Why::Dependency { on: Some(on), impossible });
         let (parent, delay) = match condition {
             DependsOn::Impossible(parent) => return unknown(parent, true),
             DependsOn::Failure(parent) => return unknown(parent, false),
@@ -96,36 +92,37 @@ impl Dependencies {
             DependsOn::Singleton => {
                 let is_ahead = |other: &Job| other.id.number < job.id.number || other.run_id().is_some();
                 let namesakes =
-                    (0..jobs.len()).filter(|&at| (&jobs[at].user, &jobs[at].name) == (&job.user, &job.name));
+                    jobs.indices().filter(|&at| (&jobs[at].user, &jobs[at].name) == (&job.user, &job.name));
                 let ahead =
                     namesakes.filter(|&at| jobs[at].id.number != job.id.number && is_ahead(&jobs[at]));
-                return ahead
-                    .fold(Readiness::From(now, None), |ready, at| later(ready, self.after(board, at, None)));
+                return ahead.fold(Eligibility::From(now, None), |ready, at| {
+                    later(ready, self.after(state, at, None))
+                });
             }
         };
         let records = self.by_number.get(&parent.number).into_iter().flatten().copied();
         let mut records = records.filter(|&at| includes(&jobs[at], parent)).peekable();
         let failed =
-            |at: usize| matches!(condition, DependsOn::Success(_)) && jobs[at].all_are(JobState::Failed);
+            |at: JobIdx| matches!(condition, DependsOn::Success(_)) && jobs[at].all_are(JobState::Failed);
         if records.peek().is_none() {
             return unknown(parent, false);
         }
-        let each = |at| if failed(at) { unknown(parent, true) } else { self.after(board, at, delay) };
-        records.map(each).fold(Readiness::From(now, None), later)
+        let each = |at| if failed(at) { unknown(parent, true) } else { self.after(state, at, delay) };
+        records.map(each).fold(Eligibility::From(now, None), later)
     }
 
     /// From the end of the job at `at`, or `delay` after its start.
-    fn after(&self, board: &Board, at: usize, delay: Option<i64>) -> Readiness {
-        let (parent, now) = (&board.cluster.jobs[at], board.grid.now);
-        match self.prospects[at] {
-            Prospect::Undecided => Readiness::After(at),
-            Prospect::Unplanned(state) => {
-                Readiness::Never(state, Why::Dependency { on: Some(parent.id), impossible: false })
+    fn after(&self, state: &ClusterState, at: JobIdx, delay: Option<i64>) -> Eligibility {
+        let (parent, now) = (&state.cluster.jobs[at], state.grid.now);
+        match self.parent_times[at] {
+            ParentTimes::Undecided => Eligibility::After(at),
+            ParentTimes::Unplanned(state) => {
+                Eligibility::Never(state, Why::Dependency { on: Some(parent.id), impossible: false })
             }
-            Prospect::Runs { start, end } => {
+            ParentTimes::Runs { start, end } => {
                 // Slurm sees a parent's start only in a later cycle.
                 let time = delay.map_or(end, |delay| start + delay.max(parent.is_pending().into()));
-                Readiness::From(time.max(now), (time > now).then_some(Obstacle::Dependency(parent.id)))
+                Eligibility::From(time.max(now), (time > now).then_some(Obstacle::Dependency(parent.id)))
             }
         }
     }
@@ -137,18 +134,18 @@ fn includes(job: &Job, id: JobId) -> bool {
     })
 }
 
-fn lateness(readiness: &Readiness) -> (u8, Time) {
-    match readiness {
-        Readiness::From(time, _) => (0, *time),
-        Readiness::After(_) => (1, 0),
-        Readiness::Never(_, why) => (2, matches!(why, Why::Dependency { impossible: true, .. }).into()),
+fn lateness(eligibility: &Eligibility) -> (u8, Time) {
+    match eligibility {
+        Eligibility::From(time, _) => (0, *time),
+        Eligibility::After(_) => (1, 0),
+        Eligibility::Never(_, why) => (2, matches!(why, Why::Dependency { impossible: true, .. }).into()),
     }
 }
 
-fn later(one: Readiness, other: impl Into<Option<Readiness>>) -> Readiness {
+fn later(one: Eligibility, other: impl Into<Option<Eligibility>>) -> Eligibility {
     other.into().filter(|other| lateness(other) > lateness(&one)).unwrap_or(one)
 }
 
-fn sooner(one: Readiness, other: Readiness) -> Readiness {
+fn sooner(one: Eligibility, other: Eligibility) -> Eligibility {
     std::cmp::min_by_key(one, other, lateness)
 }

@@ -1,55 +1,75 @@
-//! The pure core: no clock, file, process or hash order. hetplan(7) explains the algorithm.
+//! The pure core: a snapshot and a ledger go in, a plan and the next ledger come out. It reads no clock
+//! and no file, and no result depends on the order of a hash map.
 //!
-//! A `cycle` serves the `commitments`, then takes the queue in `order`. Each job's `demand` gives its
-//! `options`; its `decision` searches the `board`, by `backfill` or for `victims`, and returns a
-//! statement, which alone changes the board.
+//! A search takes `&ClusterState` and `&mut Caches`, and returns a `Statement`. Only the cycle, which
+//! applies statements, and the revalidation of commitments before it, hold the state mutably.
+//!
+//! Each module imports only those listed after it:
+//!
+//! - `cycle`: one pass over the queue, which applies each decision.
+//! - `diagnosis`: why one job waits, for `hetplan explain`.
+//! - `notes`: what a plan assumed or left out.
+//! - `order`: the order of the queue.
+//! - `dependencies`: when a job becomes eligible.
+//! - `backfill_limits`: the `bf_*` limits on tests, starts and backfill reservations.
+//! - `decide`: whether one job starts now, preempts, gets a later start, or is skipped.
+//! - `commitments`: the stored plans of preemptors, which are made, kept, repaired and released.
+//! - `preempt`: the least harmful set of victims.
+//! - `search`: the earliest start of a job.
+//! - `alternatives`: the partitions, reservations and features with which a job could run.
+//! - `select`: the choice of nodes at one start time.
+//! - `state`: everything that is booked so far, and the caches that searches fill.
+//! - `quotas`: licenses, array throttles and accounting limits.
+//! - `request`: what a component needs, resolved against a partition and its hardware.
+//! - `timeline`: free resources over time. It knows no job.
+//! - `node_classes`: nodes grouped by hardware.
+//! - `resources`: the resources of one node as a vector.
+//! - `budget`: when a cycle must stop.
 
-mod backfill;
-mod board;
+mod alternatives;
+mod backfill_limits;
+mod budget;
 mod commitments;
 mod cycle;
-mod decision;
-mod demand;
+mod decide;
 mod dependencies;
 mod diagnosis;
-mod inventory;
-mod meter;
+mod node_classes;
 mod notes;
-mod options;
 mod order;
-mod placement;
-mod pools;
-mod prey;
-mod rations;
-mod room;
+mod preempt;
+mod quotas;
+mod request;
+mod resources;
+mod search;
+mod select;
+mod state;
 #[cfg(test)]
 mod tests;
-mod thrift;
 mod timeline;
-mod victims;
 
+pub use budget::BudgetCheck as Budget; // OLD NAME
+pub use budget::{BudgetCheck, budget};
 pub use commitments::release;
-pub use meter::{Budget, budget};
 
 use crate::model::{Cluster, Diagnosis, JobId, Ledger, Plan, Policy, Time};
 use cycle::Cycle;
-use meter::Meter;
 
-/// Plans the whole queue, and returns the ledger for the next cycle.
+/// Plans the whole queue, and returns the plan with the ledger for the next cycle.
 pub fn cycle(
     cluster: &Cluster,
     policy: &Policy,
     ledger: &Ledger,
     now: Time,
-    budget: Budget,
+    check: BudgetCheck,
 ) -> (Plan, Ledger) {
-    let mut cycle = Cycle::begin(cluster, policy, ledger, now, Meter::new(budget));
+    let mut cycle = Cycle::begin(cluster, policy, ledger, now, budget::Budget::new(check));
     cycle.plan_queue();
     cycle.end(ledger)
 }
 
-/// Plans as deep as `job`, whatever the budget and the `bf_max_job_*` caps say. If it is pending, its
-/// entry is the last.
+/// Plans the queue down to `job`, ignoring the budget and the `bf_max_job_*` limits. If the job is
+/// pending, its entry is the last of the plan.
 pub fn diagnose(
     cluster: &Cluster,
     policy: &Policy,
@@ -57,7 +77,7 @@ pub fn diagnose(
     now: Time,
     job: JobId,
 ) -> (Plan, Diagnosis) {
-    let mut cycle = Cycle::begin(cluster, policy, ledger, now, Meter::unlimited());
+    let mut cycle = Cycle::begin(cluster, policy, ledger, now, budget::Budget::unlimited());
     cycle.focus_on(job);
     cycle.plan_queue();
     let diagnosis = cycle.diagnosis.take().unwrap_or_default();

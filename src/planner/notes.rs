@@ -2,14 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::board::Board;
-use super::inventory::MAX_GRES_KINDS;
+use super::node_classes::MAX_GRES_KINDS;
+use super::quotas::Quotas;
+use super::state::ClusterState;
 use crate::model::{Cluster, JobId, Plan, PreemptRule};
 
 const JOBS_NAMED: usize = 3;
 
-pub fn of(board: &Board, plan: &Plan, ledger_is_newer: bool, passed_over_suspension: bool) -> Vec<String> {
-    let cluster = board.cluster;
+pub fn of(
+    state: &ClusterState,
+    quotas: &Quotas,
+    plan: &Plan,
+    ledger_is_newer: bool,
+    passed_over_suspension: bool,
+) -> Vec<String> {
+    let cluster = state.cluster;
     let mut notes = Vec::new();
     if ledger_is_newer {
         let flaw = if cluster.jobs_unknown { "has no job list" } else { "is older than the stored state" };
@@ -31,12 +38,12 @@ pub fn of(board: &Board, plan: &Plan, ledger_is_newer: bool, passed_over_suspens
         let note = |name| format!("{name} in reservation {} is not modelled.", reservation.name);
         notes.extend(reservation.unmodelled.iter().map(note));
     }
-    notes.extend(board.pools.unmodelled_limits().map(|name| {
+    notes.extend(quotas.unmodelled_limits().map(|name| {
         format!("The limit {name} is not modelled, so nobody is evicted for a job that it applies to.")
     }));
-    notes.extend(unmodelled_requests(board, plan));
+    notes.extend(unmodelled_requests(state, plan));
     notes.extend(unknown_qos(cluster));
-    if board.tenants.mixing.is_possible() && cluster.settings.preemption.rule != PreemptRule::None {
+    if state.occupancy.oversubscribe.is_possible() && cluster.settings.preemption.rule != PreemptRule::None {
         notes.push(
             "Preemption on shared cores is not modelled, so a job in a partition with OverSubscribe may be \
              evicted only for one that takes whole nodes."
@@ -50,7 +57,7 @@ pub fn of(board: &Board, plan: &Plan, ledger_is_newer: bool, passed_over_suspens
         );
     }
     if let Some(class) =
-        board.inventory.classes.iter().find(|class| class.node.capacity.gres.len() > MAX_GRES_KINDS)
+        state.classes.all.iter().find(|class| class.node.capacity.gres.len() > MAX_GRES_KINDS)
     {
         notes.push(format!(
             "Only {MAX_GRES_KINDS} kinds of GRES are counted on a node; {} has more.",
@@ -73,9 +80,9 @@ fn unknown_qos(cluster: &Cluster) -> impl Iterator<Item = String> {
         .map(|name| format!("QOS {name} is not in the QOS table, so it has no limits and preempts nobody."))
 }
 
-fn unmodelled_requests(board: &Board, plan: &Plan) -> Vec<String> {
+fn unmodelled_requests(state: &ClusterState, plan: &Plan) -> Vec<String> {
     let mut users: BTreeMap<&str, Vec<JobId>> = BTreeMap::new();
-    for job in plan.entries.iter().map(|entry| &board.cluster.jobs[entry.job]) {
+    for job in plan.entries.iter().map(|entry| &state.cluster.jobs[entry.job]) {
         for name in job.components.iter().flat_map(|component| &component.unmodelled) {
             let jobs = users.entry(name).or_default();
             jobs.extend((jobs.last() != Some(&job.id)).then_some(job.id));

@@ -3,18 +3,20 @@
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 
-use crate::model::{Cluster, Component, HetjobPriority, Job, PendingReason, PreemptAction, PreemptRule};
+use crate::model::{
+    Cluster, Component, HetjobPriority, Job, JobIdx, PendingReason, PreemptAction, PreemptRule,
+};
 
 /// Indexes into `Cluster::jobs`: sorted by Slurm's rules, then with preemptors before their prey.
-pub fn queue(cluster: &Cluster) -> Vec<usize> {
-    let pending = cluster.jobs.iter().enumerate().filter(|(_, job)| job.is_pending());
+pub fn queue(cluster: &Cluster) -> Vec<JobIdx> {
+    let pending = cluster.jobs.iter_enumerated().filter(|(_, job)| job.is_pending());
     let mut sorted: Vec<_> = pending.map(|(at, job)| (rank(cluster, job), at)).collect();
     sorted.sort_unstable();
     let sorted = sorted.into_iter().map(|(_, at)| at);
     let preemption = &cluster.settings.preemption;
     // Preemption by tier or within a QOS runs from higher to lower rank anyway.
     if preemption.rule == PreemptRule::Qos && preemption.mode.action != PreemptAction::Off {
-        let (barred, open): (Vec<usize>, Vec<usize>) = sorted.partition(|&at| is_barred(&cluster.jobs[at]));
+        let (barred, open): (Vec<JobIdx>, Vec<JobIdx>) = sorted.partition(|&at| is_barred(&cluster.jobs[at]));
         [preemptors_first(cluster, &open), barred].concat()
     } else {
         sorted.collect()
@@ -42,7 +44,7 @@ fn rank(cluster: &Cluster, job: &Job) -> impl Ord + use<> {
 
 /// Keeps taking the first job that no remaining job could preempt. QOS that preempt each other in a
 /// circle go by rank.
-fn preemptors_first(cluster: &Cluster, sorted: &[usize]) -> Vec<usize> {
+fn preemptors_first(cluster: &Cluster, sorted: &[JobIdx]) -> Vec<JobIdx> {
     let mut lines: Vec<(&str, VecDeque<usize>)> = Vec::new();
     for (place, &job) in sorted.iter().enumerate() {
         let qos = cluster.jobs[job].leader().qos.as_str();

@@ -1,15 +1,15 @@
 //! The policy's caps on what is evicted and fenced.
 
-use super::{Books, HOUR};
-use crate::model::{Caps, Commitment, Eviction, Job, JobId, PreemptionBlocker};
+use super::update::{HOUR, LedgerUpdate};
+use crate::model::{Caps, Commitment, Eviction, Job, JobId, JobIdx, PreemptionBlocker};
 
-impl Books<'_> {
+impl LedgerUpdate<'_> {
     /// The first cap that the job would break with these victims and `nodes` more fenced nodes.
     pub fn exceeded_cap(
         &self,
         job: &Job,
         id: JobId,
-        victims: &[(usize, Eviction)],
+        victims: &[(JobIdx, Eviction)],
         nodes: u64,
     ) -> Option<PreemptionBlocker> {
         let (policy, ledger) = (self.policy, &self.ledger);

@@ -1,197 +1,55 @@
 //! Commitments: made, kept, repaired and released.
 
-mod blocker;
+mod blockers;
 mod caps;
 mod observe;
-mod pinned;
 mod repair;
-mod review;
+mod resolved;
+mod revalidation;
+mod update;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+pub use observe::NameIndex;
+pub use revalidation::Revalidation;
+pub use update::{LedgerUpdate, release};
 
-pub use observe::Directory;
-pub use review::serve;
+use crate::model::Entry;
+use resolved::ResolvedCommitment;
 
-use super::board::Board;
-use crate::model::preempt_rules::eviction_of;
-use crate::model::{
-    BackfillParams, Backoff, Change, Cluster, Commitment, Eviction, Job, JobId, Ledger, Policy, ReleaseCause,
-    RunId, Seconds, Slot, Stage, StoredPlacement, Time, who_and_why,
-};
-
-const HOUR: Seconds = 3600;
-/// After so many releases that followed a signal, a job waits for an operator.
-const MAX_RELEASES: u32 = 3;
-
-/// The ledger as a cycle works on it.
-pub struct Books<'a> {
-    pub policy: &'a Policy,
-    pub ledger: Ledger,
-    pub changes: Vec<Change>,
-    /// The snapshot is older than the ledger or has no job list, so nothing may change.
-    pub is_stale: bool,
-    eviction_places: FxHashMap<RunId, usize>,
-    now: Time,
-}
-
-impl<'a> Books<'a> {
-    pub fn open(cluster: &Cluster, policy: &'a Policy, ledger: &Ledger, now: Time) -> Self {
-        let mut ledger = ledger.clone();
-        let is_stale = cluster.jobs_unknown || now < ledger.as_of;
-        if cluster.settings.backfill.sticky_timeout == 0 {
-            ledger.commitments.clear();
-            ledger.backoffs.clear();
+/// Returns an entry for each commitment that goes on.
+pub fn revalidate(mut revalidation: Revalidation) -> Vec<Entry> {
+    let mut open = Vec::new();
+    for commitment in revalidation.update.ledger.commitments.clone() {
+        if revalidation.has_started(&commitment) {
+            revalidation.finish(commitment);
+            continue;
         }
-        let mut books = Self {
-            policy,
-            ledger,
-            changes: Vec::new(),
-            is_stale,
-            eviction_places: FxHashMap::default(),
-            now,
-        };
-        books.forget_the_spared();
-        books
-    }
-
-    pub fn eviction(&self, run: RunId) -> Option<&Eviction> {
-        self.eviction_places.get(&run).map(|&at| &self.ledger.evictions[at])
-    }
-
-    /// The eviction of each victim: the one that it has already, else a new one on behalf of `job`.
-    pub fn evictions_for(
-        &self,
-        board: &Board,
-        job: &Job,
-        id: JobId,
-        victims: &[usize],
-    ) -> Vec<(usize, Eviction)> {
-        let cluster = board.cluster;
-        let reason =
-            format!("making room for {} {id}", if job.is_hetjob() { "heterogeneous job" } else { "job" });
-        let message = who_and_why((!cluster.settings.private_jobs).then_some(&job.user), Some(&reason));
-        let eviction = |&at: &usize| {
-            let known = self.eviction(cluster.jobs[at].run_id()?).cloned();
-            let (for_job, asked_by) = (Some(id), job.user.clone());
-            let new = || {
-                Some(Eviction {
-                    for_job,
-                    asked_by,
-                    message: message.clone(),
-                    ..eviction_of(cluster, &cluster.jobs[at], self.now)?
-                })
-            };
-            Some((at, known.or_else(new)?))
-        };
-        victims.iter().filter_map(eviction).collect()
-    }
-
-    fn record(&mut self, evictions: Vec<Eviction>) {
-        for eviction in evictions {
-            self.eviction_places.entry(eviction.run).or_insert_with(|| {
-                self.ledger.evictions.push(eviction);
-                self.ledger.evictions.len() - 1
-            });
+        match ResolvedCommitment::new(
+            revalidation.state,
+            revalidation.caches,
+            revalidation.names,
+            &commitment,
+        ) {
+            Ok(resolved) => open.push((commitment, resolved)),
+            Err(cause) => revalidation.release(&commitment, cause),
         }
     }
-
-    /// Stores the plan that `slot` stands for, and gives the slot its deadline.
-    pub fn commit(
-        &mut self,
-        cluster: &Cluster,
-        job: &Job,
-        id: JobId,
-        slot: &mut Slot,
-        evictions: Vec<Eviction>,
-    ) {
-        let timeout = cluster.settings.backfill.sticky_timeout;
-        slot.deadline = (timeout > 0).then_some(self.now + timeout);
-        self.record(evictions);
-        let commitment = Commitment {
-            job: id,
-            user: job.user.clone(),
-            made_at: self.now,
-            expected_start: slot.start,
-            deadline: self.now + timeout,
-            duration: slot.duration,
-            components: pins(cluster, job, slot),
-            victims: slot.victims.clone(),
-            optimal: slot.optimal,
-            repairs: 0,
-            clear_since: (slot.start == self.now).then_some(self.now),
-        };
-        self.ledger.recent_fences.push((self.now, commitment.nodes().count() as u64));
-        self.ledger.commitments.push(commitment);
-        self.changes.push(Change::Committed(id));
-    }
-
-    fn forget_the_spared(&mut self) {
-        forget_the_spared(&mut self.ledger, self.now);
-        self.eviction_places =
-            self.ledger.evictions.iter().enumerate().map(|(at, each)| (each.run, at)).collect();
-    }
-
-    /// The ledger for the next cycle, given the one that this cycle began with.
-    pub fn close(mut self, cluster: &Cluster, before: &Ledger) -> (Ledger, Vec<Change>) {
-        if self.is_stale || cluster.settings.backfill.sticky_timeout == 0 {
-            return (before.clone(), Vec::new());
+    let (mut entries, mut broken) = (Vec::new(), Vec::new());
+    for (mut commitment, resolved) in open {
+        revalidation.drop_shielded_victims(&mut commitment, &resolved);
+        let nodes = revalidation.standing(&commitment, &resolved);
+        if revalidation.update.is_stale || nodes.busy.is_empty() {
+            entries.push(revalidation.book(commitment, &resolved, &nodes, Vec::new()));
+        } else if revalidation.state.grid.now > commitment.deadline {
+            revalidation.time_out(&commitment, &nodes.busy);
+        } else if nodes.lost.is_empty() {
+            entries.push(revalidation.book(commitment, &resolved, &nodes, Vec::new()));
+        } else {
+            broken.push((commitment, resolved, nodes));
         }
-        self.ledger.as_of = self.now;
-        self.ledger.recent_fences.retain(|(time, _)| *time > self.now - HOUR);
-        (self.ledger, self.changes)
     }
-}
-
-fn pins(cluster: &Cluster, job: &Job, slot: &Slot) -> Vec<StoredPlacement> {
-    let pin = |(component, placement): (&crate::model::Component, &crate::model::Placement)| {
-        let names = |nodes| cluster.node_names(nodes).map(str::to_owned).collect();
-        StoredPlacement {
-            number: component.number,
-            partition: cluster.partitions[placement.partition].name.clone(),
-            shares: placement
-                .allocation
-                .iter()
-                .map(|share| (names(&share.nodes), share.each.clone()))
-                .collect(),
-        }
-    };
-    job.components.iter().zip(&slot.placements).map(pin).collect()
-}
-
-/// Drops the evictions that nothing needs: unsignalled ones without a commitment, and old finished ones.
-fn forget_the_spared(ledger: &mut Ledger, now: Time) {
-    let listed: FxHashSet<RunId> =
-        ledger.commitments.iter().flat_map(|each| each.victims.iter().copied()).collect();
-    ledger.evictions.retain(|eviction| {
-        let must_finish = eviction.signalled_at.is_some() || eviction.for_job.is_none();
-        let is_recent = eviction.signalled_at.unwrap_or(eviction.decided_at) > now - HOUR;
-        listed.contains(&eviction.run) || (must_finish && (eviction.stage != Stage::Gone || is_recent))
-    });
-}
-
-/// Drops a job's commitment and spares its unsignalled victims. The job rests for the retry delay
-/// if any was signalled, and until `resume` if an operator asked.
-pub fn release(
-    ledger: &mut Ledger,
-    job: JobId,
-    cause: ReleaseCause,
-    backfill: &BackfillParams,
-    now: Time,
-) -> Option<Change> {
-    let commitment = ledger.commitments.remove(ledger.commitments.iter().position(|each| each.job == job)?);
-    let victims: FxHashSet<&RunId> = commitment.victims.iter().collect();
-    let was_hit = |eviction: &Eviction| eviction.signalled_at.is_some() || eviction.stage != Stage::Chosen;
-    let follows_a_signal =
-        ledger.evictions.iter().any(|eviction| was_hit(eviction) && victims.contains(&eviction.run));
-    // Without a rest, a plan that cannot be enforced would be made again at once.
-    if follows_a_signal || matches!(cause, ReleaseCause::Operator | ReleaseCause::NotEnforced(_)) {
-        let earlier =
-            ledger.backoffs.extract_if(.., |rest| rest.job == job).last().map_or(0, |rest| rest.releases);
-        let releases = earlier + u32::from(follows_a_signal);
-        let by_itself = releases < MAX_RELEASES && cause != ReleaseCause::Operator;
-        let until = by_itself.then(|| now + (backfill.sticky_retry_delay << releases.saturating_sub(1)));
-        ledger.backoffs.push(Backoff { job, releases, until });
+    // A repair looks for other nodes, so the sound commitments must be booked before it.
+    for (commitment, resolved, nodes) in broken {
+        entries.extend(revalidation.repair(commitment, resolved, nodes));
     }
-    forget_the_spared(ledger, now);
-    Some(Change::Released(commitment, cause))
+    entries
 }

@@ -2,18 +2,19 @@
 
 use rustc_hash::FxHashMap;
 
-use super::Books;
-use crate::model::preempt_rules;
-use crate::model::{Cluster, Job, JobId, JobState, Ledger, NodeId, NodeSet, RunId, Stage};
+use super::update::LedgerUpdate;
+use crate::model::{
+    Cluster, Job, JobId, JobIdx, JobState, Ledger, NodeId, NodeSet, RunId, Stage, preempt_rules,
+};
 
 /// Finds what the ledger names. It is empty when the ledger is.
 #[derive(Default)]
-pub struct Directory<'c> {
-    jobs: FxHashMap<JobId, usize>,
+pub struct NameIndex<'c> {
+    jobs: FxHashMap<JobId, JobIdx>,
     nodes: FxHashMap<&'c str, NodeId>,
 }
 
-impl<'c> Directory<'c> {
+impl<'c> NameIndex<'c> {
     pub fn new(cluster: &'c Cluster, ledger: &Ledger) -> Self {
         let Ledger { commitments, evictions, backoffs, stuck_nodes, .. } = ledger;
         let is_open = evictions.iter().any(|eviction| eviction.stage != Stage::Gone);
@@ -21,7 +22,7 @@ impl<'c> Directory<'c> {
             return Self::default();
         }
         Self {
-            jobs: cluster.jobs.iter().enumerate().map(|(at, job)| (job.id, at)).collect(),
+            jobs: cluster.jobs.iter_enumerated().map(|(at, job)| (job.id, at)).collect(),
             nodes: (0..).zip(&cluster.nodes).map(|(at, node)| (node.name.as_str(), at)).collect(),
         }
     }
@@ -31,7 +32,7 @@ impl<'c> Directory<'c> {
     }
 
     /// The job's own record, or that of the array in which it is still pending.
-    pub fn job(&self, cluster: &Cluster, id: JobId) -> Option<usize> {
+    pub fn job(&self, cluster: &Cluster, id: JobId) -> Option<JobIdx> {
         let in_array = || {
             let at = *self.jobs.get(&id.number.into())?;
             cluster.jobs[at].pending_tasks.as_ref()?.contains(id.task?).then_some(at)
@@ -40,7 +41,7 @@ impl<'c> Directory<'c> {
     }
 
     /// The job whose run this is, while the run holds anything.
-    pub fn run(&self, cluster: &Cluster, run: RunId) -> Option<usize> {
+    pub fn run(&self, cluster: &Cluster, run: RunId) -> Option<JobIdx> {
         self.jobs.get(&run.job).copied().filter(|&at| is_run(&cluster.jobs[at], run))
     }
 }
@@ -56,13 +57,13 @@ fn is_run(job: &Job, run: RunId) -> bool {
     job.run_id().is_some_and(|present| present == run || cleans_up())
 }
 
-impl Books<'_> {
+impl LedgerUpdate<'_> {
     /// Returns the nodes that are still stuck.
-    pub fn observe(&mut self, cluster: &Cluster, directory: &Directory) -> NodeSet {
+    pub fn observe(&mut self, cluster: &Cluster, names: &NameIndex) -> NodeSet {
         let ledger = &mut self.ledger;
         if !self.is_stale {
             for eviction in ledger.evictions.iter_mut().filter(|eviction| eviction.stage != Stage::Gone) {
-                let Some(victim) = directory.run(cluster, eviction.run).map(|at| &cluster.jobs[at]) else {
+                let Some(victim) = names.run(cluster, eviction.run).map(|at| &cluster.jobs[at]) else {
                     eviction.stage = Stage::Gone;
                     continue;
                 };
@@ -75,16 +76,16 @@ impl Books<'_> {
                 eviction.stage = preempt_rules::stage(victim).max(by_signal);
             }
             ledger.backoffs.retain(|rest| {
-                directory.job(cluster, rest.job).is_some_and(|at| may_yet_start(&cluster.jobs[at]))
+                names.job(cluster, rest.job).is_some_and(|at| may_yet_start(&cluster.jobs[at]))
             });
             ledger.stuck_nodes.retain(|stuck| {
-                let Some(node) = directory.node(&stuck.node) else { return false };
-                let holder = stuck.run.and_then(|run| directory.run(cluster, run));
+                let Some(node) = names.node(&stuck.node) else { return false };
+                let holder = stuck.run.and_then(|run| names.run(cluster, run));
                 cluster.nodes[node as usize].state.completing
                     || holder.is_some_and(|at| holds(&cluster.jobs[at], node))
             });
         }
-        ledger.stuck_nodes.iter().filter_map(|stuck| directory.node(&stuck.node)).collect()
+        ledger.stuck_nodes.iter().filter_map(|stuck| names.node(&stuck.node)).collect()
     }
 }
 

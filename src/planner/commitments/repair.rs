@@ -1,119 +1,130 @@
 //! Replaces the nodes that a commitment has lost, and keeps all else.
 
-use super::pinned::{Pinned, holds_request, offer_within};
-use super::review::{Review, Standing};
-use crate::model::{Change, Commitment, Entry, Eviction, NodeSet, ReleaseCause, Time};
-use crate::planner::board::Quest;
-use crate::planner::demand::{Load, Part};
-use crate::planner::meter::Meter;
-use crate::planner::placement::Seat;
-use crate::planner::victims;
+use super::resolved::{ResolvedCommitment, holds_request, offer_within};
+use super::revalidation::{NodeReadiness, Revalidation};
+use crate::model::{Change, Commitment, Entry, Eviction, JobIdx, NodeSet, ReleaseCause, Time};
+use crate::planner::alternatives::AlternativeBuilder;
+use crate::planner::budget::Budget;
+use crate::planner::preempt::choose_victims;
+use crate::planner::request::{Alternative, NodeShare};
+use crate::planner::resources::NodeAssignment;
+use crate::planner::search::StartQuery;
 
 const MAX_REPAIRS: u32 = 2;
 
 struct Replacement {
     /// For each component that lost nodes, in order.
-    seats: Vec<Vec<Seat>>,
-    victims: Vec<usize>,
+    assignments: Vec<Vec<NodeAssignment>>,
+    victims: Vec<JobIdx>,
     clear_at: Time,
 }
 
-impl<'c> Review<'_, '_, 'c> {
+impl<'c> Revalidation<'_, '_, 'c> {
     /// Returns the commitment's entry, or releases it.
     pub fn repair(
         &mut self,
         mut commitment: Commitment,
-        mut pinned: Pinned<'c>,
-        mut nodes: Standing,
+        mut resolved: ResolvedCommitment<'c>,
+        mut nodes: NodeReadiness,
     ) -> Option<Entry> {
         let lost_names = self.names(&nodes.lost);
-        let kept: NodeSet = pinned
-            .seats
+        let kept: NodeSet = resolved
+            .assignments
             .iter()
             .flatten()
-            .map(|seat| seat.node)
+            .map(|assignment| assignment.node)
             .filter(|&node| !nodes.lost.contains(node))
             .collect();
-        self.drop_victims(&mut commitment, |board, victim| {
-            !board
-                .lodgers
-                .of(victim)
-                .iter()
-                .flat_map(|lodger| board.lodgers.seats(lodger))
-                .any(|seat| kept.contains(seat.node))
+        self.drop_victims(&mut commitment, |state, victim| {
+            !state.running.nodes_of(victim).any(|node| kept.contains(node))
         });
-        let Some((victims, clear_at)) = self.mend(&commitment, &mut pinned, &nodes.lost) else {
+        let Some((victims, clear_at)) = self.mend(&commitment, &mut resolved, &nodes.lost) else {
             self.release(&commitment, ReleaseCause::BeyondRepair(lost_names));
             return None;
         };
-        let now = self.board.grid.now;
-        self.books.ledger.recent_fences.push((now, nodes.lost.len()));
+        let now = self.state.grid.now;
+        self.update.ledger.recent_fences.push((now, nodes.lost.len()));
         nodes.ready_at = nodes.ready_at.max(clear_at);
         if clear_at == now {
             nodes.busy -= &nodes.lost;
         }
         commitment.repairs += 1;
         commitment.expected_start = nodes.ready_at;
-        self.books.changes.push(Change::Repaired(commitment.job, lost_names));
-        Some(self.book(commitment, &pinned, &nodes, victims))
+        self.update.changes.push(Change::Repaired(commitment.job, lost_names));
+        Some(self.book(commitment, &resolved, &nodes, victims))
     }
 
     /// Puts new seats in the place of the lost ones. Returns their victims, and when they will be free.
     fn mend(
         &mut self,
         commitment: &Commitment,
-        pinned: &mut Pinned<'c>,
+        resolved: &mut ResolvedCommitment<'c>,
         lost: &NodeSet,
-    ) -> Option<(Vec<(usize, Eviction)>, Time)> {
+    ) -> Option<(Vec<(JobIdx, Eviction)>, Time)> {
         if commitment.repairs >= MAX_REPAIRS {
             return None;
         }
-        let named = self.books.ledger.commitments.iter().flat_map(Commitment::nodes);
-        let taken = named.filter_map(|name| self.directory.node(name)).collect::<NodeSet>() - lost;
-        let is_lost = |seat: &Seat| lost.contains(seat.node);
+        let named = self.update.ledger.commitments.iter().flat_map(Commitment::nodes);
+        let taken = named.filter_map(|name| self.names.node(name)).collect::<NodeSet>() - lost;
+        let is_lost = |assignment: &NodeAssignment| lost.contains(assignment.node);
         let damaged: Vec<usize> =
-            pinned.waiting().filter(|&offset| pinned.seats[offset].iter().any(is_lost)).collect();
+            resolved.waiting().filter(|&offset| resolved.assignments[offset].iter().any(is_lost)).collect();
         let mut stand_ins = Vec::new();
         for &offset in &damaged {
-            let (part, seats) = (&pinned.parts[offset], &pinned.seats[offset]);
-            let loads = seats
+            let (alt, assignments) = (&resolved.alts[offset], &resolved.assignments[offset]);
+            let shares = assignments
                 .iter()
-                .filter(|seat| is_lost(seat))
-                .filter_map(|seat| offer_within(self.board, part, seat));
-            let most = |all: Load, each: Load| Load {
+                .filter(|assignment| is_lost(assignment))
+                .filter_map(|assignment| offer_within(self.state, alt, assignment));
+            let most = |all: NodeShare, each: NodeShare| NodeShare {
                 tasks: all.tasks.max(each.tasks),
-                dealt: all.dealt.max(each.dealt),
+                job_gres: all.job_gres.max(each.job_gres),
             };
-            let load = loads.map(|offer| offer.load).fold(part.shape.least(), most);
-            let count = seats.iter().filter(|seat| is_lost(seat)).count() as u32;
-            stand_ins.push(self.board.surveyor().stand_in(part, count, load, &taken)?);
+            let share = shares.map(|offer| offer.share).fold(alt.geometry.min_share(), most);
+            let count = assignments.iter().filter(|assignment| is_lost(assignment)).count() as u32;
+            stand_ins.push(
+                AlternativeBuilder::new(self.state, self.caches)
+                    .replacement_request(alt, count, share, &taken)?,
+            );
         }
         let replacement = self.replacement(commitment, &stand_ins.iter().collect::<Vec<_>>())?;
-        for (&offset, new) in damaged.iter().zip(replacement.seats) {
-            let seats = &mut pinned.seats[offset];
-            seats.retain(|seat| !is_lost(seat));
-            seats.extend(new);
-            seats.sort_unstable_by_key(|seat| seat.node);
-            holds_request(self.board, &pinned.parts[offset], seats).then_some(())?;
+        for (&offset, new) in damaged.iter().zip(replacement.assignments) {
+            let assignments = &mut resolved.assignments[offset];
+            assignments.retain(|assignment| !is_lost(assignment));
+            assignments.extend(new);
+            assignments.sort_unstable_by_key(|assignment| assignment.node);
+            holds_request(self.state, &resolved.alts[offset], assignments).then_some(())?;
         }
-        let victims = self.books.evictions_for(self.board, pinned.job, commitment.job, &replacement.victims);
-        let within_caps = self.books.exceeded_cap(pinned.job, commitment.job, &victims, 0).is_none();
+        let victims =
+            self.update.evictions_for(self.state, resolved.job, commitment.job, &replacement.victims);
+        let within_caps = self.update.exceeded_cap(resolved.job, commitment.job, &victims, 0).is_none();
         within_caps.then_some((victims, replacement.clear_at))
     }
 
-    fn replacement(&mut self, commitment: &Commitment, parts: &[&Part<'c>]) -> Option<Replacement> {
-        let (now, kill_wait) = (self.board.grid.now, self.board.cluster.settings.kill_wait);
-        let mut meter = Meter::unlimited();
-        let extra = (commitment.expected_start - now).max(0);
-        let quest = Quest { parts, prey: &[], claims: &[], extra, starts: now..=now };
-        if let Some(found) = self.board.earliest(&quest, &mut meter).ok()? {
-            return Some(Replacement { seats: found.seats, victims: Vec::new(), clear_at: now });
+    fn replacement(&mut self, commitment: &Commitment, alts: &[&Alternative<'c>]) -> Option<Replacement> {
+        let (now, kill_wait) = (self.state.grid.now, self.state.cluster.settings.kill_wait);
+        let mut budget = Budget::unlimited();
+        let duration_offset = (commitment.expected_start - now).max(0);
+        let query = StartQuery { duration_offset, ..StartQuery::new(alts, now..=now) };
+        if let Some(found) = query.earliest(self.state, self.caches, &mut budget).ok()? {
+            return Some(Replacement { assignments: found.assignments, victims: Vec::new(), clear_at: now });
         }
-        let prey: Vec<_> =
-            parts.iter().map(|part| self.finder.of(self.board, self.books.policy, part)).collect();
+        let preemptees: Vec<_> =
+            alts.iter().map(|alt| self.preemptee_cache.of(self.state, self.update.policy, alt)).collect();
         let in_time = |grace| now + grace + kill_wait <= commitment.deadline;
-        let choice =
-            victims::choose(self.board, &Quest { prey: &prey, ..quest }, in_time, &mut meter).ok()??;
-        Some(Replacement { seats: choice.seats, victims: choice.victims, clear_at: choice.clear_at })
+        let choice = choose_victims(
+            self.state,
+            self.caches,
+            self.preemptee_cache,
+            &StartQuery { preemptees: &preemptees, ..query },
+            in_time,
+            &mut budget,
+        )
+        .ok()??;
+        Some(Replacement {
+            assignments: choice.assignments,
+            victims: choice.victims,
+            clear_at: choice.clear_at,
+        })
     }
 }

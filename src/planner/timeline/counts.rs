@@ -4,14 +4,14 @@ use std::ops::Range;
 
 const UNKNOWN: u16 = u16::MAX;
 
-pub struct Counts(Vec<u16>);
+pub struct CandidateCounts(Vec<u16>);
 
-impl Counts {
+impl CandidateCounts {
     pub fn new(samples: usize) -> Self {
         Self(vec![UNKNOWN; samples])
     }
 
-    pub fn learn(&mut self, sample: usize, count: u32) {
+    pub fn record(&mut self, sample: usize, count: u32) {
         self.0[sample] = count.try_into().unwrap_or(UNKNOWN);
     }
 

@@ -4,14 +4,14 @@ use crate::model::{BackfillParams, Seconds, Time};
 
 /// Now, and every multiple of `bf_resolution` after it.
 #[derive(Clone, Copy, Debug)]
-pub struct Grid {
+pub struct TimeGrid {
     pub now: Time,
     pub resolution: Seconds,
     /// The last moment of the window.
     pub horizon: Time,
 }
 
-impl Grid {
+impl TimeGrid {
     pub fn new(backfill: &BackfillParams, now: Time) -> Self {
         Self { now, resolution: backfill.resolution.max(1), horizon: now + backfill.window }
     }

@@ -1,227 +1,166 @@
-//! Bitsets that say, for moments across the window, which nodes are short of some amount.
+//! Bitmaps that say, for sample times across the window, which nodes have less free than some threshold.
 //!
-//! The index only ever rules nodes out; the steps stay the truth. A level is built once searches have
-//! wasted as much work for want of it as building costs, so a small or idle cluster never gets one.
+//! The index only rules nodes out, and the profiles decide about the rest. A bitmap is built once searches
+//! have wasted as much work without it as building it costs, so a small or idle cluster never gets one.
 
+use std::mem;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::counts::Counts;
-use super::rows::{Rows, blocks};
+use super::bitmap::{Bitmap, blocks};
+use super::counts::CandidateCounts;
+use super::grid::TimeGrid;
+use super::nodes::Timeline;
 use super::samples::Samples;
-use super::words::{Words, bits_in, count_below};
-use super::{Grid, Steps};
+use super::sparse_mask::{SparseMask, bits_in, count_if_below};
 use crate::model::{NodeId, Time};
-use crate::planner::demand::Field;
-use crate::planner::inventory::Inventory;
-use crate::planner::room::{CPUS, Room};
+use crate::planner::node_classes::{Mask, NodeClasses};
+use crate::planner::resources::{CPUS, NodeAssignment, ResourceVec};
 
-/// The lanes that are indexed: CPUs, memory and GPUs.
-pub const INDEXED: usize = 3;
-/// As a threshold, all that the node has.
+/// How many dimensions are indexed: CPUs, memory and GPUs.
+const INDEXED: usize = 3;
+/// As a threshold, this stands for all that the node has.
 pub const ALL: i32 = i32::MAX;
-const MAX_LEVELS_PER_LANE: usize = 20;
-/// Thresholds are rounded down to so many bits, so that requests share levels.
+const MAX_BITMAPS_PER_DIM: usize = 20;
+/// Thresholds are rounded down to so many significant bits, so that requests share bitmaps.
 const THRESHOLD_BITS: u32 = 3;
-/// Each job may have a field of its own, so only so many are remembered.
+/// Every job may have its own set of eligible nodes, so the counts of only so many sets are kept.
 const MAX_COUNTS: usize = 1024;
 const MAX_SAMPLES: usize = 1 << 14;
-const MAX_WORDS_PER_LEVEL: usize = 1 << 20;
+const MAX_WORDS_PER_BITMAP: usize = 1 << 20;
 
-/// The least that a request needs on any node, in each indexed lane.
+/// The least that a request needs on any node, in each indexed dimension.
 pub type Thresholds = [i32; INDEXED];
 
-pub struct Index {
+/// The index of one timeline.
+pub struct TimelineIndex {
     samples: Samples,
     words: usize,
-    levels: Vec<Level>,
-    /// Levels that would have helped, and how often.
-    wishes: Vec<(usize, i32, usize)>,
-    /// Changes to neighbouring nodes are mostly alike, and are written together.
-    pending: Change,
-    /// By field and filter.
-    counts: FxHashMap<(u32, Filter), Counts>,
+    /// For each threshold, the nodes that are below it at each sample.
+    bitmaps: Vec<(Threshold, Bitmap)>,
+    /// For each threshold, how many node checks its bitmap would have saved.
+    misses: Vec<(Threshold, usize)>,
+    /// Changes to neighboring nodes are mostly alike, so they are gathered here and written together.
+    pending: PendingWrite,
+    /// Keyed by the id of a node set and a filter.
+    counts: FxHashMap<(u32, IndexFilter), CandidateCounts>,
+    /// Nodes that the bitmaps may show as idle while they are partly in use.
+    unsampled: Mask,
 }
 
-struct Level {
-    lane: usize,
-    threshold: i32,
-    short: Rows,
+/// An amount in one dimension.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Threshold {
+    dim: usize,
+    amount: i32,
 }
 
+/// The same change to some of the 64 nodes of one word.
 #[derive(Default)]
-struct Change {
+struct PendingWrite {
     word: usize,
     nodes: u64,
-    /// The levels that they have fallen short of, and those that they have regained, as bits.
-    levels: [u64; 2],
+    /// A bit for each threshold that the nodes have fallen below, and one for each that they have regained.
+    crossed: [u64; 2],
     span: Range<Time>,
 }
 
-/// The levels that serve one request.
+/// The bitmaps that apply to one request, at most one for each dimension.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub struct Filter([Option<u8>; INDEXED]);
+pub struct IndexFilter([Option<u8>; INDEXED]);
 
-fn is_short((lane, threshold): (usize, i32), free: &Room, capacity: &Room) -> bool {
-    free.0[lane] < threshold.min(capacity.0[lane])
+impl Threshold {
+    /// Only a node with all its CPUs free meets this.
+    pub const IDLE: Self = Self { dim: CPUS, amount: ALL };
+
+    /// The first of the rounded thresholds that would have ruled out a node with only `free`.
+    pub fn first_unmet(wanted: &Thresholds, free: &ResourceVec, capacity: &ResourceVec) -> Option<Self> {
+        let mut rounded = (0..INDEXED).map(|dim| Self { dim, amount: round_down(wanted[dim]) });
+        rounded.find(|threshold| threshold.amount > 0 && threshold.is_unmet(free, capacity))
+    }
+
+    fn is_unmet(self, free: &ResourceVec, capacity: &ResourceVec) -> bool {
+        free.0[self.dim] < self.amount.min(capacity.0[self.dim])
+    }
+
+    /// A node without a free CPU is marked in the CPU bitmaps only, which saves most writes to the others.
+    fn marks(self, free: &ResourceVec, capacity: &ResourceVec) -> bool {
+        self.is_unmet(free, capacity) && (self.dim == CPUS || free.0[CPUS] > 0)
+    }
 }
 
-/// A node without a free CPU is ruled out by that, which spares the other lanes most writes.
-fn is_marked(level: (usize, i32), free: &Room, capacity: &Room) -> bool {
-    is_short(level, free, capacity) && (level.0 == CPUS || free.0[CPUS] > 0)
+fn round_down(amount: i32) -> i32 {
+    let dropped = (i32::BITS - amount.leading_zeros()).saturating_sub(THRESHOLD_BITS);
+    if amount == ALL { ALL } else { amount >> dropped << dropped }
 }
 
-impl Filter {
+impl IndexFilter {
     pub fn is_empty(&self) -> bool {
         self.0.iter().all(Option::is_none)
     }
 
-    fn levels(self) -> impl Iterator<Item = usize> {
+    fn bitmaps(self) -> impl Iterator<Item = usize> {
         self.0.into_iter().flatten().map(usize::from)
     }
 }
 
-fn coarse(threshold: i32) -> i32 {
-    let dropped = (i32::BITS - threshold.leading_zeros()).saturating_sub(THRESHOLD_BITS);
-    if threshold == ALL { ALL } else { threshold >> dropped << dropped }
-}
-
-impl Index {
-    pub fn new(grid: &Grid, nodes: usize) -> Self {
-        let words = nodes.div_ceil(64).max(1);
-        let samples = Samples::new(grid, MAX_SAMPLES.min(MAX_WORDS_PER_LEVEL / words));
-        let (levels, wishes, pending, counts) = Default::default();
-        Self { samples, words, levels, wishes, pending, counts }
+impl TimelineIndex {
+    pub fn new(grid: &TimeGrid, unsampled: Mask) -> Self {
+        let words = unsampled.len().div_ceil(64).max(1);
+        let samples = Samples::new(grid, MAX_SAMPLES.min(MAX_WORDS_PER_BITMAP / words));
+        let (bitmaps, misses, pending, counts) = Default::default();
+        Self { samples, words, bitmaps, misses, pending, counts, unsampled }
     }
 
-    /// In each lane, the highest level that asks no more than the request does.
-    pub fn filter(&self, wanted: &Thresholds) -> Filter {
-        let mut filter = Filter::default();
-        for (at, level) in self.levels.iter().enumerate() {
-            let best = &mut filter.0[level.lane];
-            let is_higher = best.is_none_or(|best| self.levels[best as usize].threshold < level.threshold);
-            if level.threshold <= wanted[level.lane] && is_higher {
-                *best = Some(at as u8);
-            }
-        }
-        filter
-    }
-
-    /// Notes that a node got through although it had only `free`. Returns a level that is now worth building.
-    pub fn missed(&mut self, wanted: &Thresholds, free: &Room, capacity: &Room) -> Option<(usize, i32)> {
-        let (lane, threshold) = (0..INDEXED)
-            .map(|lane| (lane, coarse(wanted[lane])))
-            .find(|&(lane, threshold)| threshold > 0 && is_short((lane, threshold), free, capacity))?;
-        self.wish(lane, threshold, 1)
-    }
-
-    /// Notes so many looks at nodes that this level would have spared. Returns it if it is now worth building.
-    pub fn wish(&mut self, lane: usize, threshold: i32, looks: usize) -> Option<(usize, i32)> {
-        let at =
-            self.wishes.iter().position(|wish| (wish.0, wish.1) == (lane, threshold)).unwrap_or_else(|| {
-                self.wishes.push((lane, threshold, 0));
-                self.wishes.len() - 1
-            });
-        let (before, price) = (self.wishes[at].2, self.words * (64 + self.samples.count / 16));
-        self.wishes[at].2 += looks;
-        let has_place = || {
-            let in_lane = || self.levels.iter().filter(|level| level.lane == lane);
-            let is_extreme = threshold == ALL || in_lane().all(|level| level.threshold > threshold);
-            self.levels.len() < u64::BITS as usize && (is_extreme || in_lane().count() < MAX_LEVELS_PER_LANE)
-        };
-        (before < price && price <= before + looks && has_place()).then_some((lane, threshold))
+    /// An index without bitmaps, for a copy of this one's timeline.
+    pub fn for_copy(&self, grid: &TimeGrid) -> Self {
+        Self::new(grid, self.unsampled.clone())
     }
 
     pub fn is_sampled(&self, time: Time) -> bool {
         self.samples.includes(time)
     }
 
-    /// The filter that lets only wholly idle nodes through, if its level has been built.
-    pub fn idle_filter(&self) -> Option<Filter> {
-        let level = self.levels.iter().position(|level| (level.lane, level.threshold) == (CPUS, ALL))?;
-        Some(Filter([Some(level as u8), None, None]))
-    }
-
-    pub fn build(&mut self, (lane, threshold): (usize, i32), steps: &[Steps<Room>], inventory: &Inventory) {
-        let mut rows = vec![0; self.samples.count * self.words];
-        // Mark where each node's bit flips, then carry the bits forward.
-        for (node, steps) in steps.iter().enumerate() {
-            let capacity = &inventory.class(node as NodeId).capacity;
-            let mut was_short = false;
-            for (time, free) in steps.within(self.samples.span()) {
-                if is_marked((lane, threshold), &free, capacity) != was_short {
-                    was_short = !was_short;
-                    rows[self.samples.first_from(time) * self.words + node / 64] ^= 1 << (node % 64);
-                }
+    /// In each dimension, the bitmap with the highest threshold that the request reaches.
+    pub fn filter_for(&self, wanted: &Thresholds) -> IndexFilter {
+        let mut filter = IndexFilter::default();
+        for (at, &(Threshold { dim, amount }, _)) in self.bitmaps.iter().enumerate() {
+            let is_higher = filter.0[dim].is_none_or(|best| self.bitmaps[best as usize].0.amount < amount);
+            if amount <= wanted[dim] && is_higher {
+                filter.0[dim] = Some(at as u8);
             }
         }
-        for at in self.words..rows.len() {
-            rows[at] ^= rows[at - self.words];
-        }
-        self.levels.push(Level { lane, threshold, short: Rows::new(rows, self.words) });
+        filter
     }
 
-    /// Records a change of a node's room. `flush` must follow before the index is used.
-    pub fn changed(&mut self, node: NodeId, capacity: &Room, span: Range<Time>, old: &Room, new: &Room) {
-        let mut levels = [0; 2];
-        for (at, level) in self.levels.iter().map(|level| (level.lane, level.threshold)).enumerate() {
-            levels[0] |= u64::from(is_marked(level, new, capacity) && !is_marked(level, old, capacity)) << at;
-            levels[1] |= u64::from(is_short(level, old, capacity) && !is_short(level, new, capacity)) << at;
-        }
-        if levels == [0; 2] {
-            return;
-        }
-        let word = node as usize / 64;
-        if (self.pending.word, self.pending.levels, &self.pending.span) != (word, levels, &span) {
-            self.flush();
-            self.pending = Change { word, nodes: 0, levels, span };
-        }
-        self.pending.nodes |= 1 << (node % 64);
-    }
-
-    pub fn flush(&mut self) {
-        if self.pending.nodes == 0 {
-            return;
-        }
-        let Change { word, nodes, levels: [lost, regained], span } = std::mem::take(&mut self.pending);
-        let samples = self.samples.within(&span);
-        if !samples.is_empty() {
-            bits_in(lost).for_each(|at| self.levels[at as usize].short.set(word, nodes, &samples));
-            bits_in(regained).for_each(|at| self.levels[at as usize].short.clear(word, nodes, &samples));
-        }
-        if regained != 0 {
-            self.counts.values_mut().for_each(|counts| counts.forget(samples.clone()));
-        }
-    }
-
-    /// Puts in `alive` the nodes of the field that are short at no time in `span`, if there are as many
-    /// as `wanted`. Otherwise returns a time: every start from `span.start` up to it fails too.
+    /// Puts into `candidates` those of `nodes` that pass the filter throughout `span`, if there are `wanted`
+    /// of them. Otherwise returns a time up to which every start from `span.start` on fails too.
     ///
-    /// It goes from the end of the span backwards, so that a failure rules out as many starts as possible.
-    pub fn sift(
+    /// It reads the span from its end backwards, so that a failure rules out as many starts as possible.
+    pub fn find_candidates(
         &mut self,
-        filter: Filter,
+        filter: IndexFilter,
         span: Range<Time>,
-        (field, wanted): (&Field, u32),
-        alive: &mut Words,
+        (set_id, nodes): (u32, &SparseMask),
+        wanted: u32,
+        candidates: &mut SparseMask,
     ) -> Result<(), Time> {
         let samples = self.samples.within(&span);
         let Some(last) = samples.clone().next_back().filter(|_| !filter.is_empty()) else {
-            alive.clone_from(&field.words);
+            candidates.clone_from(nodes);
             return Ok(());
         };
-        let key = (field.id, filter);
-        let leap = ((span.end - span.start) / self.samples.stride) as usize;
-        if let Some(sample) = self.counts.get(&key).and_then(|known| known.last_too_low(last, leap, wanted)) {
+        let (key, length) = ((set_id, filter), ((span.end - span.start) / self.samples.stride) as usize);
+        if let Some(sample) = self.counts.get(&key).and_then(|all| all.last_too_low(last, length, wanted)) {
             return Err(self.samples.time(sample));
         }
-        alive.clone_from(&field.words);
+        candidates.clone_from(nodes);
         for block in blocks(last..samples.end).chain(blocks(samples.start..last)) {
-            filter.levels().for_each(|level| self.levels[level].short.strike(block, alive));
-            if let Some(count) = count_below(alive, wanted) {
+            filter.bitmaps().for_each(|at| self.bitmaps[at].1.mask_out(block, candidates));
+            if let Some(count) = count_if_below(candidates, wanted) {
                 if block.first == last {
-                    self.counts_of(key).learn(last, count);
+                    self.counts_of(key).record(last, count);
                 }
                 return Err(self.samples.time(block.first));
             }
@@ -229,17 +168,145 @@ impl Index {
         Ok(())
     }
 
-    fn counts_of(&mut self, key: (u32, Filter)) -> &mut Counts {
+    fn counts_of(&mut self, key: (u32, IndexFilter)) -> &mut CandidateCounts {
         if self.counts.len() > MAX_COUNTS {
             self.counts.clear();
         }
-        self.counts.entry(key).or_insert_with(|| Counts::new(self.samples.count))
+        self.counts.entry(key).or_insert_with(|| CandidateCounts::new(self.samples.count))
     }
 
-    /// Strikes from `alive` the nodes that are short at some time in `span`.
-    pub fn strike(&self, filter: Filter, span: Range<Time>, alive: &mut Words) {
-        for block in blocks(self.samples.within(&span)) {
-            filter.levels().for_each(|level| self.levels[level].short.strike(block, alive));
+    /// Those of `nodes` that appear idle throughout `span`. `None` until the bitmap for that is built.
+    pub fn idle_among(&self, nodes: &SparseMask, span: Range<Time>) -> Option<SparseMask> {
+        let (_, in_use) = self.bitmaps.iter().find(|(threshold, _)| *threshold == Threshold::IDLE)?;
+        let unsampled = self.unsampled.as_raw_slice();
+        let mut idle = nodes.iter().map(|&(word, nodes)| (word, nodes & !unsampled[word as usize])).collect();
+        blocks(self.samples.within(&span)).for_each(|block| in_use.mask_out(block, &mut idle));
+        Some(idle)
+    }
+
+    /// Counts node checks that a bitmap for `threshold` would have saved, and builds it once that pays.
+    pub fn note_misses(
+        &mut self,
+        threshold: Threshold,
+        checks: usize,
+        timeline: &Timeline,
+        classes: &NodeClasses,
+    ) {
+        let at = self.misses.iter().position(|(known, _)| *known == threshold).unwrap_or_else(|| {
+            self.misses.push((threshold, 0));
+            self.misses.len() - 1
+        });
+        let (before, price) = (self.misses[at].1, self.words * (64 + self.samples.count / 16));
+        self.misses[at].1 += checks;
+        if before < price && price <= before + checks && self.may_add(threshold) {
+            self.build(threshold, timeline, classes);
+        }
+    }
+
+    /// The highest and the lowest threshold of a dimension serve most requests, so they may exceed its limit.
+    fn may_add(&self, new: Threshold) -> bool {
+        let peers = || self.bitmaps.iter().map(|(known, _)| known).filter(|known| known.dim == new.dim);
+        let is_extreme = new.amount == ALL || peers().all(|known| known.amount > new.amount);
+        self.bitmaps.len() < u64::BITS as usize && (is_extreme || peers().count() < MAX_BITMAPS_PER_DIM)
+    }
+
+    fn build(&mut self, threshold: Threshold, timeline: &Timeline, classes: &NodeClasses) {
+        let mut rows = vec![0; self.samples.count * self.words];
+        // Mark where each node's bit flips, then carry the bits forward.
+        for (node, profile) in timeline.0.iter().enumerate() {
+            let capacity = &classes.of(node as NodeId).capacity;
+            let mut marked = false;
+            for (time, free) in profile.within(self.samples.span()) {
+                if threshold.marks(&free, capacity) != marked {
+                    marked = !marked;
+                    rows[self.samples.first_from(time) * self.words + node / 64] ^= 1 << (node % 64);
+                }
+            }
+        }
+        for at in self.words..rows.len() {
+            rows[at] ^= rows[at - self.words];
+        }
+        self.bitmaps.push((threshold, Bitmap::new(rows, self.words)));
+    }
+
+    /// Takes resources from the timeline during `span`, and updates the bitmaps to match.
+    pub fn take(
+        &mut self,
+        timeline: &mut Timeline,
+        classes: &NodeClasses,
+        span: Range<Time>,
+        nodes: &[NodeAssignment],
+    ) {
+        self.add(timeline, classes, span, nodes.iter().map(|on| (on.node, -on.alloc.resources)));
+    }
+
+    /// The reverse of `take`.
+    pub fn give(
+        &mut self,
+        timeline: &mut Timeline,
+        classes: &NodeClasses,
+        span: Range<Time>,
+        nodes: &[NodeAssignment],
+    ) {
+        self.add(timeline, classes, span, nodes.iter().map(|on| (on.node, on.alloc.resources)));
+    }
+
+    fn add(
+        &mut self,
+        timeline: &mut Timeline,
+        classes: &NodeClasses,
+        span: Range<Time>,
+        deltas: impl Iterator<Item = (NodeId, ResourceVec)>,
+    ) {
+        let is_sampled = self.is_sampled(span.start);
+        for (node, delta) in deltas {
+            let (capacity, cpus_taken) = (&classes.of(node).capacity, -delta.0[CPUS]);
+            if cpus_taken == 0 || (!is_sampled && (1..capacity.0[CPUS]).contains(&cpus_taken)) {
+                self.unsampled.set(node as usize, true);
+            }
+            let profile = &mut timeline.0[node as usize];
+            profile.add(span.clone(), delta, |span, old, new| {
+                self.queue_write(node, capacity, span, [old, new])
+            });
+        }
+        self.flush();
+    }
+
+    fn queue_write(
+        &mut self,
+        node: NodeId,
+        total: &ResourceVec,
+        span: Range<Time>,
+        [old, new]: [&ResourceVec; 2],
+    ) {
+        let mut crossed = [0; 2];
+        for (at, (threshold, _)) in self.bitmaps.iter().enumerate() {
+            crossed[0] |= u64::from(threshold.marks(new, total) && !threshold.marks(old, total)) << at;
+            crossed[1] |= u64::from(threshold.is_unmet(old, total) && !threshold.is_unmet(new, total)) << at;
+        }
+        if crossed == [0; 2] {
+            return;
+        }
+        let word = node as usize / 64;
+        if (self.pending.word, self.pending.crossed, &self.pending.span) != (word, crossed, &span) {
+            self.flush();
+            self.pending = PendingWrite { word, nodes: 0, crossed, span };
+        }
+        self.pending.nodes |= 1 << (node % 64);
+    }
+
+    fn flush(&mut self) {
+        if self.pending.nodes == 0 {
+            return;
+        }
+        let PendingWrite { word, nodes, crossed: [lost, regained], span } = mem::take(&mut self.pending);
+        let samples = self.samples.within(&span);
+        if !samples.is_empty() {
+            bits_in(lost).for_each(|at| self.bitmaps[at as usize].1.set(word, nodes, &samples));
+            bits_in(regained).for_each(|at| self.bitmaps[at as usize].1.clear(word, nodes, &samples));
+        }
+        if regained != 0 {
+            self.counts.values_mut().for_each(|counts| counts.forget(samples.clone()));
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Grid;
+use super::grid::TimeGrid;
 use crate::model::{Seconds, Time};
 
 /// Sample 0 is now; the others are points of the grid.
@@ -15,7 +15,7 @@ pub struct Samples {
 
 impl Samples {
     /// Every point of the window if there are no more than about `most`; else evenly fewer.
-    pub fn new(grid: &Grid, most: usize) -> Self {
+    pub fn new(grid: &TimeGrid, most: usize) -> Self {
         let points = (grid.horizon - grid.now) / grid.resolution;
         let stride = grid.resolution * (points / most.max(1) as i64 + 1);
         let origin = grid.now - grid.now.rem_euclid(stride);

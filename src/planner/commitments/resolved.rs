@@ -1,0 +1,109 @@
+//! A stored commitment, set against the job and the nodes as they are now.
+
+use super::observe::NameIndex;
+use crate::model::{Commitment, Job, JobIdx, JobState, PendingReason, ReleaseCause, StoredPlacement};
+use crate::planner::alternatives::AlternativeBuilder;
+use crate::planner::request::{Alternative, NodeStates};
+use crate::planner::resources::NodeAssignment;
+use crate::planner::select::{Offer, suffices};
+use crate::planner::state::{Caches, ClusterState};
+
+pub struct ResolvedCommitment<'c> {
+    pub at: JobIdx,
+    pub job: &'c Job,
+    /// For each component.
+    pub alts: Vec<Alternative<'c>>,
+    pub assignments: Vec<Vec<NodeAssignment>>,
+}
+
+impl<'c> ResolvedCommitment<'c> {
+    pub fn new(
+        state: &ClusterState<'c>,
+        caches: &mut Caches<'c>,
+        names: &NameIndex,
+        commitment: &Commitment,
+    ) -> Result<Self, ReleaseCause> {
+        let at = names.job(state.cluster, commitment.job).ok_or(ReleaseCause::JobGone)?;
+        let job = &state.cluster.jobs[at];
+        let has_ended = |state| matches!(state, JobState::Completed | JobState::Failed);
+        if job.user != commitment.user || job.components.iter().any(|component| has_ended(component.state)) {
+            return Err(ReleaseCause::JobGone);
+        }
+        let is_held =
+            job.components.iter().filter(|component| component.state == JobState::Pending).any(|component| {
+                matches!(component.blocked_reason, Some(PendingReason::Held(_)))
+                    || !component.dependency.conditions.is_empty()
+                    || component
+                        .eligible_time
+                        .is_some_and(|time| time > commitment.deadline.max(state.grid.now))
+            });
+        if is_held {
+            return Err(ReleaseCause::JobHeld);
+        }
+        let unknown: Vec<String> =
+            commitment.nodes().filter(|name| names.node(name).is_none()).map(Into::into).collect();
+        if !unknown.is_empty() {
+            return Err(ReleaseCause::BeyondRepair(unknown));
+        }
+        if job.components.len() != commitment.components.len() {
+            return Err(ReleaseCause::RequestChanged);
+        }
+        let mut resolved = Self { at, job, alts: Vec::new(), assignments: Vec::new() };
+        for (offset, pin) in commitment.components.iter().enumerate() {
+            let alts = AlternativeBuilder::new(state, caches)
+                .for_component(job, offset, NodeStates::Any)
+                .unwrap_or_default();
+            let in_place = |alt: &Alternative| {
+                alt.partition().name == pin.partition && alt.duration <= commitment.duration
+            };
+            let seated = alts
+                .into_iter()
+                .rev()
+                .filter(in_place)
+                .map(|alt| (stored_assignments(state, names, &alt, pin), alt));
+            let is_running = job.components[offset].state != JobState::Pending;
+            let mut fitting =
+                seated.filter(|(assignments, alt)| is_running || holds_request(state, alt, assignments));
+            let (assignments, alt) = fitting.next().ok_or(ReleaseCause::RequestChanged)?;
+            resolved.alts.push(alt);
+            resolved.assignments.push(assignments);
+        }
+        Ok(resolved)
+    }
+
+    /// Each component that has yet to start, by its offset.
+    pub fn waiting(&self) -> impl Iterator<Item = usize> + '_ {
+        (0..self.alts.len()).filter(|&offset| self.job.components[offset].state != JobState::Running)
+    }
+}
+
+fn stored_assignments(
+    state: &ClusterState,
+    names: &NameIndex,
+    alt: &Alternative,
+    pin: &StoredPlacement,
+) -> Vec<NodeAssignment> {
+    let mut assignments = Vec::new();
+    for (nodes, each) in &pin.shares {
+        let assignment = |node| NodeAssignment {
+            node,
+            alloc: alt.geometry.node_request.alloc_of(state.classes.of(node), each),
+        };
+        assignments.extend(nodes.iter().filter_map(|name| names.node(name)).map(assignment));
+    }
+    assignments.sort_unstable_by_key(|assignment| assignment.node);
+    assignments
+}
+
+/// What the part could put on the seat if it had nothing more.
+pub fn offer_within(state: &ClusterState, alt: &Alternative, assignment: &NodeAssignment) -> Option<Offer> {
+    alt.eligible.mask[assignment.node as usize]
+        .then(|| Offer::of(alt, &state.classes, assignment.node, assignment.alloc.resources, u32::MAX))?
+}
+
+pub fn holds_request(state: &ClusterState, alt: &Alternative, assignments: &[NodeAssignment]) -> bool {
+    suffices(
+        alt,
+        &assignments.iter().filter_map(|assignment| offer_within(state, alt, assignment)).collect::<Vec<_>>(),
+    )
+}

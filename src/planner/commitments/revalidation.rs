@@ -1,0 +1,218 @@
+//! Serves every commitment: ends it, books it as it stands, repairs it, or releases it.
+
+use rustc_hash::FxHashSet;
+
+use super::observe::{NameIndex, holds};
+use super::resolved::ResolvedCommitment;
+use super::update::{LedgerUpdate, release, stored_placements};
+use crate::model::preempt_rules::may_preempt;
+use crate::model::{
+    Change, Commitment, Entry, Eviction, JobIdx, JobState, NodeId, NodeSet, ReleaseCause, RunId, Stage,
+    State, StuckNode, Time, Why,
+};
+use crate::planner::preempt::PreempteeCache;
+use crate::planner::state::{Caches, ClusterState, ComponentAlloc, Holder, Statement, ViewKey};
+
+pub struct Revalidation<'a, 'p, 'c> {
+    pub state: &'a mut ClusterState<'c>,
+    pub caches: &'a mut Caches<'c>,
+    pub update: &'a mut LedgerUpdate<'p>,
+    pub names: &'a NameIndex<'c>,
+    pub preemptee_cache: &'a mut PreempteeCache<'c>,
+}
+
+/// How a commitment's nodes stand.
+#[derive(Default)]
+pub struct NodeReadiness {
+    /// Not yet free for the job.
+    pub busy: NodeSet,
+    /// Of those, the ones that will not be by the deadline.
+    pub lost: NodeSet,
+    /// When the others will be.
+    pub ready_at: Time,
+}
+
+impl<'c> Revalidation<'_, '_, 'c> {
+    pub(super) fn has_started(&self, commitment: &Commitment) -> bool {
+        let Some(at) = self.names.job(self.state.cluster, commitment.job) else { return false };
+        // A short job may have come and gone between two cycles.
+        let has_run = |state| match state {
+            JobState::Running | JobState::Suspended | JobState::Completed => true,
+            JobState::Pending | JobState::Completing | JobState::Failed => false,
+        };
+        self.state.cluster.jobs[at].components.iter().all(|component| has_run(component.state))
+    }
+
+    pub(super) fn finish(&mut self, commitment: Commitment) {
+        self.update.ledger.commitments.retain(|other| other.job != commitment.job);
+        self.spare(&commitment.victims);
+        self.update.changes.push(Change::Started(commitment));
+    }
+
+    pub fn release(&mut self, commitment: &Commitment, cause: ReleaseCause) {
+        let (backfill, now) = (&self.state.cluster.settings.backfill, self.state.grid.now);
+        self.update.changes.extend(release(&mut self.update.ledger, commitment.job, cause, backfill, now));
+        self.spare(&commitment.victims);
+    }
+
+    /// Gives back their time to those of `victims` that no longer have an eviction.
+    pub fn spare(&mut self, victims: &[RunId]) {
+        self.update.forget_the_spared();
+        for &run in victims.iter().filter(|&&run| self.update.eviction(run).is_none()) {
+            if let Some(job) = self.names.run(self.state.cluster, run) {
+                self.state.unmark_preempted(&mut self.caches.views, job);
+            }
+        }
+    }
+
+    /// Takes the victims for which `is_spared` holds off the commitment, unless they have been signalled.
+    pub fn drop_victims(
+        &mut self,
+        commitment: &mut Commitment,
+        is_spared: impl Fn(&ClusterState, JobIdx) -> bool,
+    ) {
+        let is_untouched =
+            |eviction: &Eviction| eviction.stage == Stage::Chosen && eviction.signalled_at.is_none();
+        let spared = commitment.victims.extract_if(.., |&mut run| {
+            self.update.eviction(run).is_some_and(is_untouched)
+                && self.names.run(self.state.cluster, run).is_some_and(|job| is_spared(self.state, job))
+        });
+        let spared: Vec<RunId> = spared.collect();
+        if !spared.is_empty() {
+            self.store(commitment);
+            self.spare(&spared);
+        }
+    }
+
+    pub(super) fn drop_shielded_victims(
+        &mut self,
+        commitment: &mut Commitment,
+        resolved: &ResolvedCommitment,
+    ) {
+        let (policy, is_stale) = (self.update.policy, self.update.is_stale);
+        self.drop_victims(commitment, |state, victim| {
+            let victim = &state.cluster.jobs[victim];
+            !is_stale
+                && (policy.protected.contains(&victim.id)
+                    || !may_preempt(state.cluster, resolved.job, victim, state.grid.now))
+        });
+    }
+
+    pub fn store(&mut self, commitment: &Commitment) {
+        let stored = self.update.ledger.commitments.iter_mut().filter(|stored| stored.job == commitment.job);
+        stored.for_each(|stored| stored.clone_from(commitment));
+    }
+
+    /// Its victims that are still there, by their index in `Cluster::jobs`.
+    fn victims_left(&self, commitment: &Commitment) -> Vec<JobIdx> {
+        commitment.victims.iter().filter_map(|&run| self.names.run(self.state.cluster, run)).collect()
+    }
+
+    pub(super) fn standing(
+        &mut self,
+        commitment: &Commitment,
+        resolved: &ResolvedCommitment<'c>,
+    ) -> NodeReadiness {
+        let now = self.state.grid.now;
+        let mut nodes = NodeReadiness { ready_at: now, ..NodeReadiness::default() };
+        let mut in_time = commitment.deadline.max(now + 1);
+        let mut hosts = NodeSet::new();
+        for victim in self.victims_left(commitment) {
+            let running = &self.state.running;
+            in_time = in_time.max(running.end_of(victim).unwrap_or(now));
+            let is_ending =
+                self.state.cluster.jobs[victim].run_id().and_then(|run| self.update.eviction(run));
+            if is_ending.is_none_or(|eviction| eviction.stage != Stage::Chosen) {
+                hosts.extend(running.nodes_of(victim));
+            }
+        }
+        for offset in resolved.waiting() {
+            let alt = &resolved.alts[offset];
+            let state = &*self.state;
+            let (timeline, _) = self.caches.views.get(state, &ViewKey::without_preemption(alt));
+            for assignment in &resolved.assignments[offset] {
+                let is_out = state.cluster.nodes[assignment.node as usize].state.outage.is_some()
+                    || state.stuck.contains(assignment.node);
+                let free_at =
+                    timeline.node(assignment.node).earliest(now, alt.duration, &assignment.alloc.resources);
+                let span = free_at..free_at.saturating_add(alt.duration);
+                let is_barred = state.occupancy.cpus_open_to(&alt.sharing, assignment.node, &span)
+                    < assignment.alloc.cpus;
+                if is_out || is_barred || free_at > in_time {
+                    nodes.lost.insert(assignment.node);
+                } else if free_at > now || hosts.contains(assignment.node) {
+                    nodes.busy.insert(assignment.node);
+                    nodes.ready_at = nodes.ready_at.max(free_at).max(now + 1);
+                }
+            }
+        }
+        nodes.busy |= &nodes.lost;
+        nodes
+    }
+
+    pub fn names(&self, nodes: &NodeSet) -> Vec<String> {
+        self.state.cluster.node_names(nodes).map(str::to_owned).collect()
+    }
+
+    pub(super) fn time_out(&mut self, commitment: &Commitment, busy: &NodeSet) {
+        let (cluster, victims) = (self.state.cluster, self.victims_left(commitment));
+        let was_signalled =
+            |run: &RunId| self.update.eviction(*run).is_none_or(|eviction| eviction.stage != Stage::Chosen);
+        let stuck = |node: NodeId| {
+            let holders = victims.iter().map(|&at| &cluster.jobs[at]).filter(|victim| holds(victim, node));
+            let run = holders.filter_map(|victim| victim.run_id()).find(was_signalled);
+            let details = &cluster.nodes[node as usize];
+            (run.is_some() || details.state.completing)
+                .then(|| (node, StuckNode { node: details.name.clone(), run }))
+        };
+        let (nodes, stuck): (NodeSet, Vec<StuckNode>) = busy.iter().filter_map(stuck).unzip();
+        self.state.stuck |= nodes;
+        self.update.ledger.stuck_nodes.extend(stuck);
+        self.release(commitment, ReleaseCause::TimedOut(self.names(busy)));
+    }
+
+    /// Fences the commitment's allocation, with `new_victims` doomed for it, and stores it as it now is.
+    pub fn book(
+        &mut self,
+        mut commitment: Commitment,
+        resolved: &ResolvedCommitment<'c>,
+        nodes: &NodeReadiness,
+        new_victims: Vec<(JobIdx, Eviction)>,
+    ) -> Entry {
+        let now = self.state.grid.now;
+        let is_clear = nodes.busy.is_empty();
+        if is_clear {
+            self.drop_victims(&mut commitment, |_, _| true);
+        }
+        let begin_time = resolved.job.components.iter().filter_map(|component| component.eligible_time).max();
+        let at_the_soonest = if is_clear { now } else { commitment.expected_start.max(now + 1) };
+        // An older snapshot shows victims running on that the ledger knows to be gone.
+        let ready_at = if now < self.update.ledger.as_of { now } else { nodes.ready_at };
+        let start = ready_at.max(begin_time.unwrap_or(now)).max(at_the_soonest);
+        let alts: Vec<_> = resolved.alts.iter().collect();
+        let (claims, _) = self.caches.quotas.claims_of(&self.state.classes, &alts, &resolved.assignments);
+        let mut components = ComponentAlloc::all(&alts, resolved.assignments.clone());
+        // A component that runs is on the timeline already.
+        let running = components
+            .iter_mut()
+            .zip(&resolved.job.components)
+            .filter(|(_, each)| each.state == JobState::Running);
+        running.for_each(|(component, _)| component.duration = now - start);
+        let (holder, optimal) = (Holder::Fence(commitment.job), commitment.optimal);
+        let statement =
+            Statement { holder, held_from: now, start, components, claims, victims: new_victims, optimal };
+        let (mut slot, evictions) = self.state.apply(&mut self.caches.views, statement);
+        self.update.record(evictions);
+        let known: FxHashSet<RunId> = commitment.victims.iter().copied().collect();
+        commitment.victims.extend(slot.victims.iter().filter(|run| !known.contains(run)));
+        (slot.victims, slot.deadline) = (commitment.victims.clone(), Some(commitment.deadline));
+        commitment.components = stored_placements(self.state.cluster, resolved.job, &slot);
+        commitment.clear_since = (start == now).then(|| commitment.clear_since.unwrap_or(now));
+        self.store(&commitment);
+        let (outcome, why) = match start == now {
+            true => (State::Start, Why::NodesClear),
+            false => (State::Preempting, Why::Victims { left: self.victims_left(&commitment).len() }),
+        };
+        Entry { job: resolved.at, id: commitment.job, tasks: None, state: outcome, why, slot: Some(slot) }
+    }
+}

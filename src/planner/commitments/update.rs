@@ -1,0 +1,187 @@
+//! Commitments: made, kept, repaired and released.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::model::preempt_rules::eviction_of;
+use crate::model::{
+    BackfillParams, Backoff, Change, Cluster, Commitment, Component, Eviction, Job, JobId, JobIdx, Ledger,
+    Placement, Policy, ReleaseCause, RunId, Seconds, Slot, Stage, StoredPlacement, Time, who_and_why,
+};
+use crate::planner::state::ClusterState;
+
+pub(super) const HOUR: Seconds = 3600;
+/// After so many releases that followed a signal, a job waits for an operator.
+const MAX_RELEASES: u32 = 3;
+
+/// The ledger as a cycle works on it.
+pub struct LedgerUpdate<'a> {
+    pub policy: &'a Policy,
+    pub ledger: Ledger,
+    pub changes: Vec<Change>,
+    /// The snapshot is older than the ledger or has no job list, so nothing may change.
+    pub is_stale: bool,
+    eviction_places: FxHashMap<RunId, usize>,
+    pub(super) now: Time,
+}
+
+impl<'a> LedgerUpdate<'a> {
+    pub fn open(cluster: &Cluster, policy: &'a Policy, ledger: &Ledger, now: Time) -> Self {
+        let mut ledger = ledger.clone();
+        let is_stale = cluster.jobs_unknown || now < ledger.as_of;
+        if cluster.settings.backfill.sticky_timeout == 0 {
+            ledger.commitments.clear();
+            ledger.backoffs.clear();
+        }
+        let mut update = Self {
+            policy,
+            ledger,
+            changes: Vec::new(),
+            is_stale,
+            eviction_places: FxHashMap::default(),
+            now,
+        };
+        update.forget_the_spared();
+        update
+    }
+
+    pub fn eviction(&self, run: RunId) -> Option<&Eviction> {
+        self.eviction_places.get(&run).map(|&at| &self.ledger.evictions[at])
+    }
+
+    /// The eviction of each victim: the one that it has already, else a new one on behalf of `job`.
+    pub fn evictions_for(
+        &self,
+        state: &ClusterState,
+        job: &Job,
+        id: JobId,
+        victims: &[JobIdx],
+    ) -> Vec<(JobIdx, Eviction)> {
+        let cluster = state.cluster;
+        let reason =
+            format!("making room for {} {id}", if job.is_hetjob() { "heterogeneous job" } else { "job" });
+        let message = who_and_why((!cluster.settings.private_jobs).then_some(&job.user), Some(&reason));
+        let eviction = |&at: &JobIdx| {
+            let known = self.eviction(cluster.jobs[at].run_id()?).cloned();
+            let (for_job, asked_by) = (Some(id), job.user.clone());
+            let new = || {
+                Some(Eviction {
+                    for_job,
+                    asked_by,
+                    message: message.clone(),
+                    ..eviction_of(cluster, &cluster.jobs[at], self.now)?
+                })
+            };
+            Some((at, known.or_else(new)?))
+        };
+        victims.iter().filter_map(eviction).collect()
+    }
+
+    pub(super) fn record(&mut self, evictions: Vec<Eviction>) {
+        for eviction in evictions {
+            self.eviction_places.entry(eviction.run).or_insert_with(|| {
+                self.ledger.evictions.push(eviction);
+                self.ledger.evictions.len() - 1
+            });
+        }
+    }
+
+    /// Stores the plan that `slot` stands for, and gives the slot its deadline.
+    pub fn commit(
+        &mut self,
+        cluster: &Cluster,
+        job: &Job,
+        id: JobId,
+        slot: &mut Slot,
+        evictions: Vec<Eviction>,
+    ) {
+        let timeout = cluster.settings.backfill.sticky_timeout;
+        slot.deadline = (timeout > 0).then_some(self.now + timeout);
+        self.record(evictions);
+        let commitment = Commitment {
+            job: id,
+            user: job.user.clone(),
+            made_at: self.now,
+            expected_start: slot.start,
+            deadline: self.now + timeout,
+            duration: slot.duration,
+            components: stored_placements(cluster, job, slot),
+            victims: slot.victims.clone(),
+            optimal: slot.optimal,
+            repairs: 0,
+            clear_since: (slot.start == self.now).then_some(self.now),
+        };
+        self.ledger.recent_fences.push((self.now, commitment.nodes().count() as u64));
+        self.ledger.commitments.push(commitment);
+        self.changes.push(Change::Committed(id));
+    }
+
+    pub(super) fn forget_the_spared(&mut self) {
+        forget_the_spared(&mut self.ledger, self.now);
+        self.eviction_places =
+            self.ledger.evictions.iter().enumerate().map(|(at, each)| (each.run, at)).collect();
+    }
+
+    /// The ledger for the next cycle, given the one that this cycle began with.
+    pub fn close(mut self, cluster: &Cluster, before: &Ledger) -> (Ledger, Vec<Change>) {
+        if self.is_stale || cluster.settings.backfill.sticky_timeout == 0 {
+            return (before.clone(), Vec::new());
+        }
+        self.ledger.as_of = self.now;
+        self.ledger.recent_fences.retain(|(time, _)| *time > self.now - HOUR);
+        (self.ledger, self.changes)
+    }
+}
+
+pub(super) fn stored_placements(cluster: &Cluster, job: &Job, slot: &Slot) -> Vec<StoredPlacement> {
+    let pin = |(component, placement): (&Component, &Placement)| {
+        let names = |nodes| cluster.node_names(nodes).map(str::to_owned).collect();
+        StoredPlacement {
+            number: component.number,
+            partition: cluster.partitions[placement.partition].name.clone(),
+            shares: placement
+                .allocation
+                .iter()
+                .map(|share| (names(&share.nodes), share.each.clone()))
+                .collect(),
+        }
+    };
+    job.components.iter().zip(&slot.placements).map(pin).collect()
+}
+
+/// Drops the evictions that nothing needs: unsignalled ones without a commitment, and old finished ones.
+fn forget_the_spared(ledger: &mut Ledger, now: Time) {
+    let listed: FxHashSet<RunId> =
+        ledger.commitments.iter().flat_map(|each| each.victims.iter().copied()).collect();
+    ledger.evictions.retain(|eviction| {
+        let must_finish = eviction.signalled_at.is_some() || eviction.for_job.is_none();
+        let is_recent = eviction.signalled_at.unwrap_or(eviction.decided_at) > now - HOUR;
+        listed.contains(&eviction.run) || (must_finish && (eviction.stage != Stage::Gone || is_recent))
+    });
+}
+
+/// Drops a job's commitment and spares its unsignalled victims. The job rests for the retry delay
+/// if any was signalled, and until `resume` if an operator asked.
+pub fn release(
+    ledger: &mut Ledger,
+    job: JobId,
+    cause: ReleaseCause,
+    backfill: &BackfillParams,
+    now: Time,
+) -> Option<Change> {
+    let commitment = ledger.commitments.remove(ledger.commitments.iter().position(|each| each.job == job)?);
+    let victims: FxHashSet<&RunId> = commitment.victims.iter().collect();
+    let was_hit = |eviction: &Eviction| eviction.signalled_at.is_some() || eviction.stage != Stage::Chosen;
+    let follows_a_signal =
+        ledger.evictions.iter().any(|eviction| was_hit(eviction) && victims.contains(&eviction.run));
+    // Without a rest, a plan that cannot be enforced would be made again at once.
+    if follows_a_signal || matches!(cause, ReleaseCause::Operator | ReleaseCause::NotEnforced(_)) {
+        let earlier =
+            ledger.backoffs.extract_if(.., |rest| rest.job == job).last().map_or(0, |rest| rest.releases);
+        let releases = earlier + u32::from(follows_a_signal);
+        let by_itself = releases < MAX_RELEASES && cause != ReleaseCause::Operator;
+        let until = by_itself.then(|| now + (backfill.sticky_retry_delay << releases.saturating_sub(1)));
+        ledger.backoffs.push(Backoff { job, releases, until });
+    }
+    forget_the_spared(ledger, now);
+    Some(Change::Released(commitment, cause))
+}

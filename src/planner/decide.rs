@@ -1,0 +1,261 @@
+//! The decision about one job: start now, preempt, reserve a later start, or skip it.
+
+use super::commitments::LedgerUpdate;
+use super::preempt::{PreempteeCache, VictimSet, choose_victims};
+use super::request::Alternative;
+use super::search::{JobPreemptees, ProposedStart, StartQuery, StartSearch};
+use super::state::{Booking, ClusterState, ComponentAlloc, Holder, Statement};
+use super::timeline::TimeGrid;
+use crate::model::{Obstacle, PreemptionBlocker, Seconds, State, Stop, Time, Why};
+
+/// A job may preempt this long before its begin time.
+const COMMIT_AHEAD: Seconds = 30;
+
+/// What a cycle does with one job, with the state and the reason that the plan shows for it.
+pub enum Decision<'c> {
+    Schedule(Statement<'c>, State, Why),
+    Skip(State, Why),
+}
+
+/// What is known about a job's start before any search.
+#[derive(Clone)]
+pub struct StartBounds {
+    pub not_before: Time,
+    /// Why `not_before` is later than now.
+    pub cause: Option<Obstacle>,
+    /// The setting that denies the job a backfill reservation, so that it starts now or is skipped.
+    pub no_reserve: Option<&'static str>,
+}
+
+/// The result of trying to preempt now.
+enum PreemptOutcome<'c> {
+    Decided(Decision<'c>),
+    /// Some victims would do, but a rule forbids preempting them.
+    Blocked(PreemptionBlocker),
+    NoFit,
+}
+
+/// How a job gets its nodes at a later start.
+#[derive(Clone, Copy, PartialEq)]
+enum Means {
+    FreeResources,
+    Preemption,
+}
+
+/// Makes the decision about one job. It only reads the state and the ledger.
+pub struct Decider<'a, 'b, 'c> {
+    pub search: StartSearch<'a, 'b, 'c>,
+    pub preemptees: &'a mut PreempteeCache<'c>,
+    pub update: &'a LedgerUpdate<'a>,
+    pub bounds: StartBounds,
+}
+
+impl<'c> Decider<'_, '_, 'c> {
+    pub fn decide(mut self) -> Result<Decision<'c>, Stop> {
+        let (TimeGrid { now, horizon, .. }, from) = (self.search.state.grid, self.bounds.not_before);
+        let last = if self.bounds.no_reserve.is_some() { now } else { horizon };
+        let preemptees = self.find_preemptees();
+        let free = self.search.without_preemption(from..=if preemptees.is_empty() { last } else { now })?;
+        if preemptees.is_empty() || free.is_some() {
+            return Ok(self.conclude(free, Means::FreeResources, None));
+        }
+        let StartSearch { caches, id, job_alts, .. } = &mut self.search;
+        let mut blocker = self.update.blocker(&mut caches.quotas, *id, job_alts);
+        let begins_soon = self.bounds.cause == Some(Obstacle::BeginTime) && from <= now + COMMIT_AHEAD;
+        if blocker.is_none() && (from == now || begins_soon) {
+            match self.try_preempt_now(&preemptees)? {
+                PreemptOutcome::Decided(decision) => return Ok(decision),
+                PreemptOutcome::Blocked(why) => blocker = Some(why),
+                PreemptOutcome::NoFit => {}
+            }
+        }
+        self.reserve_later(&preemptees, blocker, last)
+    }
+
+    /// The preemptees of each alternative of the job. Empty if no alternative has any.
+    fn find_preemptees(&mut self) -> Vec<JobPreemptees> {
+        let mut all = Vec::new();
+        for (at, job_alt) in self.search.job_alts.iter().enumerate() {
+            for (offset, alt) in job_alt.alts.iter().enumerate() {
+                let Some(found) = self.preemptees.of(self.search.state, self.update.policy, alt) else {
+                    continue;
+                };
+                all.resize(self.search.job_alts.len(), JobPreemptees::new());
+                all[at].resize(job_alt.alts.len(), None);
+                all[at][offset] = Some(found);
+            }
+        }
+        all
+    }
+
+    fn try_preempt_now(&mut self, preemptees: &[JobPreemptees]) -> Result<PreemptOutcome<'c>, Stop> {
+        let (settings, now) = (&self.search.state.cluster.settings, self.search.state.grid.now);
+        let timeout = settings.backfill.sticky_timeout;
+        let in_time = |grace| timeout == 0 || grace + settings.kill_wait <= timeout;
+        let Some((at, set)) = self.least_harm(preemptees, &in_time)? else {
+            let too_slow = self.least_harm(preemptees, &|grace| !in_time(grace))?;
+            return Ok(too_slow.map_or(PreemptOutcome::NoFit, |(_, set)| {
+                PreemptOutcome::Blocked(PreemptionBlocker::GraceTooLong {
+                    needed: set.clear_at - now,
+                    timeout,
+                })
+            }));
+        };
+        if set.victims.is_empty() {
+            return Ok(PreemptOutcome::NoFit);
+        }
+        // Preempting gains nothing if other jobs end by themselves within the victims' grace time.
+        if set.harm.level.is_some()
+            && let free @ Some(_) = self.without_preemption_by(now + set.grace)?
+        {
+            let blocker = Some(PreemptionBlocker::EndsSoonAnyway);
+            return Ok(PreemptOutcome::Decided(self.conclude(free, Means::FreeResources, blocker)));
+        }
+        Ok(self.preempt(&self.search.job_alts[at].alts, set))
+    }
+
+    /// A start without preemption by `last`, which may lie off the grid, or at `not_before` if that is later.
+    fn without_preemption_by(&mut self, last: Time) -> Result<Option<ProposedStart<'c>>, Stop> {
+        let (from, last) = (self.bounds.not_before, last.max(self.bounds.not_before));
+        match self.search.without_preemption(from..=last)? {
+            None if last > from => self.search.without_preemption(last..=last),
+            sooner => Ok(sooner),
+        }
+    }
+
+    /// The position of the alternative that does the least harm, and its victims.
+    fn least_harm(
+        &mut self,
+        preemptees: &[JobPreemptees],
+        allows_grace: &dyn Fn(Seconds) -> bool,
+    ) -> Result<Option<(usize, VictimSet)>, Stop> {
+        let StartSearch { state, caches, budget, job_alts, .. } = &mut self.search;
+        let (now, duration_offset) = (state.grid.now, self.bounds.not_before - state.grid.now);
+        let mut best: Option<(usize, VictimSet)> = None;
+        for (at, (job_alt, preemptees)) in job_alts.iter().zip(preemptees).enumerate() {
+            let query = StartQuery { preemptees, duration_offset, ..StartQuery::of(job_alt, now..=now) };
+            let found = choose_victims(state, caches, self.preemptees, &query, allows_grace, budget)?;
+            let Some(set) = found else { continue };
+            let in_time = |alt: &&Alternative| {
+                alt.component.deadline.is_none_or(|end| set.clear_at + alt.duration <= end)
+            };
+            if job_alt.alts.iter().all(in_time) && best.as_ref().is_none_or(|(_, best)| set.harm < best.harm)
+            {
+                best = Some((at, set));
+            }
+        }
+        Ok(best)
+    }
+
+    /// Turns the victims into a decision, unless a quota or a cap of the policy forbids it.
+    fn preempt(&mut self, alts: &[&Alternative<'c>], set: VictimSet) -> PreemptOutcome<'c> {
+        let StartSearch { state, id, .. } = self.search;
+        let (job, now) = (alts[0].job, state.grid.now);
+        let (claims, broken) = self.search.caches.quotas.claims_of(&state.classes, alts, &set.assignments);
+        let components = ComponentAlloc::all(alts, set.assignments);
+        let victims = self.update.evictions_for(state, job, id, &set.victims);
+        let (holder, start, optimal) =
+            (Holder::Fence(id), set.clear_at.max(self.bounds.not_before), set.optimal);
+        let statement = Statement { holder, held_from: now, start, components, claims, victims, optimal };
+        let held_for = start - now + statement.duration();
+        if broken.is_some() || state.quota_usage.delay(&statement.claims, now, held_for).is_some() {
+            return PreemptOutcome::NoFit;
+        }
+        let nodes = statement.assignments().count() as u64;
+        if let Some(cap) = self.update.exceeded_cap(job, id, &statement.victims, nodes) {
+            return PreemptOutcome::Blocked(cap);
+        }
+        let why = Why::Victims { left: statement.victims.len() };
+        PreemptOutcome::Decided(Decision::Schedule(statement, State::Preempting, why))
+    }
+
+    /// Plans the job at the first time at which it could preempt, unless resources come free as soon.
+    fn reserve_later(
+        &mut self,
+        preemptees: &[JobPreemptees],
+        blocker: Option<PreemptionBlocker>,
+        last: Time,
+    ) -> Result<Decision<'c>, Stop> {
+        use PreemptionBlocker::{BackingOff, OutOfScope, Paused, StaleSnapshot};
+        let (grid, from) = (self.search.state.grid, self.bounds.not_before);
+        let may_preempt_from = match &blocker {
+            None => grid.round_up(grid.now + 1).max(from),
+            Some(BackingOff(Some(until))) => from.max(*until),
+            // These stop only hetplan. Slurm still preempts for the job.
+            Some(Paused | OutOfScope | StaleSnapshot) => from,
+            Some(_) => Time::MAX,
+        };
+        let preempting = self.search.with_preemption(preemptees, may_preempt_from..=last)?;
+        let as_soon = preempting.as_ref().map_or(last, |found| found.statement.start.min(last));
+        let (found, means) = match self.search.without_preemption(from..=as_soon)? {
+            None => (preempting, Means::Preemption),
+            free => (free, Means::FreeResources),
+        };
+        // The blocker is reported only if the job would start sooner without it.
+        let sooner = from..=found.as_ref().map_or(last, |found| found.statement.start - 1);
+        let matters = blocker.is_some() && self.search.with_preemption(preemptees, sooner)?.is_some();
+        Ok(self.conclude(found, means, blocker.filter(|_| matters)))
+    }
+
+    fn conclude(
+        &mut self,
+        found: Option<ProposedStart<'c>>,
+        means: Means,
+        blocker: Option<PreemptionBlocker>,
+    ) -> Decision<'c> {
+        let Some(ProposedStart { mut statement, obstacle }) = found else { return self.skip(blocker) };
+        let StartSearch { state, id, job_alts, .. } = self.search;
+        if statement.start == state.grid.now {
+            // A job that fits but that Slurm keeps passing over gets its nodes fenced.
+            if self.update.policy.starving.contains(&id)
+                && self.update.may_fence(state, &mut self.search.caches.quotas, id, job_alts, &statement)
+            {
+                statement.holder = Holder::Fence(id);
+            }
+            return Decision::Schedule(statement, State::Start, Why::FitsNow);
+        }
+        let bound = self.bounds.cause.take().filter(|_| statement.held_from == self.bounds.not_before);
+        let obstacle = obstacle.or(bound).unwrap_or_else(|| last_to_leave(state, &statement));
+        let why = Why::Waits { obstacle, will_preempt: means == Means::Preemption, blocker };
+        Decision::Schedule(statement, State::Planned, why)
+    }
+
+    /// Says why no start was found.
+    fn skip(&mut self, blocker: Option<PreemptionBlocker>) -> Decision<'c> {
+        let (horizon, bounds) = (self.search.state.grid.horizon, &mut self.bounds);
+        let mut alts = self.search.job_alts.iter().flat_map(|job_alt| &job_alt.alts);
+        let missed =
+            alts.clone().find_map(|alt| alt.component.deadline.filter(|end| end - alt.duration <= horizon));
+        let missed = missed.filter(|_| bounds.no_reserve.is_none()).map(Why::MissesDeadline);
+        if let Some(why) = self.search.broken_limit.take().or(missed) {
+            return Decision::Skip(State::Blocked, why);
+        }
+        let reservation = alts.find_map(|alt| alt.reservation());
+        let why = if let Some(cause) = bounds.cause.take().filter(|_| bounds.not_before > horizon) {
+            Why::NotBefore(cause, bounds.not_before)
+        } else if let Some(own) = reservation.filter(|own| own.start > horizon && !own.flags.flex) {
+            Why::NotBefore(Obstacle::OwnReservation(own.name.clone()), own.start)
+        } else {
+            let no_reserve = bounds.no_reserve.map(Why::NoReserve);
+            blocker.map(Why::PreemptionBlocked).or(no_reserve).unwrap_or(Why::BeyondWindow)
+        };
+        Decision::Skip(State::Deferred, why)
+    }
+}
+
+/// The last holder to leave the statement's nodes before the statement takes them.
+fn last_to_leave(state: &ClusterState, statement: &Statement) -> Obstacle {
+    let start = statement.held_from;
+    let mut latest: Option<&Booking> = None;
+    for assignment in statement.assignments() {
+        for (booking, _) in state.occupancy.on(assignment.node).filter(|(each, _)| each.span.end <= start) {
+            if latest.is_none_or(|latest| booking.span.end >= latest.span.end) {
+                latest = Some(booking);
+            }
+        }
+        if latest.is_some_and(|latest| state.grid.round_up(latest.span.end) >= start) {
+            break;
+        }
+    }
+    latest.map_or(Obstacle::Preemption, |latest| latest.holder.obstacle(state.cluster))
+}

@@ -1,0 +1,174 @@
+//! Chooses the least harmful running jobs whose end lets every component of a job start.
+
+use std::collections::BTreeSet;
+
+use super::harm::Harm;
+use super::preemptees::PreempteeCache;
+use super::problem::{CandidateStatus, PreemptionProblem};
+use super::simulator::FitSimulator;
+use super::{branch, subsets};
+use crate::model::{JobIdx, Seconds, Stop, Time};
+use crate::planner::budget::Budget;
+use crate::planner::request::{Alternative, NodeShare};
+use crate::planner::resources::NodeAssignment;
+use crate::planner::search::StartQuery;
+use crate::planner::state::{Caches, ClusterState};
+
+pub struct VictimSet {
+    pub harm: Harm,
+    /// Indexes into `Cluster::jobs`, those that are being preempted already included.
+    pub victims: Vec<JobIdx>,
+    pub assignments: Vec<Vec<NodeAssignment>>,
+    /// The longest grace among the victims that are not doomed yet.
+    pub grace: Seconds,
+    /// When the last job in the way will be gone.
+    pub clear_at: Time,
+    pub optimal: bool,
+}
+
+/// The best victims among those whose grace is in `graces`, for a job that must fit from now until
+/// they are gone and it has run. The quest's `duration_offset` is the least that it waits in any case.
+pub fn choose_victims<'c>(
+    state: &ClusterState<'c>,
+    caches: &mut Caches<'c>,
+    preemptee_cache: &mut PreempteeCache,
+    query: &StartQuery<'_, 'c>,
+    graces: impl Fn(Seconds) -> bool,
+    budget: &mut Budget,
+) -> Result<Option<VictimSet>, Stop> {
+    let now = state.grid.now;
+    let mut all_graces: BTreeSet<Seconds> =
+        query.preemptees.iter().flatten().flat_map(|preemptees| preemptees.graces.clone()).collect();
+    all_graces.retain(|&grace| graces(grace));
+    let mut best: Option<VictimSet> = None;
+    // A longer grace opens more victims but needs the nodes for longer, so each is a search of its own.
+    for grace in all_graces {
+        let query = StartQuery {
+            duration_offset: query.duration_offset.max(grace + state.cluster.settings.kill_wait).max(1),
+            ..query.clone()
+        };
+        if !query.allowed_starts().contains(&now) || query.quota_delay(state, now).is_some() {
+            continue;
+        }
+        let Some(problem) = PreemptionProblem::new(state, caches, preemptee_cache, &query, budget)? else {
+            continue;
+        };
+        let mut simulator = FitSimulator::new(&problem, query.alts, &state.classes);
+        let Some(found) =
+            search(&mut simulator, grace, budget)?.and_then(|optimal| choice(state, &mut simulator, optimal))
+        else {
+            continue;
+        };
+        let optimal = found.optimal && best.as_ref().is_none_or(|best| best.optimal);
+        best = best
+            .into_iter()
+            .chain([found])
+            .min_by_key(|choice| choice.harm)
+            .map(|best| VictimSet { optimal, ..best });
+    }
+    Ok(best)
+}
+
+/// Leaves `simulator` at an irreducible set, and says whether it is proved the best. `None` if none will do.
+fn search(simulator: &mut FitSimulator, grace: Seconds, budget: &mut Budget) -> Result<Option<bool>, Stop> {
+    let candidates = &simulator.problem.candidates;
+    let levels: BTreeSet<Option<u32>> =
+        candidates.iter().map(|candidate| candidate.harm.level).chain([None]).collect();
+    for ceiling in levels {
+        budget.poll()?;
+        let may_go: Vec<bool> =
+            candidates.iter().map(|each| each.harm.level <= ceiling && each.grace <= grace).collect();
+        simulator.set_all(may_go.clone());
+        if simulator.fits() {
+            let optimal = ceiling.is_none() || cheapest(simulator, &may_go, budget)?;
+            // A cheapest set cannot spare anyone who costs anything.
+            simulator.fits();
+            simulator.reprieve(
+                if optimal { CandidateStatus::Preempted } else { CandidateStatus::Running },
+                budget,
+            )?;
+            return Ok(Some(optimal && !simulator.gave_up));
+        }
+    }
+    Ok(None)
+}
+
+/// Leaves `simulator` at the cheapest set found among those that `may_go`, and says whether it is proved so.
+fn cheapest(simulator: &mut FitSimulator, may_go: &[bool], budget: &mut Budget) -> Result<bool, Stop> {
+    let is_even = simulator.alts.iter().all(|alt| alt.geometry.is_fixed());
+    let is_exact = is_even && simulator.alts.iter().all(|alt| alt.set_rules.only_requires());
+    let mut best: Option<(i128, Vec<bool>)> = None;
+    for &stretch in if is_even { &[1][..] } else { &[1, 2, 4][..] } {
+        let spread: Vec<_> = simulator.alts.iter().map(|alt| even_spread(alt, stretch)).collect();
+        simulator.set_all(may_go.to_vec());
+        let Some((gone, optimal)) = branch::cheapest(simulator, &spread, budget)? else { continue };
+        simulator.set_all(gone);
+        if simulator.fits() {
+            if is_exact {
+                return Ok(optimal && simulator.problem.costs_are_exact);
+            }
+            simulator.reprieve(CandidateStatus::Running, budget)?;
+            best = best
+                .into_iter()
+                .chain([(simulator.cost(), simulator.gone.clone())])
+                .min_by_key(|(cost, _)| *cost);
+        }
+    }
+    simulator.set_all(may_go.to_vec());
+    let best = match best {
+        Some(best) => best,
+        None => {
+            simulator.reprieve(CandidateStatus::Running, budget)?;
+            let greedy = (simulator.cost(), simulator.gone.clone());
+            simulator.set_all(may_go.to_vec());
+            greedy
+        }
+    };
+    let (mut gone, optimal) = subsets::improve(simulator, best, budget)?;
+    // Those that cost nothing are spared last, by the caller.
+    (0..gone.len()).for_each(|at| {
+        gone[at] |= may_go[at] && simulator.problem.candidates[at].status != CandidateStatus::Running
+    });
+    simulator.set_all(gone);
+    Ok(optimal
+        && simulator.problem.costs_are_exact
+        && !simulator.alts.iter().any(|alt| alt.geometry.varies_twice()))
+}
+
+/// A number of nodes, `stretch` times the fewest if the part allows, and an even load that fills them.
+fn even_spread(alt: &Alternative, stretch: u32) -> (u32, NodeShare) {
+    let geometry = &alt.geometry;
+    let nodes =
+        if geometry.is_fixed() { geometry.min_nodes } else { geometry.min_nodes.saturating_mul(stretch) };
+    let nodes = nodes.min(geometry.max_nodes);
+    let tasks = geometry.tasks.total.div_ceil(nodes).max(geometry.tasks.least);
+    (
+        nodes,
+        NodeShare { tasks, job_gres: geometry.job_gres.total.div_ceil(nodes).max(geometry.job_gres.least) },
+    )
+}
+
+fn choice(state: &ClusterState, simulator: &mut FitSimulator, optimal: bool) -> Option<VictimSet> {
+    let (now, assignments) = (state.grid.now, simulator.assignments()?);
+    let mut choice = VictimSet {
+        harm: Harm::default(),
+        victims: Vec::new(),
+        assignments,
+        grace: 0,
+        clear_at: now + 1,
+        optimal,
+    };
+    for (candidate, _) in simulator.problem.candidates.iter().zip(&simulator.gone).filter(|(_, gone)| **gone)
+    {
+        let mut gone_at = state.running.end_of(candidate.job)?;
+        if candidate.status == CandidateStatus::Running {
+            choice.grace = choice.grace.max(candidate.grace);
+            gone_at = gone_at.min(now + candidate.grace + state.cluster.settings.kill_wait);
+        }
+        choice.victims.extend((candidate.status != CandidateStatus::EndingSoon).then_some(candidate.job));
+        choice.harm = choice.harm.and(candidate.harm);
+        choice.clear_at = choice.clear_at.max(gone_at);
+    }
+    choice.victims.sort_by_key(|&job| state.cluster.jobs[job].id);
+    Some(choice)
+}

@@ -1,0 +1,78 @@
+//! The running jobs that a component may count on being gone.
+
+use std::rc::Rc;
+
+use bitvec::vec::BitVec;
+use rustc_hash::FxHashMap;
+
+use super::harm::Harm;
+use crate::model::preempt_rules::Preemptor;
+use crate::model::{IndexVec, JobIdx, Policy, Seconds, Stage, preempt_rules};
+use crate::planner::request::Alternative;
+use crate::planner::state::{ClusterState, Preemptees, is_freshly_completing};
+
+#[derive(Default)]
+pub struct PreempteeCache<'c> {
+    by_rights: FxHashMap<Preemptor<'c>, Option<Rc<Preemptees>>>,
+    /// Different rights mostly come to the same jobs, which then share one view of the timeline.
+    distinct: Vec<Rc<Preemptees>>,
+    pub passed_over_suspension: bool,
+    /// For each running job that has been a candidate: the harm of preempting it, and its grace time.
+    costs: IndexVec<JobIdx, Option<(Harm, Seconds)>>,
+}
+
+impl<'c> PreempteeCache<'c> {
+    pub fn of(
+        &mut self,
+        state: &ClusterState<'c>,
+        policy: &Policy,
+        alt: &Alternative<'c>,
+    ) -> Option<Rc<Preemptees>> {
+        let rights = Preemptor::of(state.cluster, alt.component, alt.partition())?;
+        if let Some(known) = self.by_rights.get(&rights) {
+            return known.clone();
+        }
+        let preemptees = self.find(state, policy, rights);
+        self.by_rights.entry(rights).or_insert(preemptees).clone()
+    }
+
+    pub(super) fn harm_and_grace(&mut self, state: &ClusterState, idx: JobIdx) -> (Harm, Seconds) {
+        let (cluster, job) = (state.cluster, &state.cluster.jobs[idx]);
+        self.costs.resize(cluster.jobs.len(), None);
+        *self.costs[idx].get_or_insert_with(|| {
+            (Harm::of(cluster, job, state.grid.now), preempt_rules::grace(cluster, job))
+        })
+    }
+
+    fn find(&mut self, state: &ClusterState, policy: &Policy, rights: Preemptor) -> Option<Rc<Preemptees>> {
+        let (cluster, now) = (state.cluster, state.grid.now);
+        let (mut jobs, mut graces) = (BitVec::repeat(false, cluster.jobs.len()), Vec::new());
+        for records in state.running.records.chunk_by(|a, b| a.job == b.job) {
+            let (at, job) = (records[0].job, &cluster.jobs[records[0].job]);
+            let is_open =
+                || !policy.protected.contains(&job.id) && !preempt_rules::is_exempt(cluster, job, now);
+            let mut holding = job.components.iter().filter(|component| component.run.is_some());
+            let is_leaving = holding.all(|component| is_freshly_completing(component, now));
+            let is_preempted =
+                records[0].preempted && (is_leaving || preempt_rules::stage(job) < Stage::Completing);
+            if rights.can_preempt(cluster, job) && (is_preempted || is_open()) {
+                jobs.set(at.index(), true);
+                graces.push(preempt_rules::grace(cluster, job));
+            } else if is_leaving {
+                jobs.set(at.index(), true);
+            } else if !self.passed_over_suspension {
+                self.passed_over_suspension = rights.would_suspend(cluster, job);
+            }
+        }
+        graces.sort_unstable();
+        graces.dedup();
+        if graces.is_empty() {
+            return None;
+        }
+        let known = self.distinct.iter().rev().take(16).find(|preemptees| preemptees.jobs == jobs).cloned();
+        known.or_else(|| {
+            self.distinct.push(Rc::new(Preemptees { id: self.distinct.len() as u32, jobs, graces }));
+            self.distinct.last().cloned()
+        })
+    }
+}

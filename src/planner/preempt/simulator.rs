@@ -1,0 +1,191 @@
+//! Answers whether the job fits with a given set of suspects gone, as that set changes by one at a time.
+
+use rustc_hash::FxHashMap;
+
+use super::problem::{CandidateStatus, PreemptionProblem};
+use crate::model::{NodeId, Stop};
+use crate::planner::budget::Budget;
+use crate::planner::node_classes::NodeClasses;
+use crate::planner::request::Alternative;
+use crate::planner::resources::{Amount, NodeAssignment, ResourceVec};
+use crate::planner::select::{Offer, Selection, select_nodes};
+
+pub struct FitSimulator<'a, 'c> {
+    pub problem: &'a PreemptionProblem,
+    pub alts: &'a [&'a Alternative<'c>],
+    pub classes: &'a NodeClasses<'c>,
+    pub gone: Vec<bool>,
+    /// For each part, in the order of its reach.
+    offers: Vec<Vec<Option<Offer>>>,
+    /// For each site, the parts that reach it and where in their reach it is.
+    pub components_on: Vec<Vec<(u32, u32)>>,
+    /// For each part, its offers' nodes, tasks and dealt GRES in all.
+    totals: Vec<[u64; 3]>,
+    /// For each node, how many parts it makes an offer to.
+    offer_count: Vec<u32>,
+    nodes_on_offer: u64,
+    /// A seating that works as things stand, if one is known.
+    known_fit: Option<FxHashMap<NodeId, ResourceVec>>,
+    pub steps: u64,
+    pub gave_up: bool,
+}
+
+impl<'a, 'c> FitSimulator<'a, 'c> {
+    /// Begins with every suspect gone.
+    pub fn new(
+        problem: &'a PreemptionProblem,
+        alts: &'a [&'a Alternative<'c>],
+        classes: &'a NodeClasses<'c>,
+    ) -> Self {
+        let mut simulator = Self {
+            problem,
+            alts,
+            classes,
+            gone: vec![true; problem.candidates.len()],
+            offers: problem.reach.iter().map(|reach| vec![None; reach.len()]).collect(),
+            components_on: vec![Vec::new(); problem.sites.len()],
+            totals: vec![[0; 3]; alts.len()],
+            offer_count: vec![0; classes.node_count()],
+            nodes_on_offer: 0,
+            known_fit: None,
+            steps: 0,
+            gave_up: false,
+        };
+        for (alt, reach) in problem.reach.iter().enumerate() {
+            for (at, reach) in reach.iter().enumerate() {
+                simulator.components_on[reach.site as usize].push((alt as u32, at as u32));
+                simulator.replace(alt, at, Some(reach.offer));
+            }
+        }
+        simulator
+    }
+
+    pub fn set(&mut self, candidate: usize, gone: bool) {
+        if std::mem::replace(&mut self.gone[candidate], gone) != gone {
+            self.problem.candidates[candidate].sites.iter().for_each(|&site| self.refresh(site as usize));
+        }
+    }
+
+    pub fn set_all(&mut self, gone: Vec<bool>) {
+        let mut changed = vec![false; self.problem.sites.len()];
+        for (_, candidate) in
+            self.problem.candidates.iter().enumerate().filter(|&(at, _)| gone[at] != self.gone[at])
+        {
+            candidate.sites.iter().for_each(|&site| changed[site as usize] = true);
+        }
+        self.gone = gone;
+        (0..changed.len()).filter(|&site| changed[site]).for_each(|site| self.refresh(site));
+    }
+
+    fn refresh(&mut self, at: usize) {
+        let site = &self.problem.sites[at];
+        let free = site.free(|candidate| self.gone[candidate as usize]);
+        if self
+            .known_fit
+            .as_ref()
+            .and_then(|assignments| assignments.get(&site.node))
+            .is_some_and(|taken| !free.covers(taken))
+        {
+            self.known_fit = None;
+        }
+        for visitor in 0..self.components_on[at].len() {
+            let (alt, place) = self.components_on[at][visitor];
+            let (alt, place) = (alt as usize, place as usize);
+            let open_cpus = self.problem.reach[alt][place].open_cpus;
+            self.replace(alt, place, Offer::of(self.alts[alt], self.classes, site.node, free, open_cpus));
+            self.steps += 1;
+        }
+    }
+
+    fn replace(&mut self, alt: usize, place: usize, offer: Option<Offer>) {
+        let old = std::mem::replace(&mut self.offers[alt][place], offer);
+        let figures = |offer: Option<Offer>| {
+            offer.map_or([0; 3], |each| [1, each.share.tasks.into(), each.share.job_gres.into()])
+        };
+        let (before, after) = (figures(old), figures(offer));
+        (0..3).for_each(|at| self.totals[alt][at] = self.totals[alt][at] + after[at] - before[at]);
+        let offer_count = &mut self.offer_count[self.problem.reach[alt][place].offer.node() as usize];
+        self.nodes_on_offer -= u64::from(*offer_count > 0);
+        *offer_count = *offer_count + after[0] as u32 - before[0] as u32;
+        self.nodes_on_offer += u64::from(*offer_count > 0);
+    }
+
+    pub fn assignments(&mut self) -> Option<Vec<Vec<NodeAssignment>>> {
+        let wanted = |alt: &Alternative| {
+            [alt.geometry.min_nodes, alt.geometry.tasks.total, alt.geometry.job_gres.total].map(u64::from)
+        };
+        let has_enough = |(alt, has): (&&Alternative, &[u64; 3])| {
+            wanted(alt).iter().zip(has).all(|(wanted, has)| wanted <= has)
+        };
+        let nodes_wanted = self.alts.iter().map(|alt| wanted(alt)[0]).sum::<u64>();
+        if nodes_wanted > self.nodes_on_offer || !self.alts.iter().zip(&self.totals).all(has_enough) {
+            return None;
+        }
+        self.steps += self.offers.iter().map(|offers| offers.len() as u64).sum::<u64>();
+        let offers = self.offers.iter().map(|offers| offers.iter().flatten().copied().collect()).collect();
+        let selection = select_nodes(self.alts, self.classes, offers);
+        self.gave_up |= matches!(selection, Selection::GaveUp);
+        selection.found()
+    }
+
+    pub fn fits(&mut self) -> bool {
+        if self.known_fit.is_none() {
+            let resources = |assignments: Vec<Vec<NodeAssignment>>| {
+                assignments
+                    .iter()
+                    .flatten()
+                    .map(|assignment| (assignment.node, assignment.alloc.resources))
+                    .collect()
+            };
+            self.known_fit = self.assignments().map(resources);
+        }
+        self.known_fit.is_some()
+    }
+
+    /// Lets the suspect stay if the job still fits then.
+    pub fn try_to_spare(&mut self, candidate: usize) -> bool {
+        let spoils = |simulator: &Self, assignments: &FxHashMap<NodeId, ResourceVec>| {
+            simulator.problem.candidates[candidate]
+                .sites
+                .iter()
+                .map(|&site| &simulator.problem.sites[site as usize])
+                .any(|site| {
+                    assignments
+                        .get(&site.node)
+                        .is_some_and(|taken| !site.free(|other| simulator.gone[other as usize]).covers(taken))
+                })
+        };
+        let before = self.known_fit.take();
+        self.set(candidate, false);
+        if before.as_ref().is_some_and(|assignments| !spoils(self, assignments)) {
+            self.known_fit = before;
+        } else if !self.fits() {
+            self.set(candidate, true);
+            self.known_fit = before;
+        }
+        !self.gone[candidate]
+    }
+
+    /// Spares whoever can be spared among those of this fate or a later one, the most harmful first.
+    pub fn reprieve(&mut self, from: CandidateStatus, budget: &mut Budget) -> Result<(), Stop> {
+        let candidates = &self.problem.candidates;
+        let mut gone: Vec<usize> =
+            (0..candidates.len()).filter(|&at| self.gone[at] && candidates[at].status >= from).collect();
+        gone.sort_by_key(|&at| (candidates[at].status, -candidates[at].cost));
+        for candidate in gone {
+            budget.poll()?;
+            self.try_to_spare(candidate);
+        }
+        Ok(())
+    }
+
+    pub fn cost(&self) -> i128 {
+        self.problem
+            .candidates
+            .iter()
+            .zip(&self.gone)
+            .filter(|(_, gone)| **gone)
+            .map(|(candidate, _)| candidate.cost)
+            .sum()
+    }
+}

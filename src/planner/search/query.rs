@@ -1,0 +1,90 @@
+//! The questions that the searches answer.
+
+use std::ops::RangeInclusive;
+use std::rc::Rc;
+
+use crate::model::{Seconds, Time};
+use crate::planner::alternatives::JobAlternative;
+use crate::planner::quotas::Claim;
+use crate::planner::request::{Alternative, Geometry};
+use crate::planner::state::{Caches, ClusterState, Preemptees, ViewCache, ViewKey};
+use crate::planner::timeline::{Scratch, Timeline};
+
+/// Asks for the first of `starts` at which all components of a job fit at once.
+#[derive(Clone)]
+pub struct StartQuery<'a, 'c> {
+    /// One alternative for each component.
+    pub alts: &'a [&'a Alternative<'c>],
+    /// For each component, the jobs that it treats as gone. Empty for a start without preemption.
+    pub preemptees: &'a [Option<Rc<Preemptees>>],
+    pub claims: &'a [Claim],
+    /// Added to each component's duration: the wait for victims, or a negative time under `--time-min`.
+    pub duration_offset: Seconds,
+    pub starts: RangeInclusive<Time>,
+}
+
+/// Asks the same for one component alone, on the view of the timeline that this component sees.
+pub struct ComponentQuery<'a, 'c> {
+    pub(super) state: &'a ClusterState<'c>,
+    pub(super) timeline: &'a Timeline,
+    pub(super) cache: &'a mut ViewCache<'c>,
+    pub(super) scratch: &'a mut Scratch,
+    pub(super) alt: &'a Alternative<'c>,
+    pub(super) duration: Seconds,
+    /// How many offers from idle nodes of one class can be of use.
+    pub(super) max_per_class: usize,
+}
+
+impl<'q, 'c> StartQuery<'q, 'c> {
+    /// A query for nodes alone, without preemption and without claims.
+    pub fn new(alts: &'q [&'q Alternative<'c>], starts: RangeInclusive<Time>) -> Self {
+        Self { alts, preemptees: &[], claims: &[], duration_offset: 0, starts }
+    }
+
+    pub fn of(job: &'q JobAlternative<'q, 'c>, starts: RangeInclusive<Time>) -> Self {
+        Self { claims: &job.claims, ..Self::new(&job.alts, starts) }
+    }
+
+    pub fn component<'a>(
+        &'a self,
+        state: &'a ClusterState<'c>,
+        caches: &'a mut Caches<'c>,
+        offset: usize,
+    ) -> ComponentQuery<'a, 'c> {
+        let (timeline, cache) = caches.views.get(state, &self.view_key(offset));
+        let (alt, scratch) = (self.alts[offset], &mut caches.scratch);
+        let duration = alt.duration + self.duration_offset;
+        ComponentQuery { state, timeline, cache, scratch, alt, duration, max_per_class: usize::MAX }
+    }
+
+    pub fn view_key(&self, offset: usize) -> ViewKey {
+        let preemptees = self.preemptees.get(offset).cloned().flatten();
+        ViewKey { preemptees, reservation: self.alts[offset].sharing.reservation }
+    }
+
+    pub fn duration(&self) -> Seconds {
+        self.alts.iter().map(|alt| alt.duration).max().unwrap_or(0) + self.duration_offset
+    }
+
+    /// The part of `starts` that every alternative allows.
+    pub fn allowed_starts(&self) -> RangeInclusive<Time> {
+        self.alts.iter().fold(self.starts.clone(), |allowed, alt| {
+            *allowed.start().max(alt.starts.start())..=*allowed.end().min(alt.starts.end())
+        })
+    }
+
+    /// How many interchangeable nodes a component must be offered, given that its siblings may want them too.
+    pub(super) fn max_per_class(&self, offset: usize) -> usize {
+        let alt = self.alts[offset];
+        if !alt.set_rules.is_empty() || alt.cluster.settings.backfill.busy_nodes {
+            return usize::MAX;
+        }
+        let rivals = self
+            .alts
+            .iter()
+            .filter(|other| std::ptr::eq(**other, alt) || other.eligible.overlaps(&alt.eligible));
+        let most =
+            |of: &Geometry| if of.is_fixed() && !of.wants_max_nodes { of.min_nodes } else { of.max_nodes };
+        rivals.map(|other| most(&other.geometry) as usize).sum()
+    }
+}

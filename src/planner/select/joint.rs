@@ -1,0 +1,100 @@
+//! Seats all components at once. They may share a partition but never a node.
+
+use super::component::{Width, choose_nodes, distribute};
+use super::flow::assign;
+use super::offer::Offer;
+use crate::model::NodeSet;
+use crate::planner::node_classes::NodeClasses;
+use crate::planner::request::Alternative;
+use crate::planner::resources::NodeAssignment;
+
+/// How many orders of the components are tried when matching alone does not settle it.
+const MAX_ORDERS: usize = 8;
+
+pub enum Selection {
+    /// For each component, its seats by node.
+    Found(Vec<Vec<NodeAssignment>>),
+    Impossible,
+    GaveUp,
+}
+
+impl Selection {
+    pub fn found(self) -> Option<Vec<Vec<NodeAssignment>>> {
+        match self {
+            Self::Found(assignments) => Some(assignments),
+            Self::Impossible | Self::GaveUp => None,
+        }
+    }
+}
+
+/// `offers` has a list for each of `alts`.
+pub fn select_nodes(alts: &[&Alternative], classes: &NodeClasses, mut offers: Vec<Vec<Offer>>) -> Selection {
+    let chosen = match alts {
+        [only] => choose_nodes(only, offers.swap_remove(0), Width::Widest)
+            .map(|chosen| vec![chosen])
+            .ok_or(Selection::Impossible),
+        _ => choose_jointly(alts, &mut offers),
+    };
+    match chosen {
+        Ok(chosen) => {
+            let seated = alts.iter().zip(chosen).map(|(alt, chosen)| distribute(alt, classes, chosen));
+            seated.collect::<Option<_>>().map_or(Selection::GaveUp, Selection::Found)
+        }
+        Err(failure) => failure,
+    }
+}
+
+fn choose_jointly(alts: &[&Alternative], offers: &mut [Vec<Offer>]) -> Result<Vec<Vec<Offer>>, Selection> {
+    let required: Vec<NodeSet> =
+        alts.iter().map(|alt| alt.set_rules.required.iter().copied().collect()).collect();
+    if let Some(chosen) = in_turn(alts, offers, 0, &required, Width::Widest) {
+        return Ok(chosen);
+    }
+    let matched = matching(alts, offers).ok_or(Selection::Impossible)?;
+    in_turn(alts, offers, 0, &matched, Width::Narrowest)
+        .or_else(|| {
+            (0..alts.len().min(MAX_ORDERS))
+                .find_map(|first| in_turn(alts, offers, first, &required, Width::Narrowest))
+        })
+        .ok_or(Selection::GaveUp)
+}
+
+/// Lets each component choose, from `first` round, leaving the later ones the nodes that are `kept` for them.
+fn in_turn(
+    alts: &[&Alternative],
+    offers: &[Vec<Offer>],
+    first: usize,
+    kept: &[NodeSet],
+    width: Width,
+) -> Option<Vec<Vec<Offer>>> {
+    let mut kept_for_later = kept.iter().fold(NodeSet::new(), |all, nodes| all | nodes);
+    let mut taken = NodeSet::new();
+    let mut chosen = vec![Vec::new(); alts.len()];
+    for turn in (first..alts.len()).chain(0..first) {
+        kept_for_later -= &kept[turn];
+        let is_open =
+            |offer: &&Offer| !taken.contains(offer.node()) && !kept_for_later.contains(offer.node());
+        chosen[turn] =
+            choose_nodes(alts[turn], offers[turn].iter().filter(is_open).copied().collect(), width)?;
+        taken.extend(chosen[turn].iter().map(Offer::node));
+    }
+    Some(chosen)
+}
+
+/// The fewest nodes for each component, none twice. If there are no such, the job cannot fit.
+fn matching(alts: &[&Alternative], offers: &mut [Vec<Offer>]) -> Option<Vec<NodeSet>> {
+    let (mut wanted, mut choices) = (Vec::new(), Vec::new());
+    for (alt, offers) in alts.iter().zip(offers) {
+        offers.sort_unstable_by_key(|offer| (std::cmp::Reverse(offer.share), offer.rank));
+        let listed =
+            |required| offers.iter().filter(move |offer| alt.set_rules.is_required(offer.node()) == required);
+        let required = alt.set_rules.required.len();
+        wanted.extend([required, (alt.geometry.min_nodes as usize).saturating_sub(required)]);
+        choices.extend(
+            [true, false].map(|kind| listed(kind).map(|offer| (0, offer.node())).collect::<Vec<_>>()),
+        );
+    }
+    let held = assign(&wanted, &choices, &mut 0)?;
+    let nodes = |taker: usize| held[taker].iter().map(|&at| choices[taker][at].1).collect::<NodeSet>();
+    Some((0..alts.len()).map(|alt| nodes(2 * alt) | nodes(2 * alt + 1)).collect())
+}

@@ -1,0 +1,19 @@
+//! Everything that is booked so far in a cycle, and the caches that searches derive from it.
+
+mod caches;
+mod cluster_state;
+mod load;
+mod occupancy;
+mod oversubscribe;
+mod reservations;
+mod running;
+mod statement;
+mod update;
+mod views;
+
+pub use caches::Caches;
+pub use cluster_state::ClusterState;
+pub use occupancy::{Booking, Holder};
+pub use running::{Preemptees, RunningRecord, is_freshly_completing};
+pub use statement::{ComponentAlloc, Statement};
+pub use views::{ViewCache, ViewKey};

@@ -1,0 +1,69 @@
+//! Slurm keeps jobs that share cores, by `OverSubscribe`, off the nodes of jobs that do not.
+
+use crate::model::{Cluster, IndexVec, OverSubscribe, Partition, PartitionIdx, Settings, Sharing};
+use crate::planner::node_classes::{has_nodes_to_itself, jobs_per_core};
+use crate::planner::request::SharingKey;
+
+pub struct OversubscribeRules<'c> {
+    partitions: &'c IndexVec<PartitionIdx, Partition>,
+    /// For each partition, whether its jobs can meet jobs of the other kind on a node.
+    can_meet: IndexVec<PartitionIdx, bool>,
+    settings: &'c Settings,
+}
+
+fn lets_share(partition: &Partition) -> bool {
+    jobs_per_core(partition, Sharing::Oversubscribe) > 1
+}
+
+fn makes_share(partition: &Partition) -> bool {
+    jobs_per_core(partition, Sharing::Ordinary) > 1
+}
+
+impl<'c> OversubscribeRules<'c> {
+    pub fn new(cluster: &'c Cluster) -> Self {
+        let partitions = &cluster.partitions;
+        let (sharing, plain): (Vec<_>, Vec<_>) = (
+            partitions.iter().filter(|each| lets_share(each)).collect(),
+            partitions.iter().filter(|each| !makes_share(each)).collect(),
+        );
+        let can_meet = |partition: &Partition| {
+            let touches =
+                |others: &[&Partition]| others.iter().any(|it| !it.nodes.is_disjoint(&partition.nodes));
+            let takes_whole_nodes =
+                cluster.settings.whole_nodes || partition.oversubscribe == OverSubscribe::Exclusive;
+            !takes_whole_nodes && touches(if makes_share(partition) { &plain } else { &sharing })
+        };
+        Self { partitions, settings: &cluster.settings, can_meet: partitions.iter().map(can_meet).collect() }
+    }
+
+    pub fn is_possible(&self) -> bool {
+        self.can_meet.contains(&true)
+    }
+
+    pub fn restricts(&self, sharing: &SharingKey) -> bool {
+        self.can_meet[sharing.partition] && !self.is_exclusive(sharing)
+    }
+
+    /// It takes whole nodes, so free room alone keeps it from other jobs.
+    pub fn is_exclusive(&self, sharing: &SharingKey) -> bool {
+        has_nodes_to_itself(&self.partitions[sharing.partition], self.settings, sharing.mode)
+    }
+
+    /// It shares no cores, but its neighbours may, and they spread over the idle ones first.
+    pub fn needs_idle_cores(&self, sharing: &SharingKey) -> bool {
+        self.restricts(sharing) && !self.shares(sharing) && lets_share(&self.partitions[sharing.partition])
+    }
+
+    /// Whether `sharing` must stay off a node on which `other` runs.
+    pub fn conflicts(&self, sharing: &SharingKey, other: &SharingKey) -> bool {
+        let elsewhere = self.partitions.get(other.partition).filter(|_| other.partition != sharing.partition);
+        self.restricts(sharing)
+            && if self.shares(sharing) { !self.shares(other) } else { elsewhere.is_some_and(lets_share) }
+    }
+
+    fn shares(&self, sharing: &SharingKey) -> bool {
+        self.partitions
+            .get(sharing.partition)
+            .is_some_and(|partition| jobs_per_core(partition, sharing.mode) > 1)
+    }
+}

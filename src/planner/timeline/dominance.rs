@@ -1,0 +1,31 @@
+//! What earlier searches proved. Room only shrinks, so a request cannot start before a smaller one could.
+
+use crate::model::Time;
+
+const MAX_FACTS: usize = 512;
+
+/// Facts of the form "nothing of this size or more starts before then", the latest first.
+pub struct DominanceCache<const N: usize>(Vec<([i64; N], Time)>);
+
+fn at_least<const N: usize>(size: &[i64; N], other: &[i64; N]) -> bool {
+    size.iter().zip(other).all(|(mine, theirs)| mine >= theirs)
+}
+
+impl<const N: usize> Default for DominanceCache<N> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<const N: usize> DominanceCache<N> {
+    pub fn not_before(&self, size: &[i64; N]) -> Time {
+        self.0.iter().find(|(known, _)| at_least(size, known)).map_or(Time::MIN, |&(_, time)| time)
+    }
+
+    pub fn record(&mut self, size: [i64; N], not_before: Time) {
+        self.0.retain(|(known, time)| *time > not_before || !at_least(known, &size));
+        let place = self.0.partition_point(|&(_, time)| time > not_before);
+        self.0.insert(place, (size, not_before));
+        self.0.truncate(MAX_FACTS);
+    }
+}
