@@ -37,8 +37,8 @@ fn write_file(directory: &Path, name: &str, bytes: &[u8]) -> PathBuf {
     path
 }
 
-/// Lines that are each tried as every kind of value, the first also for `--submit` and the second
-/// for `--set`; then slurm.conf, topology.conf, hetplan.conf and a batch script.
+/// Fuzzes the conf and sbatch readers. The first file has lines that are tried as every kind of value, as
+/// `--submit` and as `--set`. Then come slurm.conf, topology.conf, hetplan.conf and a batch script.
 pub fn conf(input: &[u8]) {
     let [values, slurm, topology, own, script] = files_in(input);
     let values = crate::input::decode(values);
@@ -81,7 +81,7 @@ fn try_as_value(text: &str) {
     let _ = (units::preempt_mode(text), units::dependency(text), units::license_list(text));
 }
 
-/// slurm.conf, which may be empty, and the files of a snapshot. What is read is planned twice.
+/// Fuzzes the snapshot reader and two cycles of the planner. The first file is slurm.conf, or empty.
 pub fn snapshot(input: &[u8]) {
     let Some(loaded) = load(input) else { return };
     plan(&loaded, &plan(&loaded, &Ledger::default()));
@@ -99,7 +99,7 @@ fn load(input: &[u8]) -> Option<Loaded> {
     slurm::load(&Source { conf, snapshots: vec![snapshot], ..Source::default() }).ok()
 }
 
-/// One cycle, rendered in every form.
+/// Runs one cycle, and renders it in every form.
 fn plan(Loaded { cluster, now, zone, .. }: &Loaded, ledger: &Ledger) -> Ledger {
     let mut polls = 0..20_000;
     let mut budget = |_| polls.next().is_none().then_some(Stop::MaxTime);
@@ -112,8 +112,7 @@ fn plan(Loaded { cluster, now, zone, .. }: &Loaded, ledger: &Ledger) -> Ledger {
     ledger
 }
 
-/// A trace, a store's state, and the files that `snapshot` takes. The trace is replayed on the machine
-/// that it shows, and the state serves a cycle.
+/// Fuzzes a replay and the state file. The files are a trace, a state, and those that `snapshot` takes.
 pub fn stored(input: &[u8]) {
     let [log, state, snapshot] = files_in(input);
     if let Ok(workload) = trace::read(log, "trace", None, &Zone::local()) {

@@ -61,7 +61,7 @@ impl Client {
         let began = Instant::now();
         let outcome = spawn(program, arguments).and_then(|mut child| {
             let outcome = self.finish(&mut child, began);
-            // Both do nothing to a child that has been waited for.
+            // This kills a child that timed out, and does nothing to one that has been waited for.
             let _ = child.kill().and_then(|()| child.wait());
             outcome
         });

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::client::Client;
 use super::conf::Conf;
-use super::snapshot::{self, Document, IfForeign, RawSnapshot, Reply, SnapshotInput, TimeSources};
+use super::snapshot::{self, IfForeign, InputDocument, RawSnapshot, Reply, SnapshotInput, TimeSources};
 use super::units::quoted;
 use super::zone::Zone;
 use crate::model::{Cluster, Time};
@@ -99,7 +99,8 @@ fn build<'a>(
     taken: Option<Time>,
     mut warnings: Vec<Problem>,
 ) -> Result<Loaded> {
-    let documents: Vec<_> = replies.map(|(reply, if_foreign)| (Document::new(reply), if_foreign)).collect();
+    let documents: Vec<_> =
+        replies.map(|(reply, if_foreign)| (InputDocument::new(reply), if_foreign)).collect();
     let mut snapshot = RawSnapshot::default();
     for (document, if_foreign) in &documents {
         snapshot.add(document, *if_foreign, &mut warnings)?;
@@ -136,7 +137,7 @@ fn choose_conf(
     if let Some(found) = &mut conf {
         let names = found.settings().cluster_name.as_deref().zip(snapshot.setting("ClusterName"));
         let is_renamed = names.is_some_and(|(ours, theirs)| !ours.eq_ignore_ascii_case(theirs));
-        // A conf that nobody named is this machine's, and the snapshot may come from anywhere.
+        // A conf that was only found belongs to this machine, but the snapshot may come from anywhere.
         if source.conf.is_none() && (is_renamed || has_other_nodes(found, snapshot)?) {
             let cause = "not used, since the snapshot is of another cluster";
             warnings.push(
@@ -174,7 +175,7 @@ fn has_other_nodes(conf: &Conf, snapshot: &RawSnapshot) -> Result<bool> {
 fn time_beside(source: &Source) -> Option<Time> {
     let path = source.snapshots.first()?.join("../now");
     let reply = path.is_file().then(|| snapshot::read_file(&path).ok())??;
-    let (document, mut beside) = (Document::new(&reply), RawSnapshot::default());
+    let (document, mut beside) = (InputDocument::new(&reply), RawSnapshot::default());
     beside.add(&document, IfForeign::Refuse, &mut Vec::new()).ok()?;
     beside.recorded().ok()?.0
 }

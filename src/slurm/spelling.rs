@@ -14,6 +14,11 @@ pub fn closest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
     known.into_iter().filter_map(|name| Some((distance(name)?, name))).min().map(|(_, name)| name)
 }
 
+/// Words a suggestion as a hint.
+pub fn did_you_mean(name: &str) -> String {
+    format!("did you mean {name}?")
+}
+
 /// Whether `typed` is a long name with one of its words left out.
 fn lacks_a_word(typed: &str, name: &str) -> bool {
     let (count, mut words) = (name.split('_').count(), name.split('_'));

@@ -49,7 +49,7 @@ fn files_below(directory: &Path) -> Vec<PathBuf> {
 
 #[test]
 #[ignore = "needs ../shared"]
-fn every_public_snapshot_is_read_alone_and_with_its_folder() {
+fn every_public_snapshot_is_read_alone_and_with_its_directory() {
     let mut paths = files_below(&shared("corpus/snapshots"));
     assert!(paths.len() > 80);
     paths.extend(paths.clone().iter().map(|path| path.parent().unwrap().to_owned()));

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::diagnostics::{Diagnostics, did_you_mean};
+use super::diagnostics::Diagnostics;
 use super::hosts::{HostCounter, each_host};
 use super::limits::{MAX_GROUPS, MAX_NODE_BYTES, MAX_NODES};
 use super::line::Pair;
@@ -11,7 +11,7 @@ use super::{keys, node, partition};
 use crate::hostlist;
 use crate::model::{Node, NodeId, NodeSet, Partition};
 use crate::problem::{Level, Problem, Result};
-use crate::slurm::spelling::closest;
+use crate::slurm::spelling::{closest, did_you_mean};
 use crate::slurm::units::quoted;
 
 /// The nodes and partitions of a conf.
@@ -37,6 +37,7 @@ pub struct DefinitionReader {
     partitions: Vec<PairSet>,
     names: HostCounter,
     bytes: usize,
+    ignores_unknown_names: bool,
 }
 
 /// The nodes of each `NodeSet` line.
@@ -134,27 +135,27 @@ impl DefinitionReader {
     }
 
     pub fn finish(mut self, diagnostics: &mut Diagnostics) -> Definitions {
-        // After an error, names would be missing only because their lines were refused.
-        let strict = !diagnostics.has_errors();
+        // After an error, a name may be unknown only because the line that defines it was refused.
+        self.ignores_unknown_names = diagnostics.has_errors();
         let node_sets = std::mem::take(&mut self.node_sets);
         let mut sets = NamedSets::default();
         for record in &node_sets {
-            let nodes = diagnostics.ok_or_report(self.node_set(record, strict)).unwrap_or_default();
+            let nodes = diagnostics.ok_or_report(self.node_set(record)).unwrap_or_default();
             *sets.entry(record.pairs()[0].value()).or_default() |= nodes;
         }
         for record in std::mem::take(&mut self.down_nodes) {
-            let outcome = self.mark_down(&record, strict);
+            let outcome = self.mark_down(&record);
             diagnostics.ok_or_report(outcome);
         }
         for record in std::mem::take(&mut self.partitions) {
-            let outcome = self.add_partition(&record, &sets, strict, diagnostics);
+            let outcome = self.add_partition(&record, &sets, diagnostics);
             diagnostics.ok_or_report(outcome);
         }
         self.definitions
     }
 
-    fn node_set(&mut self, record: &PairSet, strict: bool) -> Result<NodeSet> {
-        let mut nodes = self.resolve(record.get("Nodes"), &NamedSets::default(), strict)?;
+    fn node_set(&mut self, record: &PairSet) -> Result<NodeSet> {
+        let mut nodes = self.resolve(record.get("Nodes"), &NamedSets::default())?;
         if let Some(feature) = record.get("Feature") {
             nodes |= self.by_feature.get(feature.value()).cloned().unwrap_or_default();
             self.names.add_set(nodes.len(), feature)?;
@@ -162,10 +163,10 @@ impl DefinitionReader {
         Ok(nodes)
     }
 
-    fn mark_down(&mut self, record: &PairSet, strict: bool) -> Result<()> {
+    fn mark_down(&mut self, record: &PairSet) -> Result<()> {
         let state = record.get("State").map_or_else(|| Pair::given("", "State", "DOWN"), Pair::clone);
         let state = state.read(node::state)?;
-        for id in self.resolve(record.get("DownNodes"), &NamedSets::default(), strict)? {
+        for id in self.resolve(record.get("DownNodes"), &NamedSets::default())? {
             self.definitions.nodes[id as usize].state = state;
         }
         Ok(())
@@ -175,7 +176,6 @@ impl DefinitionReader {
         &mut self,
         record: &PairSet,
         sets: &NamedSets,
-        strict: bool,
         diagnostics: &mut Diagnostics,
     ) -> Result<()> {
         let name = &record.pairs()[0];
@@ -184,8 +184,7 @@ impl DefinitionReader {
         }
         // Lists that come from a DEFAULT line are copied for each partition.
         self.names.add(record.pairs().iter().map(|pair| pair.value().len() as u64).sum(), name)?;
-        let nodes =
-            diagnostics.ok_or_report(self.resolve(record.get("Nodes"), sets, strict)).unwrap_or_default();
+        let nodes = diagnostics.ok_or_report(self.resolve(record.get("Nodes"), sets)).unwrap_or_default();
         let partition = partition::build(name.value(), nodes, record, diagnostics)?;
         let mut earlier = self.definitions.partitions.iter_mut().filter(|_| partition.is_default);
         if let Some(earlier) = earlier.find(|earlier| earlier.is_default) {
@@ -199,7 +198,7 @@ impl DefinitionReader {
     }
 
     /// Returns the nodes of a list of hosts and node sets, or of `ALL`.
-    fn resolve(&mut self, list: Option<&Pair>, sets: &NamedSets, strict: bool) -> Result<NodeSet> {
+    fn resolve(&mut self, list: Option<&Pair>, sets: &NamedSets) -> Result<NodeSet> {
         let mut nodes = NodeSet::new();
         let Some(list) = list else { return Ok(nodes) };
         if list.value().eq_ignore_ascii_case("ALL") {
@@ -219,7 +218,10 @@ impl DefinitionReader {
             self.names.add_set(set.len(), list)?;
             nodes |= set;
         }
-        if strict && !unknown.is_empty() { Err(self.undefined(list, &unknown, sets)) } else { Ok(nodes) }
+        if unknown.is_empty() || self.ignores_unknown_names {
+            return Ok(nodes);
+        }
+        Err(self.undefined(list, &unknown, sets))
     }
 
     fn undefined(&self, list: &Pair, unknown: &[String], sets: &NamedSets) -> Problem {

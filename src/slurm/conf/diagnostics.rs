@@ -3,7 +3,7 @@
 use super::keys::KeyTable;
 use super::line::Pair;
 use crate::problem::{Level, Problem, Result};
-use crate::slurm::spelling::closest;
+use crate::slurm::spelling::{closest, did_you_mean};
 use crate::slurm::units::quoted;
 
 /// After so many errors, reading stops.
@@ -70,10 +70,6 @@ impl Diagnostics {
         let cause = format!("{} is set again, so its value at {file}:{line} is dropped", later.key());
         self.advise(later.problem(Level::Warning, later.key(), cause).hint("keep one; lists do not merge"));
     }
-}
-
-pub fn did_you_mean(name: &str) -> String {
-    format!("did you mean {name}?")
 }
 
 fn add_warning(list: &mut Vec<Problem>, problem: Problem) {

@@ -57,8 +57,8 @@ impl FileReader {
         self.open.push(identity(path));
         self.opened += 1;
         for line in lines(path.display().to_string().into(), text) {
-            let outcome = line.and_then(|line| match line.include() {
-                Some(name) => self.include(&line, name?, diagnostics, sink),
+            let outcome = line.and_then(|line| match line.include()? {
+                Some(name) => self.include(&line, name, diagnostics, sink),
                 None => sink(self.pairs_of(&line)?, diagnostics),
             });
             diagnostics.ok_or_report(outcome);

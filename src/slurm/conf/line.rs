@@ -89,18 +89,20 @@ impl LogicalLine {
     }
 
     /// Returns the path if this is an `Include` line.
-    pub fn include(&self) -> Option<Result<&str>> {
+    pub fn include(&self) -> Result<Option<&str>> {
         let mut words = self.text.split_ascii_whitespace();
-        let word = words.next().filter(|word| word.eq_ignore_ascii_case("include"))?;
-        let refuse = |slice, cause: &str| Some(Err(self.problem(Level::Error, slice, cause)));
+        let Some(word) = words.next().filter(|word| word.eq_ignore_ascii_case("include")) else {
+            return Ok(None);
+        };
+        let refuse = |slice, cause: &str| Err(self.problem(Level::Error, slice, cause));
         match (words.next(), words.next()) {
-            (Some(path), _) if path.starts_with('=') => None,
+            (Some(path), _) if path.starts_with('=') => Ok(None),
             _ if self.span(word).start > 0 => {
                 refuse(word, "Include must stand at the very start of its line")
             }
             (None, _) => refuse(word, "Include names no file"),
             (Some(_), Some(more)) => refuse(more, "Include takes one path, without blanks or quotes"),
-            (Some(path), None) => Some(Ok(path)),
+            (Some(path), None) => Ok(Some(path)),
         }
     }
 

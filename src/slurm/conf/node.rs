@@ -17,7 +17,9 @@ pub fn read_node(record: &PairSet, diagnostics: &mut Diagnostics) -> Result<Node
     let cpus = cpu_layout
         .cpus
         .saturating_sub(cpu_layout.specialised_cores(record, diagnostics)? * cpu_layout.cpus_per_core);
-    let [memory_mb, specialised_memory_mb] = memory(record, diagnostics)?.map(u64::from);
+    let real_memory = record.read("RealMemory", number)?.map_or(1, |size| size.unwrap_or(u32::MAX));
+    let specialised_memory_mb = u64::from(specialised_memory(record, real_memory, diagnostics)?);
+    let memory_mb = u64::from(real_memory) - specialised_memory_mb;
     Ok(Node {
         capacity: Resources { cpus, memory_mb, gres },
         specialised_memory_mb,
@@ -52,16 +54,14 @@ fn replaced(pair: &Pair, why: &str, by: u32, diagnostics: &mut Diagnostics) -> u
     by
 }
 
-/// Returns the memory that jobs may use, and the memory that `MemSpecLimit` keeps from them.
-fn memory(record: &PairSet, diagnostics: &mut Diagnostics) -> Result<[u32; 2]> {
-    let memory = record.read("RealMemory", number)?.map_or(1, |size| size.unwrap_or(u32::MAX));
-    let withheld = match (record.get("MemSpecLimit"), record.number("MemSpecLimit")?.unwrap_or(0)) {
-        (Some(pair), size) if size >= memory.max(1) => {
+/// Reads the memory that `MemSpecLimit` keeps from jobs.
+fn specialised_memory(record: &PairSet, real_memory: u32, diagnostics: &mut Diagnostics) -> Result<u32> {
+    Ok(match (record.get("MemSpecLimit"), record.number("MemSpecLimit")?.unwrap_or(0)) {
+        (Some(pair), size) if size >= real_memory.max(1) => {
             replaced(pair, "is not below RealMemory", 0, diagnostics)
         }
         (_, size) => size,
-    };
-    Ok([memory - withheld, withheld])
+    })
 }
 
 /// A node's CPUs, sockets and cores, with the counts that the line omits derived as Slurm does.
@@ -126,7 +126,7 @@ impl CpuLayout {
         })
     }
 
-    /// How many cores a list of CPU ids touches. Naming one thread withholds the whole core.
+    /// Counts the cores that a list of CPU ids touches. Naming one thread withholds the whole core.
     fn cores_in(&self, list: &Pair) -> Option<u32> {
         let mut ranges = BTreeSet::new();
         for item in list.items() {

@@ -1,7 +1,7 @@
 //! The cluster-wide parameters as text, with the rules for which source overrides which.
 
 use super::definitions::DefinitionReader;
-use super::diagnostics::{Diagnostics, did_you_mean};
+use super::diagnostics::Diagnostics;
 use super::keys;
 use super::limits::MAX_OWN_KEYS;
 use super::line::Pair;
@@ -9,7 +9,7 @@ use super::options::{self, OptionList};
 use super::pair_set::PairSet;
 use crate::problem::{Level, Problem, Result};
 use crate::slurm::key_value;
-use crate::slurm::spelling::closest;
+use crate::slurm::spelling::{closest, did_you_mean};
 use crate::slurm::units::quoted;
 
 /// The file that a line comes from.

@@ -5,7 +5,7 @@ use super::options::{OptionSet, SupportLevel};
 use super::request::request;
 use crate::model::{Cluster, Component, Dependency, DependsOn, PendingReason, Seconds, Time, UNLIMITED_RUN};
 use crate::problem::{Problem, Result};
-use crate::slurm::spelling::closest;
+use crate::slurm::spelling::{closest, did_you_mean};
 use crate::slurm::units::{self, Parsed, quoted};
 use crate::slurm::zone::Zone;
 
@@ -90,7 +90,7 @@ fn must_exist<'a>(
     let unknown = names.into_iter().find(|name| !known.contains(name));
     let Some((given, name)) = options.get(option).zip(unknown) else { return Ok(()) };
     let hint = match closest(name, known.iter().copied()) {
-        Some(meant) => format!("did you mean {meant}?"),
+        Some(meant) => did_you_mean(meant),
         None if known.is_empty() => "the snapshot lists none".to_owned(),
         None => format!("it has {}", known.join(", ")),
     };

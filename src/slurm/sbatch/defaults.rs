@@ -75,7 +75,7 @@ fn guess_qos(user: &str, account: &str, cluster: &Cluster) -> (String, &'static 
     }
 }
 
-/// A new job has no age, so it ranks with the lowest of those that are most like it.
+/// A new job has no age, so it gets the lowest priority among the jobs that are most like it.
 fn guess_priority(qos: &str, partitions: &[String], cluster: &Cluster) -> (u32, &'static str) {
     type Similarity<'a> = &'a dyn Fn(&Component) -> bool;
     let weighs_qos = cluster.settings.priority.are_given && cluster.settings.priority.qos > 0;

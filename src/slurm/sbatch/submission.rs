@@ -11,7 +11,7 @@ use crate::model::{Cluster, Job};
 use crate::problem::{Place, Problem, Result};
 use crate::slurm::units;
 
-/// Slurm's own limit.
+/// Slurm's limit on the components of a hetjob.
 const MAX_COMPONENTS: usize = 128;
 
 /// The parsed options of one call of sbatch.

@@ -25,7 +25,7 @@ pub struct TimeSources {
     pub stated: Option<Time>,
     /// The time in a `now` file beside its directory, which may belong to another snapshot.
     pub nearby: Option<Time>,
-    /// The last resort.
+    /// The current time, which is used if nothing else dates the snapshot.
     pub wall_clock: Time,
 }
 
@@ -213,14 +213,14 @@ impl<'a> ClusterBuilder<'_, 'a> {
         if self.cluster.jobs_unknown {
             self.notes.note("There is no job list, so what the nodes report as allocated stays busy, and no commitment changes");
         }
-        for (node, free) in self
+        for (node, busy) in self
             .node_table
             .nodes
             .iter_mut()
             .zip(unexplained)
-            .filter(|(_, free)| *free != Resources::default())
+            .filter(|(_, busy)| *busy != Resources::default())
         {
-            (node.unexplained, self.cluster.partial_view) = (free, true);
+            (node.unexplained, self.cluster.partial_view) = (busy, true);
             if !self.cluster.jobs_unknown {
                 let sentence = "The view is partial (PrivateData hides jobs, or the lists are of different \
                                 times): resources that no visible job explains stay busy on these nodes";

@@ -1,7 +1,7 @@
 //! Collects the records of several documents, and answers what is needed before a conf is chosen.
 
 use super::clock::SnapshotClock;
-use super::document::{Document, IfForeign};
+use super::document::{IfForeign, InputDocument};
 use super::parse;
 use super::raw::{DocumentContents, Format, RawRecord, RecordKind};
 use crate::model::Time;
@@ -20,7 +20,7 @@ impl<'a> RawSnapshot<'a> {
     /// Adds the records of one document.
     pub fn add(
         &mut self,
-        document: &'a Document<'a>,
+        document: &'a InputDocument<'a>,
         if_foreign: IfForeign,
         warnings: &mut Vec<Problem>,
     ) -> Result<()> {

@@ -25,12 +25,12 @@ pub enum IfForeign {
 }
 
 /// The text of a [`Reply`]. Records and fields are slices of it, so an error can show their line.
-pub struct Document<'a> {
+pub struct InputDocument<'a> {
     pub name: &'a str,
     pub text: Cow<'a, str>,
 }
 
-impl<'a> Document<'a> {
+impl<'a> InputDocument<'a> {
     pub fn new(reply: &'a Reply) -> Self {
         let text = input::decode(&reply.bytes);
         let has_only_returns = !text.contains('\n') && text.contains('\r');

@@ -1,7 +1,7 @@
 //! Runs the commands that describe a live cluster.
 
 use super::collection::RawSnapshot;
-use super::document::{Document, IfForeign, Reply};
+use super::document::{IfForeign, InputDocument, Reply};
 use crate::problem::{Level, Problem, Result};
 use crate::slurm::client::{Client, CommandError, Failure};
 
@@ -97,7 +97,7 @@ pub fn capture(client: &Client, strict: bool, warnings: &mut Vec<Problem>) -> Re
 /// Fails unless every reply is recognised and none is cut off.
 pub fn check_whole(replies: &[Reply]) -> Result<()> {
     replies.iter().try_for_each(|reply| {
-        RawSnapshot::default().add(&Document::new(reply), IfForeign::Refuse, &mut Vec::new())
+        RawSnapshot::default().add(&InputDocument::new(reply), IfForeign::Refuse, &mut Vec::new())
     })
 }
 
@@ -122,7 +122,7 @@ struct SiteConfig {
 
 impl SiteConfig {
     fn of(config: &Reply) -> Result<Self> {
-        let (document, mut snapshot) = (Document::new(config), RawSnapshot::default());
+        let (document, mut snapshot) = (InputDocument::new(config), RawSnapshot::default());
         snapshot.add(&document, IfForeign::Refuse, &mut Vec::new())?;
         let has = |key, word| snapshot.setting(key).is_some_and(|value| value.contains(word));
         Ok(Self {

@@ -9,6 +9,7 @@ use super::values::is_among;
 use crate::model::{NodeId, NodeSet, Partition};
 use crate::problem::{Problem, Result};
 use crate::slurm::conf;
+use crate::slurm::spelling::{closest, did_you_mean};
 use crate::slurm::units::quoted;
 
 pub fn read<'a>(
@@ -84,9 +85,8 @@ fn check_keys(record: &Record) -> Result<()> {
     let keys = &conf::PARTITION_KEYS;
     let is_unknown = |key: &&str| !keys.has(key) && !is_among(key, &PRINTED_ONLY);
     let Some(key) = record.fields.pairs().iter().map(|(key, _)| *key).find(is_unknown) else { return Ok(()) };
-    let meant = crate::slurm::spelling::closest(key, keys.all());
-    let hint =
-        meant.map_or("hetplan-slurm(7) lists the keys".into(), |meant| format!("did you mean {meant}?"));
+    let meant = closest(key, keys.all());
+    let hint = meant.map_or("hetplan-slurm(7) lists the keys".into(), did_you_mean);
     let problem = Problem::error(format!("{} is not a key of a partition", quoted(key))).hint(hint);
     Err(record.raw.document.point_at(key, problem))
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::document::Document;
+use super::document::InputDocument;
 use crate::problem::Problem;
 
 /// What a record describes.
@@ -41,7 +41,7 @@ pub struct RawRecord<'a> {
     pub kind: RecordKind,
     pub format: Format<'a>,
     pub text: &'a str,
-    pub document: &'a Document<'a>,
+    pub document: &'a InputDocument<'a>,
 }
 
 impl RawRecord<'_> {

@@ -12,9 +12,9 @@ use crate::slurm::zone::Zone;
 /// Writes `replies` and their time to `directory`, which must be new or empty. It appears whole or not at
 /// all, and only its owner may read it, because it shows every user's jobs.
 pub fn save(directory: &Path, replies: &[Reply], now: Time, zone: Zone) -> Result<()> {
-    let times = format!("Now={}Z TimeZone={}\n", Zone::Utc.format(now), zone.name(now));
-    let times = Reply { name: "now".into(), bytes: times.into_bytes() };
-    write_directory(directory, replies.iter().chain([&times])).map_err(|error| match error.kind() {
+    let text = format!("Now={}Z TimeZone={}\n", Zone::Utc.format(now), zone.name(now));
+    let timestamp = Reply { name: "now".into(), bytes: text.into_bytes() };
+    write_directory(directory, replies.iter().chain([&timestamp])).map_err(|error| match error.kind() {
         io::ErrorKind::DirectoryNotEmpty => Problem::error("the directory is not empty")
             .in_file(directory.display())
             .hint("name a new directory"),

@@ -15,9 +15,9 @@ const LARGEST: u128 = 1 << 52;
 struct Scaled<'a> {
     numerator: u128,
     denominator: u128,
-    /// 1 for K, 2 for M, and so on.
+    /// The power of the suffix: 1 for K, 2 for M, and so on.
     power: Option<u32>,
-    /// What follows that letter.
+    /// The rest of the suffix, such as `iB`.
     unit: &'a str,
 }
 

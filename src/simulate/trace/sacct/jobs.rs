@@ -25,7 +25,7 @@ struct ComponentRuns {
     key: ComponentKey,
     record: Record,
     outcome: RunOutcome,
-    /// It has no row of its own, and is pieced together from its steps.
+    /// The job has no row of its own, and is pieced together from its steps.
     from_steps: bool,
 }
 

@@ -118,7 +118,7 @@ impl JobReader<'_> {
         unsupported: &mut UnsupportedFeatures,
     ) -> Result<Component> {
         let batch = record.flag("BatchFlag")?.unwrap_or(true);
-        // Slurm lists them best first, and starts the job with the first that can.
+        // Slurm lists several QOS best first, and starts the job under the first that allows it.
         unsupported.add(record.list("QOS").nth(1).is_some(), "a list of QOS");
         unsupported.add(record.list("Reservation").nth(1).is_some(), "a list of reservations");
         let kill_flags = ["KILL_INV_DEP", "KILL_INVALID_DEPENDENCY"];

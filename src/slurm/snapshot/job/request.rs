@@ -207,14 +207,14 @@ fn read_tasks(request: &mut Request, record: &Record, has_started: bool) -> Resu
     let is_range = request.max_nodes.is_some_and(|most| most > nodes);
     let per_task_given = record.lists("Flags", &["JOB_CPUS_SET", "EXACT_CPU_COUNT_REQUESTED"])
         || record.text("TresPerTask").is_some_and(|list| tres_item(list, "cpu").is_some());
-    // An unset count is shown as the tasks that the fewest nodes would run.
+    // If the job gave no task count, Slurm shows the count for its minimum number of nodes.
     let tasks = tasks.filter(|&tasks| {
         let may_grow = is_range || (request.max_nodes.is_none() && !request.gres_per_job.is_empty());
         let is_placeholder = (may_grow && tasks == nodes.saturating_mul(per_node))
             || (tasks == nodes && per_node > 1 && cpus.is_some_and(|cpus| cpus / nodes >= per_node));
         !is_placeholder || record.lists("Flags", &["EXACT_TASK_COUNT_REQUESTED"])
     });
-    // v0.0.38 leaves out the CPUs of a task, but both of these figures are multiples of it.
+    // v0.0.38 omits `--cpus-per-task`, but the total and the minimum per node are multiples of it.
     let per_task = per_task.unwrap_or_else(|| match tasks.zip(cpus) {
         _ if !per_task_given && has_started => 1,
         Some((tasks, cpus)) if !has_started => cpus / tasks,

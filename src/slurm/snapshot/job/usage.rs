@@ -282,7 +282,7 @@ mod tests {
     use super::divide_evenly;
 
     #[test]
-    fn a_total_is_levelled_within_the_limits_and_never_lost() {
+    fn a_total_is_divided_evenly_within_the_limits_and_never_lost() {
         assert_eq!(divide_evenly(10, vec![8, 8, 8]), [4, 3, 3]);
         assert_eq!(divide_evenly(10, vec![8, 1, 8]), [5, 1, 4]);
         assert_eq!(divide_evenly(10, vec![2, 2]), [5, 5]);

@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 use super::json_keys::{self, JsonTarget};
 use super::split::MAX_PREAMBLE;
 use crate::problem::{Problem, Result};
-use crate::slurm::snapshot::document::Document;
+use crate::slurm::snapshot::document::InputDocument;
 use crate::slurm::snapshot::raw::{DocumentContents, Format, RawRecord, RecordKind};
 use crate::slurm::snapshot::record::{NodeDetail, Record};
 
@@ -47,7 +47,7 @@ pub fn body(text: &str) -> Option<&str> {
 }
 
 /// Checks that each reply in `body` is whole, and cuts it into records.
-pub fn split<'a>(document: &'a Document<'a>, body: &'a str) -> Result<DocumentContents<'a>> {
+pub fn split<'a>(document: &'a InputDocument<'a>, body: &'a str) -> Result<DocumentContents<'a>> {
     let mut contents = DocumentContents::default();
     let mut rest = body;
     while rest.starts_with('{') {
@@ -63,7 +63,7 @@ pub fn split<'a>(document: &'a Document<'a>, body: &'a str) -> Result<DocumentCo
 
 fn take_reply<'a>(
     contents: &mut DocumentContents<'a>,
-    document: &'a Document<'a>,
+    document: &'a InputDocument<'a>,
     reply: &'a str,
     members: &[(Cow<str>, &'a RawValue)],
 ) -> Result<()> {
@@ -100,7 +100,7 @@ fn take_reply<'a>(
     Ok(())
 }
 
-fn refuse_errors(document: &Document, list: &str) -> Result<()> {
+fn refuse_errors(document: &InputDocument, list: &str) -> Result<()> {
     let errors: Vec<serde_json::Value> = serde_json::from_str(list).unwrap_or_default();
     let Some(error) = errors.first() else { return Ok(()) };
     let said: Vec<_> = ["description", "error"].iter().filter_map(|key| error[key].as_str()).collect();
@@ -109,7 +109,7 @@ fn refuse_errors(document: &Document, list: &str) -> Result<()> {
 }
 
 /// Points at a syntax error, whose position counts from the start of `text`.
-fn syntax_error(document: &Document, text: &str, error: &serde_json::Error) -> Problem {
+fn syntax_error(document: &InputDocument, text: &str, error: &serde_json::Error) -> Problem {
     let line = text.lines().take(error.line().max(1)).last().unwrap_or(text);
     let at = line.get(error.column().saturating_sub(1)..).unwrap_or(line);
     let message = error.to_string();

@@ -14,9 +14,9 @@ pub enum JsonTarget {
     Field(&'static str),
     /// An object with members that we read. Its path ends in `/`.
     Object,
-    /// A list of what is held on each node.
+    /// A list of the CPUs and memory allocated on each node.
     Allocation,
-    /// A list of the GRES held on each node.
+    /// A list of the GRES allocated on each node.
     Gres,
 }
 

@@ -6,20 +6,20 @@ mod scenario;
 mod scontrol;
 mod split;
 
-use super::document::Document;
+use super::document::InputDocument;
 use super::raw::{DocumentContents, Format, RawRecord};
 use super::record::Record;
 use crate::problem::Result;
 
 /// Finds the records in a document. One that is no part of a snapshot yields no list at all.
-pub fn split<'a>(document: &'a Document<'a>) -> Result<DocumentContents<'a>> {
+pub fn split<'a>(document: &'a InputDocument<'a>) -> Result<DocumentContents<'a>> {
     match json::body(&document.text) {
         Some(body) => json::split(document, body),
         None => split::split(document),
     }
 }
 
-/// Reads each chunk in turn, and hands its record to `visit`.
+/// Splits each of `records` into fields, and passes the result to `visit`.
 pub fn for_each<'a>(
     records: impl IntoIterator<Item = RawRecord<'a>>,
     mut visit: impl FnMut(&mut Record<'a>) -> Result<()>,

@@ -7,6 +7,7 @@ use crate::slurm::snapshot::keys;
 use crate::slurm::snapshot::raw::RecordKind;
 use crate::slurm::snapshot::record::Record;
 use crate::slurm::snapshot::values::{count_ids, is_among};
+use crate::slurm::spelling::did_you_mean;
 use crate::slurm::units::quoted;
 
 pub fn fill(record: &mut Record) -> Result<()> {
@@ -54,7 +55,7 @@ fn add_written<'a>(record: &mut Record<'a>, key: &'a str, value: &'a str) -> Res
     let refuse = |cause: String, hint: String| Err(document.point_at(key, Problem::error(cause).hint(hint)));
     if !keys::is_known(kind, key) {
         if let Some(meant) = keys::nearest(kind, key) {
-            return refuse(format!("{} is not a key here", quoted(key)), format!("did you mean {meant}?"));
+            return refuse(format!("{} is not a key here", quoted(key)), did_you_mean(meant));
         }
         record.unknown = record.unknown.or(Some(key));
     }

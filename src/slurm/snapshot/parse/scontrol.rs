@@ -136,7 +136,7 @@ fn job_fields<'a>(record: &mut Record<'a>, text: &'a str) {
     while let Some((key, value)) = pairs.next() {
         record.may_be_forged |= !add(record, key, value);
         match key {
-            // Both are free text.
+            // WCKey and Network are free text, which must not be read as fields.
             "WCKey" => {
                 pairs.0 =
                     memmem::rfind(pairs.0.as_bytes(), b" JobState=").map_or(pairs.0, |at| &pairs.0[at..])
@@ -155,7 +155,7 @@ fn job_tail<'a>(record: &mut Record<'a>, pieces: impl Iterator<Item = &'a str>) 
         let (key, value) = piece.split_at(find_blank_or(piece.as_bytes(), b'='));
         let (key, value) = value.strip_prefix('=').map_or(("", ""), |value| (key, value));
         if FREE_TEXT.contains(&key) {
-            // What seemed a field before this was part of some user's text.
+            // Anything that looked like a field before this key was part of a user's text.
             late.fill(None);
             comment
                 .into_iter()

@@ -5,7 +5,7 @@ use memchr::memmem;
 use super::scontrol::job_header;
 use crate::problem::{Problem, Result};
 use crate::slurm::key_value;
-use crate::slurm::snapshot::document::Document;
+use crate::slurm::snapshot::document::InputDocument;
 use crate::slurm::snapshot::raw::{DocumentContents, Format, RawRecord, RecordKind};
 use crate::slurm::snapshot::values::is_among;
 
@@ -51,7 +51,7 @@ enum TextSection<'a> {
 
 /// The state of splitting one document.
 struct Splitter<'a> {
-    document: &'a Document<'a>,
+    document: &'a InputDocument<'a>,
     contents: DocumentContents<'a>,
     section: TextSection<'a>,
     /// Slurm printed some of the document, so an unknown line is a prompt or a user's text.
@@ -60,7 +60,7 @@ struct Splitter<'a> {
 }
 
 /// Finds no list at all in a document that is not part of a snapshot.
-pub fn split<'a>(document: &'a Document<'a>) -> Result<DocumentContents<'a>> {
+pub fn split<'a>(document: &'a InputDocument<'a>) -> Result<DocumentContents<'a>> {
     let contents = DocumentContents::default();
     let mut splitter =
         Splitter { document, contents, section: TextSection::Records, printed: false, skipped: 0 };

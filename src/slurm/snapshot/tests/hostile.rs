@@ -50,7 +50,7 @@ fn forged_records_are_named_and_stop_preemption() {
         (printed(1, &[("JobName", "x\nJobId=2 JobName=y")]), "ends within its name"),
     ];
     for (text, words) in forgeries {
-        let Read { cluster, warnings, .. } = try_read(&[NODES, &text]).unwrap();
+        let ReadSnapshot { cluster, warnings, .. } = try_read(&[NODES, &text]).unwrap();
         assert!(warnings[0].to_string().contains(words), "{warnings:?}");
         assert_eq!(cluster.settings.unmodelled, ["a job list that may be forged"]);
         assert!(cluster.jobs.iter().all(|job| job.leader().qos != "high"));
@@ -114,7 +114,7 @@ fn a_long_list_reads_as_its_parts_do() {
         }
     };
     let text: String = (1..=1001).map(job).collect();
-    let Read { cluster, taken, .. } = try_read(&[NODES, &text]).unwrap();
+    let ReadSnapshot { cluster, taken, .. } = try_read(&[NODES, &text]).unwrap();
     for id in [1, 500, 501, 502, 1001] {
         assert_eq!(cluster.jobs[id as usize - 1], read(&[NODES, &job(id)]).jobs[0]);
     }

@@ -9,7 +9,7 @@ mod scenarios;
 
 use std::path::Path;
 
-use super::{Document, IfForeign, RawSnapshot, Reply, TimeSources, read_file};
+use super::{IfForeign, InputDocument, RawSnapshot, Reply, TimeSources, read_file};
 use crate::hostlist;
 use crate::model::{Cluster, Component, Job, Time};
 use crate::problem::{Problem, Result};
@@ -17,21 +17,22 @@ use crate::slurm::zone::Zone;
 
 const NOW: Time = 1_767_225_600;
 
+/// The result of reading some files.
 #[derive(Debug)]
-struct Read {
+struct ReadSnapshot {
     cluster: Cluster,
     taken: Time,
     warnings: Vec<Problem>,
 }
 
-fn try_read(files: &[&str]) -> Result<Read> {
+fn try_read(files: &[&str]) -> Result<ReadSnapshot> {
     let reply =
         |(text, number): (&&str, u32)| Reply { name: format!("file{number}"), bytes: text.as_bytes().into() };
     read_replies(&files.iter().zip(1..).map(reply).collect::<Vec<_>>())
 }
 
-fn read_replies(replies: &[Reply]) -> Result<Read> {
-    let documents: Vec<_> = replies.iter().map(Document::new).collect();
+fn read_replies(replies: &[Reply]) -> Result<ReadSnapshot> {
+    let documents: Vec<_> = replies.iter().map(InputDocument::new).collect();
     let (mut snapshot, mut warnings) = (RawSnapshot::default(), Vec::new());
     documents.iter().try_for_each(|document| snapshot.add(document, IfForeign::Refuse, &mut warnings))?;
     let mut conf = snapshot.printed_conf()?;
@@ -39,7 +40,7 @@ fn read_replies(replies: &[Reply]) -> Result<Read> {
     let (stated, zone) = snapshot.recorded()?;
     let times = TimeSources { zone: zone.unwrap_or(Zone::Utc), stated, nearby: None, wall_clock: NOW };
     let (cluster, taken) = snapshot.assemble(conf.as_ref(), &times, &mut warnings)?;
-    Ok(Read { cluster, taken, warnings })
+    Ok(ReadSnapshot { cluster, taken, warnings })
 }
 
 #[track_caller]

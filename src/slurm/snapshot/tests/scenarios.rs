@@ -54,7 +54,7 @@ fn components_inherit_and_arrays_are_written_as_squeue_shows_them() {
 
 #[test]
 fn one_file_holds_a_whole_cluster_in_any_letter_case() {
-    let Read { cluster, taken, warnings } = try_read(&["
+    let ReadSnapshot { cluster, taken, warnings } = try_read(&["
         # A comment
         now=2026-01-01T01:00 timezone=europe/oslo
         killwait=5   # another
@@ -84,7 +84,7 @@ fn one_file_holds_a_whole_cluster_in_any_letter_case() {
 
 #[test]
 fn now_in_a_written_job_is_the_time_of_slurms_records() {
-    let Read { cluster, taken, .. } =
+    let ReadSnapshot { cluster, taken, .. } =
         try_read(&["JobId=900 EligibleTime=now+1hour", &fixture("captures/22.05/text/jobs.txt")]).unwrap();
     assert_eq!(record(&cluster, 900).eligible_time, Some(taken + 3600));
     assert_ne!(taken, NOW);
