@@ -1,4 +1,4 @@
-//! Files of the checkout that travel inside the binary.
+//! The sample configurations and man pages that are embedded in the binary.
 
 use std::fs;
 use std::path::Path;
@@ -10,15 +10,15 @@ use crate::problem::{Problem, Result};
 pub static CONF: Dir = include_dir!("$CARGO_MANIFEST_DIR/conf");
 pub static MANUAL: Dir = include_dir!("$CARGO_MANIFEST_DIR/man");
 
-/// Every file below `folder`. Their paths are from the top of the bundle.
-pub fn files_in<'a>(folder: &Dir<'a>) -> Vec<&'a File<'a>> {
-    folder.files().chain(folder.dirs().flat_map(files_in)).collect()
+/// Every file below `directory`. Their paths are from the top of the bundle.
+pub fn files_in<'a>(directory: &Dir<'a>) -> Vec<&'a File<'a>> {
+    directory.files().chain(directory.dirs().flat_map(files_in)).collect()
 }
 
-/// Writes a file to `path`, and makes the folders above it.
+/// Writes a file to `path`, and makes the directories above it.
 pub fn write(file: &File, path: &Path) -> Result<()> {
-    if let Some(folder) = path.parent() {
-        fs::create_dir_all(folder).map_err(|error| Problem::io("create", folder, &error))?;
+    if let Some(directory) = path.parent() {
+        fs::create_dir_all(directory).map_err(|error| Problem::io("create", directory, &error))?;
     }
     super::output::save(path, file.contents())
 }

@@ -2,10 +2,8 @@
 
 use std::io::Write;
 
-use clap::CommandFactory;
 use clap_complete::Shell;
 
-use super::Cli;
 use super::output::{Outcome, Output};
 
 #[derive(clap::Args)]
@@ -14,9 +12,9 @@ pub struct Arguments {
     shell: Shell,
 }
 
-pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
+pub fn run(arguments: Arguments, mut cli: clap::Command, out: &mut Output) -> Outcome {
     // The generator panics on a failed write, so it gets a buffer.
     let mut script = Vec::new();
-    clap_complete::generate(arguments.shell, &mut Cli::command(), "hetplan", &mut script);
+    clap_complete::generate(arguments.shell, &mut cli, "hetplan", &mut script);
     Ok(out.write_all(&script)?)
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::bundled::{self, CONF};
 use super::output::{Outcome, Output};
-use super::plan::cycle;
+use super::planning::run_cycle;
 use crate::model::Ledger;
 use crate::problem::{Problem, Result};
 use crate::report::plan::PlanView;
@@ -15,13 +15,17 @@ use crate::slurm::{self, Source};
 pub struct Arguments {
     /// Write the example, sample configurations and scenarios into this directory instead
     #[arg(value_name = "DIR")]
-    folder: Option<PathBuf>,
+    directory: Option<PathBuf>,
 }
 
 pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
-    if let Some(folder) = arguments.folder {
-        unpack(&folder)?;
-        return Ok(writeln!(out, "Now try: hetplan plan --snapshot {}", folder.join("example").display())?);
+    if let Some(directory) = arguments.directory {
+        unpack(&directory)?;
+        return Ok(writeln!(
+            out,
+            "Now try: hetplan plan --snapshot {}",
+            directory.join("example").display()
+        )?);
     }
     let scratch =
         tempfile::tempdir().map_err(|error| Problem::io("write in", &std::env::temp_dir(), &error))?;
@@ -31,14 +35,14 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
     let source =
         Source { conf: Some(example.join("slurm.conf")), snapshots: vec![example], ..Source::default() };
     let loaded = slurm::load(&source)?;
-    let (plan, _) = cycle(&loaded, &Ledger::default());
+    let (plan, _) = run_cycle(&loaded, &Ledger::default());
     Ok(PlanView::new(&loaded.cluster, &plan, &|time| loaded.zone.format(time))
         .write_table(out, out.colour)?)
 }
 
 /// Writes nothing if that would replace a file that differs, such as a site's own slurm.conf.
-fn unpack(folder: &Path) -> Result<()> {
-    let files = bundled::files_in(&CONF).into_iter().map(|file| (file, folder.join(file.path())));
+fn unpack(directory: &Path) -> Result<()> {
+    let files = bundled::files_in(&CONF).into_iter().map(|file| (file, directory.join(file.path())));
     let mut absent = Vec::new();
     for (file, path) in files {
         match std::fs::read(&path) {

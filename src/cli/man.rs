@@ -10,13 +10,13 @@ use super::output::{Outcome, Output};
 pub struct Arguments {
     /// The top of a tree of man pages, such as ~/.local/share/man
     #[arg(value_name = "DIR")]
-    folder: PathBuf,
+    directory: PathBuf,
 }
 
 pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
     for page in MANUAL.files() {
         let section = page.path().extension().unwrap_or_default().to_string_lossy();
-        let path = arguments.folder.join(format!("man{section}")).join(page.path());
+        let path = arguments.directory.join(format!("man{section}")).join(page.path());
         bundled::write(page, &path)?;
         writeln!(out, "{}", path.display())?;
     }

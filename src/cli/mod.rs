@@ -27,7 +27,7 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tracing::Level;
 
 use output::{Failure, Outcome, Output};
@@ -37,7 +37,7 @@ use output::{Failure, Outcome, Output};
 #[command(name = "hetplan", version, after_help = "The manual is hetplan(1).")]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: CliCommand,
 
     /// Log to standard error; repeat for more detail
     #[arg(short, long, global = true, action = clap::ArgAction::Count, display_order = 100)]
@@ -45,7 +45,7 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum CliCommand {
     /// Show when and where every pending job will start, and who is preempted for it
     Plan(Box<plan::Arguments>),
     /// Say why a job waits and what would help, or who preempts it
@@ -76,7 +76,7 @@ enum Command {
     Completions(completions::Arguments),
 }
 
-impl Command {
+impl CliCommand {
     fn run(self, out: &mut Output) -> Outcome {
         match self {
             Self::Plan(arguments) => plan::run(*arguments, out),
@@ -92,7 +92,7 @@ impl Command {
             Self::Man(arguments) => man::run(arguments, out),
             Self::Snapshot(arguments) => snapshot::run(arguments, out),
             Self::Simulate(arguments) => simulate::run(*arguments, out),
-            Self::Completions(arguments) => completions::run(arguments, out),
+            Self::Completions(arguments) => completions::run(arguments, Cli::command(), out),
         }
     }
 }
@@ -105,8 +105,8 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         Ok(cli) => cli,
         Err(usage) => return Failure::Usage(usage).report(),
     };
-    // The log is all that a daemon has to say.
-    start_logging(cli.verbose.saturating_add(matches!(cli.command, Command::Run(_)).into()));
+    // `run` is a daemon whose only output is its log, so it logs one level more.
+    start_logging(cli.verbose.saturating_add(matches!(cli.command, CliCommand::Run(_)).into()));
     let mut out = Output::stdout();
     let outcome = cli.command.run(&mut out);
     let flushed = out.flush().map_err(Failure::Output);
@@ -122,6 +122,6 @@ fn start_logging(verbose: u8) {
         _ => Level::TRACE,
     };
     let logger = tracing_subscriber::fmt().with_max_level(level).with_target(false);
-    // This fails only when a program that embeds hetplan has a subscriber, which then serves.
+    // This fails only when a program that embeds hetplan has its own subscriber, which is then used.
     let _ = logger.log_internal_errors(false).with_writer(std::io::stderr).try_init();
 }

@@ -9,12 +9,14 @@ use anstream::{AutoStream, ColorChoice};
 use crate::problem::{self, Problem};
 use crate::report::text::Colour;
 
+/// How a subcommand ended.
 pub type Outcome = Result<(), Failure>;
 
+/// Why a subcommand failed, which decides the message and the exit status.
 pub enum Failure {
     /// Bad input or a failed operation.
     Problem(Problem),
-    /// The same, when the command has said why already.
+    /// The same, but the command has already printed why.
     Reported,
     Usage(clap::Error),
     /// A failed write to standard output. For any other file, use `Problem::io`.
@@ -105,19 +107,19 @@ pub fn tell<'a>(problems: impl IntoIterator<Item = &'a Problem>) {
     }
 }
 
-/// Refuses, before the work, an output that has no folder or that the same command reads.
+/// Fails early for an output whose directory is missing, or that is also an input of the command.
 pub fn check_outputs<'a>(
     outputs: impl IntoIterator<Item = &'a PathBuf>,
     inputs: impl IntoIterator<Item = &'a PathBuf>,
 ) -> problem::Result<()> {
     let inputs: Vec<PathBuf> = inputs.into_iter().filter_map(|path| path.canonicalize().ok()).collect();
     outputs.into_iter().try_for_each(|path| {
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
+        let directory = path.parent().filter(|directory| !directory.as_os_str().is_empty());
         let (cause, hint) = if path.canonicalize().is_ok_and(|path| inputs.contains(&path)) {
             ("this input would be overwritten", "name another file to write")
         } else if path.as_os_str() == "-" {
             ("this output needs a file", "name one, or /dev/stdout")
-        } else if let Some(Err(error)) = folder.map(std::fs::metadata) {
+        } else if let Some(Err(error)) = directory.map(std::fs::metadata) {
             return Err(Problem::io("write", path, &error));
         } else {
             return Ok(());
@@ -131,7 +133,7 @@ pub fn save(path: &Path, contents: impl AsRef<[u8]>) -> problem::Result<()> {
     written(path, std::fs::write(path, contents))
 }
 
-/// The file may be a pipe such as /dev/stdout, whose reader has seen all that it wanted.
+/// Turns the result of a write into a problem. A broken pipe is none, since the file may be /dev/stdout.
 pub fn written(path: &Path, outcome: io::Result<()>) -> problem::Result<()> {
     match outcome {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Problem::io("write", path, &error)),

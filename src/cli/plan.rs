@@ -1,17 +1,14 @@
 //! `hetplan plan`.
 
 use std::path::PathBuf;
-use std::time::Instant;
 
 use super::options::{FormatOption, SourceOptions, StateOption};
 use super::output::{Outcome, Output, check_outputs, save};
-use super::planning::{discard, ledger_of_run, timer, warn_if_overtaken};
+use super::planning::{discard, ledger_of_run, run_cycle, warn_if_stale};
 use super::what_if::WhatIfOptions;
-use crate::model::{Cluster, JobId, Ledger, Plan, Policy};
-use crate::planner;
+use crate::model::{Cluster, JobId, Ledger};
 use crate::problem::{Problem, Result};
-use crate::report::plan::{Filter, PlanView};
-use crate::slurm::Loaded;
+use crate::report::plan::{EntryFilter, PlanView};
 use crate::store::Store;
 
 #[derive(clap::Args)]
@@ -55,15 +52,15 @@ struct FilterOptions {
 pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
     check_outputs(&arguments.report, arguments.source.snapshots.iter().chain(&arguments.source.conf.file))?;
     if arguments.what_if.is_asked() {
-        let imagined = arguments.what_if.imagine(&arguments.source, arguments.state.folder.as_deref())?;
-        let filter = arguments.filter.checked_against(&imagined.after.loaded.cluster)?;
-        return imagined.show(&filter, arguments.report.as_deref(), arguments.format.json, out);
+        let plans = arguments.what_if.plan_what_if(&arguments.source, arguments.state.folder.as_deref())?;
+        let filter = arguments.filter.checked_against(&plans.after.loaded.cluster)?;
+        return plans.show(&filter, arguments.report.as_deref(), arguments.format.json, out);
     }
     let loaded = arguments.source.load()?;
     let filter = arguments.filter.checked_against(&loaded.cluster)?;
     let plan_from = |ledger: &Ledger| {
-        warn_if_overtaken(&loaded, ledger, &arguments.source);
-        cycle(&loaded, ledger)
+        warn_if_stale(&loaded, ledger, &arguments.source);
+        run_cycle(&loaded, ledger)
     };
     let plan = match &arguments.state.folder {
         Some(folder) => {
@@ -86,29 +83,20 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
     Ok(())
 }
 
-/// One cycle, within `bf_max_time` and `bf_max_job_test`.
-pub fn cycle(loaded: &Loaded, ledger: &Ledger) -> (Plan, Ledger) {
-    let (began, backfill) = (Instant::now(), &loaded.cluster.settings.backfill);
-    let mut budget = planner::budget(backfill, timer(backfill.max_time, loaded.cluster.jobs.len()));
-    let (plan, ledger) = planner::cycle(&loaded.cluster, &Policy::default(), ledger, loaded.now, &mut budget);
-    let (entries, commitments) = (plan.entries.len(), ledger.commitments.len());
-    tracing::info!(entries, commitments, took = ?began.elapsed(), "planned the queue");
-    (plan, ledger)
-}
-
 impl FilterOptions {
     /// A misspelt partition would look like an empty queue.
-    fn checked_against(self, cluster: &Cluster) -> Result<Filter> {
+    fn checked_against(self, cluster: &Cluster) -> Result<EntryFilter> {
         let Self { users, partitions, jobs } = self;
         let components = cluster.jobs.iter().flat_map(|job| &job.components);
         let is_known = |name: &String| {
-            cluster.partition(name).is_some() || components.clone().any(|part| part.partitions.contains(name))
+            cluster.partition(name).is_some()
+                || components.clone().any(|component| component.partitions.contains(name))
         };
         if let Some(unknown) = partitions.iter().find(|name| !is_known(name)) {
             let names: Vec<&str> = cluster.partitions.iter().map(|known| known.name.as_str()).collect();
             let problem = Problem::error(format!("there is no partition {unknown:?}"));
             return Err(problem.hint(format!("the partitions are {}", names.join(", "))));
         }
-        Ok(Filter { users, partitions, jobs })
+        Ok(EntryFilter { users, partitions, jobs })
     }
 }

@@ -1,11 +1,14 @@
-//! The steps that `plan` and `explain` share: load the cluster, find the ledger, watch the clock.
+//! What the planning subcommands share: loading the cluster, finding the ledger, and running a cycle in
+//! time.
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::options::SourceOptions;
 use super::output::tell;
 use crate::enforce::{self, Footprint};
-use crate::model::{Ledger, Seconds};
+use crate::model::{Ledger, Plan, Policy, Seconds};
+use crate::planner;
 use crate::problem::{Level, Problem, Result};
 use crate::slurm::{self, Loaded, Source};
 use crate::store::{Owner, Store};
@@ -16,7 +19,7 @@ impl SourceOptions {
         Source { conf, snapshots, now, overrides: Vec::new() }
     }
 
-    /// Reads the cluster, and tells what was odd about the input.
+    /// Reads the cluster, and prints the warnings about its input.
     pub fn load(&self) -> Result<Loaded> {
         let began = Instant::now();
         let mut loaded = slurm::load(&self.source())?;
@@ -28,11 +31,31 @@ impl SourceOptions {
     }
 }
 
-/// The commitments of `hetplan run`, if it serves this cluster. Nobody named its store, so one that
-/// cannot be read is only worth a warning.
+/// One cycle, within `bf_max_time` and `bf_max_job_test`.
+pub fn run_cycle(loaded: &Loaded, ledger: &Ledger) -> (Plan, Ledger) {
+    let (began, backfill) = (Instant::now(), &loaded.cluster.settings.backfill);
+    let mut budget = planner::budget(backfill, timer(backfill.max_time, loaded.cluster.jobs.len()));
+    let (plan, ledger) = planner::cycle(&loaded.cluster, &Policy::default(), ledger, loaded.now, &mut budget);
+    let (entries, commitments) = (plan.entries.len(), ledger.commitments.len());
+    tracing::info!(entries, commitments, took = ?began.elapsed(), "planned the queue");
+    (plan, ledger)
+}
+
+/// The ledger for a command that only reads: that in the `--state` directory, or else that of `hetplan run`.
+pub fn read_ledger(loaded: &Loaded, source: &SourceOptions, state: Option<&Path>) -> Result<Ledger> {
+    let ledger = match state {
+        Some(directory) => Store::read(directory, loaded.cluster.settings.cluster_name.as_deref())?,
+        None => ledger_of_run(loaded, source),
+    };
+    warn_if_stale(loaded, &ledger, source);
+    Ok(ledger)
+}
+
+/// The commitments of `hetplan run`, if it serves this cluster. The user did not name its state directory,
+/// so one that cannot be read only draws a warning.
 pub fn ledger_of_run(loaded: &Loaded, source: &SourceOptions) -> Ledger {
-    let folder = enforce::state_folder(loaded.conf.as_ref());
-    let state = match Store::at(&folder, None).state() {
+    let directory = enforce::state_folder(loaded.conf.as_ref());
+    let state = match Store::at(&directory, None).state() {
         Ok(state) => state,
         Err(problem) => {
             let cause = format!("planning without the commitments of `hetplan run`: {}", problem.cause);
@@ -48,12 +71,13 @@ pub fn ledger_of_run(loaded: &Loaded, source: &SourceOptions) -> Ledger {
     if state.owner != Owner::Run || !same_cluster {
         return Ledger::default();
     }
-    tracing::info!(folder = %folder.display(), "read the state directory of `hetplan run`");
+    tracing::info!(directory = %directory.display(), "read the state directory of `hetplan run`");
     state.ledger
 }
 
-/// Warns of a saved snapshot that the store has overtaken. A live one may lag `hetplan run` by a moment.
-pub fn warn_if_overtaken(loaded: &Loaded, ledger: &Ledger, source: &SourceOptions) {
+/// Warns if a saved snapshot is older than the ledger. A live one may lag `hetplan run` briefly, which is
+/// normal.
+pub fn warn_if_stale(loaded: &Loaded, ledger: &Ledger, source: &SourceOptions) {
     if loaded.now < ledger.as_of && !source.snapshots.is_empty() {
         let [taken, stored] = [loaded.now, ledger.as_of].map(|time| loaded.zone.format(time));
         let cause = format!(
@@ -66,12 +90,12 @@ pub fn warn_if_overtaken(loaded: &Loaded, ledger: &Ledger, source: &SourceOption
     }
 }
 
-/// Says whether a cycle over so many jobs must end, to take no more than `limit`. Searches poll it in
-/// their inner loops, so while polls come fast it reads the clock for only some of them.
+/// A check that says when a cycle over `jobs` jobs must stop to finish within `limit`. Searches call it in
+/// their inner loops, so while calls come fast it reads the clock for only some of them.
 pub fn timer(limit: Seconds, jobs: usize) -> impl FnMut() -> bool {
     const SKIPPED_POLLS: u32 = 15;
     const FAST: Duration = Duration::from_micros(200);
-    // The search under way has to end, and the jobs that were not reached have to be listed.
+    // Time is kept back to end the current search and to list the jobs that were not reached.
     let to_finish = Duration::from_millis(20) + Duration::from_micros(jobs as u64);
     let limit = Duration::from_secs(limit.max(0).unsigned_abs());
     let (began, limit) = (Instant::now(), limit - to_finish.min(limit / 2));
@@ -92,7 +116,7 @@ pub fn timer(limit: Seconds, jobs: usize) -> impl FnMut() -> bool {
 
 /// Frees something big on another thread, so that the process can end without waiting for that.
 pub fn discard(big: impl Send + 'static) {
-    // If no thread can be had, it is freed here.
+    // If no thread can be spawned, it is freed here.
     let _ = std::thread::Builder::new().spawn(move || drop(big));
 }
 
@@ -106,11 +130,12 @@ mod tests {
         let cases =
             [(Owner::Run, "scenario", true), (Owner::Plan, "scenario", false), (Owner::Run, "other", false)];
         for (owner, cluster, is_read) in cases {
-            let folder = tempfile::tempdir().unwrap();
-            let (folder, conf) = (folder.path(), folder.path().join("slurm.conf"));
+            let directory = tempfile::tempdir().unwrap();
+            let (directory, conf) = (directory.path(), directory.path().join("slurm.conf"));
             std::fs::write(&conf, "ClusterName=scenario").unwrap();
-            std::fs::write(folder.join("hetplan.conf"), format!("StateDir={}", folder.display())).unwrap();
-            Store::at(folder, Some(cluster))
+            std::fs::write(directory.join("hetplan.conf"), format!("StateDir={}", directory.display()))
+                .unwrap();
+            Store::at(directory, Some(cluster))
                 .change(|state| (state.owner, state.ledger.as_of) = (owner, 7))
                 .unwrap();
             let snapshots = vec![concat!(env!("CARGO_MANIFEST_DIR"), "/conf/scenario/2-wait.txt").into()];

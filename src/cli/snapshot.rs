@@ -11,16 +11,16 @@ use crate::slurm::{Zone, snapshot, wall_clock};
 pub struct Arguments {
     /// A directory that is new or empty
     #[arg(value_name = "DIR")]
-    folder: PathBuf,
+    directory: PathBuf,
 }
 
 pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
-    let (folder, mut warnings) = (arguments.folder, Vec::new());
+    let (directory, mut warnings) = (arguments.directory, Vec::new());
     let replies = snapshot::capture(&Client::default(), false, &mut warnings)?;
     let (now, zone) = (wall_clock(), Zone::local());
     tell(&warnings);
     snapshot::check_whole(&replies)?;
-    snapshot::save(&folder, &replies, now, zone)?;
-    let (time, folder) = (zone.format(now), folder.display());
-    Ok(writeln!(out, "Saved the cluster as of {time}. To plan it: hetplan plan --snapshot {folder}")?)
+    snapshot::save(&directory, &replies, now, zone)?;
+    let (time, directory) = (zone.format(now), directory.display());
+    Ok(writeln!(out, "Saved the cluster as of {time}. To plan it: hetplan plan --snapshot {directory}")?)
 }

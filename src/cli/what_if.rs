@@ -1,20 +1,18 @@
-//! The what-if options of `hetplan plan`. They touch neither the store nor the cluster.
+//! The what-if options of `hetplan plan`. They change neither the state directory nor the cluster.
 
 use std::path::{Path, PathBuf};
 
 use super::operating::caller;
 use super::options::SourceOptions;
 use super::output::{Outcome, Output, save, tell};
-use super::plan::cycle;
-use super::planning::{ledger_of_run, warn_if_overtaken};
+use super::planning::{read_ledger, run_cycle};
 use crate::explain::what_if;
 use crate::model::{JobId, Ledger, Plan, State, Stop};
 use crate::problem::{Problem, Result};
-use crate::report::plan::{Filter, PlanView};
+use crate::report::plan::{EntryFilter, PlanView};
 use crate::report::what_if::WhatIfView;
 use crate::slurm::sbatch::{self, Submission, Submitter};
 use crate::slurm::{self, Loaded, Source};
-use crate::store::Store;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "What if (each may be repeated; nothing is changed or stored)")]
@@ -41,15 +39,15 @@ pub struct WhatIfOptions {
 }
 
 /// A cluster with its plan.
-pub struct Side {
+pub struct PlannedCluster {
     pub loaded: Loaded,
     plan: Plan,
 }
 
-/// The plain plan, and the one with the changes.
-pub struct Imagined {
-    before: Side,
-    pub after: Side,
+/// The current plan, and the plan with the changes.
+pub struct WhatIf {
+    before: PlannedCluster,
+    pub after: PlannedCluster,
     submitted: Vec<JobId>,
     /// The options that made the changes.
     asked: String,
@@ -57,10 +55,10 @@ pub struct Imagined {
 
 impl WhatIfOptions {
     pub fn is_asked(&self) -> bool {
-        !self.spelt().is_empty()
+        !self.as_arguments().is_empty()
     }
 
-    fn spelt(&self) -> Vec<String> {
+    fn as_arguments(&self) -> Vec<String> {
         let Self { submit, submit_script, drain, cancel, set } = self;
         let mut all: Vec<String> = submit.iter().map(|options| format!("--submit '{options}'")).collect();
         all.extend(submit_script.iter().map(|path| format!("--submit-script {}", path.display())));
@@ -70,28 +68,24 @@ impl WhatIfOptions {
         all
     }
 
-    pub fn imagine(&self, source: &SourceOptions, state: Option<&Path>) -> Result<Imagined> {
+    pub fn plan_what_if(&self, source: &SourceOptions, state: Option<&Path>) -> Result<WhatIf> {
         let by_options = self.submit.iter().map(|text| Submission::from_command_line(text));
         let by_script = self.submit_script.iter().map(|path| Submission::from_script(path));
         let submissions = by_options.chain(by_script).collect::<Result<Vec<_>>>()?;
-        let (mut plain, mut changed) =
+        let (mut current, mut changed) =
             slurm::load_both_ways(&Source { overrides: self.set.clone(), ..source.source() })?;
-        for loaded in [&mut plain, &mut changed] {
+        for loaded in [&mut current, &mut changed] {
             crate::enforce::Footprint::take_from(&mut loaded.cluster);
         }
         tell(changed.warnings.iter().chain(submissions.iter().flat_map(|submission| &submission.warnings)));
-        what_if::follow_preempt_mode(&mut changed.cluster, &plain.cluster.settings);
+        what_if::follow_preempt_mode(&mut changed.cluster, &current.cluster.settings);
         let submitted =
             submissions.iter().map(|submission| submit(submission, &mut changed)).collect::<Result<_>>()?;
         self.drain_and_cancel(&mut changed)?;
-        let ledger = match state {
-            Some(folder) => Store::read(folder, plain.cluster.settings.cluster_name.as_deref())?,
-            None => ledger_of_run(&plain, source),
-        };
-        warn_if_overtaken(&plain, &ledger, source);
-        let (before, after) = (Side::of(plain, &ledger), Side::of(changed, &ledger));
-        let imagined = Imagined { before, after, submitted, asked: self.spelt().join(" ") };
-        Ok(if imagined.stops_short() { imagined.deepened(&ledger) } else { imagined })
+        let ledger = read_ledger(&current, source, state)?;
+        let (before, after) = (PlannedCluster::of(current, &ledger), PlannedCluster::of(changed, &ledger));
+        let plans = WhatIf { before, after, submitted, asked: self.as_arguments().join(" ") };
+        Ok(if plans.stops_short() { plans.deepened(&ledger) } else { plans })
     }
 
     fn drain_and_cancel(&self, Loaded { cluster, .. }: &mut Loaded) -> Result<()> {
@@ -119,16 +113,17 @@ fn submit(submission: &Submission, Loaded { cluster, now, zone, .. }: &mut Loade
     Ok(id)
 }
 
-impl Side {
+impl PlannedCluster {
     fn of(loaded: Loaded, ledger: &Ledger) -> Self {
-        Self { plan: cycle(&loaded, ledger).0, loaded }
+        Self { plan: run_cycle(&loaded, ledger).0, loaded }
     }
 }
 
-impl Imagined {
-    /// Whether the conf's `bf_max_job_test` ends the cycle before a new job. One that `--set` gave stands.
+impl WhatIf {
+    /// Whether slurm.conf's `bf_max_job_test` ends the cycle before a submitted job. A value from `--set` is
+    /// respected.
     fn stops_short(&self) -> bool {
-        let depth = |side: &Side| side.loaded.cluster.settings.backfill.max_job_test;
+        let depth = |side: &PlannedCluster| side.loaded.cluster.settings.backfill.max_job_test;
         let mut entries = self.after.plan.entries.iter();
         self.after.plan.stopped_by == Some(Stop::MaxJobTest)
             && depth(&self.before) == depth(&self.after)
@@ -136,15 +131,15 @@ impl Imagined {
     }
 
     fn deepened(self, ledger: &Ledger) -> Self {
-        let [before, after] = [self.before, self.after].map(|Side { mut loaded, .. }| {
+        let [before, after] = [self.before, self.after].map(|PlannedCluster { mut loaded, .. }| {
             loaded.cluster.settings.backfill.max_job_test = u32::MAX;
             loaded.cluster.notes.push("Both plans go beyond bf_max_job_test, to reach the new job.".into());
-            Side::of(loaded, ledger)
+            PlannedCluster::of(loaded, ledger)
         });
         Self { before, after, ..self }
     }
 
-    pub fn show(&self, filter: &Filter, report: Option<&Path>, json: bool, out: &mut Output) -> Outcome {
+    pub fn show(&self, filter: &EntryFilter, report: Option<&Path>, json: bool, out: &mut Output) -> Outcome {
         let Loaded { zone, now, .. } = &self.after.loaded;
         let clock = |time| zone.format(time);
         let [before, after] = [&self.before, &self.after]

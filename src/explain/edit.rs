@@ -3,12 +3,12 @@
 use crate::model::{Component, Dependency, Job, NodeSet, PendingReason, Seconds};
 use crate::slurm::units::format_duration;
 
-/// Where an edit names a component, it is by its offset.
+/// One change to a pending job. `component` is an offset within a hetjob.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Edit {
-    /// For each component whose limit is longer.
+    /// Applies to each component whose limit is longer.
     TimeLimit(Seconds),
-    /// With as many tasks on each node as before.
+    /// Keeps the number of tasks on each node.
     Nodes {
         component: usize,
         from: u32,
@@ -33,17 +33,17 @@ pub enum Edit {
 impl Edit {
     pub fn applied_to(&self, job: &Job) -> Job {
         let mut edited = job.clone();
-        for (offset, part) in edited.components.iter_mut().enumerate() {
-            self.apply(offset, part, job);
+        for (offset, record) in edited.components.iter_mut().enumerate() {
+            self.apply(offset, record, job);
         }
         edited
     }
 
-    fn apply(&self, offset: usize, part: &mut Component, job: &Job) {
-        let request = &mut part.request;
+    fn apply(&self, offset: usize, record: &mut Component, job: &Job) {
+        let request = &mut record.request;
         match *self {
             Self::TimeLimit(limit) => {
-                part.time_limit = Some(part.time_limit.map_or(limit, |old| old.min(limit)))
+                record.time_limit = Some(record.time_limit.map_or(limit, |old| old.min(limit)))
             }
             Self::Nodes { component, from, to } if component == offset => {
                 (request.min_nodes, request.max_nodes) = (to, Some(to));
@@ -51,25 +51,25 @@ impl Edit {
                 request.tasks = Some(each.unwrap_or(1).saturating_mul(to));
             }
             Self::Partition { component, ref name } if component == offset => {
-                part.partitions = vec![name.clone()]
+                record.partitions = vec![name.clone()]
             }
-            Self::Qos(ref name) => part.qos.clone_from(name),
+            Self::Qos(ref name) => record.qos.clone_from(name),
             Self::NoConstraint { component } if component == offset => request.constraint = None,
             Self::NoRequiredNodes { component } if component == offset => {
                 request.required_nodes = NodeSet::new()
             }
-            Self::NoDependency => part.dependency = Dependency::default(),
-            Self::NoBeginTime => part.eligible_time = Some(job.submit_time),
+            Self::NoDependency => record.dependency = Dependency::default(),
+            Self::NoBeginTime => record.eligible_time = Some(job.submit_time),
             // Only Slurm knows the priority that it will get, so it is planned with the lowest.
-            Self::Release if matches!(part.blocked_reason, Some(PendingReason::Held(_))) => {
-                (part.blocked_reason, part.priority) = (None, part.priority.max(1));
+            Self::Release if matches!(record.blocked_reason, Some(PendingReason::Held(_))) => {
+                (record.blocked_reason, record.priority) = (None, record.priority.max(1));
             }
             _ => {}
         }
     }
 
-    /// The `scontrol` commands that make the edit, each as its arguments. With none, the job must be
-    /// submitted anew.
+    /// The `scontrol` commands that make the edit, each as its arguments. If there are none, the job must be
+    /// resubmitted.
     pub fn commands(&self, job: &Job) -> Vec<Vec<String>> {
         let edited = self.applied_to(job);
         let pairs = job.components.iter().zip(&edited.components).enumerate();
@@ -77,8 +77,8 @@ impl Edit {
         changed.filter_map(|(offset, (_, new))| Some(self.command(self.target(job, offset)?, new))).collect()
     }
 
-    /// Names one record and no more: a bare id would reach an array's running tasks too, or every
-    /// component of a hetjob. `scontrol` changes nodes only by a plain id that has a single record.
+    /// The id that selects exactly this record. A bare id would also select an array's running tasks, or
+    /// every component of a hetjob. `scontrol` changes nodes only by a plain id that has a single record.
     fn target(&self, job: &Job, offset: usize) -> Option<String> {
         let changes_nodes = matches!(self, Self::Nodes { .. } | Self::NoRequiredNodes { .. });
         match (&job.pending_tasks, job.is_hetjob(), changes_nodes) {

@@ -1,9 +1,10 @@
-//! Why a job waits, and what would help.
+//! Explains a plan: why a job waits, what would help it, and what a change would do.
 
 pub mod advice;
+pub mod cycle_input;
 pub mod edit;
 pub mod job;
+pub mod planned_preemptions;
 pub mod reason;
-pub mod threat;
 pub mod what_if;
 pub mod words;

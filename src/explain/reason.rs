@@ -1,4 +1,4 @@
-//! The words for the planner's reasons.
+//! Puts the planner's reasons into words.
 
 use super::words::{count, exact_length};
 use crate::hostlist;
@@ -7,14 +7,14 @@ use crate::model::{
     ReleaseCause, Request, Seconds, Stop, Time, Why,
 };
 
-/// Writes a moment for the reader.
-type Clock<'a> = &'a dyn Fn(Time) -> String;
+/// Formats a time for the reader.
+pub type FormatTime<'a> = &'a dyn Fn(Time) -> String;
 
-/// The clause that qualifies every start that rests on other jobs' ends.
+/// The caveat on every start that depends on when other jobs end.
 pub const FULL_LIMITS: &str = ", assuming that jobs run for their full time limits";
 
 /// Why the entry has its state, in one sentence.
-pub fn sentence(entry: &Entry, cluster: &Cluster, clock: Clock) -> String {
+pub fn sentence(entry: &Entry, cluster: &Cluster, clock: FormatTime) -> String {
     match &entry.why {
         Why::FitsNow => "It fits now.".to_owned(),
         Why::NodesClear => "The nodes that it is committed to are clear.".to_owned(),
@@ -50,7 +50,7 @@ pub fn sentence(entry: &Entry, cluster: &Cluster, clock: Clock) -> String {
                 (true, true) => format!("Together with those before it, its component {component}"),
             };
             let request = &job.components[*component].request;
-            format!("{subject} {}{}.", unfit(cause), absent_features(cause, request, cluster))
+            format!("{subject} {}{}.", infeasible(cause), absent_features(cause, request, cluster))
         }
         Why::ComponentsClash { optimal: true } => {
             "Its components cannot all have nodes of their own at once.".to_owned()
@@ -62,19 +62,15 @@ pub fn sentence(entry: &Entry, cluster: &Cluster, clock: Clock) -> String {
             format!("It cannot start in time to end by its deadline, {}.", clock(*end))
         }
         Why::BeyondWindow => {
-            format!(
-                "It has no start within the next {} (bf_window).",
-                exact_length(cluster.settings.backfill.window)
-            )
+            let window = exact_length(cluster.settings.backfill.window);
+            format!("It has no start within the next {window} (bf_window).")
         }
         Why::NotBefore(cause, time) => {
             format!("It waits for {} until {}, which is beyond bf_window.", obstacle(cause), clock(*time))
         }
         Why::PreemptionBlocked(cause) => {
-            format!(
-                "It has no start within bf_window, and does not preempt because {}.",
-                blocker(cause, clock)
-            )
+            let cause = blocker(cause, clock);
+            format!("It has no start within bf_window, and does not preempt because {cause}.")
         }
         Why::NoReserve(option) => {
             format!("It cannot start now, and under {option} it gets no backfill reservation.")
@@ -84,33 +80,22 @@ pub fn sentence(entry: &Entry, cluster: &Cluster, clock: Clock) -> String {
     }
 }
 
-fn waits(
-    cause: &Obstacle,
-    will_preempt: bool,
-    held_back: Option<&PreemptionBlocker>,
-    clock: Clock,
-) -> String {
-    let assumes_limits = !matches!(
-        cause,
-        Obstacle::Cleanup
-            | Obstacle::Reservation(_)
-            | Obstacle::OwnReservation(_)
-            | Obstacle::BeginTime
-            | Obstacle::Switches
-            | Obstacle::Preemption
-    );
+fn waits(cause: &Obstacle, preempts: bool, blocked: Option<&PreemptionBlocker>, clock: FormatTime) -> String {
+    use Obstacle::{BeginTime, Cleanup, OwnReservation, Preemption, Reservation, Switches};
+    let assumes_limits =
+        !matches!(cause, Cleanup | Reservation(_) | OwnReservation(_) | BeginTime | Switches | Preemption);
     let mut text = String::with_capacity(128);
     text.push_str("It waits for ");
     text.push_str(&obstacle(cause));
-    if will_preempt && *cause != Obstacle::Preemption {
+    if preempts && *cause != Preemption {
         text.push_str(" and would then preempt");
     }
     if assumes_limits {
         text.push_str(FULL_LIMITS);
     }
-    if let Some(held_back) = held_back {
+    if let Some(blocked) = blocked {
         text.push_str("; nobody is preempted for it now because ");
-        text.push_str(&blocker(held_back, clock));
+        text.push_str(&blocker(blocked, clock));
     }
     text.push('.');
     text
@@ -162,8 +147,8 @@ fn amount(number: u64, unit: &str) -> String {
     }
 }
 
-/// Completes "nobody is evicted because".
-pub fn blocker(blocker: &PreemptionBlocker, clock: Clock) -> String {
+/// Completes the sentence "nobody is preempted because ...".
+pub fn blocker(blocker: &PreemptionBlocker, clock: FormatTime) -> String {
     match blocker {
         PreemptionBlocker::EndsSoonAnyway => {
             "time limits free the resources no later than the grace time would".to_owned()
@@ -182,7 +167,7 @@ pub fn blocker(blocker: &PreemptionBlocker, clock: Clock) -> String {
                 "grace and KillWait take {needed} s, more than bf_hetjob_sticky_preempt_timeout ({timeout} s)"
             )
         }
-        PreemptionBlocker::Unsupported(doubt) => doubt.clone(),
+        PreemptionBlocker::Unsupported(what) => what.clone(),
         PreemptionBlocker::Cap { what, over, allowed, wanted } => {
             format!("that would make {wanted} {what} for {over}, and the cap is {allowed}")
         }
@@ -199,22 +184,21 @@ fn adds_up(cause: &Infeasible) -> bool {
     }
 }
 
-/// Names the features that a job asks for and no node has, which are often slips.
+/// Names the features that a job asks for and no node has, which are often typos.
 fn absent_features(cause: &Infeasible, request: &Request, cluster: &Cluster) -> String {
     let (Infeasible::TooFewNodes { usable: 0, .. }, Some(constraint)) = (cause, &request.constraint) else {
         return String::new();
     };
     let mut absent = constraint.features();
     absent.retain(|name| !cluster.nodes.iter().flat_map(|node| &node.features).any(|has| has == name));
-    if absent.is_empty() {
-        String::new()
-    } else {
-        format!("; no node has the feature {}", absent.join(" or "))
+    match absent.is_empty() {
+        true => String::new(),
+        false => format!("; no node has the feature {}", absent.join(" or ")),
     }
 }
 
-/// Completes "It".
-fn unfit(cause: &Infeasible) -> String {
+/// Completes the sentence "It ..." for a job that cannot start.
+fn infeasible(cause: &Infeasible) -> String {
     match cause {
         Infeasible::UnknownPartition(name) if name.is_empty() => {
             "names no partition, and there is no default".to_owned()
@@ -230,11 +214,8 @@ fn unfit(cause: &Infeasible) -> String {
                 "MaxMemPerNode" => "mem",
                 _ => "node",
             };
-            format!(
-                "asks for {}, but partition {partition} has a {bound} of {}",
-                amount(*wanted, unit),
-                amount(*allowed, unit)
-            )
+            let (wanted, allowed) = (amount(*wanted, unit), amount(*allowed, unit));
+            format!("asks for {wanted}, but partition {partition} has a {bound} of {allowed}")
         }
         Infeasible::NeedsReservation => "needs a reservation to run in its partition or QOS".to_owned(),
         Infeasible::Reservation(name) => {
@@ -257,15 +238,15 @@ fn unfit(cause: &Infeasible) -> String {
 
 fn too_few(partition: &str, wanted: u32, usable: u32, filtered: &[(FilterReason, u32)]) -> String {
     if let (0, [(FilterReason::NoSuchGres(gres), _)]) = (usable, filtered) {
-        return format!("can never start, because no node in partition {partition} has {}", kind_of(gres));
+        return format!("can never start, because no node in partition {partition} has {}", gres_name(gres));
     }
     let causes: Vec<String> =
-        filtered.iter().map(|(cause, nodes)| format!("{nodes} {}", condition(cause))).collect();
+        filtered.iter().map(|(cause, nodes)| format!("{nodes} {}", filter_reason(cause))).collect();
     let causes = if causes.is_empty() { String::new() } else { format!(" ({})", causes.join(", ")) };
     format!("needs {}, but partition {partition} has {usable} that would do{causes}", count(wanted, "node"))
 }
 
-fn kind_of(gres: &Gres) -> String {
+fn gres_name(gres: &Gres) -> String {
     match (gres.name.as_str(), &gres.kind) {
         ("gpu", Some(kind)) => format!("GPU type {kind}"),
         ("gpu", None) => "GPUs".to_owned(),
@@ -274,17 +255,17 @@ fn kind_of(gres: &Gres) -> String {
     }
 }
 
-/// Describes nodes, after their number.
-pub fn condition(condition: &FilterReason) -> String {
-    match condition {
+/// Describes the nodes that a filter removed, to follow their number: "3 down or drained".
+pub fn filter_reason(reason: &FilterReason) -> String {
+    match reason {
         FilterReason::Excluded => "excluded by the job".to_owned(),
         FilterReason::OutsideReservation => "outside its reservation".to_owned(),
         FilterReason::Features => "without the features that it asks for".to_owned(),
-        FilterReason::NoSuchGres(gres) => format!("without {}", kind_of(gres)),
+        FilterReason::NoSuchGres(gres) => format!("without {}", gres_name(gres)),
         FilterReason::TooFewGres(gres) if gres.kind.is_some() => {
-            format!("with fewer than {} of {}", gres.count, kind_of(gres))
+            format!("with fewer than {} of {}", gres.count, gres_name(gres))
         }
-        FilterReason::TooFewGres(gres) => format!("with fewer than {} {}", gres.count, kind_of(gres)),
+        FilterReason::TooFewGres(gres) => format!("with fewer than {} {}", gres.count, gres_name(gres)),
         FilterReason::TooFewCpus(cpus) => format!("with fewer than {}", count(*cpus, "usable CPU")),
         FilterReason::TooLittleMemory(size) => format!("with less than {size} MiB of memory"),
         FilterReason::TooLittleDisk(size) => format!("with less than {size} MiB of temporary disk"),

@@ -1,4 +1,4 @@
-//! Numbers and lengths of time as people say them.
+//! Formats counts and durations for prose.
 
 use std::fmt::Display;
 
@@ -10,14 +10,14 @@ pub fn count<N: Display + PartialEq + From<u8>>(number: N, noun: &str) -> String
 }
 
 pub fn exact_length(seconds: Seconds) -> String {
-    spelt(units(seconds))
+    in_words(units(seconds))
 }
 
-/// Roughly, in two units at most: `1 minute 2 seconds`, `45 minutes`, `1 day 2 hours`.
+/// A rounded duration in at most two units: `1 minute 2 seconds`, `45 minutes`, `1 day 2 hours`.
 pub fn length(seconds: Seconds) -> String {
     let seconds = if seconds < 300 { seconds } else { (seconds + 30) / 60 * 60 };
-    let mut parts = units(seconds).skip_while(|&(amount, _)| amount == 0).take(2).peekable();
-    if parts.peek().is_none() { count(0, "second") } else { spelt(parts) }
+    let mut amounts = units(seconds).skip_while(|&(amount, _)| amount == 0).take(2).peekable();
+    if amounts.peek().is_none() { count(0, "second") } else { in_words(amounts) }
 }
 
 fn units(seconds: Seconds) -> impl Iterator<Item = (Seconds, &'static str)> {
@@ -25,9 +25,9 @@ fn units(seconds: Seconds) -> impl Iterator<Item = (Seconds, &'static str)> {
     [(s / 86_400, "day"), (s / 3600 % 24, "hour"), (s / 60 % 60, "minute"), (s % 60, "second")].into_iter()
 }
 
-fn spelt(parts: impl Iterator<Item = (Seconds, &'static str)>) -> String {
-    let parts = parts.filter(|&(amount, _)| amount > 0).map(|(amount, unit)| count(amount, unit));
-    parts.collect::<Vec<_>>().join(" ")
+fn in_words(amounts: impl Iterator<Item = (Seconds, &'static str)>) -> String {
+    let amounts = amounts.filter(|&(amount, _)| amount > 0).map(|(amount, unit)| count(amount, unit));
+    amounts.collect::<Vec<_>>().join(" ")
 }
 
 #[cfg(test)]
@@ -36,9 +36,9 @@ mod tests {
 
     #[test]
     fn lengths_keep_their_two_largest_units() {
-        let spelt = [0, 1, 2689, 3661, 86_460, 93_600].map(length);
+        let in_words = [0, 1, 2689, 3661, 86_460, 93_600].map(length);
         assert_eq!(
-            spelt,
+            in_words,
             ["0 seconds", "1 second", "45 minutes", "1 hour 1 minute", "1 day", "1 day 2 hours"]
         );
     }

@@ -94,7 +94,7 @@ impl Job {
     }
 
     pub fn has_dependency(&self) -> bool {
-        self.components.iter().any(|component| !component.dependency.conditions.is_empty())
+        self.components.iter().any(|component| !component.dependency.is_met())
     }
 
     /// The present run, or the one that is cleaning up.
@@ -199,6 +199,27 @@ pub struct Dependency {
     /// `?` rather than `,`: one condition is enough.
     pub any: bool,
     pub conditions: Vec<DependsOn>,
+}
+
+impl Dependency {
+    pub fn is_met(&self) -> bool {
+        self.conditions.is_empty()
+    }
+
+    /// Removes each condition for which `met_from` gives a time, and all of them if one is enough. Returns
+    /// the latest such time.
+    pub fn remove_met(&mut self, mut met_from: impl FnMut(&mut DependsOn) -> Option<Time>) -> Option<Time> {
+        let mut latest = None;
+        self.conditions.retain_mut(|condition| {
+            let met = met_from(condition);
+            latest = latest.max(met);
+            met.is_none()
+        });
+        if self.any && latest.is_some() {
+            self.conditions.clear();
+        }
+        latest
+    }
 }
 
 /// A `JobId` with no task stands for a whole array too.

@@ -1,6 +1,6 @@
 //! The result of a cycle.
 
-use super::{Eviction, Change, JobId, JobIdx, PartitionIdx, RunId, Seconds, Share, Stop, TaskSet, Time, Why};
+use super::{Change, Eviction, JobId, JobIdx, PartitionIdx, RunId, Seconds, Share, Stop, TaskSet, Time, Why};
 
 /// When and where each pending job starts, and who is preempted for it.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -104,6 +104,16 @@ pub fn preempt_priority(cluster: &Cluster, victim: &Job) -> u32 {
     victim.components.iter().map(|component| priority_and_grace(cluster, component).0).max().unwrap_or(0)
 }
 
+/// The sort key of Slurm's own list of preemption candidates: the leader's QOS priority or partition tier,
+/// then its node count. Under `preempt_youngest_first` it is the latest start.
+pub fn slurm_candidate_rank(cluster: &Cluster, victim: &Job) -> (u32, i64) {
+    let Some(run) = &victim.leader().run else { return (0, 0) };
+    match cluster.settings.preemption.youngest_first {
+        true => (0, -run.start),
+        false => (priority_and_grace(cluster, victim.leader()).0, nodes_of(&run.allocation).len() as i64),
+    }
+}
+
 pub fn grace(cluster: &Cluster, victim: &Job) -> Seconds {
     victim.components.iter().map(|component| priority_and_grace(cluster, component).1).max().unwrap_or(0)
 }

@@ -11,6 +11,7 @@ use crate::explain::words::count;
 use crate::model::Cluster;
 use crate::problem::{Level, Problem};
 
+/// A slurm.conf that was checked, and what was found in it.
 pub struct Checked {
     file: String,
     cluster: Cluster,
@@ -18,7 +19,7 @@ pub struct Checked {
 }
 
 impl Checked {
-    /// The cluster's notes join the findings, which are put in order: the gravest first, then by place.
+    /// Adds the cluster's notes to the findings, and sorts them by severity, then by file and line.
     pub fn new(path: &Path, cluster: Cluster, mut findings: Vec<Problem>) -> Self {
         let file = path.display().to_string();
         if findings.iter().all(|finding| finding.level != Level::Error) {
@@ -44,7 +45,7 @@ impl Checked {
             writeln!(out, "{}", render(finding, colour))?;
         }
         let of_level = |level| self.findings.iter().filter(|finding| finding.level == level).count();
-        let (style, verdict) = match (of_level(Level::Error), of_level(Level::Warning)) {
+        let (style, summary) = match (of_level(Level::Error), of_level(Level::Warning)) {
             (0, 0) => (text::GOOD, "no errors or warnings".to_owned()),
             (0, warnings) => (text::NOTICE, count(warnings, "warning")),
             (errors, warnings) => {
@@ -57,7 +58,7 @@ impl Checked {
             count(self.gpus(), "GPU"),
             count(self.cluster.partitions.len(), "partition"),
         ];
-        writeln!(out, "{}: {}; {}", safe(&self.file), sizes.join(", "), colour.paint(style, verdict))
+        writeln!(out, "{}: {}; {}", safe(&self.file), sizes.join(", "), colour.paint(style, summary))
     }
 
     pub fn json(&self) -> serde_json::Value {

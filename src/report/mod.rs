@@ -1,4 +1,4 @@
-//! Renders tables, JSON and pictures. Decides nothing.
+//! Renders tables, JSON and HTML reports. It makes no decisions.
 
 pub mod check;
 pub mod events;

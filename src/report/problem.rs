@@ -1,4 +1,4 @@
-//! A problem as a compiler shows one: the cause, the place, the line with a pointer, and the cure.
+//! Renders a problem as a compiler does: the cause, the place, the line with a pointer, and the hint.
 
 use std::ops::Range;
 
@@ -7,7 +7,7 @@ use annotate_snippets::{AnnotationKind, Group, Origin, Renderer, Snippet};
 use super::text::{Colour, safe};
 use crate::problem::{Level, Problem};
 
-/// One or more lines, the last ended too.
+/// One or more lines, with a final newline.
 pub fn render(problem: &Problem, colour: Colour) -> String {
     let level = match problem.level {
         Level::Error => annotate_snippets::Level::ERROR,
@@ -34,8 +34,8 @@ pub fn render(problem: &Problem, colour: Colour) -> String {
     renderer.render(&[group]) + "\n"
 }
 
-/// The line made safe, and the span moved to match. A span that is out of bounds or splits a
-/// character shrinks to fit.
+/// Escapes the line and moves the span to match. A span that is out of bounds or splits a character shrinks
+/// to fit.
 fn safe_excerpt(text: &str, span: &Range<usize>) -> (String, Range<usize>) {
     let text = text.trim_end_matches(['\r', '\n']).replace('\t', " ");
     let moved = |byte: usize| {

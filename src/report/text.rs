@@ -1,4 +1,4 @@
-//! What every renderer needs: users' text kept as text, colour, and a plain table.
+//! What every renderer needs: escaping of users' text, colour, and a plain table.
 
 use std::borrow::Cow;
 use std::fmt::{self, Display};
@@ -14,6 +14,7 @@ pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const NOTICE: Style = AnsiColor::Yellow.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default();
 
+/// Whether output has ANSI styles.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Colour {
     On,
@@ -26,6 +27,7 @@ impl Colour {
     }
 }
 
+/// Text that displays in a style.
 struct Painted<T>(Style, T);
 
 impl<T: Display> Display for Painted<T> {
@@ -34,19 +36,20 @@ impl<T: Display> Display for Painted<T> {
     }
 }
 
-/// Text that stays on its line and cannot steer a terminal: control characters and the marks that
-/// reorder text are spelt out, as `\n` or `\u{1b}`.
+/// Makes text safe for one line of a terminal: control characters and the marks that reorder text are
+/// escaped, as `\n` or `\u{1b}`.
 pub fn safe(text: &str) -> Cow<'_, str> {
-    let steers = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let needs_escape =
+        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let is_plain = text.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~'));
-    if is_plain || !text.contains(steers) {
+    if is_plain || !text.contains(needs_escape) {
         return Cow::Borrowed(text);
     }
-    let mut spelt = String::with_capacity(text.len() + 8);
+    let mut escaped = String::with_capacity(text.len() + 8);
     for c in text.chars() {
-        if steers(c) { spelt.extend(c.escape_default()) } else { spelt.push(c) }
+        if needs_escape(c) { escaped.extend(c.escape_default()) } else { escaped.push(c) }
     }
-    Cow::Owned(spelt)
+    Cow::Owned(escaped)
 }
 
 /// Text for an HTML or SVG element, or a quoted attribute.
@@ -62,7 +65,7 @@ pub struct Table {
 }
 
 impl Table {
-    /// A cell that is wider pushes the rest of its own row aside, and no other.
+    /// A wider cell does not widen its column; it only shifts the rest of its own row.
     const WIDEST_COLUMN: usize = 32;
 
     /// A title that begins with `>` has its column aligned to the right.
@@ -73,7 +76,7 @@ impl Table {
     }
 
     pub fn row(&mut self, style: Style, cells: impl IntoIterator<Item = impl Into<String>>) {
-        let made_safe = |cell: String| if let Cow::Owned(spelt) = safe(&cell) { spelt } else { cell };
+        let made_safe = |cell: String| if let Cow::Owned(escaped) = safe(&cell) { escaped } else { cell };
         self.rows.push((style, cells.into_iter().map(|cell| made_safe(cell.into())).collect()));
     }
 

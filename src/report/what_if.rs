@@ -1,4 +1,4 @@
-//! What moves against the plain plan, as text and as JSON.
+//! How a what-if plan differs from the current plan, as text and as JSON.
 
 use std::io::{self, Write};
 
@@ -7,45 +7,46 @@ use serde_json::{Value, json};
 use super::names::state_name;
 use super::plan::PlanView;
 use super::text::{self, Colour, Table, safe};
-use crate::explain::what_if::{Comparison, Move, Shift};
+use crate::explain::what_if::{DiffKind, JobDiff, PlanDiff};
 use crate::explain::words::count;
-use crate::model::{Entry, Eviction, JobId, NodeSet, nodes_of};
+use crate::model::{Entry, Eviction, JobId};
 use crate::slurm::units::format_duration;
 
+/// A what-if plan and its differences, ready to be rendered.
 pub struct WhatIfView<'a> {
-    /// The plan with the changes. Both plans have its nodes.
+    /// The plan with the changes. Its cluster has the same nodes as the current one.
     after: &'a PlanView<'a>,
-    comparison: Comparison<'a>,
+    diff: PlanDiff<'a>,
     submitted: &'a [JobId],
 }
 
 impl<'a> WhatIfView<'a> {
-    /// A move is shown when either view shows its job.
+    /// A job's difference is shown if either view shows the job.
     pub fn new(before: &PlanView<'a>, after: &'a PlanView<'a>, submitted: &'a [JobId]) -> Self {
         let shown: std::collections::BTreeSet<JobId> =
             before.entries.iter().chain(&after.entries).map(|entry| entry.id).collect();
-        let mut comparison = Comparison::of(before.plan, after.plan);
-        comparison.moves.retain(|moved| shown.contains(&moved.entry().id));
-        Self { after, comparison, submitted }
+        let mut diff = PlanDiff::of(before.plan, after.plan);
+        diff.jobs.retain(|job_diff| shown.contains(&job_diff.entry().id));
+        Self { after, diff, submitted }
     }
 
-    /// The plan with the changes, then what moves.
+    /// Writes the plan with the changes, then the differences.
     pub fn write(&self, out: &mut impl Write, colour: Colour) -> io::Result<()> {
         self.after.write_table(out, colour)?;
-        let Comparison { moves, evicted, spared } = &self.comparison;
-        if moves.is_empty() && evicted.is_empty() && spared.is_empty() {
+        let PlanDiff { jobs, new_victims, former_victims } = &self.diff;
+        if jobs.is_empty() && new_victims.is_empty() && former_victims.is_empty() {
             return writeln!(out, "\n{}", colour.paint(text::BOLD, "Nothing differs from the current plan."));
         }
         writeln!(out, "\n{}", colour.paint(text::BOLD, "Compared with the current plan:"))?;
         let (elsewhere, listed): (Vec<_>, Vec<_>) =
-            moves.iter().partition(|moved| moved.shift == Shift::Elsewhere);
+            jobs.iter().partition(|job_diff| job_diff.diff_kind == DiffKind::Elsewhere);
         if !listed.is_empty() {
             self.table(&listed).write(out, colour)?;
         }
         if !elsewhere.is_empty() {
             writeln!(out, "Same start on other nodes: {}", count(elsewhere.len(), "job"))?;
         }
-        for (title, victims) in [("Newly preempted", evicted), ("No longer preempted", spared)] {
+        for (title, victims) in [("Newly preempted", new_victims), ("No longer preempted", former_victims)] {
             let named = victims.iter().map(|victim| format!("{} ({})", victim.run.job, safe(&victim.user)));
             if !victims.is_empty() {
                 writeln!(out, "{title}: {}", named.collect::<Vec<_>>().join(", "))?;
@@ -54,27 +55,25 @@ impl<'a> WhatIfView<'a> {
         Ok(())
     }
 
-    fn table(&self, moves: &[&Move]) -> Table {
+    fn table(&self, jobs: &[&JobDiff]) -> Table {
         let mut table = Table::new(&[">JOBID", "USER", "CHANGE", "BEFORE", "AFTER", "SCHEDNODES"]);
-        for moved in moves {
-            let (style, change) = match moved.shift {
-                Shift::Earlier(gain) => (text::GOOD, format!("{} earlier", format_duration(gain))),
-                Shift::Later(delay) => (text::BAD, format!("{} later", format_duration(delay))),
-                Shift::GainsStart => (text::GOOD, "gets a start".into()),
-                Shift::LosesStart => (text::BAD, "loses its start".into()),
-                Shift::Changed if self.when(moved.before) == self.when(moved.after) => {
+        for job_diff in jobs {
+            let (style, change) = match job_diff.diff_kind {
+                DiffKind::Earlier(gain) => (text::GOOD, format!("{} earlier", format_duration(gain))),
+                DiffKind::Later(delay) => (text::BAD, format!("{} later", format_duration(delay))),
+                DiffKind::GainsStart => (text::GOOD, "gets a start".into()),
+                DiffKind::LosesStart => (text::BAD, "loses its start".into()),
+                DiffKind::Changed if self.when(job_diff.before) == self.when(job_diff.after) => {
                     (text::PLAIN, "other victims".into())
                 }
-                other => (text::PLAIN, shift_name(other).into()),
+                other => (text::PLAIN, diff_name(other).into()),
             };
-            let entry = moved.entry();
-            // Jobs are only ever added at the end, so an index of the plain plan holds here too.
+            let entry = job_diff.entry();
+            // Jobs are only added at the end, so an index from the current plan is valid here too.
             let user = self.after.cluster.jobs[entry.job].user.clone();
-            let nodes = moved.after.and_then(|entry| self.nodes(entry)).unwrap_or_else(|| "-".into());
-            table.row(
-                style,
-                [entry.label(), user, change, self.when(moved.before), self.when(moved.after), nodes],
-            );
+            let nodes = job_diff.after.and_then(|entry| self.nodes(entry)).unwrap_or_else(|| "-".into());
+            let [before, after] = [job_diff.before, job_diff.after].map(|entry| self.when(entry));
+            table.row(style, [entry.label(), user, change, before, after, nodes]);
         }
         table
     }
@@ -86,14 +85,13 @@ impl<'a> WhatIfView<'a> {
     }
 
     fn nodes(&self, entry: &Entry) -> Option<String> {
-        let placements = entry.slot.as_ref()?.placements.iter();
-        Some(self.after.hostlist(&placements.fold(NodeSet::new(), |all, at| all | nodes_of(&at.allocation))))
+        entry.slot.as_ref().map(|slot| self.after.planned_nodes(slot))
     }
 
     /// The JSON of the plan with the changes, and `what_if` beside its fields.
     pub fn json(&self) -> impl serde::Serialize {
         #[derive(serde::Serialize)]
-        struct Document<Plan> {
+        struct WhatIfJson<Plan> {
             #[serde(flatten)]
             plan: Plan,
             what_if: Value,
@@ -103,33 +101,33 @@ impl<'a> WhatIfView<'a> {
         };
         let what_if = json!({
             "submitted": self.submitted.iter().map(JobId::to_string).collect::<Vec<_>>(),
-            "moves": self.comparison.moves.iter().map(|moved| self.move_json(moved)).collect::<Vec<_>>(),
-            "evicted": ids(&self.comparison.evicted),
-            "spared": ids(&self.comparison.spared),
+            "moves": self.diff.jobs.iter().map(|job_diff| self.job_json(job_diff)).collect::<Vec<_>>(),
+            "evicted": ids(&self.diff.new_victims),
+            "spared": ids(&self.diff.former_victims),
         });
-        Document { plan: self.after.json(), what_if }
+        WhatIfJson { plan: self.after.json(), what_if }
     }
 
-    fn move_json(&self, moved: &Move) -> Value {
+    fn job_json(&self, job_diff: &JobDiff) -> Value {
         let side = |entry: &Entry| json!({"state": state_name(entry.state), "start": entry.start(), "nodes": self.nodes(entry)});
         json!({
-            "id": moved.entry().label(),
-            "change": shift_name(moved.shift),
-            "before": moved.before.map(side),
-            "after": moved.after.map(side),
+            "id": job_diff.entry().label(),
+            "change": diff_name(job_diff.diff_kind),
+            "before": job_diff.before.map(side),
+            "after": job_diff.after.map(side),
         })
     }
 }
 
-fn shift_name(shift: Shift) -> &'static str {
-    match shift {
-        Shift::Added => "added",
-        Shift::Removed => "removed",
-        Shift::GainsStart => "gains_start",
-        Shift::LosesStart => "loses_start",
-        Shift::Earlier(_) => "earlier",
-        Shift::Later(_) => "later",
-        Shift::Changed => "changed",
-        Shift::Elsewhere => "elsewhere",
+fn diff_name(diff_kind: DiffKind) -> &'static str {
+    match diff_kind {
+        DiffKind::Added => "added",
+        DiffKind::Removed => "removed",
+        DiffKind::GainsStart => "gains_start",
+        DiffKind::LosesStart => "loses_start",
+        DiffKind::Earlier(_) => "earlier",
+        DiffKind::Later(_) => "later",
+        DiffKind::Changed => "changed",
+        DiffKind::Elsewhere => "elsewhere",
     }
 }

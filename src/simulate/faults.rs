@@ -1,7 +1,8 @@
-//! Nodes that fail and jobs that are cancelled, drawn before the replay so that each policy meets the same.
+//! Node failures and job cancellations. They are drawn before the replay, so every policy sees the same
+//! ones.
 
-use super::chance::{Purpose, dice};
-use super::workload::Workload;
+use super::rng::{Purpose, rng_for};
+use super::workload::{Workload, WorkloadIdx};
 use crate::model::{Cluster, NodeId, Seconds, Time};
 use crate::problem::{Problem, Result};
 
@@ -9,6 +10,7 @@ const MAX_FAILURES: usize = 1_000_000;
 /// Faults go on for at least this long, even when all jobs are there from the start.
 const SHORTEST_PERIOD: Seconds = 3600;
 
+/// How often faults occur.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Faults {
     /// The mean time between failures of one node.
@@ -18,18 +20,12 @@ pub struct Faults {
     pub cancellations: f64,
 }
 
+/// One injected fault.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fault {
     NodeDown(NodeId),
     NodeUp(NodeId),
-    /// An index into `Workload::records`.
-    Cancel(usize),
-}
-
-impl Fault {
-    pub fn is_of_node(self) -> bool {
-        !matches!(self, Self::Cancel(_))
-    }
+    Cancel(WorkloadIdx),
 }
 
 impl Faults {
@@ -40,27 +36,27 @@ impl Faults {
         let end = last_arrival.max(workload.start + SHORTEST_PERIOD);
         let in_service = (0..).zip(&cluster.nodes).filter(|(_, node)| node.state.outage.is_none());
         for (mtbf, (node, _)) in self.node_mtbf.into_iter().cycle().zip(in_service) {
-            let mut dice = dice(seed, Purpose::NodeFailure, node.into());
-            let mut lifetime = || 1 + (-(1.0 - dice.f64()).ln() * mtbf as f64) as Seconds;
+            let mut rng = rng_for(seed, Purpose::NodeFailure, node.into());
+            let mut lifetime = || 1 + (-(1.0 - rng.f64()).ln() * mtbf as f64) as Seconds;
             let mut failure = workload.start + lifetime();
             while failure < end {
-                faults.extend([
-                    (failure, Fault::NodeDown(node)),
-                    (failure + self.repair_time, Fault::NodeUp(node)),
-                ]);
-                failure += self.repair_time + lifetime();
+                let repair = failure + self.repair_time;
+                faults.extend([(failure, Fault::NodeDown(node)), (repair, Fault::NodeUp(node))]);
+                failure = repair + lifetime();
                 if faults.len() > 2 * MAX_FAILURES {
                     let cause = format!("nodes would fail more than {MAX_FAILURES} times");
-                    return Err(
-                        Problem::error(cause).hint("give a longer --node-mtbf, such as 30-0 for 30 days")
-                    );
+                    let hint = "give a longer --node-mtbf, such as 30-0 for 30 days";
+                    return Err(Problem::error(cause).hint(hint));
                 }
             }
         }
         for (index, record) in workload.records.iter().enumerate().filter(|_| self.cancellations > 0.0) {
-            let mut dice = dice(seed, Purpose::Cancellation, index as u64);
-            if dice.f64() < self.cancellations {
-                faults.push((record.arrival + dice.i64(1..=record.run_time.max(1)), Fault::Cancel(index)));
+            let mut rng = rng_for(seed, Purpose::Cancellation, index as u64);
+            if rng.f64() < self.cancellations {
+                faults.push((
+                    record.arrival + rng.i64(1..=record.run_time.max(1)),
+                    Fault::Cancel(index.into()),
+                ));
             }
         }
         Ok(faults)

@@ -1,4 +1,4 @@
-//! The cluster to replay on, where a conf or a snapshot does not say all of it.
+//! Derives the cluster to replay on, where slurm.conf or a snapshot does not describe all of it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,11 +11,11 @@ use crate::problem::{Problem, Result};
 
 /// The one partition of a machine whose jobs name none.
 const ONLY_PARTITION: &str = "all";
-/// A trace does not show how much memory a node has, so it never runs out.
+/// A trace does not show a node's memory, so an inferred node gets more than any job asks for.
 const AMPLE_MEMORY_MB: u64 = 1 << 40;
 
-/// Leaves the nodes and the rules of a snapshot, but nothing that held only at its moment.
-pub fn empty(cluster: &mut Cluster) {
+/// Keeps the nodes and settings of a snapshot, and removes its jobs, reservations and node states.
+pub fn clear_state(cluster: &mut Cluster) {
     cluster.jobs.clear();
     cluster.reservations.clear();
     cluster.partial_view = false;
@@ -31,8 +31,8 @@ pub fn default_partition(cluster: &Cluster) -> &str {
     marked.or(cluster.partitions.first()).map_or("", |partition| &partition.name)
 }
 
-/// Gives a cluster without nodes those that the trace shows, and says which they are.
-pub fn infer(cluster: &mut Cluster, workload: &Workload) -> Result<String> {
+/// Gives a cluster without nodes those that the trace shows. Returns a note that describes them.
+pub fn infer_nodes(cluster: &mut Cluster, workload: &Workload) -> Result<String> {
     cluster.settings.consumable.unit = CpuUnit::Cpu;
     cluster.settings.consumable.memory = false;
     match workload.size {
@@ -41,21 +41,21 @@ pub fn infer(cluster: &mut Cluster, workload: &Workload) -> Result<String> {
     }
 }
 
-/// Puts all CPUs in one node, so that a reservation holds a number of them and not certain ones.
-pub fn pool(cluster: &mut Cluster) {
+/// Merges all nodes into one, so that a backfill reservation takes a number of CPUs and not specific ones.
+pub fn merge_nodes(cluster: &mut Cluster) {
     let cpus = cluster.nodes.iter().map(|node| node.capacity.cpus).sum();
     cluster.nodes = vec![node("pool".into(), cpus, 0)];
     cluster.partitions = index_vec::index_vec![partition(ONLY_PARTITION, NodeSet::from([0]))];
 }
 
-/// What would make a replay mislead, one sentence each.
-pub fn doubts(cluster: &Cluster, workload: &Workload) -> Vec<String> {
-    let mut doubts = Vec::new();
+/// Warnings about settings that would make a replay misleading, one sentence each.
+pub fn caveats(cluster: &Cluster, workload: &Workload) -> Vec<String> {
+    let mut caveats = Vec::new();
     if cluster.settings.preemption.rule == PreemptRule::Qos {
         let named: BTreeSet<&str> = workload.arrivals().iter().map(|record| record.qos.as_ref()).collect();
         let unknown: Vec<&str> = named.into_iter().filter(|name| cluster.qos(name).is_none()).collect();
         if !unknown.is_empty() {
-            doubts.push(format!(
+            caveats.push(format!(
                 "Jobs neither preempt nor are preempted in a QOS that is not known: {}. Give the output of \
                  `sacctmgr -P show qos` with --snapshot.",
                 unknown.join(", ")
@@ -64,19 +64,19 @@ pub fn doubts(cluster: &Cluster, workload: &Workload) -> Vec<String> {
     }
     let (timeout, kill_wait) = (cluster.settings.backfill.sticky_timeout, cluster.settings.kill_wait);
     if let Some(grace) = cluster.longest_grace().filter(|grace| (1..grace + kill_wait).contains(&timeout)) {
-        doubts.push(format!(
+        caveats.push(format!(
             "With a commitment timeout of {timeout} s, sticky preempts no job whose grace and KillWait take longer. \
              Here they take up to {} s.",
             grace + kill_wait
         ));
     }
     if !cluster.settings.unmodelled.is_empty() {
-        doubts.push(format!(
+        caveats.push(format!(
             "Nobody is preempted, because this is not modelled: {}.",
             cluster.settings.unmodelled.join(", ")
         ));
     }
-    doubts
+    caveats
 }
 
 fn from_size(cluster: &mut Cluster, MachineSize { processors, nodes }: MachineSize) -> Result<String> {
@@ -91,22 +91,22 @@ fn from_size(cluster: &mut Cluster, MachineSize { processors, nodes }: MachineSi
 }
 
 /// A change in the CPUs and GPUs that are in use on a node.
-type Change = (Time, i64, i64);
+type UsageDelta = (Time, i64, i64);
 
-/// Each node is as large as the most that ran on it at once, and is in the partitions that used it.
+/// Sizes each node by its peak use in the trace, and puts it in the partitions whose jobs ran on it.
 fn from_node_lists(cluster: &mut Cluster, workload: &Workload) -> Result<String> {
-    let mut seen: BTreeMap<String, (Vec<Change>, Vec<&Name>)> = BTreeMap::new();
+    let mut seen: BTreeMap<String, (Vec<UsageDelta>, Vec<&Name>)> = BTreeMap::new();
     for record in &workload.records {
-        for part in &record.parts {
-            let Some(Ok(names)) = part.recorded_nodes.as_deref().map(hostlist::expand) else { continue };
+        for component in &record.parts {
+            let Some(Ok(names)) = component.recorded_nodes.as_deref().map(hostlist::expand) else { continue };
             let each = |all: u32| i64::from(all.div_ceil(names.len().max(1) as u32));
-            let (cpus, gpus) = (each(part.shape.cpus), each(part.shape.gpus));
+            let (cpus, gpus) = (each(component.shape.cpus), each(component.shape.gpus));
             let start = record.recorded_start.unwrap_or(record.arrival);
             for name in names {
                 let (changes, partitions) = seen.entry(name).or_default();
                 changes.extend([(start, cpus, gpus), (start + record.run_time, -cpus, -gpus)]);
-                if !partitions.contains(&&part.shape.partitions) {
-                    partitions.push(&part.shape.partitions);
+                if !partitions.contains(&&component.shape.partitions) {
+                    partitions.push(&component.shape.partitions);
                 }
             }
         }
@@ -133,7 +133,7 @@ fn from_node_lists(cluster: &mut Cluster, workload: &Workload) -> Result<String>
     ))
 }
 
-fn peak(mut changes: Vec<Change>) -> (i64, i64) {
+fn peak(mut changes: Vec<UsageDelta>) -> (i64, i64) {
     changes.sort_unstable();
     let (mut used, mut most) = ((0, 0), (0, 0));
     for (_, cpus, gpus) in changes {

@@ -2,21 +2,37 @@
 
 use std::collections::BTreeMap;
 
-use super::workload::{Record, Workload};
-use super::world::{Fate, History, Standing};
+use serde::ser::SerializeMap;
+use serde::{Serialize, Serializer};
+
+use super::sim::{History, JobOutcome, SimJobState};
+use super::workload::{TraceJob, Workload};
 use crate::model::{Cluster, Seconds, Time};
 
-/// A shorter run counts as this long in a slowdown, as in the literature.
+/// The bound in "bounded slowdown": a shorter run counts as this long.
 const SLOWDOWN_BOUND: Seconds = 10;
 const HOUR: f64 = 3600.0;
 
-/// Some lengths of time, in order.
+/// A sorted sample of durations.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Waits(Vec<Seconds>);
+pub struct Durations(Vec<Seconds>);
 
-impl Waits {
-    fn of(lengths: impl Iterator<Item = Seconds>) -> Self {
-        let mut lengths: Vec<Seconds> = lengths.collect();
+/// Serializes as its summary statistics.
+impl Serialize for Durations {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("jobs", &self.count())?;
+        map.serialize_entry("mean_s", &self.mean())?;
+        for (key, percent) in [("median_s", 50), ("p95_s", 95), ("worst_s", 100)] {
+            map.serialize_entry(key, &self.percentile(percent))?;
+        }
+        map.end()
+    }
+}
+
+impl Durations {
+    fn of(lengths: impl IntoIterator<Item = Seconds>) -> Self {
+        let mut lengths: Vec<Seconds> = lengths.into_iter().collect();
         lengths.sort_unstable();
         Self(lengths)
     }
@@ -29,7 +45,7 @@ impl Waits {
         mean(self.0.iter().map(|&wait| wait as f64))
     }
 
-    /// The least length that this many in a hundred do not exceed.
+    /// The smallest duration that `percent` of the sample do not exceed.
     pub fn percentile(&self, percent: usize) -> Option<Seconds> {
         self.0.get((self.count() * percent).div_ceil(100).saturating_sub(1)).copied()
     }
@@ -40,25 +56,28 @@ impl Waits {
     }
 }
 
+/// The summary statistics of one replay.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Measures {
     pub jobs: usize,
     pub never_started: usize,
-    pub waits: Waits,
-    pub hetjob_waits: Waits,
-    pub ordinary_waits: Waits,
-    pub qos_waits: BTreeMap<String, Waits>,
+    pub waits: Durations,
+    pub hetjob_waits: Durations,
+    pub ordinary_waits: Durations,
+    pub qos_waits: BTreeMap<String, Durations>,
     pub mean_bounded_slowdown: Option<f64>,
     pub utilization: Option<f64>,
     /// `None` for what a trace recorded.
     pub costs: Option<Costs>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+/// What a policy's preemptions cost, and how good its start estimates were.
+/// The field names are keys of `simulate --json`.
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Costs {
     pub evictions: u64,
     pub wasted_evictions: u64,
-    /// Jobs, by their owners or by an eviction or a failure after which they were not requeued.
+    /// Jobs that their owners cancelled, or that were not requeued after a preemption or a node failure.
     pub cancelled: usize,
     pub rollbacks: u64,
     pub releases: u64,
@@ -66,80 +85,79 @@ pub struct Costs {
     pub gpu_hours_lost: f64,
     pub fenced_idle_node_hours: f64,
     /// How far each first start lay from the first estimate of it, early or late.
-    pub estimate_errors: Waits,
+    pub estimate_errors: Durations,
 }
 
-/// From its arrival to the start of its last run, so that an eviction counts as waiting. A job that
-/// still waits when the replay ends has waited until then.
-pub fn wait(record: &Record, fate: &Fate, end: Time) -> Option<Seconds> {
-    let until = fate.start.or((fate.standing == Standing::Waiting).then_some(end));
-    Some((until.filter(|_| fate.queued)? - record.arrival).max(0))
+/// A job's wait, from its arrival to the start of its last run, so that a preempted run counts as waiting. A
+/// job that is still pending has waited until `end`.
+pub fn wait_time(record: &TraceJob, outcome: &JobOutcome, end: Time) -> Option<Seconds> {
+    let until = outcome.start.or((outcome.state == SimJobState::Waiting).then_some(end));
+    Some((until.filter(|_| outcome.queued)? - record.arrival).max(0))
 }
 
 impl Measures {
-    pub fn of(history: &History, workload: &Workload, cluster: &Cluster, replayed: bool) -> Self {
-        let jobs = || workload.records.iter().zip(&history.fates);
-        let waited: Vec<(&Record, Seconds)> =
-            jobs().filter_map(|(record, fate)| Some((record, wait(record, fate, history.end)?))).collect();
-        let among = |test: &dyn Fn(&Record) -> bool| {
-            Waits::of(waited.iter().filter(|(record, _)| test(record)).map(|&(_, wait)| wait))
+    pub fn of(history: &History, workload: &Workload, cluster: &Cluster) -> Self {
+        let jobs = || workload.records.iter().zip(&history.outcomes);
+        let waited: Vec<(&TraceJob, Seconds)> = jobs()
+            .filter_map(|(record, outcome)| Some((record, wait_time(record, outcome, history.end)?)))
+            .collect();
+        let among = |test: &dyn Fn(&TraceJob) -> bool| {
+            Durations::of(waited.iter().filter(|(record, _)| test(record)).map(|&(_, wait)| wait))
         };
         let mut by_qos: BTreeMap<&str, Vec<Seconds>> = BTreeMap::new();
         waited.iter().for_each(|(record, wait)| by_qos.entry(&record.qos).or_default().push(*wait));
-        let slowdown = |&(record, wait): &(&Record, Seconds)| {
+        let by_qos = by_qos.into_iter();
+        let slowdown = |&(record, wait): &(&TraceJob, Seconds)| {
             ((wait + record.run_time) as f64 / record.run_time.max(SLOWDOWN_BOUND) as f64).max(1.0)
         };
         let cpus: f64 = cluster.nodes.iter().map(|node| f64::from(node.capacity.cpus)).sum();
         let offered = cpus * (history.end - workload.start) as f64;
-        let unstarted =
-            |fate: &&Fate| fate.starts == 0 && matches!(fate.standing, Standing::Waiting | Standing::Blocked);
+        let arrived = || history.outcomes.iter().filter(|outcome| outcome.arrived);
+        let is_pending = |state| matches!(state, SimJobState::Waiting | SimJobState::Blocked);
         Self {
-            jobs: history.fates.iter().filter(|fate| fate.arrived).count(),
-            never_started: history.fates.iter().filter(|fate| fate.arrived).filter(unstarted).count(),
+            jobs: arrived().count(),
+            never_started: arrived().filter(|each| each.starts == 0 && is_pending(each.state)).count(),
             waits: among(&|_| true),
-            hetjob_waits: among(&Record::is_hetjob),
+            hetjob_waits: among(&TraceJob::is_hetjob),
             ordinary_waits: among(&|record| !record.is_hetjob()),
-            qos_waits: by_qos
-                .into_iter()
-                .map(|(qos, waits)| (qos.to_owned(), Waits::of(waits.into_iter())))
-                .collect(),
+            qos_waits: by_qos.map(|(qos, waits)| (qos.to_owned(), Durations::of(waits))).collect(),
             mean_bounded_slowdown: mean(waited.iter().map(slowdown)),
-            utilization: (offered > 0.0).then(|| history.useful_work / offered),
-            costs: replayed.then(|| Costs::of(history)),
+            utilization: (offered > 0.0).then(|| history.useful_cpu_seconds / offered),
+            costs: Some(Costs::of(history)),
         }
     }
 }
 
 impl Costs {
     fn of(history: &History) -> Self {
+        let outcomes = || history.outcomes.iter();
+        let error = |outcome: &JobOutcome| Some((outcome.first_start? - outcome.estimate?).abs());
         Self {
             evictions: history.evictions,
             wasted_evictions: history.wasted_evictions,
-            cancelled: history.fates.iter().filter(|fate| fate.standing == Standing::Cancelled).count(),
+            cancelled: outcomes().filter(|outcome| outcome.state == SimJobState::Cancelled).count(),
             rollbacks: history.rollbacks,
             releases: history.releases,
-            cpu_hours_lost: history.lost_cpu / HOUR,
-            gpu_hours_lost: history.lost_gpu / HOUR,
-            fenced_idle_node_hours: history.fenced_idle / HOUR,
-            estimate_errors: Waits::of(
-                history.fates.iter().filter_map(|fate| Some((fate.first_start? - fate.estimate?).abs())),
-            ),
+            cpu_hours_lost: history.lost_cpu_seconds / HOUR,
+            gpu_hours_lost: history.lost_gpu_seconds / HOUR,
+            fenced_idle_node_hours: history.fenced_idle_seconds / HOUR,
+            estimate_errors: Durations::of(outcomes().filter_map(error)),
         }
     }
 }
 
-/// What really happened, in the form of a replay. `None` when the trace does not say.
+/// The schedule that the trace recorded, in the form of a replay. `None` if the trace has no start times.
 pub fn recorded(workload: &Workload) -> Option<History> {
     let mut history = History::new(workload.records.len(), false);
-    for (record, fate) in workload.records.iter().zip(&mut history.fates) {
+    for (record, outcome) in workload.records.iter().zip(&mut history.outcomes) {
         let Some(start) = record.recorded_start else { continue };
         let end = start + record.run_time;
-        let (start, standing) = (Some(start), Standing::Finished);
-        *fate = Fate { arrived: true, queued: true, standing, starts: 1, start, end: Some(end), ..*fate };
-        history.useful_work += record.cpus() as f64 * record.run_time as f64;
+        (outcome.arrived, outcome.queued, outcome.starts) = (true, true, 1);
+        (outcome.state, outcome.start, outcome.end) = (SimJobState::Finished, Some(start), Some(end));
+        history.useful_cpu_seconds += record.cpus() as f64 * record.run_time as f64;
         history.end = history.end.max(end);
     }
-    history.fates.iter().any(|fate| fate.arrived).then_some(history)
+    history.outcomes.iter().any(|outcome| outcome.arrived).then_some(history)
 }
 
 fn mean(values: impl ExactSizeIterator<Item = f64>) -> Option<f64> {

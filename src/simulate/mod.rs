@@ -1,29 +1,30 @@
-//! Replays a workload through the planner, against a virtual cluster.
+//! Replays a workload through the planner, against a simulated cluster.
 //!
-//! A [`trace`] is read into a [`Workload`], which [`Mix`] may vary and [`screen`] fits to a cluster.
-//! [`compare`] then plays each [`Scenario`] under a [`Policy`], and sums it up in [`Measures`].
+//! A [`trace`] is read into a [`Workload`]. [`Synthesis`] may add hetjobs and preemptible jobs to it, and
+//! [`drop_infeasible`] removes the jobs that could never run. [`compare`] then runs each [`Replay`] under
+//! its [`SchedulerKind`], and sums it up in [`Measures`].
 
-mod chance;
+mod experiment;
 mod faults;
+mod feasibility;
 pub mod machine;
 mod measures;
-mod mix;
 mod policy;
-mod scenario;
-mod screen;
-mod study;
+mod rng;
+mod setup;
+mod sim;
+mod synthesis;
 #[cfg(test)]
 mod tests;
 pub mod trace;
 mod workload;
-mod world;
 
+pub use experiment::{Experiment, Replay, ReplayResult, compare};
 pub use faults::Faults;
-pub use measures::{Costs, Measures, Waits, wait};
-pub use mix::Mix;
-pub use policy::Policy;
-pub use scenario::{Conditions, Scenario};
-pub use screen::screen;
-pub use study::{Column, Comparison, Run, compare};
-pub use workload::Workload;
-pub use world::{Happening, Standing, Step};
+pub use feasibility::drop_infeasible;
+pub use measures::{Costs, Durations, Measures, wait_time};
+pub use policy::SchedulerKind;
+pub use setup::{Conditions, ReplaySetup};
+pub use sim::{LogEntry, LogKind, SimJobState};
+pub use synthesis::Synthesis;
+pub use workload::{Workload, WorkloadIdx};

@@ -17,6 +17,9 @@ const MAX_TASKS: usize = 200_000;
 /// The QOS of a job that names none.
 pub const DEFAULT_QOS: &str = "normal";
 
+pub use {TraceComponent as Part, TraceJob as Record}; // OLD NAME
+
+/// An interned user, account, QOS or partition name.
 pub type Name = Arc<str>;
 
 /// Keeps one copy of each name.
@@ -34,11 +37,18 @@ impl Names {
     }
 }
 
+index_vec::define_index_type! {
+    /// A position in `Workload::records`, which identifies a job throughout a replay.
+    pub struct WorkloadIdx = u32;
+    DEFAULT = WorkloadIdx::from_raw(0);
+}
+
+/// All jobs of a replay.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Workload {
     /// The jobs of `present` first, then the trace's by their arrival.
-    pub records: Vec<Record>,
-    /// The jobs that are there when the replay begins.
+    pub records: Vec<TraceJob>,
+    /// The jobs of the snapshot, which are there when the replay begins.
     pub present: Vec<Job>,
     /// When the replay begins.
     pub start: Time,
@@ -50,15 +60,17 @@ pub struct Workload {
     pub notes: Vec<String>,
 }
 
+/// The `MaxProcs` and `MaxNodes` of an SWF header.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MachineSize {
     pub processors: u32,
     pub nodes: Option<u32>,
 }
 
+/// One job of a trace.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Record {
-    /// As the trace has it, where it need not be unique.
+pub struct TraceJob {
+    /// The id in the trace, which need not be unique.
     pub id: JobId,
     pub user: Name,
     pub account: Name,
@@ -71,20 +83,21 @@ pub struct Record {
     /// When its last run really began.
     pub recorded_start: Option<Time>,
     /// One for each component.
-    pub parts: Vec<Part>,
+    pub parts: Vec<TraceComponent>,
 }
 
+/// One component of a trace's job.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Part {
+pub struct TraceComponent {
     pub shape: Shape,
     /// Where it really ran, as a host list.
     pub recorded_nodes: Option<Name>,
 }
 
-/// What one component asks for, in all.
+/// The total resources that one component asks for.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Shape {
-    /// A list with commas; empty for the default partition.
+    /// A comma-separated list, or empty for the default partition.
     pub partitions: Name,
     /// `None` takes CPUs wherever they are.
     pub nodes: Option<u32>,
@@ -93,27 +106,27 @@ pub struct Shape {
     pub memory_mb: Option<u64>,
 }
 
-impl Record {
+impl TraceJob {
     pub fn is_hetjob(&self) -> bool {
         self.parts.len() > 1
     }
 
     pub fn cpus(&self) -> u64 {
-        self.parts.iter().map(|part| u64::from(part.shape.cpus)).sum()
+        self.parts.iter().map(|component| u64::from(component.shape.cpus)).sum()
     }
 
     /// The pending job. `number` gives the id of the component at each offset.
     pub fn job(&self, default_partition: &str, number: impl Fn(usize) -> u32) -> Job {
-        let component = |(offset, part): (usize, &Part)| Component {
+        let component = |(offset, component): (usize, &TraceComponent)| Component {
             number: number(offset),
             account: self.account.as_ref().to_owned(),
             qos: self.qos.as_ref().to_owned(),
-            partitions: match part.shape.partitions.as_ref() {
+            partitions: match component.shape.partitions.as_ref() {
                 "" => vec![default_partition.to_owned()],
                 names => names.split(',').map(str::to_owned).collect(),
             },
             priority: 1,
-            request: part.shape.request(),
+            request: component.shape.request(),
             time_limit: self.time_limit,
             eligible_time: Some(self.arrival),
             requeueable: true,
@@ -132,9 +145,9 @@ impl Record {
     /// A snapshot does not tell how long a job will run, so it runs to its limit.
     fn of(job: &Job, now: Time, names: &mut Names) -> Self {
         let leader = job.leader();
-        let part = |component: &Component| {
+        let component = |component: &Component| {
             let cpus = least_cpus(&component.request).try_into().unwrap_or(u32::MAX);
-            Part { shape: Shape { cpus, ..Shape::default() }, recorded_nodes: None }
+            TraceComponent { shape: Shape { cpus, ..Shape::default() }, recorded_nodes: None }
         };
         Self {
             id: job.id,
@@ -145,7 +158,7 @@ impl Record {
             time_limit: leader.time_limit,
             run_time: leader.time_limit.unwrap_or(UNLIMITED_RUN),
             recorded_start: None,
-            parts: job.components.iter().map(part).collect(),
+            parts: job.components.iter().map(component).collect(),
         }
     }
 }
@@ -178,16 +191,20 @@ impl Shape {
 }
 
 impl Workload {
+    pub fn job(&self, index: WorkloadIdx) -> &TraceJob {
+        &self.records[index.index()]
+    }
+
     pub fn drop_one(&mut self, cause: &'static str) {
         *self.dropped.entry(cause).or_default() += 1;
     }
 
     /// The records that come from a trace.
-    pub fn arrivals(&self) -> &[Record] {
+    pub fn arrivals(&self) -> &[TraceJob] {
         &self.records[self.present.len()..]
     }
 
-    pub fn arrivals_mut(&mut self) -> &mut [Record] {
+    pub fn arrivals_mut(&mut self) -> &mut [TraceJob] {
         &mut self.records[self.present.len()..]
     }
 
@@ -202,24 +219,24 @@ impl Workload {
         (0..earlier).for_each(|_| self.drop_one("submitted before the snapshot"));
         let mut number = cluster.jobs.iter().flat_map(|job| &job.components).map(|each| each.number).max();
         for job in &cluster.jobs {
-            let holds_room = |component: &Component| {
+            let has_allocation = |component: &Component| {
                 component.run.is_some() && matches!(component.state, JobState::Running | JobState::Completing)
             };
             if job.all_are(JobState::Pending) {
                 let mut job = job.clone();
-                // Or the wait would begin anew in every cycle.
+                // Without an eligible time, the `--switches` wait would restart in every cycle.
                 for waits in job.components.iter_mut().filter(|each| each.request.switches.is_some()) {
                     waits.eligible_time.get_or_insert(now);
                 }
                 self.add_pending(job, number.get_or_insert(0))?;
-            } else if job.components.iter().any(holds_room) {
+            } else if job.components.iter().any(has_allocation) {
                 self.present.push(job.clone());
             } else if job.leader().state == JobState::Suspended {
                 self.drop_one("suspended");
             }
         }
         let mut names = Names::default();
-        self.records.splice(..earlier, self.present.iter().map(|job| Record::of(job, now, &mut names)));
+        self.records.splice(..earlier, self.present.iter().map(|job| TraceJob::of(job, now, &mut names)));
         self.start = now;
         Ok(())
     }
@@ -245,7 +262,7 @@ impl Workload {
         Ok(())
     }
 
-    /// `3 never started, 1 listed twice`.
+    /// Why jobs were dropped, such as `3 never started, 1 listed twice`.
     pub fn causes(&self) -> String {
         let causes: Vec<String> =
             self.dropped.iter().map(|(cause, count)| format!("{count} {cause}")).collect();

@@ -15,19 +15,19 @@ fn it_plans_the_example_whatever_conf_the_machine_has() {
 
 #[test]
 fn the_example_overwrites_nothing() {
-    let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("slurm.conf"), "ClusterName=mine").unwrap();
-    assert!(hetplan(["example"]).arg(folder.path()).run().failure(1).contains("would be overwritten"));
-    assert_eq!(fs::read_to_string(folder.path().join("slurm.conf")).unwrap(), "ClusterName=mine");
-    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+    let directory = tempfile::tempdir().unwrap();
+    fs::write(directory.path().join("slurm.conf"), "ClusterName=mine").unwrap();
+    assert!(hetplan(["example"]).arg(directory.path()).run().failure(1).contains("would be overwritten"));
+    assert_eq!(fs::read_to_string(directory.path().join("slurm.conf")).unwrap(), "ClusterName=mine");
+    assert_eq!(fs::read_dir(directory.path()).unwrap().count(), 1);
 }
 
 #[test]
 fn it_writes_every_man_page() {
-    let folder = tempfile::tempdir().unwrap();
-    hetplan(["man"]).arg(folder.path()).run().success();
+    let directory = tempfile::tempdir().unwrap();
+    hetplan(["man"]).arg(directory.path()).run().success();
     for page in fs::read_dir(project("man")).unwrap().map(|page| page.unwrap().path()) {
-        let section = folder.path().join(format!("man{}", page.extension().unwrap().display()));
+        let section = directory.path().join(format!("man{}", page.extension().unwrap().display()));
         assert_eq!(fs::read(section.join(page.file_name().unwrap())).unwrap(), fs::read(&page).unwrap());
     }
 }

@@ -253,7 +253,7 @@ fn a_job_that_shares_cores_and_one_that_does_not_stay_off_each_others_nodes() {
 }
 
 #[test]
-fn a_job_that_shares_cores_is_evicted_only_for_a_whole_node() {
+fn a_job_that_shares_cores_is_preempted_only_for_a_whole_node() {
     let cluster = "NodeName=n1 CPUs=2 RealMemory=100\nDefMemPerCPU=1\n\
         PartitionName=plain Nodes=ALL\nPartitionName=force Nodes=ALL OverSubscribe=FORCE:2\nQOS=low\nQOS=normal Preempt=low\n\
         JobId=1 NodeList=n1 NumCPUs=2 TimeLimit=60 Partition=force QOS=low\n\
@@ -263,7 +263,7 @@ fn a_job_that_shares_cores_is_evicted_only_for_a_whole_node() {
 }
 
 #[test]
-fn nobody_is_evicted_for_a_cap_on_cpus_or_for_a_node_of_one_user() {
+fn nobody_is_preempted_for_a_cap_on_cpus_or_for_a_node_of_one_user() {
     let cluster = |keys: &str| {
         format!(
             "NodeName=n1 CPUs=8 RealMemory=100\nDefMemPerCPU=1\nPartitionName=p Nodes=ALL {keys}\n\

@@ -10,7 +10,7 @@ fn ids(plan: &Value) -> Vec<&str> {
     plan["jobs"].as_array().unwrap().iter().map(|job| job["id"].as_str().unwrap()).collect()
 }
 
-fn moment(name: &str, options: &[&str]) -> std::process::Command {
+fn plan_at(name: &str, options: &[&str]) -> std::process::Command {
     let mut command = hetplan(["plan", "--snapshot", &format!("conf/scenario/{name}.txt")]);
     command.args(options);
     command
@@ -28,7 +28,7 @@ fn the_json_of_a_commitment() {
 }
 
 #[test]
-fn each_component_of_an_evicted_hetjob_is_a_victim() {
+fn each_component_of_an_preempted_hetjob_is_a_victim() {
     let queue =
         "NodeName=n[1-2] CPUs=8\nPartitionName=p Nodes=n[1-2]\nQOS=low\nQOS=high Priority=9 Preempt=low
         JobId=5+0 QOS=low NodeList=n1\nJobId=5+1 NodeList=n2\nJobId=9 UserId=user1 QOS=high Partition=p";
@@ -50,10 +50,10 @@ fn filters_choose_rows_and_change_none() {
         (&["-p", "cpu", "-j", "17,19", "-u", "slurm,user1"], &["19"]),
         (&["-u", "user1"], &[]),
     ] {
-        let part = shown(filters);
-        assert_eq!(ids(&part), expected);
+        let component = shown(filters);
+        assert_eq!(ids(&component), expected);
         assert!(
-            part["jobs"]
+            component["jobs"]
                 .as_array()
                 .unwrap()
                 .iter()
@@ -89,7 +89,7 @@ fn a_name_cannot_steer_the_terminal() {
 #[test]
 fn colour_is_only_for_those_who_want_it() {
     let coloured = |variables: &[(&str, &str)], options: &[&str]| {
-        moment("1-commit", options).envs(variables.iter().copied()).run().success().contains('\x1b')
+        plan_at("1-commit", options).envs(variables.iter().copied()).run().success().contains('\x1b')
     };
     assert!(coloured(&[("CLICOLOR_FORCE", "1")], &[]));
     assert!(!coloured(&[("TERM", "xterm")], &[]));
@@ -99,19 +99,19 @@ fn colour_is_only_for_those_who_want_it() {
 
 #[test]
 fn logs_go_to_standard_error() {
-    let (quiet, verbose) = (moment("1-commit", &[]).run(), moment("1-commit", &["-v"]).run());
+    let (quiet, verbose) = (plan_at("1-commit", &[]).run(), plan_at("1-commit", &["-v"]).run());
     assert_eq!((quiet.stderr.as_str(), &quiet.stdout), ("", &verbose.stdout));
     assert!(verbose.stderr.contains("planned the queue"), "{verbose}");
 }
 
 #[test]
 fn a_damaged_store_stops_only_those_who_name_it() {
-    let folder = tempfile::tempdir().unwrap();
-    let (state, conf) = (folder.path().to_str().unwrap(), folder.path().join("slurm.conf"));
+    let directory = tempfile::tempdir().unwrap();
+    let (state, conf) = (directory.path().to_str().unwrap(), directory.path().join("slurm.conf"));
     fs::write(&conf, "ClusterName=scenario").unwrap();
-    fs::write(folder.path().join("hetplan.conf"), format!("StateDir={state}")).unwrap();
-    fs::write(folder.path().join("state.json"), "{").unwrap();
-    let ran = moment("2-wait", &["-f", conf.to_str().unwrap()]).run();
+    fs::write(directory.path().join("hetplan.conf"), format!("StateDir={state}")).unwrap();
+    fs::write(directory.path().join("state.json"), "{").unwrap();
+    let ran = plan_at("2-wait", &["-f", conf.to_str().unwrap()]).run();
     assert!(ran.status == 0 && ran.stderr.contains("warning: planning without the commitments"), "{ran}");
-    assert!(moment("2-wait", &["--state", state]).run().failure(1).contains("damaged"));
+    assert!(plan_at("2-wait", &["--state", state]).run().failure(1).contains("damaged"));
 }

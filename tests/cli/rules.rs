@@ -1,11 +1,11 @@
 //! Slurm's rules for where and when a job may run, each on the smallest cluster that shows it.
 
-use crate::scenario::{Plan, Story};
+use crate::scenario::{Plan, Scenario};
 
 const HOUR: i64 = 3600;
 
 fn plan(cluster: &str, jobs: &str) -> Plan {
-    Story::new(cluster).plan(0, jobs)
+    Scenario::new(cluster).plan(0, jobs)
 }
 
 /// The CPUs, memory and GPUs of a job's first component, for each set of alike nodes.
@@ -123,7 +123,7 @@ fn a_daily_reservation_comes_again() {
 }
 
 #[test]
-fn time_min_fills_a_gap_and_a_deadline_bars_a_late_start() {
+fn time_min_fills_a_gap_and_a_deadline_forbids_a_late_start() {
     let cluster = "NodeName=n1\nReservationName=r Nodes=n1 StartTime=now+40minutes Duration=60 Users=root";
     let plan = plan(cluster, "JobId=1 TimeMin=10\nJobId=2 Deadline=now+2hours");
     assert_eq!(
@@ -145,14 +145,14 @@ fn a_dependent_follows_its_parents_planned_end_wherever_the_parent_is_in_the_que
 }
 
 #[test]
-fn licences_and_throttles_are_counted_over_time() {
+fn licenses_and_throttles_are_counted_over_time() {
     let jobs = "JobId=1 NodeList=n1 Licenses=solver:2\nJobId=2 Licenses=solver:2\nJobId=3 Licenses=solver:4\nJobId=4_[1-3%2]";
     let plan = plan("NodeName=n[1-9]\nLicenseName=solver Total=3", jobs);
     assert_eq!(["2", "3", "4_2", "4_3"].map(|id| plan.start(id)), [Some(HOUR), None, Some(0), Some(HOUR)]);
 }
 
 #[test]
-fn limits_add_up_a_hetjobs_components_and_nobody_is_evicted_against_one() {
+fn limits_add_up_a_hetjobs_components_and_nobody_is_preempted_against_one() {
     let cluster =
         "NodeName=n[1-3] CPUs=8\nAccountingStorageEnforce=limits\nQOS=high Preempt=low MaxTRESPerUser=cpu=16";
     let running = "JobId=1 QOS=high NodeList=n1\nJobId=2 QOS=low NodeList=n[2-3] TimeLimit=9:00:00";
@@ -172,7 +172,7 @@ fn an_accounts_group_limit_counts_the_accounts_below_it() {
 }
 
 #[test]
-fn only_those_whom_slurms_rules_expose_are_victims() {
+fn only_jobs_that_slurms_rules_make_preemptable_are_victims() {
     let tiers = "PreemptType=preempt/partition_prio\nPreemptMode=REQUEUE
                  PartitionName=lo Nodes=n1 PriorityTier=1 Default=YES\nPartitionName=hi Nodes=n1 PriorityTier=2";
     for (cluster, victim, job, preempts) in [
@@ -195,7 +195,7 @@ fn only_those_whom_slurms_rules_expose_are_victims() {
 }
 
 #[test]
-fn the_bf_options_ration_tests_and_slots() {
+fn the_bf_options_limit_tests_and_backfill_reservations() {
     let jobs = "JobId=1 NodeList=n1\nJobId=2 Priority=9\nJobId=3\nJobId=4 UserId=user2";
     for (option, planned) in [
         ("bf_max_job_user=1", [true, false, true]),

@@ -1,26 +1,28 @@
-//! Plans hand-written scenarios through the binary, one moment after another.
+//! Plans hand-written scenarios through the binary, at one time after another.
 
 use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::support::{Ran, Run, hetplan};
 
-/// Time 0 of every story: 2026-01-01T00:00:00 UTC.
+pub use Scenario as Story; // OLD NAME
+
+/// Time 0 of every scenario: 2026-01-01T00:00:00 UTC.
 pub const ZERO: i64 = 1_767_225_600;
 
-/// One cluster, and a store that lasts from moment to moment.
-pub struct Story {
+/// One cluster, and a state directory that lasts from one cycle to the next.
+pub struct Scenario {
     cluster: String,
-    folder: TempDir,
+    directory: TempDir,
 }
 
-impl Story {
+impl Scenario {
     /// QOS `normal` may preempt QOS `low`, unless `cluster` says otherwise.
     pub fn new(cluster: &str) -> Self {
         let lines = cluster.lines().map(str::trim).collect::<Vec<_>>().join("\n");
         let cluster =
             format!("ClusterName=story\nQOS=low Priority=1\nQOS=normal Priority=10 Preempt=low\n{lines}");
-        Self { cluster, folder: tempfile::tempdir().unwrap() }
+        Self { cluster, directory: tempfile::tempdir().unwrap() }
     }
 
     /// In `jobs`, `now` always means time 0.
@@ -37,7 +39,7 @@ impl Story {
     }
 
     pub fn state(&self) -> std::path::PathBuf {
-        self.folder.path().join("state")
+        self.directory.path().join("state")
     }
 }
 
@@ -55,8 +57,11 @@ impl Plan {
     #[track_caller]
     pub fn place(&self, id: &str) -> String {
         let entry = self.entry(id);
-        let nodes =
-            entry["components"].as_array().into_iter().flatten().filter_map(|part| part["nodes"].as_str());
+        let nodes = entry["components"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|component| component["nodes"].as_str());
         let words =
             [entry["state"].as_str().unwrap()].into_iter().chain(nodes.filter(|nodes| !nodes.is_empty()));
         words.collect::<Vec<_>>().join(" ")

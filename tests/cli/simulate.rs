@@ -27,8 +27,8 @@ fn public(trace: &str, options: &str) -> Command {
 
 #[test]
 fn the_example_shows_the_difference_and_its_plot_is_the_readmes() {
-    let folder = tempfile::tempdir().unwrap();
-    let plot = folder.path().join("plot.svg");
+    let directory = tempfile::tempdir().unwrap();
+    let plot = directory.path().join("plot.svg");
     insta::assert_snapshot!(example("--plot").arg(&plot).run());
     let is_current = fs::read(plot).unwrap() == fs::read(project("conf/replay/plot.svg")).unwrap();
     assert!(is_current, "make it again with --plot conf/replay/plot.svg");
@@ -58,7 +58,7 @@ fn a_sweep_shows_which_timeout_is_long_enough() {
 }
 
 #[test]
-fn a_sweep_names_each_timeout_that_is_too_short_to_evict() {
+fn a_sweep_names_each_timeout_that_is_too_short_to_preempt() {
     let options = "--json --policy sticky --until 10 --sweep bf_hetjob_sticky_preempt_timeout=1800,20";
     let notes = example(options).run().json()["notes"].to_string();
     assert!(
@@ -72,8 +72,8 @@ fn a_dump_alone_gives_the_machine_and_the_recorded_waits() {
     let dump = "JobID|User|QOS|Submit|Start|End|NCPUS|NodeList\n\
                 1|=user1|<b>|1767225600|1767225610|1767225710|4|n[1-2]\n\
                 2|user2|normal|1767225600|1767225800|1767225900|2|n1\n";
-    let folder = tempfile::tempdir().unwrap();
-    let (csv, page) = (folder.path().join("jobs.csv"), folder.path().join("page.html"));
+    let directory = tempfile::tempdir().unwrap();
+    let (csv, page) = (directory.path().join("jobs.csv"), directory.path().join("page.html"));
     let mut command = simulate("- --policy easy --json");
     let result = command.arg("--csv").arg(&csv).arg("--report").arg(&page).run_with_input(dump).json();
     assert_eq!([&result["recorded"]["mean_wait_s"], &result["policies"][0]["mean_wait_s"]], [105.0, 50.0]);
@@ -141,7 +141,7 @@ fn easy_gives_the_published_slowdown_on_kth() {
 
 #[test]
 #[ignore = "needs ../shared"]
-fn sticky_wastes_no_eviction_on_a_public_trace() {
+fn sticky_wastes_no_preemption_on_a_public_trace() {
     let options = "--policy sticky --hetjobs 0.1 --preemptible 0.3 --until 10-0";
     let sticky = &public("KTH-SP2-1996-2.1-cln.swf.gz", options).run().json()["policies"][0];
     assert!(sticky["evictions"].as_u64() > Some(10) && sticky["wasted_evictions"] == 0, "{sticky}");

@@ -42,6 +42,7 @@ pub fn scenario(arguments: impl IntoIterator<Item = impl AsRef<OsStr>>, text: &s
     hetplan(arguments).args(["--snapshot", "-"]).run_with_input(lines.join("\n") + "\n")
 }
 
+/// Runs a command to its end.
 pub trait Run {
     fn run(&mut self) -> Ran;
     fn run_with_input(&mut self, input: impl AsRef<[u8]>) -> Ran;
@@ -63,7 +64,7 @@ impl Run for Command {
     }
 }
 
-/// A finished command. It prints whole, for `insta`.
+/// A finished command. It displays with its standard error and status, for `insta`.
 pub struct Ran {
     pub status: i32,
     pub stdout: String,

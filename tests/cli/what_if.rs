@@ -42,7 +42,7 @@ fn moves(plan: &Value) -> Vec<String> {
 }
 
 #[test]
-fn a_new_hetjob_shows_whom_it_evicts_and_delays() {
+fn a_new_hetjob_shows_whom_it_preempts_and_delays() {
     let text = plan_of(SCENARIO, &["--submit", "-q high -t 3:00:00 --exclusive : --exclusive"]).success();
     let (plan, moves) = text.split_once("Compared with the current plan:\n").unwrap();
     assert!(plan.contains("note: Job 5 is hypothetical, as if submitted now by user1"), "{plan}");
@@ -64,8 +64,8 @@ fn a_new_job_queues_behind_its_equals() {
 
 #[test]
 fn a_script_gives_the_same_job_as_its_options() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("job.sh");
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("job.sh");
     fs::write(&path, "#!/bin/sh\n#SBATCH -q high -t 9\n#SBATCH hetjob\n#SBATCH -n 8\nsrun a : b\n").unwrap();
     let plan = json(&["--submit-script", path.to_str().unwrap()]);
     assert_eq!(plan["what_if"]["evicted"], json!(["1", "2"]));
@@ -107,8 +107,8 @@ fn the_cycle_goes_on_to_a_new_job_beyond_its_depth() {
 
 #[test]
 fn the_store_is_read_but_never_written() {
-    let folder = tempfile::tempdir().unwrap();
-    let state = folder.path().join("state");
+    let directory = tempfile::tempdir().unwrap();
+    let state = directory.path().join("state");
     let scenario = format!("{SCENARIO}JobId=7 QOS=high Priority=99\n");
     let plan = |options: &[&str]| {
         plan_of(&scenario, &[&["--json", "--state", state.to_str().unwrap()], options].concat()).json()

@@ -7,7 +7,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use crate::cli::options::{FormatOption, SourceOptions};
 use crate::model::Seconds;
-use crate::simulate::Policy;
+use crate::simulate::SchedulerKind;
 use crate::slurm::units;
 
 #[derive(clap::Args)]
@@ -26,7 +26,7 @@ pub struct Arguments {
 
     /// Replay under this policy; may be repeated [default: stock and sticky, or sticky without a trace]
     #[arg(long = "policy", value_name = "NAME", value_delimiter = ',', value_parser = policy())]
-    pub policies: Vec<Policy>,
+    pub policies: Vec<SchedulerKind>,
 
     /// Override a key of the conf, or an option of SchedulerParameters; may be repeated
     #[arg(long, value_name = "KEY=VALUE")]
@@ -96,7 +96,7 @@ const WORKLOAD: &str = "The workload";
 const MACHINE: &str = "The virtual cluster";
 const OUTPUT: &str = "Output";
 
-/// `KEY=VALUE` for each value.
+/// One `--sweep`, as `KEY=VALUE` for each of its values.
 #[derive(Clone)]
 pub struct Sweep(pub Vec<String>);
 
@@ -106,10 +106,11 @@ impl Sweep {
     }
 }
 
-fn policy() -> impl TypedValueParser<Value = Policy> {
-    let named =
-        |name: String| Policy::ALL.into_iter().find(|policy| policy.name() == name).ok_or("no such policy");
-    PossibleValuesParser::new(Policy::ALL.map(Policy::name)).try_map(named)
+fn policy() -> impl TypedValueParser<Value = SchedulerKind> {
+    let named = |name: String| {
+        SchedulerKind::ALL.into_iter().find(|policy| policy.name() == name).ok_or("no such policy")
+    };
+    PossibleValuesParser::new(SchedulerKind::ALL.map(SchedulerKind::name)).try_map(named)
 }
 
 fn sweep(text: &str) -> Result<Sweep, &'static str> {

@@ -14,9 +14,9 @@ use super::output::{Failure, Outcome, Output, check_outputs, save, written};
 use super::planning::discard;
 use crate::problem::Result;
 use crate::report::simulation::SimulationReport;
-use crate::simulate::{self, Comparison, Conditions, Faults, Policy, Run, Scenario};
+use crate::simulate::{self, Conditions, Experiment, Faults, Replay, ReplaySetup, SchedulerKind};
 pub use arguments::Arguments;
-use site::Site;
+use site::SimSite;
 
 /// The most combinations of values in a sweep.
 const MAX_POINTS: usize = 100;
@@ -29,18 +29,14 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
     check_outputs([csv, report, plot].into_iter().flatten(), inputs)?;
     let points = points(&arguments)?;
     let mut site = site::prepare(&arguments, &points)?;
-    let comparison = replay(&arguments, &site, &points)?;
-    site.notes.extend(comparison.replays.iter().find_map(|replay| replay.note.clone()));
-    if comparison.replays.iter().any(|replay| replay.history.cut_short) {
+    let experiment = replay(&arguments, &site, &points)?;
+    site.notes.extend(experiment.replays.iter().find_map(|replay| replay.note.clone()));
+    if experiment.replays.iter().any(|replay| replay.history.cut_short) {
         site.notes.push("--until stopped the replay, so the jobs that arrive later are not counted.".into());
     }
     let clock = |time| site.zone.format(time);
-    let report = SimulationReport {
-        comparison: &comparison,
-        workload: &site.workload,
-        notes: &site.notes,
-        clock: &clock,
-    };
+    let SimSite { workload, notes, .. } = &site;
+    let report = SimulationReport { experiment: &experiment, workload, notes, clock: &clock };
     // Files come first, because a closed pipe ends the command.
     let saved = save_files(&arguments, &report);
     if arguments.format.json {
@@ -50,7 +46,7 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
         report.write_events(out, colour)?;
         report.write_table(out, colour)?;
     }
-    discard((comparison, site));
+    discard((experiment, site));
     Ok(saved?)
 }
 
@@ -59,14 +55,12 @@ fn points(arguments: &Arguments) -> std::result::Result<Vec<Vec<String>>, Failur
     let mut points = vec![Vec::new()];
     for (at, sweep) in arguments.sweep.iter().enumerate() {
         if arguments.sweep[..at].iter().any(|earlier| earlier.key().eq_ignore_ascii_case(sweep.key())) {
-            return Err(Failure::usage(
-                "two sweeps have the same key; give all of its values in one --sweep",
-            ));
+            let message = "two sweeps have the same key; give all of its values in one --sweep";
+            return Err(Failure::usage(message));
         }
         if points.len() * sweep.0.len() > MAX_POINTS {
-            return Err(Failure::usage(format!(
-                "--sweep gives more than {MAX_POINTS} combinations; sweep fewer values"
-            )));
+            let message = format!("--sweep gives more than {MAX_POINTS} combinations; sweep fewer values");
+            return Err(Failure::usage(message));
         }
         let with_each = |point: &Vec<String>| {
             sweep.0.iter().map(|value| [&point[..], std::slice::from_ref(value)].concat()).collect::<Vec<_>>()
@@ -81,50 +75,47 @@ fn points(arguments: &Arguments) -> std::result::Result<Vec<Vec<String>>, Failur
     }
 }
 
-fn replay(arguments: &Arguments, site: &Site, points: &[Vec<String>]) -> Result<Comparison> {
+fn replay(arguments: &Arguments, site: &SimSite, points: &[Vec<String>]) -> Result<Experiment> {
     let policies = match (&arguments.policies[..], &arguments.trace) {
-        ([], Some(_)) => &[Policy::Stock, Policy::Sticky],
-        ([], None) => &[Policy::Sticky][..],
+        ([], Some(_)) => &[SchedulerKind::Stock, SchedulerKind::Sticky],
+        ([], None) => &[SchedulerKind::Sticky][..],
         (named, _) => named,
     };
     let Arguments { node_mtbf, repair_time, cancellations, seed, .. } = *arguments;
+    let faults = Faults { node_mtbf, repair_time, cancellations };
     let conditions = Conditions {
         seed,
         cleanup: arguments.cleanup.clone(),
-        faults: Faults { node_mtbf, repair_time, cancellations }.draw(
-            &site.clusters[0],
-            &site.workload,
-            seed,
-        )?,
+        faults: faults.draw(&site.clusters[0], &site.workload, seed)?,
         length: arguments.until,
         poolable: site.poolable,
         logged: arguments.events || arguments.trace.is_none(),
     };
-    let mut runs = Vec::new();
+    let mut replays = Vec::new();
     for &policy in policies {
         for (settings, cluster) in points.iter().zip(&site.clusters) {
-            let scenario = Scenario { cluster, workload: &site.workload, conditions: &conditions };
-            runs.push(Run { policy, settings, scenario });
+            let setup = ReplaySetup { cluster, workload: &site.workload, conditions: &conditions };
+            replays.push(Replay { policy, settings, setup });
         }
     }
-    Ok(with_progress(&runs, (runs.len() * site.workload.records.len()) as u64))
+    Ok(with_progress(&replays, (replays.len() * site.workload.records.len()) as u64))
 }
 
 /// The bar shows only on a terminal.
-fn with_progress(runs: &[Run], jobs: u64) -> Comparison {
+fn with_progress(replays: &[Replay], jobs: u64) -> Experiment {
     let style = ProgressStyle::with_template("replaying {wide_bar} {percent}%, {eta} left");
     let bar = ProgressBar::hidden().with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
     bar.set_length(jobs);
     let (began, shown) = (Instant::now(), std::sync::Once::new());
-    let comparison = simulate::compare(runs, &|ended| {
+    let experiment = simulate::compare(replays, &|ended| {
         if began.elapsed() > QUICK {
             shown.call_once(|| bar.set_draw_target(indicatif::ProgressDrawTarget::stderr()));
         }
         bar.inc(ended);
     });
     bar.finish_and_clear();
-    tracing::info!(replays = runs.len(), took = ?began.elapsed(), "replayed");
-    comparison
+    tracing::info!(replays = replays.len(), took = ?began.elapsed(), "replayed");
+    experiment
 }
 
 fn save_files(arguments: &Arguments, report: &SimulationReport) -> Result<()> {

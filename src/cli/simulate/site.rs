@@ -1,21 +1,22 @@
-//! From the options to the workload, and to one cluster for each point of a sweep.
+//! Builds the workload, and one cluster for each point of a sweep, from the options.
 
 use std::fs::File;
 use std::io;
 use std::path::Path;
 
-use super::Arguments;
+use super::arguments::Arguments;
 use crate::cli::output::tell;
 use crate::model::Cluster;
 use crate::problem::{Problem, Result};
-use crate::simulate::{Mix, Workload, machine, screen, trace};
+use crate::simulate::{Synthesis, Workload, drop_infeasible, machine, trace};
 use crate::slurm::conf::Conf;
 use crate::slurm::{self, Loaded, Source, Zone};
 
 /// The default of `--grace`.
 const GRACE: u32 = 60;
 
-pub struct Site {
+/// The simulated site: its workload and its clusters.
+pub struct SimSite {
     pub workload: Workload,
     /// One for each point of the sweep.
     pub clusters: Vec<Cluster>,
@@ -26,9 +27,10 @@ pub struct Site {
 }
 
 /// `points` holds the swept settings of each cluster, and is never empty.
-pub fn prepare(arguments: &Arguments, points: &[Vec<String>]) -> Result<Site> {
+pub fn prepare(arguments: &Arguments, points: &[Vec<String>]) -> Result<SimSite> {
     let has_snapshot = !arguments.source.snapshots.is_empty();
-    // A snapshot knows the zone of the trace, and the trace tells whether a conf is looked for.
+    // A snapshot is loaded before the trace, since it gives the trace's time zone. Without one, the trace
+    // comes first, since it decides whether to look for a slurm.conf.
     let early = has_snapshot.then(|| load_all(arguments, points, None)).transpose()?;
     let zone = early.as_ref().map_or_else(Zone::local, |loaded| loaded[0].zone);
     let read = |path| read_trace(path, arguments.columns.as_deref(), &zone);
@@ -41,40 +43,38 @@ pub fn prepare(arguments: &Arguments, points: &[Vec<String>]) -> Result<Site> {
     let is_inferred = clusters[0].nodes.is_empty();
     if is_inferred {
         let described: Result<Vec<String>> =
-            clusters.iter_mut().map(|each| machine::infer(each, &workload)).collect();
+            clusters.iter_mut().map(|each| machine::infer_nodes(each, &workload)).collect();
         notes.extend(described?.pop());
     }
     if has_snapshot && !clusters[0].jobs.is_empty() && workload.follows(now) {
         workload.begin_with(&clusters[0], now)?;
         notes.extend(clusters[0].notes.iter().cloned());
-        notes.push(
-            "The jobs of the snapshot run to their time limits. Those that run already have no wait.".into(),
-        );
+        let note = "The jobs of the snapshot run to their time limits. Those that run already have no wait.";
+        notes.push(note.into());
     } else {
         if !clusters[0].jobs.is_empty() {
-            notes.push(
-                "The trace is older than the snapshot, which gives only the nodes and the rules.".into(),
-            );
+            let note = "The trace is older than the snapshot, which gives only the nodes and the rules.";
+            notes.push(note.into());
         }
-        clusters.iter_mut().for_each(machine::empty);
+        clusters.iter_mut().for_each(machine::clear_state);
     }
 
     let (hetjobs, preemptible) = (arguments.hetjobs, arguments.preemptible);
     if arguments.grace.is_some() && preemptible == 0.0 {
         notes.push("--grace has no effect without --preemptible.".into());
     }
-    let mix =
-        Mix { hetjobs, preemptible, grace: arguments.grace.unwrap_or(GRACE).into(), seed: arguments.seed };
-    mix.vary(&mut workload, &clusters[0]);
-    clusters.iter_mut().for_each(|cluster| mix.add_qos(cluster, &workload));
-    screen(&mut workload, &clusters[0]);
+    let grace = arguments.grace.unwrap_or(GRACE).into();
+    let synthesis = Synthesis { hetjobs, preemptible, grace, seed: arguments.seed };
+    synthesis.convert_jobs(&mut workload, &clusters[0]);
+    clusters.iter_mut().for_each(|cluster| synthesis.add_qos(cluster, &workload));
+    drop_infeasible(&mut workload, &clusters[0]);
     workload.require_jobs()?;
-    for doubt in clusters.iter().flat_map(|cluster| machine::doubts(cluster, &workload)) {
-        if !notes.contains(&doubt) {
-            notes.push(doubt);
+    for caveat in clusters.iter().flat_map(|cluster| machine::caveats(cluster, &workload)) {
+        if !notes.contains(&caveat) {
+            notes.push(caveat);
         }
     }
-    Ok(Site { poolable: is_inferred && workload.size.is_some(), workload, clusters, zone, notes })
+    Ok(SimSite { poolable: is_inferred && workload.size.is_some(), workload, clusters, zone, notes })
 }
 
 fn read_trace(path: &Path, columns: Option<&str>, zone: &Zone) -> Result<Workload> {
@@ -85,19 +85,19 @@ fn read_trace(path: &Path, columns: Option<&str>, zone: &Zone) -> Result<Workloa
     trace::read(file, &path.display().to_string(), columns, zone)
 }
 
-/// Loads the snapshot, or just the conf for `trace_alone`. Each warning is told once.
+/// Loads the snapshot for each point, or only slurm.conf with `trace_alone`. Each warning is printed once.
 fn load_all(
     arguments: &Arguments,
     points: &[Vec<String>],
     trace_alone: Option<&Workload>,
 ) -> Result<Vec<Loaded>> {
-    let mut told = Vec::new();
+    let mut printed = Vec::new();
     let load = |point: &Vec<String>| {
         let source = Source { overrides: [&arguments.set[..], point].concat(), ..arguments.source.source() };
         let loaded =
             trace_alone.map_or_else(|| slurm::load(&source), |workload| load_conf(&source, workload))?;
-        tell(loaded.warnings.iter().filter(|warning| !told.contains(*warning)));
-        told.extend(loaded.warnings.iter().cloned());
+        tell(loaded.warnings.iter().filter(|warning| !printed.contains(*warning)));
+        printed.extend(loaded.warnings.iter().cloned());
         Ok(loaded)
     };
     points.iter().map(load).collect()

@@ -1,27 +1,29 @@
-//! The difference between two plans of one moment.
+//! Compares two plans made for the same time.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::{Entry, Eviction, JobId, Plan, RunId, Seconds, nodes_of};
 
-pub struct Comparison<'a> {
+/// The difference between two plans.
+pub struct PlanDiff<'a> {
     /// In the order of the new plan, then the jobs that have left it.
-    pub moves: Vec<Move<'a>>,
+    pub jobs: Vec<JobDiff<'a>>,
     /// The victims of the new plan alone.
-    pub evicted: Vec<&'a Eviction>,
+    pub new_victims: Vec<&'a Eviction>,
     /// The victims of the old plan alone.
-    pub spared: Vec<&'a Eviction>,
+    pub former_victims: Vec<&'a Eviction>,
 }
 
-/// A job that the two plans treat differently. At least one has it.
-pub struct Move<'a> {
-    pub shift: Shift,
+/// A job that the two plans treat differently. At least one of them has it.
+pub struct JobDiff<'a> {
+    pub diff_kind: DiffKind,
     pub before: Option<&'a Entry>,
     pub after: Option<&'a Entry>,
 }
 
+/// How a job's entry differs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Shift {
+pub enum DiffKind {
     Added,
     Removed,
     GainsStart,
@@ -34,26 +36,31 @@ pub enum Shift {
     Elsewhere,
 }
 
-impl<'a> Comparison<'a> {
+impl<'a> PlanDiff<'a> {
     pub fn of(before: &'a Plan, after: &'a Plan) -> Self {
         let (old, new) = (Entries::of(before), Entries::of(after));
-        let mut moves = Vec::new();
+        let mut jobs = Vec::new();
         for entry in &after.entries {
             let before = old.counterpart(entry);
-            let shift =
-                before.map_or(old.lacks(entry).then_some(Shift::Added), |before| shift(before, entry));
-            moves.extend(shift.map(|shift| Move { shift, before, after: Some(entry) }));
+            let diff_kind =
+                before.map_or(old.lacks(entry).then_some(DiffKind::Added), |before| diff_kind(before, entry));
+            jobs.extend(diff_kind.map(|diff_kind| JobDiff { diff_kind, before, after: Some(entry) }));
         }
         for entry in before.entries.iter().filter(|entry| !new.0.contains_key(&entry.id)) {
             let after = new.counterpart(entry);
-            let shift = after.map_or(new.lacks(entry).then_some(Shift::Removed), |after| shift(entry, after));
-            moves.extend(shift.map(|shift| Move { shift, before: Some(entry), after }));
+            let diff_kind =
+                after.map_or(new.lacks(entry).then_some(DiffKind::Removed), |after| diff_kind(entry, after));
+            jobs.extend(diff_kind.map(|diff_kind| JobDiff { diff_kind, before: Some(entry), after }));
         }
-        Self { moves, evicted: victims_only_of(after, before), spared: victims_only_of(before, after) }
+        Self {
+            jobs,
+            new_victims: victims_only_of(after, before),
+            former_victims: victims_only_of(before, after),
+        }
     }
 }
 
-impl<'a> Move<'a> {
+impl<'a> JobDiff<'a> {
     /// The entry that names the job: a task's own rather than that for the rest of its array.
     pub fn entry(&self) -> &'a Entry {
         let entries = self.after.into_iter().chain(self.before);
@@ -61,6 +68,7 @@ impl<'a> Move<'a> {
     }
 }
 
+/// A plan's entries by job id.
 struct Entries<'a>(BTreeMap<JobId, &'a Entry>);
 
 impl<'a> Entries<'a> {
@@ -77,28 +85,29 @@ impl<'a> Entries<'a> {
         self.0.get(&entry.id).or_else(among_rest).copied()
     }
 
-    /// For an entry with no counterpart. The rest of an array is not lacking if its tasks are here.
+    /// Whether an entry with no counterpart is really missing. The entry for the rest of an array is not, if
+    /// its tasks have their own.
     fn lacks(&self, entry: &Entry) -> bool {
         let first = entry.tasks.as_ref().and_then(|tasks| tasks.iter().next());
         first.is_none() || !self.0.contains_key(&JobId { task: first, ..entry.id })
     }
 }
 
-fn shift(before: &Entry, after: &Entry) -> Option<Shift> {
+fn diff_kind(before: &Entry, after: &Entry) -> Option<DiffKind> {
     let (old, new) = match (&before.slot, &after.slot) {
-        (None, None) => return (before.state != after.state).then_some(Shift::Changed),
-        (None, Some(_)) => return Some(Shift::GainsStart),
-        (Some(_), None) => return Some(Shift::LosesStart),
+        (None, None) => return (before.state != after.state).then_some(DiffKind::Changed),
+        (None, Some(_)) => return Some(DiffKind::GainsStart),
+        (Some(_), None) => return Some(DiffKind::LosesStart),
         (Some(old), Some(new)) => (old, new),
     };
     let mut placements = old.placements.iter().zip(&new.placements);
     match new.start - old.start {
-        delay @ 1.. => Some(Shift::Later(delay)),
-        delay @ ..0 => Some(Shift::Earlier(-delay)),
-        0 if before.state != after.state || old.victims != new.victims => Some(Shift::Changed),
+        delay @ 1.. => Some(DiffKind::Later(delay)),
+        delay @ ..0 => Some(DiffKind::Earlier(-delay)),
+        0 if before.state != after.state || old.victims != new.victims => Some(DiffKind::Changed),
         0 => placements
             .any(|(old, new)| nodes_of(&old.allocation) != nodes_of(&new.allocation))
-            .then_some(Shift::Elsewhere),
+            .then_some(DiffKind::Elsewhere),
     }
 }
 

@@ -1,34 +1,33 @@
-//! Changes to a cluster.
+//! The changes that a what-if makes to a cluster.
 
 use crate::model::{Cluster, Job, JobId, JobState, NodeSet, Outage, Settings, TaskSet};
 
-/// The jobs on these nodes run on, and no other starts there.
+/// Drains nodes: their jobs keep running, and no new job starts there.
 pub fn drain(cluster: &mut Cluster, nodes: &NodeSet) {
     for node in nodes {
         cluster.nodes[node as usize].state.outage.get_or_insert(Outage::Drained);
     }
 }
 
-/// `scontrol` shows the cluster's `PreemptMode` on a partition that has none of its own. When the
-/// cluster's is no longer as in `plain`, such partitions change with it.
-pub fn follow_preempt_mode(cluster: &mut Cluster, plain: &Settings) {
-    if cluster.settings.preemption.mode != plain.preemption.mode {
+/// Passes a changed `PreemptMode` on to the partitions that inherit it. `scontrol` shows the cluster's mode
+/// on a partition that has none of its own, so those are the ones whose mode equals the `baseline`.
+pub fn follow_preempt_mode(cluster: &mut Cluster, baseline: &Settings) {
+    if cluster.settings.preemption.mode != baseline.preemption.mode {
         for partition in &mut cluster.partitions {
-            partition.preempt_mode.take_if(|mode| *mode == plain.preemption.mode);
+            partition.preempt_mode.take_if(|mode| *mode == baseline.preemption.mode);
         }
     }
 }
 
-/// Ends a job, a whole hetjob, a whole array or one task, and frees its room at once. It stays
-/// listed as failed, for the jobs that depend on it. Returns whether there was anything to end.
+/// Ends a job, a whole hetjob, a whole array or one task, and frees its resources at once. It stays listed
+/// as failed, for the jobs that depend on it. Returns whether there was anything to end.
 pub fn cancel(cluster: &mut Cluster, id: JobId) -> bool {
     let mut found = false;
     let mut split_off = Vec::new();
     for job in cluster.jobs.iter_mut().filter(|job| is_unfinished(job)) {
-        let has_record = job.components.iter().any(|component| component.number == id.number);
+        let is_named = job.answers_to(id);
         match (id.task, &mut job.pending_tasks) {
-            (None, _) if job.id.number == id.number || has_record => end(job),
-            (Some(_), _) if job.id == id => end(job),
+            _ if is_named => end(job),
             (Some(task), Some(tasks)) if job.id.number == id.number && tasks.contains(task) => {
                 *tasks = without(tasks, task);
                 if tasks.0.is_empty() {
@@ -65,7 +64,9 @@ fn without(tasks: &TaskSet, task: u32) -> TaskSet {
         }
         let before = task.checked_sub(step).map(|last| *range.start()..=last);
         let after = task.checked_add(step).map(|first| first..=*range.end());
-        runs.extend(before.into_iter().chain(after).filter(|part| !part.is_empty()).map(|part| (part, step)));
+        runs.extend(
+            before.into_iter().chain(after).filter(|range| !range.is_empty()).map(|range| (range, step)),
+        );
     }
     TaskSet(runs)
 }

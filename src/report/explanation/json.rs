@@ -1,10 +1,11 @@
-//! `explain --json`.
+//! The JSON of `hetplan explain`. Each type here mirrors one object of the documented output.
 
 use serde::Serialize;
 
-use super::{ExplanationView, phrases};
-use crate::explain::advice::Help;
-use crate::explain::job::Waiting;
+use super::phrases;
+use super::view::ExplanationView;
+use crate::explain::advice::Suggestion;
+use crate::explain::job::PendingDetails;
 use crate::explain::reason;
 use crate::hostlist;
 use crate::model::{self, ComponentDiagnosis, Job, Obstacle, Seconds, Time, nodes_of};
@@ -12,26 +13,27 @@ use crate::report::names::{action_name, stage_name, state_name};
 use crate::report::plan::JobJson;
 
 #[derive(Serialize)]
-struct Document<'a> {
+struct ExplanationJson<'a> {
     now: Time,
     #[serde(flatten)]
-    subject: Subject<'a>,
-    eviction: Option<Eviction<'a>>,
+    subject: SubjectJson<'a>,
+    eviction: Option<EvictionJson<'a>>,
     notes: Vec<&'a str>,
 }
 
 #[derive(Serialize)]
 #[serde(untagged)]
-enum Subject<'a> {
-    Waiting {
+enum SubjectJson<'a> {
+    Pending {
         #[serde(flatten)]
         job: Box<JobJson<'a>>,
         held_up_by: Option<usize>,
-        needs: Vec<Need<'a>>,
-        waits: Vec<Wait>,
+        needs: Vec<NeedJson<'a>>,
+        waits: Vec<WaitJson>,
         start_past_window: Option<Time>,
-        evicts: Vec<Eviction<'a>>,
-        help: Vec<Suggestion>,
+        evicts: Vec<EvictionJson<'a>>,
+        #[serde(rename = "help")]
+        suggestions: Vec<SuggestionJson>,
         help_complete: bool,
     },
     Other {
@@ -43,12 +45,13 @@ enum Subject<'a> {
         end: Option<Time>,
         nodes: Vec<String>,
         holds_up: &'a [String],
-        threat: Option<Threat<'a>>,
+        #[serde(rename = "threat")]
+        planned_preemption: Option<PlannedPreemptionJson<'a>>,
     },
 }
 
 #[derive(Serialize)]
-struct Need<'a> {
+struct NeedJson<'a> {
     partition: &'a str,
     partition_nodes: u32,
     wanted: u32,
@@ -56,17 +59,17 @@ struct Need<'a> {
     earliest_alone: Option<Time>,
     set_rules: &'a [&'static str],
     #[serde(rename = "ruled_out")]
-    filtered: Vec<RuledOut>,
+    filtered: Vec<FilteredJson>,
 }
 
 #[derive(Serialize)]
-struct RuledOut {
+struct FilteredJson {
     cause: String,
     nodes: u32,
 }
 
 #[derive(Serialize)]
-struct Wait {
+struct WaitJson {
     what: String,
     job: Option<String>,
     nodes: String,
@@ -74,7 +77,7 @@ struct Wait {
 }
 
 #[derive(Serialize)]
-struct Eviction<'a> {
+struct EvictionJson<'a> {
     job: String,
     user: &'a str,
     for_job: Option<String>,
@@ -90,7 +93,7 @@ struct Eviction<'a> {
 }
 
 #[derive(Serialize)]
-struct Suggestion {
+struct SuggestionJson {
     change: String,
     commands: Vec<Vec<String>>,
     state: &'static str,
@@ -99,7 +102,7 @@ struct Suggestion {
 }
 
 #[derive(Serialize)]
-struct Threat<'a> {
+struct PlannedPreemptionJson<'a> {
     job: &'a str,
     from: Time,
 }
@@ -111,26 +114,31 @@ impl<'a> ExplanationView<'a> {
             (job, _) => self.other_json(job),
         };
         let eviction = self.explanation.eviction.as_ref().map(|eviction| self.eviction_json(eviction));
-        Document { now: self.now, subject, eviction, notes: self.plan.notes().collect() }
+        ExplanationJson { now: self.now, subject, eviction, notes: self.plan.notes().collect() }
     }
 
-    fn waiting_json(&self, job: &Job, waiting: &'a Waiting) -> Subject<'a> {
-        let Waiting { entry, diagnosis, advice, start_past_window } = waiting;
-        Subject::Waiting {
+    fn waiting_json(&self, job: &Job, waiting: &'a PendingDetails) -> SubjectJson<'a> {
+        let PendingDetails { entry, diagnosis, advice, start_past_window } = waiting;
+        SubjectJson::Pending {
             job: Box::new(self.plan.job_json(entry)),
             held_up_by: diagnosis.held_up_by,
             needs: diagnosis.components.iter().map(need_json).collect(),
             waits: diagnosis.waits.iter().map(|wait| self.wait_json(wait)).collect(),
             start_past_window: *start_past_window,
             evicts: self.plan.victims(entry).map(|victim| self.eviction_json(victim)).collect(),
-            help: advice.helps.iter().map(|help| suggestion_json(help, job)).collect(),
+            suggestions: advice
+                .suggestions
+                .iter()
+                .map(|suggestion| suggestion_json(suggestion, job))
+                .collect(),
             help_complete: !advice.cut_short,
         }
     }
 
-    fn other_json(&self, job: Option<&'a Job>) -> Subject<'a> {
-        let runs = || job.iter().flat_map(|job| &job.components).filter_map(|part| part.run.as_ref());
-        Subject::Other {
+    fn other_json(&self, job: Option<&'a Job>) -> SubjectJson<'a> {
+        let runs =
+            || job.iter().flat_map(|job| &job.components).filter_map(|component| component.run.as_ref());
+        SubjectJson::Other {
             id: self.explanation.id.to_string(),
             name: job.map(|job| job.name.as_str()),
             user: job.map(|job| job.user.as_str()),
@@ -139,11 +147,15 @@ impl<'a> ExplanationView<'a> {
             end: runs().map(|run| run.end).max().filter(|&end| end < model::NEVER),
             nodes: runs().map(|run| self.plan.hostlist(&nodes_of(&run.allocation))).collect(),
             holds_up: &self.explanation.holds_up,
-            threat: self.explanation.threat.as_ref().map(|(job, from)| Threat { job, from: *from }),
+            planned_preemption: self
+                .explanation
+                .planned_preemption
+                .as_ref()
+                .map(|planned| PlannedPreemptionJson { job: &planned.by, from: planned.from }),
         }
     }
 
-    fn wait_json(&self, model::Wait { obstacle, until, nodes }: &model::Wait) -> Wait {
+    fn wait_json(&self, model::Wait { obstacle, until, nodes }: &model::Wait) -> WaitJson {
         let job = match obstacle {
             Obstacle::Running(job)
             | Obstacle::Planned(job)
@@ -151,11 +163,11 @@ impl<'a> ExplanationView<'a> {
             | Obstacle::Dependency(job) => Some(job.to_string()),
             _ => None,
         };
-        Wait { what: reason::obstacle(obstacle), job, nodes: self.plan.hostlist(nodes), until: *until }
+        WaitJson { what: reason::obstacle(obstacle), job, nodes: self.plan.hostlist(nodes), until: *until }
     }
 
-    fn eviction_json(&self, eviction: &'a model::Eviction) -> Eviction<'a> {
-        Eviction {
+    fn eviction_json(&self, eviction: &'a model::Eviction) -> EvictionJson<'a> {
+        EvictionJson {
             job: eviction.run.job.to_string(),
             user: &eviction.user,
             for_job: eviction.for_job.map(|job| job.to_string()),
@@ -172,23 +184,21 @@ impl<'a> ExplanationView<'a> {
     }
 }
 
-fn need_json(seen: &ComponentDiagnosis) -> Need<'_> {
-    let filtered = seen
-        .filtered
-        .iter()
-        .map(|(cause, nodes)| RuledOut { cause: reason::condition(cause), nodes: *nodes });
-    Need {
-        partition: &seen.partition,
-        partition_nodes: seen.partition_nodes,
-        wanted: seen.wanted,
-        free_now: seen.free_now,
-        earliest_alone: seen.earliest_alone,
-        set_rules: &seen.set_rules,
-        filtered: filtered.collect(),
+fn need_json(diagnosed: &ComponentDiagnosis) -> NeedJson<'_> {
+    let convert =
+        |(cause, nodes): &(_, u32)| FilteredJson { cause: reason::filter_reason(cause), nodes: *nodes };
+    NeedJson {
+        partition: &diagnosed.partition,
+        partition_nodes: diagnosed.partition_nodes,
+        wanted: diagnosed.wanted,
+        free_now: diagnosed.free_now,
+        earliest_alone: diagnosed.earliest_alone,
+        set_rules: &diagnosed.set_rules,
+        filtered: diagnosed.filtered.iter().map(convert).collect(),
     }
 }
 
-fn suggestion_json(Help { edit, state, start, victims }: &Help, job: &Job) -> Suggestion {
+fn suggestion_json(Suggestion { edit, state, start, victims }: &Suggestion, job: &Job) -> SuggestionJson {
     let (change, commands) = (phrases::edit(edit, job), edit.commands(job));
-    Suggestion { change, commands, state: state_name(*state), start: *start, victims: *victims }
+    SuggestionJson { change, commands, state: state_name(*state), start: *start, victims: *victims }
 }

@@ -1,4 +1,4 @@
-//! Edits and commands as people say and type them.
+//! Puts a suggested edit into words, and its command into shell syntax.
 
 use crate::explain::edit::Edit;
 use crate::explain::words::{count, exact_length};

@@ -2,10 +2,11 @@
 
 use std::io::{self, Write};
 
-use super::ExplanationView;
 use super::phrases;
-use crate::explain::advice::Help;
-use crate::explain::job::Waiting;
+use super::view::ExplanationView;
+use crate::explain::advice::Suggestion;
+use crate::explain::job::PendingDetails;
+use crate::explain::planned_preemptions::PlannedPreemption;
 use crate::explain::reason;
 use crate::explain::words::{count, length};
 use crate::hostlist;
@@ -17,7 +18,7 @@ use crate::report::text::{self, Colour, safe};
 
 /// A longer list ends with how many more there are. JSON has them all.
 const LONGEST_LIST: usize = 20;
-/// Those that go sooner hardly matter.
+/// Only the obstacles that last longest are listed, since they decide the start.
 const LONGEST_WAITS: usize = 4;
 
 /// A first line, and items that are indented below it.
@@ -57,9 +58,9 @@ impl ExplanationView<'_> {
         format!("{kind} {} ({name}{})", self.explanation.id, job.user)
     }
 
-    fn about_waiting(&self, job: &Job, waiting: &Waiting) -> Vec<Paragraph> {
-        let Waiting { entry, diagnosis, .. } = waiting;
-        let fate = match (entry.state, entry.start()) {
+    fn about_waiting(&self, job: &Job, waiting: &PendingDetails) -> Vec<Paragraph> {
+        let PendingDetails { entry, diagnosis, .. } = waiting;
+        let status = match (entry.state, entry.start()) {
             (State::Start, _) => "can start now".into(),
             (State::Preempting, Some(start)) => format!("is to start {}, by preempting", self.when(start)),
             (_, Some(start)) => format!("is planned to start {}", self.when(start)),
@@ -68,10 +69,12 @@ impl ExplanationView<'_> {
         };
         let further = |start| format!("With a longer window it would be planned {}.", self.when(start));
         let reasons = [self.plan.reason(entry)].into_iter().chain(waiting.start_past_window.map(further));
-        let mut paragraphs = vec![(format!("{} {fate}.", self.subject(job)), reasons.collect())];
+        let mut paragraphs = vec![(format!("{} {status}.", self.subject(job)), reasons.collect())];
         if entry.state != State::Start {
             let components = diagnosis.components.iter().enumerate();
-            paragraphs.extend(components.map(|(offset, seen)| self.about_nodes(job, waiting, offset, seen)));
+            paragraphs.extend(
+                components.map(|(offset, diagnosed)| self.about_nodes(job, waiting, offset, diagnosed)),
+            );
         }
         if !diagnosis.waits.is_empty() && entry.state != State::Preempting {
             let waits = diagnosis.waits.iter().map(|wait| self.about_wait(wait));
@@ -88,26 +91,27 @@ impl ExplanationView<'_> {
     fn about_nodes(
         &self,
         job: &Job,
-        waiting: &Waiting,
+        waiting: &PendingDetails,
         offset: usize,
-        seen: &ComponentDiagnosis,
+        diagnosed: &ComponentDiagnosis,
     ) -> Paragraph {
         let subject = if job.is_hetjob() { format!("Component {}+{offset}", job.id) } else { "It".into() };
-        let (wanted, all, partition) = (count(seen.wanted, "node"), seen.partition_nodes, &seen.partition);
-        let free = if seen.free_now == 0 { "none".into() } else { seen.free_now.to_string() };
+        let (wanted, all, partition) =
+            (count(diagnosed.wanted, "node"), diagnosed.partition_nodes, &diagnosed.partition);
+        let free = if diagnosed.free_now == 0 { "none".into() } else { diagnosed.free_now.to_string() };
         let first = format!(
             "{subject} needs {wanted}. Partition {partition} has {all}, and {free} could take it now."
         );
-        let filtered = seen.filtered.iter();
+        let filtered = diagnosed.filtered.iter();
         let mut items: Vec<String> = filtered
-            .map(|(cause, nodes)| format!("{} {}", count(*nodes, "node"), reason::condition(cause)))
+            .map(|(cause, nodes)| format!("{} {}", count(*nodes, "node"), reason::filter_reason(cause)))
             .collect();
-        if !seen.set_rules.is_empty() {
-            items.push(format!("Together, its nodes must also meet {}.", seen.set_rules.join(" and ")));
+        if !diagnosed.set_rules.is_empty() {
+            items.push(format!("Together, its nodes must also meet {}.", diagnosed.set_rules.join(" and ")));
         }
         if job.is_hetjob() && waiting.entry.state != State::Preempting {
             let alone =
-                seen.earliest_alone.map(|start| format!("Alone, it could start {}.", self.when(start)));
+                diagnosed.earliest_alone.map(|start| format!("Alone, it could start {}.", self.when(start)));
             let blame =
                 (waiting.diagnosis.held_up_by == Some(offset)).then(|| "It holds up the others.".into());
             items.extend(alone.into_iter().chain(blame));
@@ -115,32 +119,25 @@ impl ExplanationView<'_> {
         (first, items)
     }
 
-    fn about_wait(&self, wait: &Wait) -> String {
-        let on = if wait.nodes.is_empty() {
-            String::new()
-        } else {
-            format!(" on {}", self.plan.hostlist(&wait.nodes))
-        };
-        let until = self.when(wait.until);
-        let what = reason::obstacle(&wait.obstacle);
-        // A job or a dependency lasts until then, but a begin time or room under a limit comes then.
-        match wait.nodes.is_empty() && !matches!(wait.obstacle, Obstacle::Dependency(_)) {
+    fn about_wait(&self, Wait { obstacle, until, nodes }: &Wait) -> String {
+        let (what, until) = (reason::obstacle(obstacle), self.when(*until));
+        let on = if nodes.is_empty() { String::new() } else { format!(" on {}", self.plan.hostlist(nodes)) };
+        // A job or a dependency blocks until that time, whereas a begin time or a free quota arrives at it.
+        match nodes.is_empty() && !matches!(obstacle, Obstacle::Dependency(_)) {
             true => format!("{what}, {until}"),
             false => format!("{what}{on}, until {}", until.trim_start_matches("at ")),
         }
     }
 
-    fn about_victims(&self, waiting: &Waiting, slot: &Slot) -> Option<Paragraph> {
-        let mut items =
-            abridged(self.plan.victims(&waiting.entry).map(|victim| self.about_victim(victim)), LONGEST_LIST);
-        items.push(match slot.optimal {
-            true => "No other choice of victims would do less harm.".into(),
-            false => {
-                "Each of them is needed, but the search ended before it proved this the least harm.".into()
-            }
-        });
-        (!slot.victims.is_empty())
-            .then(|| (format!("It preempts {}:", count(slot.victims.len(), "job")), items))
+    fn about_victims(&self, waiting: &PendingDetails, slot: &Slot) -> Option<Paragraph> {
+        let victims = self.plan.victims(&waiting.entry).map(|victim| self.about_victim(victim));
+        let mut items = abridged(victims, LONGEST_LIST);
+        items.push(String::from(match slot.optimal {
+            true => "No other choice of victims would do less harm.",
+            false => "Each of them is needed, but the search ended before it proved this the least harm.",
+        }));
+        let first = format!("It preempts {}:", count(slot.victims.len(), "job"));
+        (!slot.victims.is_empty()).then_some((first, items))
     }
 
     fn about_victim(&self, victim: &Eviction) -> String {
@@ -166,14 +163,14 @@ impl ExplanationView<'_> {
 
     fn about_slot(&self, job: &Job, slot: &Slot) -> Paragraph {
         let places = slot.placements.iter().enumerate().map(|(offset, placement)| {
-            let part = if job.is_hetjob() { format!("{}+{offset}: ", job.id) } else { String::new() };
+            let prefix = if job.is_hetjob() { format!("{}+{offset}: ", job.id) } else { String::new() };
             let partition = &self.plan.cluster.partitions[placement.partition].name;
-            format!("{part}{} in partition {partition}", self.plan.allocation(&placement.allocation))
+            format!("{prefix}{} in partition {partition}", self.plan.allocation(&placement.allocation))
         });
         let mut items = abridged(places, LONGEST_LIST);
-        let given_up =
+        let timeout =
             |deadline| format!("If they are not clear {}, the commitment times out.", self.when(deadline));
-        items.extend(slot.deadline.map(given_up));
+        items.extend(slot.deadline.map(timeout));
         let leader = job.leader();
         let is_cut = |limit: &Seconds| leader.time_min.is_some() && *limit > slot.duration;
         let cut =
@@ -182,11 +179,15 @@ impl ExplanationView<'_> {
         (format!("Its planned nodes, for up to {}:", length(slot.duration)), items)
     }
 
-    fn about_advice(&self, job: &Job, Waiting { entry, advice, .. }: &Waiting) -> Option<Paragraph> {
+    fn about_advice(
+        &self,
+        job: &Job,
+        PendingDetails { entry, advice, .. }: &PendingDetails,
+    ) -> Option<Paragraph> {
         let mut items = Vec::new();
-        for help in advice.helps.iter().take(LONGEST_LIST) {
-            items.push(self.about_help(job, help));
-            let commands = help.edit.commands(job);
+        for suggestion in advice.suggestions.iter().take(LONGEST_LIST) {
+            items.push(self.about_suggestion(job, suggestion));
+            let commands = suggestion.edit.commands(job);
             items.extend(
                 commands.is_empty().then(|| "    (scontrol cannot change that; submit it anew)".into()),
             );
@@ -205,16 +206,16 @@ impl ExplanationView<'_> {
         Some((first.into(), items))
     }
 
-    fn about_help(&self, job: &Job, help: &Help) -> String {
-        let price = match help.victims {
+    fn about_suggestion(&self, job: &Job, suggestion: &Suggestion) -> String {
+        let price = match suggestion.victims {
             0 => String::new(),
             victims => format!(", by preempting {}", count(victims, "job")),
         };
-        format!("{}, it starts {}{price}.", phrases::edit(&help.edit, job), self.when(help.start))
+        format!("{}, it starts {}{price}.", phrases::edit(&suggestion.edit, job), self.when(suggestion.start))
     }
 
     fn about_running(&self, job: &Job) -> Vec<Paragraph> {
-        let runs = || job.components.iter().filter_map(|part| part.run.as_ref());
+        let runs = || job.components.iter().filter_map(|component| component.run.as_ref());
         let (Some(run), Some(end)) = (job.run_id(), runs().map(|run| run.end).max()) else {
             return vec![(format!("{} has {}.", self.subject(job), self.state_name()), Vec::new())];
         };
@@ -232,9 +233,11 @@ impl ExplanationView<'_> {
             let jobs = abridged(holds_up.iter().cloned(), LONGEST_LIST).join(", ");
             paragraphs.push((format!("Waiting for it to end: {jobs}."), Vec::new()));
         }
-        let outlook = match (&self.explanation.eviction, &self.explanation.threat) {
+        let outlook = match (&self.explanation.eviction, &self.explanation.planned_preemption) {
             (Some(eviction), _) if eviction.run == run => return paragraphs,
-            (_, Some((by, from))) => format!("It may be preempted {} for job {by}.", self.when(*from)),
+            (_, Some(PlannedPreemption { by, from })) => {
+                format!("It may be preempted {} for job {by}.", self.when(*from))
+            }
             (_, None) => "Nothing in the plan preempts it.".into(),
         };
         paragraphs.push((outlook, Vec::new()));
@@ -256,9 +259,9 @@ impl ExplanationView<'_> {
         };
         let mut items = vec![format!("\"{}\"", eviction.message)];
         if is_present_run && eviction.stage <= Stage::InGrace {
-            let fate = if eviction.action == PreemptAction::Requeue { "requeued" } else { "cancelled" };
+            let action = if eviction.action == PreemptAction::Requeue { "requeued" } else { "cancelled" };
             let grace = if eviction.grace > 0 { length(eviction.grace) } else { "no time".into() };
-            items.push(format!("After the signal it has {grace} to save its work, and is then {fate}."));
+            items.push(format!("After the signal it has {grace} to save its work, and is then {action}."));
             items.push(format!("It loses {}, unless that is saved.", self.work_lost(eviction)));
         }
         (first, items)

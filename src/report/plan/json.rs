@@ -1,32 +1,34 @@
-//! `plan --json`. Each job is rendered as it is written, so a long queue takes no more memory.
+//! The JSON of `hetplan plan`. Each type here mirrors one object of the documented output. JobsJson are rendered
+//! as they are written, so a long queue takes no more memory.
 
 use serde::{Serialize, Serializer};
 
-use super::PlanView;
+use super::summary::ChangeText;
+use super::view::PlanView;
 use crate::explain::reason;
 use crate::model::{Entry, Eviction, Placement, Share, Time, nodes_of};
 use crate::report::names::{action_name, stage_name, state_name};
 
 #[derive(Serialize)]
-struct Document<'a> {
+struct PlanJson<'a> {
     now: Time,
     complete: bool,
     stopped_by: Option<&'static str>,
     notes: Vec<&'a str>,
-    changes: Vec<Change>,
-    jobs: Jobs<'a>,
+    changes: Vec<ChangeJson>,
+    jobs: JobsJson<'a>,
 }
 
 #[derive(Serialize)]
-struct Change {
+struct ChangeJson {
     id: String,
     event: &'static str,
     message: String,
 }
 
-struct Jobs<'a>(&'a PlanView<'a>);
+struct JobsJson<'a>(&'a PlanView<'a>);
 
-impl Serialize for Jobs<'_> {
+impl Serialize for JobsJson<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(self.0.entries.iter().map(|entry| self.0.job_json(entry)))
     }
@@ -46,19 +48,19 @@ pub struct JobJson<'a> {
     #[serde(rename = "proved")]
     optimal: Option<bool>,
     reason: String,
-    components: Vec<Component<'a>>,
-    victims: Vec<Victim<'a>>,
+    components: Vec<ComponentJson<'a>>,
+    victims: Vec<VictimJson<'a>>,
 }
 
 #[derive(Serialize)]
-struct Component<'a> {
+struct ComponentJson<'a> {
     partition: &'a str,
     nodes: String,
-    allocation: Vec<Allocation>,
+    allocation: Vec<AllocationJson>,
 }
 
 #[derive(Serialize)]
-struct Allocation {
+struct AllocationJson {
     nodes: String,
     cpus: u32,
     memory_mb: u64,
@@ -66,7 +68,7 @@ struct Allocation {
 }
 
 #[derive(Serialize)]
-struct Victim<'a> {
+struct VictimJson<'a> {
     id: String,
     job: String,
     user: &'a str,
@@ -77,14 +79,14 @@ struct Victim<'a> {
 
 impl<'a> PlanView<'a> {
     pub fn json(&self) -> impl Serialize {
-        let change = |(job, event, message): (_, _, _)| Change { id: format!("{job}"), event, message };
-        Document {
+        let change = |ChangeText { job, event, message }| ChangeJson { id: format!("{job}"), event, message };
+        PlanJson {
             now: self.plan.now,
             complete: self.plan.stopped_by.is_none(),
             stopped_by: self.plan.stopped_by.map(reason::stop),
             notes: self.notes().collect(),
             changes: self.changes().map(change).collect(),
-            jobs: Jobs(self),
+            jobs: JobsJson(self),
         }
     }
 
@@ -106,25 +108,25 @@ impl<'a> PlanView<'a> {
         }
     }
 
-    fn component_json(&self, placement: &Placement) -> Component<'a> {
-        let share_json = |Share { nodes, each }: &Share| Allocation {
+    fn component_json(&self, placement: &Placement) -> ComponentJson<'a> {
+        let share_json = |Share { nodes, each }: &Share| AllocationJson {
             nodes: self.hostlist(nodes),
             cpus: each.cpus,
             memory_mb: each.memory_mb,
             gpus: each.gpus(),
         };
-        let allocation: Vec<Allocation> = placement.allocation.iter().map(share_json).collect();
+        let allocation: Vec<AllocationJson> = placement.allocation.iter().map(share_json).collect();
         let nodes = match allocation.as_slice() {
             [only] => only.nodes.clone(),
             _ => self.hostlist(&nodes_of(&placement.allocation)),
         };
-        Component { partition: &self.cluster.partitions[placement.partition].name, nodes, allocation }
+        ComponentJson { partition: &self.cluster.partitions[placement.partition].name, nodes, allocation }
     }
 }
 
-/// One for each component of the evicted job.
-fn victims_json(eviction: &Eviction) -> impl Iterator<Item = Victim<'_>> {
-    eviction.records.iter().map(|record| Victim {
+/// One for each component of the preempted job.
+fn victims_json(eviction: &Eviction) -> impl Iterator<Item = VictimJson<'_>> {
+    eviction.records.iter().map(|record| VictimJson {
         id: record.to_string(),
         job: eviction.run.job.to_string(),
         user: &eviction.user,

@@ -1,8 +1,8 @@
-//! The words that a plan's table, JSON and page share.
+//! The sentences that a plan's table, JSON and HTML report share.
 
 use rustc_hash::FxHashSet;
 
-use super::PlanView;
+use super::view::PlanView;
 use crate::explain::reason;
 use crate::explain::words::count;
 use crate::hostlist;
@@ -16,12 +16,20 @@ fn jobs_in<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> usize {
     entries.into_iter().map(|entry| entry.tasks.as_ref().map_or(1, |tasks| tasks.iter().count())).sum()
 }
 
+/// What a cycle did to an earlier commitment, in words.
+pub struct ChangeText {
+    pub job: JobId,
+    /// One word, for the JSON.
+    pub event: &'static str,
+    pub message: String,
+}
+
 impl PlanView<'_> {
     /// One line that counts the jobs shown, and names the limit if one ended the cycle.
     pub fn summary(&self) -> String {
         let (shown, all) = (jobs_in(self.entries.iter().copied()), jobs_in(&self.plan.entries));
-        let part = if shown < all { format!("{shown} of ") } else { String::new() };
-        let mut line = format!("{part}{} at {}", count(all, "pending job"), (self.clock)(self.plan.now));
+        let prefix = if shown < all { format!("{shown} of ") } else { String::new() };
+        let mut line = format!("{prefix}{} at {}", count(all, "pending job"), (self.clock)(self.plan.now));
         let tallies: Vec<String> = STATES.iter().filter_map(|&state| self.tally(state)).collect();
         if !tallies.is_empty() {
             line += &format!(": {}", tallies.join(", "));
@@ -54,23 +62,25 @@ impl PlanView<'_> {
         }
     }
 
-    /// What this cycle did to earlier commitments: the job, a word for the event, and a sentence.
-    pub fn changes(&self) -> impl Iterator<Item = (JobId, &'static str, String)> {
-        self.plan.changes.iter().filter_map(|change| match change {
-            Change::Committed(_) => None,
-            Change::Repaired(job, lost) => {
-                let lost = hostlist::fold(lost.iter().map(String::as_str));
-                Some((*job, "repaired", format!("Job {job}'s commitment is repaired: it lost {lost}.")))
-            }
-            Change::Started(ended) => Some((
-                ended.job,
-                "started",
-                format!("Job {} has started, which ends its commitment.", ended.job),
-            )),
-            Change::Released(ended, cause) => {
-                let cause = reason::release_cause(cause);
-                Some((ended.job, "released", format!("Job {}'s commitment is released: {cause}.", ended.job)))
-            }
+    pub fn changes(&self) -> impl Iterator<Item = ChangeText> {
+        self.plan.changes.iter().filter_map(|change| {
+            let (job, event, message) = match change {
+                Change::Committed(_) => return None,
+                Change::Repaired(job, lost) => {
+                    let lost = hostlist::fold(lost.iter().map(String::as_str));
+                    (*job, "repaired", format!("Job {job}'s commitment is repaired: it lost {lost}."))
+                }
+                Change::Started(ended) => (
+                    ended.job,
+                    "started",
+                    format!("Job {} has started, which ends its commitment.", ended.job),
+                ),
+                Change::Released(ended, cause) => {
+                    let cause = reason::release_cause(cause);
+                    (ended.job, "released", format!("Job {}'s commitment is released: {cause}.", ended.job))
+                }
+            };
+            Some(ChangeText { job, event, message })
         })
     }
 }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use anstyle::Style;
 
-use super::PlanView;
+use super::view::PlanView;
 use crate::explain::reason::FULL_LIMITS;
 use crate::hostlist;
 use crate::model::{Entry, NodeSet, Slot, State, nodes_of};
@@ -16,8 +16,8 @@ const LONGEST_NAME: usize = 16;
 
 impl<'a> PlanView<'a> {
     pub fn write_table(&self, out: &mut impl Write, colour: Colour) -> io::Result<()> {
-        for (_, _, sentence) in self.changes() {
-            writeln!(out, "{}\n", colour.paint(text::NOTICE, safe(&sentence)))?;
+        for change in self.changes() {
+            writeln!(out, "{}\n", colour.paint(text::NOTICE, safe(&change.message)))?;
         }
         for entry in &self.entries {
             if let Some(slot) = entry.slot.as_ref().filter(|slot| !slot.victims.is_empty()) {
@@ -40,8 +40,7 @@ impl<'a> PlanView<'a> {
     }
 
     fn headline(&self, entry: &Entry, slot: &Slot) -> String {
-        let nodes = slot.placements.iter().fold(NodeSet::new(), |all, at| all | nodes_of(&at.allocation));
-        let (id, nodes, start) = (entry.label(), self.hostlist(&nodes), (self.clock)(slot.start));
+        let (id, nodes, start) = (entry.label(), self.planned_nodes(slot), (self.clock)(slot.start));
         let deadline =
             slot.deadline.map(|deadline| format!(" (commitment timeout {})", (self.clock)(deadline)));
         format!("Job {id} takes {nodes} at {start}{}, and preempts:", deadline.unwrap_or_default())
@@ -82,33 +81,24 @@ impl<'a> PlanView<'a> {
     fn queue_row(&self, entry: &Entry, offset: usize) -> [String; 9] {
         let job = &self.cluster.jobs[entry.job];
         let component = &job.components[offset];
-        let (partition, node_count, nodes) =
-            match entry.slot.as_ref().and_then(|slot| slot.placements.get(offset)) {
-                Some(placement) => {
-                    let nodes = nodes_of(&placement.allocation);
-                    (
-                        self.cluster.partitions[placement.partition].name.clone(),
-                        nodes.len(),
-                        self.hostlist(&nodes),
-                    )
-                }
-                None => (component.partitions.join(","), component.request.min_nodes.into(), "-".into()),
-            };
+        let placement = entry.slot.as_ref().and_then(|slot| slot.placements.get(offset));
+        let partition = placement.map(|placement| self.cluster.partitions[placement.partition].name.clone());
+        let nodes = placement.map(|placement| nodes_of(&placement.allocation));
         [
             if job.is_hetjob() { format!("{}+{offset}", entry.id) } else { entry.label() },
-            partition,
+            partition.unwrap_or_else(|| component.partitions.join(",")),
             shortened(&job.name),
             job.user.clone(),
             state_name(entry.state).into(),
             entry.start().map_or_else(|| "N/A".into(), self.clock),
-            node_count.to_string(),
-            nodes,
+            nodes.as_ref().map_or(component.request.min_nodes.into(), NodeSet::len).to_string(),
+            nodes.map_or_else(|| "-".into(), |nodes| self.hostlist(&nodes)),
             if offset == 0 { without_caveat(self.reason(entry)) } else { String::new() },
         ]
     }
 }
 
-/// The table has it once, below the rows.
+/// Removes the caveat about time limits, which the table prints once below its rows.
 fn without_caveat(mut reason: String) -> String {
     let mut commas = reason.match_indices(',').map(|(at, _)| at);
     if let Some(at) = commas.find(|&at| reason[at..].starts_with(FULL_LIMITS)) {

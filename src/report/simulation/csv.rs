@@ -1,48 +1,43 @@
-//! One line for each job under each policy.
+//! The CSV of a simulation: one line for each job under each policy.
 
 use std::borrow::Cow;
 use std::fmt::Display;
 use std::io::{self, Write};
 
-use super::SimulationReport;
+use super::view::SimulationReport;
 use crate::report::text::safe;
-use crate::simulate::{Standing, wait};
+use crate::simulate::{SimJobState, wait_time};
 
 const HEADER: &str = "policy,settings,job,user,qos,components,cpus,arrival,estimate,first_start,start,end,wait_s,evictions,state";
 
 impl SimulationReport<'_> {
     pub fn write_csv(&self, out: &mut impl Write) -> io::Result<()> {
         writeln!(out, "{HEADER}")?;
-        for column in self.comparison.columns() {
-            let settings = column.settings.join(" ");
-            let jobs = self.workload.records.iter().zip(&column.history.fates);
-            for (record, fate) in jobs.filter(|(_, fate)| fate.arrived) {
+        for result in self.experiment.results() {
+            let settings = result.settings.join(" ");
+            let jobs = self.workload.records.iter().zip(&result.history.outcomes);
+            for (record, outcome) in jobs.filter(|(_, outcome)| outcome.arrived) {
                 let [settings, user, qos] = [&settings, &*record.user, &*record.qos].map(field);
-                write!(out, "{},{settings},{},{user},{qos},", column.name, record.id)?;
+                write!(out, "{},{settings},{},{user},{qos},", result.name, record.id)?;
                 write!(out, "{},{},{},", record.parts.len(), record.cpus(), record.arrival)?;
-                for time in [
-                    fate.estimate,
-                    fate.first_start,
-                    fate.start,
-                    fate.end,
-                    wait(record, fate, column.history.end),
-                ] {
+                let wait = wait_time(record, outcome, result.history.end);
+                for time in [outcome.estimate, outcome.first_start, outcome.start, outcome.end, wait] {
                     write!(out, "{},", time.as_ref().map_or(&"" as &dyn Display, |time| time))?;
                 }
-                writeln!(out, "{},{}", fate.evictions, state(fate.standing))?;
+                writeln!(out, "{},{}", outcome.evictions, state(outcome.state))?;
             }
         }
         Ok(())
     }
 }
 
-fn state(standing: Standing) -> &'static str {
-    match standing {
-        Standing::Waiting => "waiting",
-        Standing::Blocked => "blocked",
-        Standing::Running => "running",
-        Standing::Finished => "finished",
-        Standing::Cancelled => "cancelled",
+fn state(state: SimJobState) -> &'static str {
+    match state {
+        SimJobState::Waiting => "waiting",
+        SimJobState::Blocked => "blocked",
+        SimJobState::Running => "running",
+        SimJobState::Finished => "finished",
+        SimJobState::Cancelled => "cancelled",
     }
 }
 

@@ -1,16 +1,17 @@
-//! What happened, line by line.
+//! The event log of each replay.
 
 use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::{SimulationReport, title};
+use super::view::{SimulationReport, title};
 use crate::explain::reason::release_cause;
 use crate::model::Time;
 use crate::report::text::{BAD, BOLD, Colour, GOOD, NOTICE, PLAIN, Table, safe};
-use crate::simulate::{Happening, Step};
+use crate::simulate::{LogEntry, LogKind, WorkloadIdx};
 use crate::slurm::units::format_duration;
 
+/// One log entry in words, for the JSON and the table alike.
 #[derive(Serialize)]
 pub struct EventJson {
     time: Time,
@@ -20,53 +21,55 @@ pub struct EventJson {
 }
 
 impl SimulationReport<'_> {
-    pub(super) fn event(&self, happening: &Happening) -> EventJson {
-        let id = |index: usize| self.workload.records[index].id.to_string();
-        let (event, detail) = match &happening.step {
-            Step::Submitted => ("submit", String::new()),
-            Step::Committed { nodes, victims } => {
+    pub(super) fn event(&self, entry: &LogEntry) -> EventJson {
+        let id = |index: WorkloadIdx| self.workload.job(index).id.to_string();
+        let (event, detail) = match &entry.kind {
+            LogKind::Submitted => ("submit", String::new()),
+            LogKind::Committed { nodes, victims } => {
                 let victims: Vec<String> = victims.iter().map(|&victim| id(victim)).collect();
                 let victims = if victims.is_empty() { "nobody".into() } else { victims.join(",") };
                 ("commit", format!("to {nodes}, preempting {victims}"))
             }
-            Step::Repaired { lost } => ("repair", format!("it lost {lost}")),
-            Step::Released(cause) => ("release", release_cause(cause)),
-            Step::Signalled { by, grace } => {
+            LogKind::Repaired { lost } => ("repair", format!("it lost {lost}")),
+            LogKind::Released(cause) => ("release", release_cause(cause)),
+            LogKind::Signalled { by, grace } => {
                 ("signal", format!("for job {}, with {grace} s of grace", id(*by)))
             }
-            Step::Evicted => ("kill", "its grace is over".into()),
-            Step::LostNode => ("kill", "one of its nodes failed".into()),
-            Step::Cancelled => ("cancel", String::new()),
-            Step::Finished => ("finish", String::new()),
-            Step::CleanedUp { nodes, requeued: true } => ("cleanup", format!("done on {nodes}; requeued")),
-            Step::CleanedUp { nodes, requeued: false } => ("cleanup", format!("done on {nodes}")),
-            Step::Started { nodes } => ("start", format!("on {nodes}")),
-            Step::RolledBack { component, nodes } => {
+            LogKind::Preempted => ("kill", "its grace is over".into()),
+            LogKind::LostNode => ("kill", "one of its nodes failed".into()),
+            LogKind::Cancelled => ("cancel", String::new()),
+            LogKind::Finished => ("finish", String::new()),
+            LogKind::CleanedUp { nodes, requeued: true } => ("cleanup", format!("done on {nodes}; requeued")),
+            LogKind::CleanedUp { nodes, requeued: false } => ("cleanup", format!("done on {nodes}")),
+            LogKind::Started { nodes } => ("start", format!("on {nodes}")),
+            LogKind::RolledBack { component, nodes } => {
                 ("rollback", format!("component {component} gives up {nodes}"))
             }
-            Step::NodeDown(node) => ("node-down", node.clone()),
-            Step::NodeUp(node) => ("node-up", node.clone()),
+            LogKind::NodeDown(node) => ("node-down", node.clone()),
+            LogKind::NodeUp(node) => ("node-up", node.clone()),
         };
-        EventJson { time: happening.time, job: happening.job.map(id), event, detail }
+        EventJson { time: entry.time, job: entry.job.map(id), event, detail }
     }
 
     /// Writes the log of each replay that kept one.
     pub fn write_events(&self, out: &mut impl Write, colour: Colour) -> io::Result<()> {
-        for column in &self.comparison.replays {
-            let Some(log) = &column.history.log else { continue };
+        for result in &self.experiment.replays {
+            let Some(log) = &result.history.log else { continue };
             let mut table = Table::new(&[">AFTER", ">JOBID", "EVENT", "DETAIL"]);
-            for happening in log {
-                let style = match happening.step {
-                    Step::Started { .. } => GOOD,
-                    Step::Committed { .. } | Step::Signalled { .. } | Step::Repaired { .. } => NOTICE,
-                    Step::Released(_) | Step::RolledBack { .. } | Step::NodeDown(_) => BAD,
+            for entry in log {
+                let style = match entry.kind {
+                    LogKind::Started { .. } => GOOD,
+                    LogKind::Committed { .. } | LogKind::Signalled { .. } | LogKind::Repaired { .. } => {
+                        NOTICE
+                    }
+                    LogKind::Released(_) | LogKind::RolledBack { .. } | LogKind::NodeDown(_) => BAD,
                     _ => PLAIN,
                 };
-                let EventJson { time, job, event, detail } = self.event(happening);
+                let EventJson { time, job, event, detail } = self.event(entry);
                 let after = format_duration(time - self.workload.start);
                 table.row(style, [after, job.unwrap_or_default(), event.into(), detail]);
             }
-            writeln!(out, "{}", colour.paint(BOLD, format_args!("Under {}:", safe(&title(column)))))?;
+            writeln!(out, "{}", colour.paint(BOLD, format_args!("Under {}:", safe(&title(result)))))?;
             table.write(out, colour)?;
             writeln!(out)?;
         }

@@ -1,7 +1,7 @@
-//! One page that needs nothing else: the plot, the table and the notes.
+//! A self-contained HTML report with the plot, the table and the notes.
 
-use super::SimulationReport;
-use super::table::Section;
+use super::table::FigureGroup;
+use super::view::SimulationReport;
 use crate::report::text::html;
 
 const STYLE: &str = "\
@@ -25,15 +25,12 @@ fn row(label: &str, cells: &[impl AsRef<str>], tag: &str) -> String {
 
 impl SimulationReport<'_> {
     pub fn page(&self) -> String {
-        let names: Vec<&str> = self.comparison.columns().map(|column| column.name).collect();
+        let names: Vec<&str> = self.experiment.results().map(|result| result.name).collect();
         let swept: String = self.swept().iter().map(|(key, values)| row(key, values, "th")).collect();
-        let section = |Section { title, rows }: &Section| {
+        let section = |FigureGroup { title, rows }: &FigureGroup| {
             let rows: String = rows.iter().map(|(label, cells)| row(label, cells, "td")).collect();
-            let columns = names.len() + 1;
-            format!(
-                "<tbody><tr><th scope=rowgroup colspan={columns}>{}</th></tr>\n{rows}</tbody>\n",
-                html(title)
-            )
+            let (span, title) = (names.len() + 1, html(title));
+            format!("<tbody><tr><th scope=rowgroup colspan={span}>{title}</th></tr>\n{rows}</tbody>\n")
         };
         let sections: String = self.sections().iter().map(section).collect();
         let notes: String = self.notes.iter().map(|note| format!("<li>{}</li>\n", html(note))).collect();

@@ -1,12 +1,12 @@
-//! One SVG picture: gains and costs as bars, and how the waits are spread.
+//! The SVG plot: bars for the waits and costs, and curves for the distribution of waits.
 
 use std::fmt::{self, Write};
 
 use super::table::length;
-use super::{SimulationReport, title};
+use super::view::{SimulationReport, title};
 use crate::model::Seconds;
 use crate::report::text::html;
-use crate::simulate::{Column, Measures, Waits};
+use crate::simulate::{Durations, Measures, ReplayResult};
 
 /// Okabe and Ito's colours, which most people can tell apart.
 const COLOURS: [&str; 7] = ["#d55e00", "#0072b2", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"];
@@ -29,51 +29,41 @@ const MARKS: [(Seconds, &str); 7] = [
     (604_800, "7 d"),
 ];
 
-struct Panel {
-    title: &'static str,
-    value: fn(&Measures) -> Option<f64>,
-    text: fn(f64) -> String,
-}
-
-const fn panel(title: &'static str, value: fn(&Measures) -> Option<f64>, text: fn(f64) -> String) -> Panel {
-    Panel { title, value, text }
-}
+/// One bar chart: its title, the value for a policy, and how that value is written.
+struct Panel(&'static str, fn(&Measures) -> Option<f64>, fn(f64) -> String);
 
 const PANELS: [Panel; 6] = [
-    panel("Hetjobs: mean wait", |all| all.hetjob_waits.mean(), length),
-    panel("Preemptions", |all| Some(all.costs.as_ref()?.evictions as f64), |count| format!("{count}")),
-    panel(
-        "Wasted preemptions",
-        |all| Some(all.costs.as_ref()?.wasted_evictions as f64),
-        |count| format!("{count}"),
-    ),
-    panel("Other jobs: mean wait", |all| all.ordinary_waits.mean(), length),
-    panel(
-        "CPU-hours lost to preemption",
-        |all| Some(all.costs.as_ref()?.cpu_hours_lost),
-        |hours| format!("{hours:.0}"),
-    ),
-    panel(
+    Panel("Hetjobs: mean wait", |all| all.hetjob_waits.mean(), length),
+    Panel("Preemptions", |all| Some(all.costs.as_ref()?.evictions as f64), fixed::<0>),
+    Panel("Wasted preemptions", |all| Some(all.costs.as_ref()?.wasted_evictions as f64), fixed::<0>),
+    Panel("Other jobs: mean wait", |all| all.ordinary_waits.mean(), length),
+    Panel("CPU-hours lost to preemption", |all| Some(all.costs.as_ref()?.cpu_hours_lost), fixed::<0>),
+    Panel(
         "Node-hours idle behind fences",
         |all| Some(all.costs.as_ref()?.fenced_idle_node_hours),
-        |hours| format!("{hours:.1}"),
+        fixed::<1>,
     ),
 ];
 
+fn fixed<const DECIMALS: usize>(value: f64) -> String {
+    format!("{value:.DECIMALS$}")
+}
+
+/// One policy's figures and colour.
 struct Series<'a> {
-    /// Escaped already.
+    /// Already escaped for SVG.
     title: String,
     colour: &'static str,
     measures: &'a Measures,
 }
 
 impl<'a> Series<'a> {
-    fn of((column, colour): (&'a Column, &'static str)) -> Self {
-        Self { title: html(&title(column)), colour, measures: &column.measures }
+    fn of((result, colour): (&'a ReplayResult, &'static str)) -> Self {
+        Self { title: html(&title(result)), colour, measures: &result.measures }
     }
 }
 
-/// Drawn from the top down.
+/// The SVG so far. It is drawn from the top down, and `top` is where the next row goes.
 struct Canvas<'a> {
     series: Vec<Series<'a>>,
     body: String,
@@ -82,8 +72,8 @@ struct Canvas<'a> {
 
 impl SimulationReport<'_> {
     pub fn plot(&self) -> String {
-        let recorded = self.comparison.recorded.iter().zip([RECORDED_COLOUR]);
-        let replays = self.comparison.replays.iter().zip(COLOURS.into_iter().cycle());
+        let recorded = self.experiment.recorded.iter().zip([RECORDED_COLOUR]);
+        let replays = self.experiment.replays.iter().zip(COLOURS.into_iter().cycle());
         let series = recorded.chain(replays).map(Series::of).collect();
         let mut canvas = Canvas { series, body: String::new(), top: MARGIN };
         // Writing to a string cannot fail.
@@ -102,7 +92,7 @@ impl Canvas<'_> {
     fn draw(&mut self) -> fmt::Result {
         self.legend()?;
         let has_values =
-            |panel: &&Panel| self.series.iter().any(|series| (panel.value)(series.measures).is_some());
+            |Panel(_, value, _): &&Panel| self.series.iter().any(|series| value(series.measures).is_some());
         let panels: Vec<&Panel> = PANELS.iter().filter(has_values).collect();
         let width = (WIDTH - MARGIN) / PANELS_IN_A_ROW as f64;
         for row in panels.chunks(PANELS_IN_A_ROW) {
@@ -142,26 +132,29 @@ impl Canvas<'_> {
         writeln!(self.body, "<text x='{left:.0}' y='{:.0}' font-weight='bold'>{text}</text>", self.top + 10.0)
     }
 
-    fn bars(&mut self, panel: &Panel, left: f64, width: f64) -> fmt::Result {
-        self.heading(panel.title, left)?;
+    fn bars(&mut self, Panel(heading, value, format): &Panel, left: f64, width: f64) -> fmt::Result {
+        self.heading(heading, left)?;
         let values: Vec<_> =
-            self.series.iter().filter_map(|series| Some((series, (panel.value)(series.measures)?))).collect();
+            self.series.iter().filter_map(|series| Some((series, value(series.measures)?))).collect();
         let largest = values.iter().map(|&(_, value)| value).fold(f64::MIN_POSITIVE, f64::max);
         for (place, (Series { title, colour, .. }, value)) in values.into_iter().enumerate() {
-            let (top, text) = (self.top + LINE * (place + 1) as f64, (panel.text)(value));
+            let (top, text) = (self.top + LINE * (place + 1) as f64, format(value));
             let length = (value / largest * (width - 11.0 * LETTER)).max(2.0);
-            write!(
-                self.body,
-                "<rect x='{left:.0}' y='{top:.0}' width='{length:.1}' height='15' fill='{colour}'>"
-            )?;
-            write!(self.body, "<title>{title}: {text}</title></rect>")?;
+            write!(self.body, "<rect x='{left:.0}' y='{top:.0}' width='{length:.1}' height='15' ")?;
+            write!(self.body, "fill='{colour}'><title>{title}: {text}</title></rect>")?;
             writeln!(self.body, "<text x='{:.0}' y='{:.0}'>{text}</text>", left + length + 5.0, top + 12.0)?;
         }
         Ok(())
     }
 
     /// For each length of wait, the share of jobs that waited no longer.
-    fn curves(&mut self, whose: &str, waits: fn(&Measures) -> &Waits, left: f64, width: f64) -> fmt::Result {
+    fn curves(
+        &mut self,
+        whose: &str,
+        waits: fn(&Measures) -> &Durations,
+        left: f64,
+        width: f64,
+    ) -> fmt::Result {
         self.heading(format_args!("{whose}: share started within a wait of"), left)?;
         let (left, width, bottom) = (left + 36.0, width - 46.0, self.top + LINE + 5.0 + CURVE_HEIGHT);
         let worst = self.series.iter().filter_map(|series| waits(series.measures).percentile(100)).max();
@@ -170,21 +163,14 @@ impl Canvas<'_> {
         for percent in [0, 50, 100] {
             let y = bottom - CURVE_HEIGHT * f64::from(percent) / 100.0;
             write!(self.body, "<path d='M{left:.0} {y:.0}h{width:.0}' stroke='#ddd'/>")?;
-            writeln!(
-                self.body,
-                "<text x='{:.0}' y='{:.0}' text-anchor='end'>{percent}%</text>",
-                left - 4.0,
-                y + 4.0
-            )?;
+            let (x, y) = (left - 4.0, y + 4.0);
+            writeln!(self.body, "<text x='{x:.0}' y='{y:.0}' text-anchor='end'>{percent}%</text>")?;
         }
         for (wait, mark) in MARKS.into_iter().filter(|&(wait, _)| wait as f64 <= longest) {
             let x = left + width * (wait as f64 / shortest).ln() / span;
             write!(self.body, "<path d='M{x:.0} {bottom:.0}v-{CURVE_HEIGHT}' stroke='#ddd'/>")?;
-            writeln!(
-                self.body,
-                "<text x='{x:.0}' y='{:.0}' text-anchor='middle'>{mark}</text>",
-                bottom + 16.0
-            )?;
+            let y = bottom + 16.0;
+            writeln!(self.body, "<text x='{x:.0}' y='{y:.0}' text-anchor='middle'>{mark}</text>")?;
         }
         for Series { title, colour, measures } in &self.series {
             write!(self.body, "<polyline fill='none' stroke='{colour}' stroke-width='2' points='")?;

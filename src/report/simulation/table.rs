@@ -1,20 +1,23 @@
-//! The figures side by side, as rows that the terminal and the page both show.
+//! The figures side by side, as rows for both the terminal and the HTML report.
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
-use super::SimulationReport;
+use super::view::SimulationReport;
 use crate::explain::words::count;
 use crate::report::text::{BOLD, Colour, DIM, PLAIN, Table, safe};
-use crate::simulate::{Costs, Measures, Waits};
+use crate::simulate::{Costs, Durations, Measures};
 use crate::slurm::units::format_duration;
 
-pub struct Section {
+/// A titled group of rows.
+pub struct FigureGroup {
     pub title: String,
     /// A label, and a cell for each column.
     pub rows: Vec<(&'static str, Vec<String>)>,
 }
 
+type Select<'a, T> = &'a dyn Fn(&Measures) -> Option<&T>;
+type Figure<'a, T> = (&'static str, Cell<'a, T>);
 type Cell<'a, T> = &'a dyn Fn(&T) -> Option<String>;
 
 pub fn length(seconds: f64) -> String {
@@ -22,99 +25,78 @@ pub fn length(seconds: f64) -> String {
 }
 
 impl SimulationReport<'_> {
-    pub(super) fn sections(&self) -> Vec<Section> {
-        let measures = || self.comparison.columns().map(|column| &column.measures);
+    pub(super) fn sections(&self) -> Vec<FigureGroup> {
+        let measures = || self.experiment.results().map(|result| &result.measures);
         let mut sections = vec![self.waits("All jobs".into(), &|all| Some(&all.waits))];
         if measures().any(|all| all.hetjob_waits.count() > 0) {
             sections.push(self.waits("Hetjobs".into(), &|all| Some(&all.hetjob_waits)));
         }
         let qos: BTreeSet<&String> = measures().flat_map(|all| all.qos_waits.keys()).collect();
         if qos.len() > 1 {
-            sections.extend(
-                qos.into_iter().map(|qos| self.waits(format!("QOS {qos}"), &|all| all.qos_waits.get(qos))),
-            );
+            for qos in qos {
+                sections.push(self.waits(format!("QOS {qos}"), &|all| all.qos_waits.get(qos)));
+            }
         }
         sections.extend([self.service(), self.costs(), self.estimates()]);
         sections
     }
 
-    fn section<T>(
-        &self,
-        title: String,
-        part: &dyn Fn(&Measures) -> Option<&T>,
-        rows: &[(&'static str, Cell<T>)],
-    ) -> Section {
+    fn section<T>(&self, title: String, select: Select<T>, rows: &[Figure<T>]) -> FigureGroup {
         let cells = |cell: Cell<T>| {
-            let texts = self.comparison.columns().map(|column| part(&column.measures).and_then(cell));
+            let texts = self.experiment.results().map(|result| select(&result.measures).and_then(cell));
             texts.map(|text| text.unwrap_or("-".into())).collect()
         };
-        Section { title, rows: rows.iter().map(|&(label, cell)| (label, cells(cell))).collect() }
+        FigureGroup { title, rows: rows.iter().map(|&(label, cell)| (label, cells(cell))).collect() }
     }
 
-    fn waits(&self, title: String, part: &dyn Fn(&Measures) -> Option<&Waits>) -> Section {
-        self.section(
-            title,
-            part,
-            &[
-                ("jobs", &|waits| Some(waits.count().to_string())),
-                ("mean wait", &|waits| waits.mean().map(length)),
-                ("median", &|waits| waits.percentile(50).map(format_duration)),
-                ("95th percentile", &|waits| waits.percentile(95).map(format_duration)),
-                ("worst", &|waits| waits.percentile(100).map(format_duration)),
-            ],
-        )
+    fn waits(&self, title: String, select: Select<Durations>) -> FigureGroup {
+        let rows: &[Figure<Durations>] = &[
+            ("jobs", &|waits| Some(waits.count().to_string())),
+            ("mean wait", &|waits| waits.mean().map(length)),
+            ("median", &|waits| waits.percentile(50).map(format_duration)),
+            ("95th percentile", &|waits| waits.percentile(95).map(format_duration)),
+            ("worst", &|waits| waits.percentile(100).map(format_duration)),
+        ];
+        self.section(title, select, rows)
     }
 
-    fn service(&self) -> Section {
-        self.section(
-            "Service".into(),
-            &|all| Some(all),
-            &[
-                ("mean bounded slowdown", &|all: &Measures| {
-                    Some(format!("{:.2}", all.mean_bounded_slowdown?))
-                }),
-                ("utilization", &|all| Some(format!("{:.1}%", 100.0 * all.utilization?))),
-                ("jobs never started", &|all| Some(all.never_started.to_string())),
-                ("jobs cancelled", &|all| Some(all.costs.as_ref()?.cancelled.to_string())),
-            ],
-        )
+    fn service(&self) -> FigureGroup {
+        let rows: &[Figure<Measures>] = &[
+            ("mean bounded slowdown", &|all| Some(format!("{:.2}", all.mean_bounded_slowdown?))),
+            ("utilization", &|all| Some(format!("{:.1}%", 100.0 * all.utilization?))),
+            ("jobs never started", &|all| Some(all.never_started.to_string())),
+            ("jobs cancelled", &|all| Some(all.costs.as_ref()?.cancelled.to_string())),
+        ];
+        self.section("Service".into(), &|all| Some(all), rows)
     }
 
-    fn costs(&self) -> Section {
-        self.section(
-            "Costs".into(),
-            &|all| all.costs.as_ref(),
-            &[
-                ("preemptions", &|costs: &Costs| Some(costs.evictions.to_string())),
-                ("wasted preemptions", &|costs| Some(costs.wasted_evictions.to_string())),
-                ("CPU-hours lost", &|costs| Some(format!("{:.1}", costs.cpu_hours_lost))),
-                ("GPU-hours lost", &|costs| Some(format!("{:.1}", costs.gpu_hours_lost))),
-                ("components rolled back", &|costs| Some(costs.rollbacks.to_string())),
-                ("commitments released", &|costs| Some(costs.releases.to_string())),
-                ("node-hours idle behind fences", &|costs| {
-                    Some(format!("{:.2}", costs.fenced_idle_node_hours))
-                }),
-            ],
-        )
+    fn costs(&self) -> FigureGroup {
+        let rows: &[Figure<Costs>] = &[
+            ("preemptions", &|costs| Some(costs.evictions.to_string())),
+            ("wasted preemptions", &|costs| Some(costs.wasted_evictions.to_string())),
+            ("CPU-hours lost", &|costs| Some(format!("{:.1}", costs.cpu_hours_lost))),
+            ("GPU-hours lost", &|costs| Some(format!("{:.1}", costs.gpu_hours_lost))),
+            ("components rolled back", &|costs| Some(costs.rollbacks.to_string())),
+            ("commitments released", &|costs| Some(costs.releases.to_string())),
+            ("node-hours idle behind fences", &|costs| Some(format!("{:.2}", costs.fenced_idle_node_hours))),
+        ];
+        self.section("Costs".into(), &|all| all.costs.as_ref(), rows)
     }
 
-    fn estimates(&self) -> Section {
-        self.section(
-            "Start estimates".into(),
-            &|all| Some(&all.costs.as_ref()?.estimate_errors),
-            &[
-                ("jobs given one", &|errors: &Waits| Some(errors.count().to_string())),
-                ("mean error", &|errors| errors.mean().map(length)),
-                ("95th percentile", &|errors| errors.percentile(95).map(format_duration)),
-            ],
-        )
+    fn estimates(&self) -> FigureGroup {
+        let rows: &[Figure<Durations>] = &[
+            ("jobs given one", &|errors| Some(errors.count().to_string())),
+            ("mean error", &|errors| errors.mean().map(length)),
+            ("95th percentile", &|errors| errors.percentile(95).map(format_duration)),
+        ];
+        self.section("Start estimates".into(), &|all| Some(&all.costs.as_ref()?.estimate_errors), rows)
     }
 
     /// For each swept option, its name and its value in each column.
     pub(super) fn swept(&self) -> Vec<(&str, Vec<&str>)> {
-        let settings = self.comparison.replays.first().map_or(&[][..], |first| &first.settings);
+        let settings = self.experiment.replays.first().map_or(&[][..], |first| &first.settings);
         let values = |place: usize| {
-            let given = self.comparison.columns().map(|column| column.settings.get(place)?.split_once('='));
+            let given = self.experiment.results().map(|result| result.settings.get(place)?.split_once('='));
             given.map(|setting| setting.map_or("-", |(_, value)| value)).collect()
         };
         let keys = settings.iter().map(|setting| setting.split('=').next().unwrap_or(setting));
@@ -131,13 +113,13 @@ impl SimulationReport<'_> {
     }
 
     pub fn write_table(&self, out: &mut impl Write, colour: Colour) -> io::Result<()> {
-        let names = self.comparison.columns().map(|column| format!(">{}", column.name));
+        let names = self.experiment.results().map(|result| format!(">{}", result.name));
         let titles: Vec<String> = [String::new()].into_iter().chain(names).collect();
         let mut table = Table::new(&titles.iter().map(String::as_str).collect::<Vec<_>>());
         for (key, values) in self.swept() {
             table.row(BOLD, [key].into_iter().chain(values));
         }
-        for Section { title, rows } in self.sections() {
+        for FigureGroup { title, rows } in self.sections() {
             table.row(BOLD, [title]);
             for (label, cells) in rows {
                 table.row(PLAIN, [format!("  {label}")].into_iter().chain(cells));

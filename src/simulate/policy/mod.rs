@@ -1,25 +1,26 @@
-//! Who decides. Every policy asks `planner::cycle`, with its own settings and at its own moments.
+//! The scheduling policies. Each one calls `planner::cycle` with its own settings and at its own times.
 
-mod controller;
-mod literature;
+mod classic;
 mod pool;
+mod scheduler;
+mod slurmctld;
 mod sticky;
 mod stock;
 
-use super::scenario::Scenario;
-use super::world::{History, World};
-use crate::model::{Entry, State, Time, Why};
-use controller::Controller;
+use super::setup::ReplaySetup;
+use super::sim::{History, SimCluster};
+use scheduler::play;
 
+/// The policies that `--policy` names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Policy {
+pub enum SchedulerKind {
     Stock,
     Sticky,
     Easy,
     Conservative,
 }
 
-impl Policy {
+impl SchedulerKind {
     pub const ALL: [Self; 4] = [Self::Stock, Self::Sticky, Self::Easy, Self::Conservative];
 
     pub fn name(self) -> &'static str {
@@ -31,45 +32,13 @@ impl Policy {
         }
     }
 
-    /// `watch` sees the world after the events of each moment and the decisions that follow them.
-    pub fn replay(self, scenario: Scenario, watch: &mut dyn FnMut(&World)) -> History {
+    /// Runs one replay. `watch` sees the cluster after each batch of events and the decisions that follow.
+    pub fn replay(self, setup: ReplaySetup, watch: &mut dyn FnMut(&SimCluster)) -> History {
         match self {
-            Self::Stock => play(stock::begin(scenario), watch),
-            Self::Sticky => play(sticky::begin(scenario), watch),
-            Self::Easy => play(literature::begin(scenario, Some(1)), watch),
-            Self::Conservative => play(literature::begin(scenario, None), watch),
+            Self::Stock => play(stock::begin(setup), watch),
+            Self::Sticky => play(sticky::begin(setup), watch),
+            Self::Easy => play(classic::begin(setup, Some(1)), watch),
+            Self::Conservative => play(classic::begin(setup, None), watch),
         }
     }
-}
-
-trait Scheduler {
-    /// Returns when it wants to act again, should nothing happen before.
-    fn act(&mut self, world: &mut World) -> Option<Time>;
-}
-
-fn play((mut world, mut scheduler): (World, impl Scheduler), watch: &mut dyn FnMut(&World)) -> History {
-    let mut wake = Some(world.now);
-    while world.advance(wake) {
-        wake = scheduler.act(&mut world);
-        watch(&world);
-    }
-    world.into_history()
-}
-
-/// Starts the job of an entry on its placements.
-fn start(world: &mut World, entry: Entry) {
-    if let Some(slot) = entry.slot {
-        world.start(entry.job.index(), slot.placements, slot.duration);
-    }
-}
-
-/// When the first of these entries has its turn, for turns that no event announces.
-fn first_turn(world: &World, entries: &[Entry]) -> Option<Time> {
-    let turns = |entry: &Entry| match (&entry.slot, &entry.why) {
-        (Some(slot), _) => [slot.held_from, slot.start],
-        (None, Why::BeyondWindow) => [world.now + world.cluster.settings.backfill.window / 2; 2],
-        (None, _) => [world.now; 2],
-    };
-    let entries = entries.iter().filter(|entry| entry.state != State::Preempting);
-    entries.flat_map(turns).filter(|&turn| turn > world.now).min()
 }

@@ -1,49 +1,52 @@
-//! The planner with its ledger, and an enforcer that never fails.
+//! hetplan's own policy: the planner with its ledger, and an enforcer that never fails.
 
 use rustc_hash::FxHashMap;
 
-use super::controller::{Passes, Withdrawn};
-use super::{Controller, first_turn, start};
+use super::scheduler::{next_due_time, start};
+use super::slurmctld::{BlockedNodes, Passes, SlurmctldLoop};
 use crate::hostlist;
-use crate::model::{Change, Entry, Eviction, NodeId, Plan, Policy, State, Time};
-use crate::simulate::scenario::Scenario;
-use crate::simulate::world::{Step, World};
+use crate::model::{Change, Eviction, NodeId, Policy, State, Time};
+use crate::simulate::setup::ReplaySetup;
+use crate::simulate::sim::{Fidelity, LogKind, SimCluster, SimEntry, SimPlan};
 
+/// The `sticky` policy. It maps the ledger's node names back to ids.
 pub struct Sticky {
     nodes: FxHashMap<String, NodeId>,
 }
 
-pub fn begin(scenario: Scenario) -> (World, Controller<Sticky>) {
-    let mut world = World::new(scenario, scenario.cluster.clone(), false);
-    let nodes = world.cluster.nodes.iter().map(|node| node.name.clone()).zip(0..).collect();
-    let controller = Controller::new(&mut world, Sticky { nodes });
-    (world, controller)
+pub fn begin(setup: ReplaySetup) -> (SimCluster, SlurmctldLoop<Sticky>) {
+    let mut sim = SimCluster::new(setup, setup.cluster.clone(), Fidelity::Slurm);
+    let nodes = sim.cluster.nodes.iter().map(|node| node.name.clone()).zip(0..).collect();
+    let slurmctld = SlurmctldLoop::new(&mut sim, Sticky { nodes });
+    (sim, slurmctld)
 }
 
 impl Passes for Sticky {
-    /// Hetjobs are started only in a backfill cycle. So are commitments made, where there is one.
-    fn main(&mut self, world: &mut World) {
-        let plan = self.cycle(world, world.cluster.settings.backfill.enabled);
-        let mut withdrawn = Withdrawn::default();
+    /// Only a backfill cycle starts hetjobs. While backfill is enabled, it also makes all commitments.
+    fn main(&mut self, sim: &mut SimCluster) {
+        sim.ledger.paused = sim.cluster.settings.backfill.enabled;
+        let plan = self.cycle(sim);
+        let mut blocked = BlockedNodes::default();
         for entry in plan.entries {
-            let admitted = match world.ledger.commitment(entry.id) {
+            let admitted = match sim.ledger.commitment(entry.id) {
                 Some(commitment) => commitment.components.len() == 1,
-                None => withdrawn.admits(world, &entry),
+                None => blocked.admits(sim, &entry),
             };
             if admitted && entry.state == State::Start {
-                self.start(world, entry);
+                self.start(sim, entry);
             }
         }
     }
 
-    fn backfill(&mut self, world: &mut World) -> Option<Time> {
-        let plan = self.cycle(world, false);
-        let deadlines = world.ledger.commitments.iter().map(|commitment| commitment.deadline.max(world.now));
-        let due = deadlines.chain(first_turn(world, &plan.entries)).min();
+    fn backfill(&mut self, sim: &mut SimCluster) -> Option<Time> {
+        sim.ledger.paused = false;
+        let plan = self.cycle(sim);
+        let deadlines = sim.ledger.commitments.iter().map(|commitment| commitment.deadline.max(sim.now));
+        let due = deadlines.chain(next_due_time(sim, &plan.entries)).min();
         for entry in plan.entries {
             match entry.state {
-                State::Start => self.start(world, entry),
-                _ => world.note_verdict(&entry, entry.start()),
+                State::Start => self.start(sim, entry),
+                _ => sim.record_estimate(&entry, entry.start()),
             }
         }
         due
@@ -52,65 +55,64 @@ impl Passes for Sticky {
 
 impl Sticky {
     /// Plans, stores the ledger and signals its victims.
-    fn cycle(&mut self, world: &mut World, paused: bool) -> Plan {
-        let everyone: Vec<usize> = (0..world.queue.len()).collect();
-        world.ledger.paused = paused;
-        let plan = world.plan(&everyone, &[], &Policy::default());
-        plan.changes.iter().for_each(|change| record(world, change));
+    fn cycle(&mut self, sim: &mut SimCluster) -> SimPlan {
+        let everyone: Vec<usize> = (0..sim.queue.len()).collect();
+        let plan = sim.plan(&everyone, &[], &Policy::default());
+        plan.changes.iter().for_each(|change| log_change(sim, change));
         for entry in plan.entries.iter().filter(|entry| entry.state == State::Preempting) {
-            signal(world, entry, &plan.evictions);
+            signal_victims(sim, entry, &plan.evictions);
         }
-        self.raise_fences(world);
+        self.update_fences(sim);
         plan
     }
 
     /// The enforcer sees the job run at once, which ends its commitment.
-    fn start(&self, world: &mut World, entry: Entry) {
-        if world.ledger.commitment(entry.id).is_some() {
-            world.ledger.commitments.retain(|commitment| commitment.job != entry.id);
-            self.raise_fences(world);
+    fn start(&self, sim: &mut SimCluster, entry: SimEntry) {
+        if sim.ledger.commitment(entry.id).is_some() {
+            sim.ledger.commitments.retain(|commitment| commitment.job != entry.id);
+            self.update_fences(sim);
         }
-        start(world, entry);
+        start(sim, entry);
     }
 
-    fn raise_fences(&self, world: &mut World) {
-        let pins = world.ledger.commitments.iter().flat_map(|commitment| &commitment.components);
-        let shares = pins.flat_map(|pin| &pin.shares);
-        world.fences =
+    fn update_fences(&self, sim: &mut SimCluster) {
+        let placements = sim.ledger.commitments.iter().flat_map(|commitment| &commitment.components);
+        let shares = placements.flat_map(|placement| &placement.shares);
+        sim.fences =
             shares.flat_map(|(names, each)| names.iter().map(|name| (self.nodes[name], each.cpus))).collect();
     }
 }
 
-fn signal(world: &mut World, entry: &Entry, evictions: &[Eviction]) {
+fn signal_victims(sim: &mut SimCluster, entry: &SimEntry, evictions: &[Eviction]) {
     let Some(slot) = &entry.slot else { return };
     let is_due =
         |eviction: &&Eviction| eviction.signalled_at.is_none() && slot.victims.contains(&eviction.run);
     let victims: Vec<Eviction> = evictions.iter().filter(is_due).cloned().collect();
-    world.signal(entry.job.index(), &slot.placements, &victims, 1);
+    sim.signal(entry.job, &slot.placements, &victims, 1);
     for victim in victims {
-        match world.ledger.evictions.iter_mut().find(|stored| stored.run == victim.run) {
-            Some(stored) => stored.signalled_at = Some(world.now),
+        match sim.ledger.evictions.iter_mut().find(|stored| stored.run == victim.run) {
+            Some(stored) => stored.signalled_at = Some(sim.now),
             // With stickiness off nothing is stored, so only the job's own record can show it.
-            None => world.show_preemption(victim.run),
+            None => sim.show_preemption(victim.run),
         }
     }
 }
 
-fn record(world: &mut World, change: &Change) {
-    let (job, step) = match change {
+fn log_change(sim: &mut SimCluster, change: &Change) {
+    let (job, kind) = match change {
         Change::Committed(job) => {
-            let Some(commitment) = world.ledger.commitment(*job) else { return };
-            let victims = commitment.victims.iter().map(|run| world.index_of(run.job)).collect();
-            (*job, Step::Committed { nodes: hostlist::fold(commitment.nodes()), victims })
+            let Some(commitment) = sim.ledger.commitment(*job) else { return };
+            let victims = commitment.victims.iter().map(|run| sim.index_of(run.job)).collect();
+            (*job, LogKind::Committed { nodes: hostlist::fold(commitment.nodes()), victims })
         }
         Change::Repaired(job, lost) => {
-            (*job, Step::Repaired { lost: hostlist::fold(lost.iter().map(String::as_str)) })
+            (*job, LogKind::Repaired { lost: hostlist::fold(lost.iter().map(String::as_str)) })
         }
         Change::Released(commitment, cause) => {
-            world.history.releases += 1;
-            (commitment.job, Step::Released(cause.clone()))
+            sim.history.releases += 1;
+            (commitment.job, LogKind::Released(cause.clone()))
         }
         Change::Started(_) => return,
     };
-    world.log(Some(world.index_of(job)), |_| step);
+    sim.log(Some(sim.index_of(job)), |_| kind);
 }

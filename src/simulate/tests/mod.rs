@@ -1,13 +1,13 @@
 //! Whole replays, on a small cluster like the lab's.
 
+mod classic;
 mod invariants;
-mod literature;
 mod races;
-mod stories;
+mod worked_examples;
 
-use super::workload::{Part, Record, Shape};
-use super::world::History;
-use super::{Conditions, Policy, Scenario, Workload};
+use super::sim::History;
+use super::workload::{Shape, TraceComponent, TraceJob};
+use super::{Conditions, ReplaySetup, SchedulerKind, Workload};
 use crate::model::{
     Cluster, Gres, Node, Partition, PreemptAction, PreemptRule, Qos, Resources, Seconds, Time,
 };
@@ -49,49 +49,41 @@ fn lab() -> Cluster {
 
 /// CPUs and GPUs are for each node.
 fn shape(partition: &str, nodes: u32, cpus: u32, gpus: u32) -> Shape {
-    let memory_mb = Some(u64::from(1000 * nodes * cpus));
-    Shape {
-        partitions: partition.into(),
-        nodes: Some(nodes),
-        cpus: nodes * cpus,
-        gpus: nodes * gpus,
-        memory_mb,
-    }
+    let (cpus, gpus) = (nodes * cpus, nodes * gpus);
+    let memory_mb = Some(u64::from(1000 * cpus));
+    Shape { partitions: partition.into(), nodes: Some(nodes), cpus, gpus, memory_mb }
 }
 
 /// A job that arrives so long after the start, and runs to its limit.
-fn job(after: Seconds, qos: &str, run_time: Seconds, shapes: &[Shape]) -> Record {
-    Record {
+fn job(after: Seconds, qos: &str, run_time: Seconds, shapes: &[Shape]) -> TraceJob {
+    TraceJob {
         qos: qos.into(),
         arrival: START + after,
         time_limit: Some(run_time),
         run_time,
-        parts: shapes.iter().map(|shape| Part { shape: shape.clone(), recorded_nodes: None }).collect(),
-        ..Record::default()
+        parts: shapes
+            .iter()
+            .map(|shape| TraceComponent { shape: shape.clone(), recorded_nodes: None })
+            .collect(),
+        ..TraceJob::default()
     }
 }
 
-fn workload(mut records: Vec<Record>) -> Workload {
+fn workload(mut records: Vec<TraceJob>) -> Workload {
     records.sort_by_key(|record| record.arrival);
     Workload { records, start: START, ..Workload::default() }
 }
 
 fn conditions(seed: u64, cleanup: Seconds) -> Conditions {
-    Conditions {
-        seed,
-        cleanup: cleanup..=cleanup,
-        faults: Vec::new(),
-        length: None,
-        poolable: false,
-        logged: true,
-    }
+    let cleanup = cleanup..=cleanup;
+    Conditions { seed, cleanup, faults: Vec::new(), length: None, poolable: false, logged: true }
 }
 
-fn replay(policy: Policy, cluster: &Cluster, workload: &Workload, conditions: &Conditions) -> History {
-    policy.replay(Scenario { cluster, workload, conditions }, &mut |_| {})
+fn replay(policy: SchedulerKind, cluster: &Cluster, workload: &Workload, conditions: &Conditions) -> History {
+    policy.replay(ReplaySetup { cluster, workload, conditions }, &mut |_| {})
 }
 
 /// When each job last started, counted from the start.
 fn starts(history: &History) -> Vec<Option<Seconds>> {
-    history.fates.iter().map(|fate| Some(fate.start? - START)).collect()
+    history.outcomes.iter().map(|outcome| Some(outcome.start? - START)).collect()
 }

@@ -21,7 +21,8 @@ fn set(record: &mut String, key: &str, value: &str) {
 fn is_named(record: &str, target: &str) -> bool {
     record.strip_prefix("JobId=").and_then(|rest| rest.split(' ').next()).is_some_and(|id| {
         id == target
-            || id.split('+').map(|part| part.parse::<u32>().unwrap()).sum::<u32>().to_string() == target
+            || id.split('+').map(|component| component.parse::<u32>().unwrap()).sum::<u32>().to_string()
+                == target
     })
 }
 
@@ -63,16 +64,16 @@ fn checked_advice(job: &str, records: &[String], ask: impl Fn(&[&str], &[String]
 
 #[test]
 fn on_a_real_queue() {
-    let (capture, folder) = (project(CAPTURE), tempfile::tempdir().unwrap());
+    let (capture, directory) = (project(CAPTURE), tempfile::tempdir().unwrap());
     for file in fs::read_dir(capture.join("text")).unwrap().map(Result::unwrap) {
-        fs::write(folder.path().join(file.file_name()), fs::read(file.path()).unwrap()).unwrap();
+        fs::write(directory.path().join(file.file_name()), fs::read(file.path()).unwrap()).unwrap();
     }
-    let jobs = folder.path().join("jobs.txt");
+    let jobs = directory.path().join("jobs.txt");
     let text = fs::read_to_string(&jobs).unwrap();
     let records: Vec<String> = text.split("\n\n").map(String::from).collect();
     let ask = |command: &[&str], records: &[String]| {
         fs::write(&jobs, records.join("\n\n")).unwrap();
-        let source: [&Path; 3] = [&capture.join("slurm.conf"), &capture.join("now"), folder.path()];
+        let source: [&Path; 3] = [&capture.join("slurm.conf"), &capture.join("now"), directory.path()];
         let options = ["-f", "--snapshot", "--snapshot"].map(Path::new).into_iter().zip(source);
         hetplan(command).args(options.flat_map(<[_; 2]>::from)).run().json()
     };
@@ -126,7 +127,7 @@ fn an_advised_limit_is_round_and_still_holds_five_minutes_later() {
 }
 
 #[test]
-fn a_job_without_a_start_also_hears_what_gives_it_one() {
+fn a_job_without_a_start_also_is_told_what_gives_it_one() {
     let changes = advice_in_the_gap("JobId=3 Account=lab TimeLimit=2-0");
     assert_eq!(changes, ["With a time limit of 40 minutes", "With a time limit of 10 hours"]);
     let changes = advice_in_the_gap("JobId=3 Account=lab NumNodes=5 NumTasks=20 TimeLimit=30");
@@ -152,7 +153,7 @@ fn conditions_on_nodes() {
 }
 
 #[test]
-fn only_the_component_to_blame() {
+fn only_the_blocking_component() {
     let changes = advice_in_the_gap(
         "JobId=3+0 Account=physics Partition=physics TimeLimit=30\nJobId=3+1 Partition=p NumNodes=2 TimeLimit=30",
     );

@@ -78,7 +78,7 @@ fn it_plans_deeper_than_the_cycle_does() {
 }
 
 #[test]
-fn it_plans_a_task_past_those_that_get_a_slot() {
+fn it_plans_a_task_past_those_that_get_a_backfill_reservation() {
     let queue = "Now=1000020\nSchedulerParameters=bf_max_job_array_resv=2\nNodeName=n CPUs=1
         PartitionName=p Nodes=n Default=YES\nJobId=1 ArrayTaskId=1-9 TimeLimit=5";
     let plan = scenario(["plan", "--json"], queue).json();
@@ -96,7 +96,7 @@ fn it_names_the_component_that_holds_up_a_hetjob() {
 }
 
 #[test]
-fn a_running_job_hears_of_a_later_preemptor() {
+fn a_running_job_is_told_of_a_later_preemptor() {
     let queue = "Now=1000020\nNodeName=n CPUs=8\nPartitionName=p Nodes=n Default=YES
         QOS=low\nQOS=high Priority=9 Preempt=low\nJobId=1 QOS=low NodeList=n TimeLimit=10:00:00
         JobId=2 QOS=high EligibleTime=now+1hour TimeLimit=5";
@@ -109,8 +109,8 @@ fn a_running_job_hears_of_a_later_preemptor() {
 #[test]
 fn a_victim_is_told_who_and_why_to_the_end() {
     let state = tempfile::tempdir().unwrap();
-    let at = |moment: &str, command: &[&str]| {
-        let source = ["--snapshot", &format!("conf/scenario/{moment}.txt")];
+    let at = |plan_at: &str, command: &[&str]| {
+        let source = ["--snapshot", &format!("conf/scenario/{plan_at}.txt")];
         hetplan(command).args(source).arg("--state").arg(state.path()).run().success()
     };
     at("1-commit", &["plan"]);
@@ -148,7 +148,7 @@ fn it_looks_past_the_window() {
 }
 
 #[test]
-fn a_running_job_hears_who_waits_for_its_share_of_a_limit() {
+fn a_running_job_is_told_who_waits_for_its_share_of_a_limit() {
     let queue = format!(
         "{TWO_NODES}NodeName=m[1-2] CPUs=1\nQOS=normal MaxJobsPU=1\nJobId=2 TimeLimit=5
         JobId=3 UserId=user2 NodeList=n2 TimeLimit=60"

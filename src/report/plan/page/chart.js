@@ -4,7 +4,7 @@
 const [GUTTER, BAND] = [150, 36];
 /** Running jobs fill this share of the width before now, so that one that is about to end can be seen. */
 const PAST = 0.06;
-/** With more hetjobs than this, their ties are faint until one is pointed at. */
+/** With more hetjobs than this, the lines that link their components are faint until one is pointed at. */
 const MOST_BOLD_TIES = 8;
 const [MINUTE, HOUR, DAY] = [60, 3600, 86400];
 const TICKS = [MINUTE, 5 * MINUTE, 15 * MINUTE, 30 * MINUTE, HOUR, 3 * HOUR, 6 * HOUR, 12 * HOUR, DAY, 7 * DAY, 56 * DAY];
@@ -27,7 +27,7 @@ function shape(parent, name, attributes, text = "") {
 }
 
 /**
- * Of boxes that come from the top down, joins those that touch.
+ * Joins the boxes that touch. They must be sorted from the top down.
  * @param {Box[]} boxes
  * @returns {Box[]}
  */
@@ -54,7 +54,7 @@ class Chart {
   /** @param {Plan} plan */
   constructor(plan) {
     this.plan = plan;
-    this.bookings = bookingsByNode(plan);
+    this.allocations = allocationsByNode(plan);
     this.rowHeight = Math.max(12, Math.min(44, Math.floor(520 / plan.nodes.length)));
     /** @type {Map<Job, SVGElement>} What is drawn of each job. */
     this.drawn = new Map();
@@ -75,7 +75,7 @@ class Chart {
   }
 
   /**
-   * Draws it all anew, and returns the top of each group's band.
+   * Redraws the chart, and returns the top of each group's band.
    * @param {{axis: Element, drawing: Element, width: number, span: number, unfolded: Set<Group>}} view
    * @returns {number[]}
    */
@@ -97,7 +97,7 @@ class Chart {
     this.drawReservations(drawing);
     this.drawJobs(drawing);
     shape(drawing, "path", { class: "now", d: `M${this.x(this.plan.now)} 0V${height}` });
-    // The first of the plan end up on top.
+    // Drawn in reverse, so that the first jobs of the plan end up on top.
     for (const job of [...this.plan.jobs].reverse()) this.drawMarks(drawing, job);
     drawing.classList.toggle("crowded", this.plan.jobs.filter((job) => job.components.length > 1).length > MOST_BOLD_TIES);
     return tops;
@@ -114,12 +114,12 @@ class Chart {
   drawGroup(drawing, group, top, unfolded) {
     const capacity = group.nodes.reduce((sum, node) => sum + this.plan.nodes[node].cpus, 0) || 1;
     const samples = Math.max(1, this.width - GUTTER);
-    const load = loadOf(group.nodes.flatMap((node) => this.bookings[node]), capacity, { ...this, samples });
-    // A folded band is all that is seen of its nodes, so it gets the room that there is.
+    const load = loadOf(group.nodes.flatMap((node) => this.allocations[node]), capacity, { ...this, samples });
+    // A folded band is all that is seen of its nodes, so it is made as tall as fits.
     const height = unfolded ? BAND : Math.max(BAND, Math.min(140, Math.floor(560 / this.plan.groups.length)));
     let y = top + height;
     const steps = load.map((share) => `V${(y - share * (height - 6)).toFixed(1)}h1`).join("");
-    const band = shape(drawing, "g", { "data-about": `The share of these ${capacity} CPUs that is booked.` });
+    const band = shape(drawing, "g", { "data-about": `The share of these ${capacity} CPUs that is allocated.` });
     shape(band, "rect", { class: "band", y: top, width: this.width, height });
     shape(band, "path", { class: "load", d: `M${GUTTER} ${y}${steps}V${y}z` });
     shape(drawing, "path", { class: "rule", d: `M0 ${y}H${this.width}` });
@@ -158,13 +158,13 @@ class Chart {
     const { now, utc_offset: offset } = this.plan;
     const step = TICKS.find((step) => ((this.to - this.from) / step) * 70 < this.width - GUTTER) ?? 365 * DAY;
     /** @param {number} seconds */
-    const spelt = (seconds) => new Date(seconds * 1000).toISOString();
-    const zone = offset ? `UTC${offset < 0 ? "-" : "+"}${spelt(Math.abs(offset)).slice(11, 16)}` : "UTC";
+    const iso = (seconds) => new Date(seconds * 1000).toISOString();
+    const zone = offset ? `UTC${offset < 0 ? "-" : "+"}${iso(Math.abs(offset)).slice(11, 16)}` : "UTC";
     shape(axis, "text", { x: 12, y: 18 }, zone);
     shape(axis, "text", { x: this.x(now), y: 18, "text-anchor": "middle", "font-weight": 700 }, "now");
     for (let local = Math.ceil((now + offset) / step) * step; local - offset < this.to; local += step) {
       const x = this.x(local - offset);
-      const label = local % DAY ? spelt(local).slice(11, 16) : spelt(local).slice(0, 10);
+      const label = local % DAY ? iso(local).slice(11, 16) : iso(local).slice(0, 10);
       shape(drawing, "path", { class: "rule", d: `M${x} 0V${height}` });
       if (x > this.x(now) + 44 && x < this.width - 30) shape(axis, "text", { x, y: 18, "text-anchor": "middle" }, label);
     }
@@ -197,7 +197,7 @@ class Chart {
     for (const [node, y] of this.rows) {
       const capacity = this.plan.nodes[node].cpus || 1;
       const scale = this.rowHeight / capacity;
-      for (const { job, from, to } of lanesOf(this.bookings[node], capacity)) {
+      for (const { job, from, to } of cpuRangesOf(this.allocations[node], capacity)) {
         if (job.start >= this.to) break;
         const left = this.x(job.start);
         const box = { left, right: Math.max(left + 2, this.x(job.end)), top: y + from * scale, bottom: y + to * scale };

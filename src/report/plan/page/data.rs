@@ -1,39 +1,39 @@
-//! What the page's script draws. layout.js declares the same types.
+//! The data that the report's script draws. layout.js declares and describes the same types.
 
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use crate::explain::threat::Threats;
+use crate::explain::planned_preemptions::{PlannedPreemption, PlannedPreemptions};
 use crate::model::{self, Entry, Eviction, NEVER, NodeId, NodeSet, RunId, Seconds, State, Time};
 use crate::report::names::{job_state_name, state_name};
-use crate::report::plan::PlanView;
+use crate::report::plan::view::PlanView;
 use crate::report::text::safe;
 
 #[derive(Serialize)]
-pub struct Data<'a> {
+pub struct ChartData<'a> {
     now: Time,
     utc_offset: Seconds,
-    nodes: Vec<Node<'a>>,
-    groups: Vec<Group<'a>>,
-    reservations: Vec<Reservation>,
-    jobs: Vec<Job>,
+    nodes: Vec<ChartNode<'a>>,
+    groups: Vec<ChartGroup<'a>>,
+    reservations: Vec<ChartReservation>,
+    jobs: Vec<ChartJob>,
 }
 
 #[derive(Serialize)]
-struct Node<'a> {
+struct ChartNode<'a> {
     name: &'a str,
     cpus: u32,
     in_service: bool,
 }
 
 #[derive(Serialize)]
-struct Group<'a> {
+struct ChartGroup<'a> {
     name: &'a str,
     nodes: Vec<NodeId>,
 }
 
 #[derive(Serialize)]
-struct Reservation {
+struct ChartReservation {
     about: String,
     start: Time,
     end: Time,
@@ -41,7 +41,7 @@ struct Reservation {
 }
 
 #[derive(Default, Serialize)]
-struct Job {
+struct ChartJob {
     id: String,
     name: String,
     user: String,
@@ -50,41 +50,40 @@ struct Job {
     start: Time,
     end: Time,
     fenced: bool,
-    components: Vec<Vec<Share>>,
+    components: Vec<Vec<ChartShare>>,
     related: Vec<String>,
     lines: Vec<String>,
 }
 
 #[derive(Serialize)]
-struct Share {
+struct ChartShare {
     nodes: Vec<NodeId>,
     cpus: u32,
 }
 
-impl Job {
+impl ChartJob {
     fn named(id: String, job: &model::Job) -> Self {
         Self { id, name: safe(&job.name).into(), user: safe(&job.user).into(), ..Self::default() }
     }
 }
 
-fn shares(allocation: &[model::Share]) -> Vec<Share> {
-    allocation
-        .iter()
-        .map(|share| Share { nodes: share.nodes.iter().collect(), cpus: share.each.cpus })
-        .collect()
+fn shares(allocation: &[model::Share]) -> Vec<ChartShare> {
+    let convert =
+        |share: &model::Share| ChartShare { nodes: share.nodes.iter().collect(), cpus: share.each.cpus };
+    allocation.iter().map(convert).collect()
 }
 
 impl<'a> PlanView<'a> {
-    pub(super) fn page_data(&self, utc_offset: Seconds) -> Data<'a> {
-        let nodes = self.cluster.nodes.iter().map(|node| Node {
+    pub(super) fn page_data(&self, utc_offset: Seconds) -> ChartData<'a> {
+        let nodes = self.cluster.nodes.iter().map(|node| ChartNode {
             name: &node.name,
             cpus: node.capacity.cpus,
             in_service: node.state.outage.is_none(),
         });
-        let (preemptors, threats) = (self.preemptors(), Threats::new(self.cluster, self.plan));
+        let (preemptors, planned) = (self.preemptors(), PlannedPreemptions::new(self.cluster, self.plan));
         let pending = self.entries.iter().map(|entry| self.pending_job(entry));
-        let running = self.cluster.jobs.iter().filter_map(|job| self.running_job(job, &preemptors, &threats));
-        Data {
+        let running = self.cluster.jobs.iter().filter_map(|job| self.running_job(job, &preemptors, &planned));
+        ChartData {
             now: self.plan.now,
             utc_offset,
             nodes: nodes.collect(),
@@ -95,33 +94,31 @@ impl<'a> PlanView<'a> {
     }
 
     /// Each node is drawn once, under the smallest partition that has it.
-    fn groups(&self) -> Vec<Group<'a>> {
+    fn groups(&self) -> Vec<ChartGroup<'a>> {
         let mut partitions: Vec<_> = self.cluster.partitions.iter().enumerate().collect();
         partitions.sort_by_key(|(_, partition)| partition.nodes.len());
         let mut left: NodeSet = (0..self.cluster.nodes.len() as NodeId).collect();
         let mut groups = Vec::new();
         for (index, partition) in partitions {
-            groups.push((
-                index,
-                Group { name: &partition.name, nodes: (&partition.nodes & &left).iter().collect() },
-            ));
+            let nodes = (&partition.nodes & &left).iter().collect();
+            groups.push((index, ChartGroup { name: &partition.name, nodes }));
             left -= &partition.nodes;
         }
-        groups.push((usize::MAX, Group { name: "no partition", nodes: left.iter().collect() }));
+        groups.push((usize::MAX, ChartGroup { name: "no partition", nodes: left.iter().collect() }));
         groups.sort_by_key(|&(index, _)| index);
         groups.into_iter().map(|(_, group)| group).filter(|group| !group.nodes.is_empty()).collect()
     }
 
-    fn reservation(&self, reservation: &model::Reservation) -> Reservation {
+    fn reservation(&self, reservation: &model::Reservation) -> ChartReservation {
         let model::Reservation { name, start, end, nodes, .. } = reservation;
         let (from, to) = ((self.clock)(*start), (self.clock)(*end));
         let about =
             format!("Reservation {} covers {} from {from} to {to}.", safe(name), self.hostlist(nodes));
-        Reservation { about, start: *start, end: *end, nodes: nodes.iter().collect() }
+        ChartReservation { about, start: *start, end: *end, nodes: nodes.iter().collect() }
     }
 
-    fn pending_job(&self, entry: &'a Entry) -> Job {
-        let mut job = Job::named(entry.label(), &self.cluster.jobs[entry.job]);
+    fn pending_job(&self, entry: &'a Entry) -> ChartJob {
+        let mut job = ChartJob::named(entry.label(), &self.cluster.jobs[entry.job]);
         job.kind = state_name(entry.state);
         job.lines.push(self.reason(entry));
         let Some(slot) = &entry.slot else { return job };
@@ -149,11 +146,11 @@ impl<'a> PlanView<'a> {
         &self,
         source: &model::Job,
         preemptors: &FxHashMap<RunId, (&Eviction, &Entry)>,
-        threats: &Threats,
-    ) -> Option<Job> {
+        planned: &PlannedPreemptions,
+    ) -> Option<ChartJob> {
         let run_id = source.run_id()?;
-        let runs = || source.components.iter().filter_map(|part| part.run.as_ref());
-        let mut job = Job::named(source.id.to_string(), source);
+        let runs = || source.components.iter().filter_map(|component| component.run.as_ref());
+        let mut job = ChartJob::named(source.id.to_string(), source);
         job.end = runs().map(|run| run.end).max()?.max(self.plan.now);
         job.components = runs().map(|run| shares(&run.allocation)).collect();
         job.kind = job_state_name(source.leader().state);
@@ -168,7 +165,7 @@ impl<'a> PlanView<'a> {
             job.end = job.end.min(preemptor.start().unwrap_or(job.end));
             job.related.push(preemptor.label());
             job.lines.insert(0, safe(&eviction.message).into());
-        } else if let Some((by, from)) = threats.to(source) {
+        } else if let Some(PlannedPreemption { by, from }) = planned.first_of(source) {
             job.lines.insert(0, format!("It may be preempted at {} for job {by}.", (self.clock)(from)));
             job.related.push(by);
         }

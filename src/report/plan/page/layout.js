@@ -1,7 +1,7 @@
-// Where each job lies among the CPUs of its nodes. Nothing here knows of pixels or of the page.
+// Where each job lies among the CPUs of its nodes. Nothing here deals with pixels or the DOM.
 
 /**
- * @typedef {{nodes: number[], cpus: number}} Share So many CPUs on each of these nodes.
+ * @typedef {{nodes: number[], cpus: number}} Share This many CPUs on each of these nodes.
  * @typedef {{name: string, cpus: number, in_service: boolean}} ClusterNode
  * @typedef {{name: string, nodes: number[]}} Group A partition's own nodes.
  * @typedef {{about: string, start: number, end: number, nodes: number[]}} Reservation
@@ -14,8 +14,8 @@
  * @property {number} start 0 for a job that runs already.
  * @property {number} end
  * @property {boolean} fenced
- * @property {Share[][]} components Empty for a job that has no place.
- * @property {string[]} related Its victims, or the job that evicts it.
+ * @property {Share[][]} components Empty for a job that has no planned start.
+ * @property {string[]} related Its victims, or the job that preempts it.
  * @property {string[]} lines Its explanation.
  *
  * @typedef {object} Plan
@@ -26,40 +26,40 @@
  * @property {Reservation[]} reservations
  * @property {Job[]} jobs
  *
- * @typedef {{job: Job, cpus: number}} Booking
- * @typedef {{job: Job, from: number, to: number}} Lane A range of one node's CPUs.
+ * @typedef {{job: Job, cpus: number}} Allocation
+ * @typedef {{job: Job, from: number, to: number}} CpuRange A range of one node's CPUs.
  */
 
 /**
- * Each node's bookings, the earliest first.
+ * Each node's allocations, the earliest first.
  * @param {Plan} plan
- * @returns {Booking[][]}
+ * @returns {Allocation[][]}
  */
-function bookingsByNode(plan) {
-  const bookings = plan.nodes.map(() => /** @type {Booking[]} */ ([]));
+function allocationsByNode(plan) {
+  const allocations = plan.nodes.map(() => /** @type {Allocation[]} */ ([]));
   for (const job of [...plan.jobs].sort((a, b) => a.start - b.start)) {
     for (const { nodes, cpus } of job.components.flat()) {
-      for (const node of nodes) bookings[node].push({ job, cpus });
+      for (const node of nodes) allocations[node].push({ job, cpus });
     }
   }
-  return bookings;
+  return allocations;
 }
 
 /**
- * Gives each booking the lowest CPUs that are free at its start. One that is to preempt or to
+ * Gives each allocation the lowest CPUs that are free at its start. One that is to preempt or to
  * oversubscribe finds too few, and is laid over the others.
- * @param {Booking[]} bookings
+ * @param {Allocation[]} allocations
  * @param {number} capacity
- * @returns {Lane[]}
+ * @returns {CpuRange[]}
  */
-function lanesOf(bookings, capacity) {
-  /** @type {Lane[]} */
-  const lanes = [];
-  /** @type {Lane[]} */
+function cpuRangesOf(allocations, capacity) {
+  /** @type {CpuRange[]} */
+  const ranges = [];
+  /** @type {CpuRange[]} */
   let live = [];
-  for (const { job, cpus } of bookings) {
-    live = live.filter((lane) => lane.job.end > job.start).sort((a, b) => a.from - b.from);
-    /** @type {Lane[]} */
+  for (const { job, cpus } of allocations) {
+    live = live.filter((range) => range.job.end > job.start).sort((a, b) => a.from - b.from);
+    /** @type {CpuRange[]} */
     let taken = [];
     let [from, missing] = [0, cpus];
     for (const next of [...live, { from: capacity, to: capacity }]) {
@@ -72,26 +72,26 @@ function lanesOf(bookings, capacity) {
     }
     if (missing > 0) taken = [{ job, from: 0, to: Math.min(cpus, capacity) }];
     live.push(...taken);
-    lanes.push(...taken);
+    ranges.push(...taken);
   }
-  return lanes;
+  return ranges;
 }
 
 /**
- * The share of some nodes' CPUs that is booked, at `samples` even steps from `from` to `to`.
- * @param {Booking[]} bookings
+ * The share of some nodes' CPUs that is allocated, at `samples` even steps from `from` to `to`.
+ * @param {Allocation[]} allocations
  * @param {number} capacity
  * @param {{from: number, to: number, samples: number}} range
  * @returns {number[]}
  */
-function loadOf(bookings, capacity, { from, to, samples }) {
+function loadOf(allocations, capacity, { from, to, samples }) {
   const changes = new Float64Array(samples + 1);
   /** @param {number} time */
   const sampleAt = (time) => Math.min(samples, Math.max(0, Math.ceil(((time - from) / (to - from)) * samples)));
-  for (const { job, cpus } of bookings) {
+  for (const { job, cpus } of allocations) {
     changes[sampleAt(job.start)] += cpus;
     changes[sampleAt(job.end)] -= cpus;
   }
-  let booked = 0;
-  return Array.from(changes.subarray(0, samples), (change) => Math.min(1, (booked += change) / capacity));
+  let allocated = 0;
+  return Array.from(changes.subarray(0, samples), (change) => Math.min(1, (allocated += change) / capacity));
 }

@@ -43,7 +43,7 @@ const folds = plan.groups.map((group) => {
 });
 
 function redraw() {
-  const width = byId("picture").clientWidth;
+  const width = byId("viewport").clientWidth;
   const tops = chart.draw({ axis: byId("axis"), drawing, width, span: Number(spanBox.value), unfolded });
   folds.forEach((button, index) => {
     button.setAttribute("aria-expanded", String(unfolded.has(plan.groups[index])));
@@ -60,7 +60,7 @@ function matches() {
   const words = searchBox.value.toLowerCase().split(/\s+/).filter(Boolean)
     .map((word) => word.replace(/^(\d+)\+\d*$/, "$1")); // A component stands for its hetjob.
   const found = words.reduce((jobs, word) => {
-    const onNode = new Set(chart.bookings[nodesByName.get(word) ?? -1]?.map((booking) => booking.job));
+    const onNode = new Set(chart.allocations[nodesByName.get(word) ?? -1]?.map((allocation) => allocation.job));
     return jobs.filter((job) => onNode.has(job) || `${job.id} ${job.name} ${job.user} ${job.kind}`.toLowerCase().includes(word));
   }, plan.jobs);
   const exact = jobsById.get(words.join(" "));
@@ -98,7 +98,7 @@ function jobAt(target) {
 }
 
 /**
- * Explains what `target` stands for, beside a point, and lights a job with its victims.
+ * Explains what `target` stands for, beside a point, and highlights a job with its victims.
  * @param {EventTarget | null} target
  * @param {number} x
  * @param {number} y
@@ -135,7 +135,7 @@ function reveal(job) {
   if (job.start >= chart.to) showUntil(job.end);
   redraw();
   const top = [...nodes].reduce((top, node) => Math.min(top, chart.middles[node]), Infinity);
-  byId("picture").scrollTo({ top: top - byId("picture").clientHeight / 3 });
+  byId("viewport").scrollTo({ top: top - byId("viewport").clientHeight / 3 });
 }
 
 /** @param {number} time */

@@ -1,4 +1,4 @@
-//! `easy` and `conservative` against plain versions that skip no cycle and leave out no job.
+//! `easy` and `conservative` against reference versions that skip no cycle and leave out no job.
 
 use fastrand::Rng;
 
@@ -12,26 +12,26 @@ fn random_workload(rng: &mut Rng) -> Workload {
     let one = |_| {
         let limit = rng.i64(1..200);
         let shape = Shape { cpus: rng.u32(1..=CPUS).min(rng.u32(1..=CPUS)), ..Shape::default() };
-        Record { run_time: rng.i64(1..=limit), ..job(rng.i64(0..100) * 10, "normal", limit, &[shape]) }
+        TraceJob { run_time: rng.i64(1..=limit), ..job(rng.i64(0..100) * 10, "normal", limit, &[shape]) }
     };
     let size = Some(MachineSize { processors: CPUS, nodes: None });
     Workload { size, ..workload((0..60).map(one).collect()) }
 }
 
 /// At every event, gives the first `reservations` jobs that must wait the earliest start that they fit.
-fn plain(jobs: &[Record], reservations: usize) -> Vec<Option<Seconds>> {
+fn reference(jobs: &[TraceJob], reservations: usize) -> Vec<Option<Seconds>> {
     let mut started: Vec<Option<Time>> = vec![None; jobs.len()];
     // Jobs that end early in the same second end one at a time, in order of arrival.
     let end = |at: usize, start: Time| {
         let job = &jobs[at];
         (start + job.run_time, if job.time_limit == Some(job.run_time) { 0 } else { at })
     };
-    let mut moment = (START, usize::MAX);
+    let mut instant = (START, usize::MAX);
     while started.contains(&None) {
-        let now = moment.0;
-        let booking = |job: &Record, start: Time| (start, start + job.time_limit.unwrap(), job.cpus());
+        let now = instant.0;
+        let booking = |job: &TraceJob, start: Time| (start, start + job.time_limit.unwrap(), job.cpus());
         let runs = started.iter().enumerate().filter_map(|(at, start)| Some((at, (*start)?)));
-        let runs = runs.filter(|&(at, start)| end(at, start) > moment);
+        let runs = runs.filter(|&(at, start)| end(at, start) > instant);
         let mut booked: Vec<_> = runs.map(|(at, start)| booking(&jobs[at], start)).collect();
         let mut left = reservations;
         for (job, started) in
@@ -60,12 +60,12 @@ fn plain(jobs: &[Record], reservations: usize) -> Vec<Option<Seconds>> {
             booked.push(booking(job, start));
         }
         let runs = started.iter().enumerate().filter_map(|(at, start)| Some((at, (*start)?)));
-        let ends: Vec<_> = runs.filter(|&(at, start)| end(at, start) > moment).collect();
+        let ends: Vec<_> = runs.filter(|&(at, start)| end(at, start) > instant).collect();
         let arrivals = jobs.iter().map(|job| job.arrival).filter(|&arrival| arrival > now);
         let next = arrivals.chain(ends.iter().map(|&(at, start)| end(at, start).0)).min().unwrap();
         let early = ends.iter().filter(|&&(at, _)| jobs[at].time_limit != Some(jobs[at].run_time));
         let early = early.map(|&(at, start)| end(at, start)).filter(|end| end.0 == next);
-        moment = early.min().unwrap_or((next, usize::MAX));
+        instant = early.min().unwrap_or((next, usize::MAX));
     }
     started.into_iter().map(|start| Some(start? - START)).collect()
 }
@@ -75,11 +75,15 @@ fn both_give_the_schedule_of_the_plain_algorithm() {
     for seed in 0..15 {
         let workload = random_workload(&mut Rng::with_seed(seed));
         let mut cluster = Cluster::default();
-        machine::infer(&mut cluster, &workload).unwrap();
+        machine::infer_nodes(&mut cluster, &workload).unwrap();
         let conditions = Conditions { poolable: true, ..conditions(seed, 5) };
-        for (policy, reservations) in [(Policy::Easy, 1), (Policy::Conservative, usize::MAX)] {
+        for (policy, reservations) in [(SchedulerKind::Easy, 1), (SchedulerKind::Conservative, usize::MAX)] {
             let history = replay(policy, &cluster, &workload, &conditions);
-            assert_eq!(starts(&history), plain(&workload.records, reservations), "{policy:?}, seed {seed}");
+            assert_eq!(
+                starts(&history),
+                reference(&workload.records, reservations),
+                "{policy:?}, seed {seed}"
+            );
         }
     }
 }

@@ -1,4 +1,4 @@
-//! All that a replay depends on, but the policy.
+//! The inputs of a replay, other than its policy.
 
 use std::ops::RangeInclusive;
 
@@ -6,7 +6,7 @@ use super::faults::Fault;
 use super::workload::Workload;
 use crate::model::{Cluster, Seconds, Time};
 
-/// How the virtual cluster behaves where no conf says.
+/// The parameters of the simulated cluster that slurm.conf does not give.
 #[derive(Clone, Debug)]
 pub struct Conditions {
     pub seed: u64,
@@ -17,12 +17,13 @@ pub struct Conditions {
     pub length: Option<Seconds>,
     /// The machine is a number of processors, as in an SWF header.
     pub poolable: bool,
-    /// Keep a log of what happens.
+    /// Whether to keep a log of events.
     pub logged: bool,
 }
 
+/// The cluster, the jobs and the conditions of one replay.
 #[derive(Clone, Copy)]
-pub struct Scenario<'a> {
+pub struct ReplaySetup<'a> {
     /// Its jobs are not used: those of the workload are.
     pub cluster: &'a Cluster,
     pub workload: &'a Workload,

@@ -11,8 +11,9 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 /// Far above any real wait, so that a busy machine fails no test.
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
+/// A headless Chromium with one page open.
 pub struct Browser {
     process: Child,
     messages: Receiver<Value>,
@@ -69,7 +70,7 @@ impl Browser {
         self.session.iter().for_each(|session| request["sessionId"] = session.clone());
         write!(self.process.stdin.as_ref().unwrap(), "{request}\0").expect("Chromium runs");
         loop {
-            let mut message = self.messages.recv_timeout(PATIENCE).expect("Chromium answers");
+            let mut message = self.messages.recv_timeout(TIMEOUT).expect("Chromium answers");
             assert!(
                 message["error"].is_null() && message["method"] != "Runtime.exceptionThrown",
                 "{message}"

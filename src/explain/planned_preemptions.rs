@@ -1,17 +1,26 @@
-//! The running jobs that a later start in the plan may preempt. Victims are only chosen when its time comes.
+//! Which running jobs a later start in the plan may preempt. The victims are chosen only when that start is
+//! due.
 
 use rustc_hash::FxHashMap;
 
 use crate::model::preempt_rules;
 use crate::model::{Cluster, Entry, Job, NodeId, Plan, Slot, Time, Why, nodes_of};
 
-pub struct Threats<'a> {
+/// A pending job that is planned to preempt.
+pub struct PlannedPreemption {
+    /// The preemptor, as the plan labels it.
+    pub by: String,
+    pub from: Time,
+}
+
+/// The plan's future preemptions, by node.
+pub struct PlannedPreemptions<'a> {
     cluster: &'a Cluster,
     /// The jobs that are planned to preempt on each node, the soonest first.
     by_node: FxHashMap<NodeId, Vec<(&'a Entry, &'a Slot)>>,
 }
 
-impl<'a> Threats<'a> {
+impl<'a> PlannedPreemptions<'a> {
     pub fn new(cluster: &'a Cluster, plan: &'a Plan) -> Self {
         let preempts = |entry: &&Entry| matches!(entry.why, Why::Waits { will_preempt: true, .. });
         let mut by_node: FxHashMap<NodeId, Vec<_>> = FxHashMap::default();
@@ -25,9 +34,9 @@ impl<'a> Threats<'a> {
         Self { cluster, by_node }
     }
 
-    /// The first job that is planned to preempt on its nodes before it ends, and from when.
-    pub fn to(&self, job: &Job) -> Option<(String, Time)> {
-        let runs = || job.components.iter().filter_map(|part| part.run.as_ref());
+    /// The first planned preemption that could hit this running job before it ends.
+    pub fn first_of(&self, job: &Job) -> Option<PlannedPreemption> {
+        let runs = || job.components.iter().filter_map(|component| component.run.as_ref());
         let end = runs().map(|run| run.end).max()?;
         let first_on = |node| {
             let in_time = self.by_node.get(&node)?.iter().take_while(|(_, slot)| slot.held_from < end);
@@ -35,7 +44,8 @@ impl<'a> Threats<'a> {
                 preempt_rules::may_preempt(self.cluster, &self.cluster.jobs[entry.job], job, slot.held_from)
             })
         };
-        let threats = runs().flat_map(|run| nodes_of(&run.allocation)).filter_map(first_on);
-        threats.min_by_key(|(_, slot)| slot.held_from).map(|(entry, slot)| (entry.label(), slot.held_from))
+        let preemptors = runs().flat_map(|run| nodes_of(&run.allocation)).filter_map(first_on);
+        let (entry, slot) = preemptors.min_by_key(|(_, slot)| slot.held_from)?;
+        Some(PlannedPreemption { by: entry.label(), from: slot.held_from })
     }
 }

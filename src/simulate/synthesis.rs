@@ -1,31 +1,32 @@
-//! Adds what public traces lack: hetjobs, and work that may be preempted.
+//! Synthesizes what public traces lack: hetjobs and preemptible jobs.
 
-use super::chance::{Purpose, dice};
-use super::workload::{DEFAULT_QOS, Name, Part, Shape, Workload};
+use super::rng::{Purpose, rng_for};
+use super::workload::{DEFAULT_QOS, Name, Shape, TraceComponent, Workload};
 use crate::model::{Cluster, PreemptAction, PreemptMode, PreemptRule, Qos, Seconds};
 
 const PREEMPTIBLE_QOS: &str = "preemptible";
 
+/// How much of a workload is turned into hetjobs and preemptible jobs.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Mix {
+pub struct Synthesis {
     /// The share of the jobs on several nodes that become hetjobs.
     pub hetjobs: f64,
     /// The share of all jobs that become preemptible.
     pub preemptible: f64,
-    /// Their `GraceTime`.
+    /// The `GraceTime` of the preemptible jobs.
     pub grace: Seconds,
     pub seed: u64,
 }
 
-impl Mix {
-    pub fn vary(&self, workload: &mut Workload, cluster: &Cluster) {
+impl Synthesis {
+    pub fn convert_jobs(&self, workload: &mut Workload, cluster: &Cluster) {
         if self.hetjobs == 0.0 && self.preemptible == 0.0 {
             return;
         }
         let node_cpus = cluster.nodes.iter().map(|node| node.capacity.cpus).max().unwrap_or(1).max(1);
         let preemptible = Name::from(PREEMPTIBLE_QOS);
         for (index, record) in workload.arrivals_mut().iter_mut().enumerate() {
-            let drawn = |purpose, share| dice(self.seed, purpose, index as u64).f64() < share;
+            let drawn = |purpose, share| rng_for(self.seed, purpose, index as u64).f64() < share;
             if drawn(Purpose::Preemptible, self.preemptible) {
                 record.qos = preemptible.clone();
             }
@@ -33,7 +34,7 @@ impl Mix {
                 && drawn(Purpose::Hetjob, self.hetjobs)
                 && let Some(halves) = halve(&whole.shape, node_cpus)
             {
-                record.parts = halves.map(|shape| Part { shape, recorded_nodes: None }).into();
+                record.parts = halves.map(|shape| TraceComponent { shape, recorded_nodes: None }).into();
             }
         }
     }
@@ -68,7 +69,8 @@ impl Mix {
     }
 }
 
-/// Cuts between nodes, because components never share one. `None` for a job on one node.
+/// Splits a request into two components at a node boundary, because components never share a node. `None`
+/// for a job on one node.
 fn halve(whole: &Shape, node_cpus: u32) -> Option<[Shape; 2]> {
     let nodes = whole.nodes.unwrap_or(whole.cpus.div_ceil(node_cpus));
     let half = Some(nodes / 2).filter(|&half| half > 0)?;

@@ -1,0 +1,35 @@
+//! What the prose and the JSON of an explanation share.
+
+use crate::explain::job::Explanation;
+use crate::explain::reason::FormatTime;
+use crate::model::{Cluster, Eviction, Seconds, Time};
+use crate::report::names::job_state_name;
+use crate::report::plan::PlanView;
+
+/// An explanation, with what is needed to render it.
+pub struct ExplanationView<'a> {
+    pub(super) explanation: &'a Explanation<'a>,
+    pub(super) plan: PlanView<'a>,
+    pub(super) now: Time,
+}
+
+impl<'a> ExplanationView<'a> {
+    pub fn new(cluster: &'a Cluster, explanation: &'a Explanation, clock: FormatTime<'a>) -> Self {
+        let plan = PlanView::new(cluster, &explanation.plan, clock);
+        Self { explanation, plan, now: explanation.plan.now }
+    }
+
+    /// The state of a job that is not pending.
+    pub(super) fn state_name(&self) -> &'static str {
+        self.explanation.job.map_or("gone", |job| job_state_name(job.leader().state))
+    }
+
+    /// How long a victim has run, or had when it was signalled.
+    pub(super) fn run_time(&self, victim: &Eviction) -> Seconds {
+        (victim.signalled_at.unwrap_or(self.now) - victim.run.start).max(0)
+    }
+
+    pub(super) fn lost_cpu_seconds(&self, victim: &Eviction) -> u64 {
+        victim.cpus.saturating_mul(self.run_time(victim).unsigned_abs())
+    }
+}

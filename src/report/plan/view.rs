@@ -1,0 +1,68 @@
+//! The lookups and formatting that all renderings of a plan share.
+
+use rustc_hash::FxHashMap;
+
+use super::filter::EntryFilter;
+use crate::explain::reason::{self, FormatTime};
+use crate::explain::words::count;
+use crate::hostlist;
+use crate::model::{Cluster, Entry, Eviction, NodeSet, Plan, RunId, Share, Slot, nodes_of};
+
+/// A plan, with what is needed to render it.
+pub struct PlanView<'a> {
+    pub cluster: &'a Cluster,
+    pub plan: &'a Plan,
+    /// Formats a time as the cluster's Slurm does.
+    pub clock: FormatTime<'a>,
+    /// The entries to show.
+    pub entries: Vec<&'a Entry>,
+    evictions: FxHashMap<RunId, &'a Eviction>,
+}
+
+impl<'a> PlanView<'a> {
+    pub fn new(cluster: &'a Cluster, plan: &'a Plan, clock: FormatTime<'a>) -> Self {
+        let evictions = plan.evictions.iter().map(|eviction| (eviction.run, eviction)).collect();
+        Self { cluster, plan, clock, entries: plan.entries.iter().collect(), evictions }
+    }
+
+    pub fn filtered(mut self, filter: &EntryFilter) -> Self {
+        self.entries.retain(|entry| filter.admits(entry, self.cluster));
+        self
+    }
+
+    pub fn reason(&self, entry: &Entry) -> String {
+        reason::sentence(entry, self.cluster, self.clock)
+    }
+
+    pub fn victims(&self, entry: &'a Entry) -> impl Iterator<Item = &'a Eviction> {
+        let runs = entry.slot.iter().flat_map(|slot| &slot.victims);
+        runs.filter_map(|run| self.evictions.get(run).copied())
+    }
+
+    pub fn hostlist(&self, nodes: &NodeSet) -> String {
+        hostlist::fold(self.cluster.node_names(nodes))
+    }
+
+    /// `gpu[1-2] (8 CPUs, 8000 MiB, 4 GPUs each)`.
+    pub fn allocation(&self, allocation: &[Share]) -> String {
+        let described = |Share { nodes, each }: &Share| {
+            let mut amounts = vec![count(each.cpus, "CPU")];
+            amounts.extend((each.memory_mb > 0).then(|| format!("{} MiB", each.memory_mb)));
+            amounts.extend((each.gpus() > 0).then(|| count(each.gpus(), "GPU")));
+            let suffix = if nodes.len() > 1 { " each" } else { "" };
+            format!("{} ({}{suffix})", self.hostlist(nodes), amounts.join(", "))
+        };
+        allocation.iter().map(described).collect::<Vec<_>>().join(", ")
+    }
+
+    /// The nodes of all components.
+    pub fn planned_nodes(&self, slot: &Slot) -> String {
+        self.hostlist(&slot.placements.iter().fold(NodeSet::new(), |all, at| all | nodes_of(&at.allocation)))
+    }
+
+    /// What was assumed in reading the cluster, then in planning.
+    pub fn notes(&self) -> impl Iterator<Item = &'a str> {
+        let own = self.plan.notes.iter().filter(|note| !self.cluster.notes.contains(note));
+        self.cluster.notes.iter().chain(own).map(String::as_str)
+    }
+}

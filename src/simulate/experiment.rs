@@ -1,0 +1,95 @@
+//! Runs several replays of one workload in parallel.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+
+use super::measures::{self, Measures};
+use super::policy::SchedulerKind;
+use super::setup::ReplaySetup;
+use super::sim::History;
+
+/// Progress is reported each time this many more jobs have ended.
+const PROGRESS_STEP: u64 = 64;
+
+/// One replay to run.
+pub struct Replay<'a> {
+    pub policy: SchedulerKind,
+    /// The swept options, each as `KEY=VALUE`.
+    pub settings: &'a [String],
+    pub setup: ReplaySetup<'a>,
+}
+
+/// The result of one replay, or the schedule that the trace recorded.
+pub struct ReplayResult {
+    pub name: &'static str,
+    pub settings: Vec<String>,
+    pub history: History,
+    pub measures: Measures,
+    /// A warning that must be shown with the figures.
+    pub note: Option<String>,
+}
+
+/// The results that a report shows side by side.
+pub struct Experiment {
+    pub recorded: Option<ReplayResult>,
+    /// In the order of the replays.
+    pub replays: Vec<ReplayResult>,
+}
+
+impl Experiment {
+    pub fn results(&self) -> impl Iterator<Item = &ReplayResult> + Clone {
+        self.recorded.iter().chain(&self.replays)
+    }
+}
+
+/// Runs the replays. `progress` is called with how many more jobs have ended, in any of them.
+pub fn compare(replays: &[Replay], progress: &(dyn Fn(u64) + Sync)) -> Experiment {
+    let results: Vec<OnceLock<ReplayResult>> = replays.iter().map(|_| OnceLock::new()).collect();
+    let (tasks, next) = (|| replays.iter().zip(&results), AtomicUsize::new(0));
+    let work = || {
+        while let Some((replay, result)) = tasks().nth(next.fetch_add(1, Ordering::Relaxed)) {
+            result.get_or_init(|| replay.run(progress));
+        }
+    };
+    thread::scope(|scope| {
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        (1..cores.min(replays.len())).for_each(|_| drop(scope.spawn(work)));
+        work();
+    });
+    let recorded = replays.first().and_then(|replay| recorded(replay.setup));
+    Experiment { recorded, replays: results.into_iter().filter_map(OnceLock::into_inner).collect() }
+}
+
+impl Replay<'_> {
+    fn run(&self, progress: &(dyn Fn(u64) + Sync)) -> ReplayResult {
+        let mut reported = 0;
+        let history = self.policy.replay(self.setup, &mut |sim| {
+            if sim.history.finished >= reported + PROGRESS_STEP {
+                progress(sim.history.finished - reported);
+                reported = sim.history.finished;
+            }
+        });
+        let measures = Measures::of(&history, self.setup.workload, self.setup.cluster);
+        let note = self.deadlock(&history);
+        ReplayResult { name: self.policy.name(), settings: self.settings.to_vec(), history, measures, note }
+    }
+
+    /// A warning if the replay ended in stock Slurm's hetjob deadlock.
+    fn deadlock(&self, history: &History) -> Option<String> {
+        let backfill = &self.setup.cluster.settings.backfill;
+        let can_happen =
+            self.policy == SchedulerKind::Stock && backfill.enabled && backfill.hetjob_prio.is_none();
+        (can_happen && history.hetjobs_stranded).then(|| {
+            "Under stock, hetjobs were left waiting on an idle machine. Slurm deadlocks so when their \
+             components lie apart in the queue; compare with --set bf_hetjob_prio=min."
+                .to_owned()
+        })
+    }
+}
+
+fn recorded(setup: ReplaySetup) -> Option<ReplayResult> {
+    let history = measures::recorded(setup.workload).filter(|_| setup.conditions.length.is_none())?;
+    let measures = Measures { costs: None, ..Measures::of(&history, setup.workload, setup.cluster) };
+    Some(ReplayResult { name: "recorded", settings: Vec::new(), history, measures, note: None })
+}

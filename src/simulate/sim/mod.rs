@@ -1,0 +1,19 @@
+//! The simulated cluster. It runs jobs and records what happens, and leaves every decision to a policy.
+
+mod dependencies;
+mod event;
+mod event_loop;
+mod history;
+mod jobs;
+mod lifecycle;
+mod plan;
+mod queue;
+mod state;
+mod usage;
+mod waste;
+
+pub use event::Triggers;
+pub use history::{History, JobOutcome, LogEntry, LogKind, SimJobState};
+pub use jobs::{ComponentJob, QueuedJob};
+pub use plan::{SimEntry, SimPlan};
+pub use state::{Fidelity, SimCluster};

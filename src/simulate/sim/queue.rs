@@ -1,0 +1,104 @@
+//! The pending jobs: their priorities, and how they are passed to the planner.
+
+use std::mem;
+
+use super::history::SimJobState;
+use super::jobs::{ComponentJob, QueuedJob};
+use super::plan::{SimEntry, SimPlan};
+use super::state::SimCluster;
+use super::usage::UsageTotals;
+use crate::model::{Cluster, Component, Entry, Job, Plan, Policy, Seconds, State, Time, preempt_rules};
+use crate::planner;
+use crate::simulate::workload::{WorkloadIdx, least_cpus};
+
+/// Slurm's default `PriorityCalcPeriod`.
+const RANKING_PERIOD: Seconds = 300;
+
+impl SimCluster<'_> {
+    pub(super) fn enqueue(&mut self, index: WorkloadIdx, mut job: Job) {
+        let outcome = &mut self.history.outcomes[index];
+        (outcome.queued, outcome.state) = (true, SimJobState::Waiting);
+        let eligible = job.components.iter().filter_map(|component| component.eligible_time).max();
+        // An arrival is progress, but a requeue is not.
+        if outcome.starts == 0 {
+            self.note_progress(eligible.unwrap_or(self.now));
+        }
+        if let Some(later) = eligible.filter(|&eligible| eligible > self.now) {
+            self.wake_at(later);
+        }
+        for component in &mut job.components {
+            if self.is_idealized() {
+                component.priority = 1;
+            } else if self.ranks_jobs() {
+                component.priority = priority(&self.cluster, component, self.ranked_at);
+            }
+        }
+        let cpus = job.components.iter().map(|each| least_cpus(&each.request).min(u32::MAX.into()) as i64);
+        let pool = UsageTotals::pool_of(&self.cluster, &job);
+        let preempts = preempt_rules::may_preempt_any(&self.cluster, &job);
+        let queued = QueuedJob { index, cpus: cpus.sum(), is_new: true, pool, preempts, job };
+        self.queue.insert(self.queue.partition_point(|earlier| earlier.index < index), queued);
+    }
+
+    /// The job's position in the queue.
+    pub fn queue_position(&self, index: WorkloadIdx) -> Option<usize> {
+        self.queue.binary_search_by_key(&index, |queued| queued.index).ok()
+    }
+
+    /// Whether priorities are computed. A snapshot without a trace keeps those that Slurm gave.
+    fn ranks_jobs(&self) -> bool {
+        !self.is_idealized() && !self.setup.workload.arrivals().is_empty()
+    }
+
+    pub fn refresh_priorities(&mut self) {
+        if self.ranks_jobs() && self.now >= self.ranked_at + RANKING_PERIOD {
+            self.ranked_at = self.now;
+            for component in self.queue.iter_mut().flat_map(|queued| &mut queued.job.components) {
+                component.priority = priority(&self.cluster, component, self.now);
+            }
+        }
+    }
+
+    /// Runs one cycle over the jobs at these queue positions and these single components, and keeps the new
+    /// ledger.
+    pub fn plan(&mut self, positions: &[usize], components: &[ComponentJob], policy: &Policy) -> SimPlan {
+        let first_queued = self.cluster.jobs.next_idx();
+        self.cluster.jobs.extend(positions.iter().map(|&position| mem::take(&mut self.queue[position].job)));
+        self.cluster.jobs.extend(components.iter().map(|component| component.job.clone()));
+        let mut budget = planner::budget(&self.cluster.settings.backfill, || false);
+        let (plan, ledger) = planner::cycle(&self.cluster, policy, &self.ledger, self.now, &mut budget);
+        drop(budget);
+        self.ledger = ledger;
+        for (&position, job) in positions.iter().zip(self.cluster.jobs.drain(first_queued..)) {
+            self.queue[position].job = job;
+        }
+        let convert = |Entry { job, id, state, slot, why, .. }| {
+            // A hetjob that runs in part has an entry too, which is left out.
+            let shown = job.index().checked_sub(first_queued.index())?;
+            let job = match positions.get(shown) {
+                Some(&position) => self.queue[position].index,
+                None => components[shown - positions.len()].index,
+            };
+            Some(SimEntry { job, id, state, slot, why })
+        };
+        let Plan { entries, changes, evictions, .. } = plan;
+        SimPlan { entries: entries.into_iter().filter_map(convert).collect(), changes, evictions }
+    }
+
+    /// Records the state and the start estimate that a cycle gave a job that stays pending.
+    pub fn record_estimate(&mut self, entry: &SimEntry, start: Option<Time>) {
+        let outcome = &mut self.history.outcomes[entry.job];
+        outcome.state =
+            if entry.state == State::Blocked { SimJobState::Blocked } else { SimJobState::Waiting };
+        if outcome.starts == 0 {
+            outcome.estimate = outcome.estimate.or(start);
+        }
+    }
+}
+
+/// Slurm's multifactor priority, with only the factors of QOS and age.
+fn priority(cluster: &Cluster, component: &Component, now: Time) -> u32 {
+    let weights = &cluster.settings.priority;
+    let age = (now - component.eligible_time.unwrap_or(now)) as f64 / weights.max_age.max(1) as f64;
+    (1.0 + cluster.priority_from_qos(&component.qos) + f64::from(weights.age) * age.clamp(0.0, 1.0)) as u32
+}
