@@ -18,11 +18,8 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
     let (changed, open) = arguments.options.store()?.change(|state| {
         (operator::pause(&operator_or_someone(), wall_clock(), state), state.ledger.commitments.len())
     })?;
-    writeln!(
-        out,
-        "New commitments are {}paused until `hetplan resume`.",
-        if changed { "" } else { "already " }
-    )?;
+    let already = if changed { "" } else { "already " };
+    writeln!(out, "New commitments are {already}paused until `hetplan resume`.")?;
     if open > 0 {
         writeln!(out, "Still going on: {}. `hetplan release` drops one.", count(open, "commitment"))?;
     }

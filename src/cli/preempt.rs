@@ -16,7 +16,7 @@ use crate::report::names::action_name;
 use crate::report::text::{PLAIN, Table, safe};
 use crate::slurm::units::format_duration;
 use crate::slurm::wall_clock;
-use crate::store::{EventKind, Store, StoredState};
+use crate::store::{Event, EventKind, Store, StoredState};
 
 const LONGEST_REASON: usize = 500;
 const INTERVAL: Seconds = 2;
@@ -51,8 +51,8 @@ fn reason(text: &str) -> Result<String, String> {
 }
 
 pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
-    let mut slurm = arguments.options.client();
-    let snapshot = slurm.fetch(Freshness::Fresh)?;
+    let mut client = arguments.options.client();
+    let snapshot = client.fetch(Freshness::Fresh)?;
     let evictions =
         operator::evictions(&snapshot, &arguments.jobs, operator().as_deref(), arguments.reason.as_deref())?;
     show(&evictions, snapshot.now, out)?;
@@ -62,7 +62,7 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
     if arguments.dry_run {
         return Ok(writeln!(out, "This was a dry run: nobody was preempted.")?);
     }
-    tell(&slurm.check_rights().map_err(Problem::from)?);
+    tell(&client.check_rights().map_err(Problem::from)?);
     if !arguments.yes && io::stdin().is_terminal() && !confirmed(evictions.len())? {
         return Err(Problem::error("nobody was preempted").into());
     }
@@ -72,7 +72,7 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
     let lock = store.lock_cluster()?;
     store.change(|state| state.take_over().map(|()| operator::evict(&evictions, state)))??;
     drop(lock);
-    await_victims(&evictions, Reconciler::new(slurm, store), out)
+    await_victims(&evictions, client, &store, out)
 }
 
 fn show(evictions: &[Eviction], now: Time, out: &mut Output) -> Outcome {
@@ -101,14 +101,10 @@ fn confirmed(jobs: usize) -> io::Result<bool> {
     Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
 }
 
-/// Runs passes until the victims are gone. A `hetplan run` does the same work, and the lock keeps the two
-/// apart.
-fn await_victims(
-    evictions: &[Eviction],
-    mut reconciler: Reconciler<CliClient, Store>,
-    out: &mut Output,
-) -> Outcome {
-    let (store, mut schedule, began) = (reconciler.store.clone(), PollSchedule::default(), wall_clock());
+/// Runs passes until the victims are gone. The lock keeps them apart from those of `hetplan run`.
+fn await_victims(evictions: &[Eviction], client: CliClient, store: &Store, out: &mut Output) -> Outcome {
+    let mut reconciler = Reconciler::new(client, store.clone());
+    let (mut schedule, began) = (PollSchedule::default(), wall_clock());
     // A closed pipe must not leave the victims half preempted.
     let _ = writeln!(out, "Waiting out the grace. If this is interrupted, `hetplan run` finishes it.")
         .and_then(|()| out.flush());
@@ -121,27 +117,19 @@ fn await_victims(
         tell(&pass.error.map(|error| Problem::warning(format!("waiting: {}", Problem::from(error)))));
         let state = store.state()?;
         if !evictions.iter().any(|eviction| is_in_progress(eviction, &state)) {
-            return report(evictions, &store, &state, began, out);
+            return report(evictions, &store.history(&state)?.events, began, out);
         }
         sleep_until(next, || false);
     }
 }
 
 fn is_in_progress(eviction: &Eviction, state: &StoredState) -> bool {
-    let is_deferred =
-        state.enforcer.deferrals.iter().any(|deferral| deferral.victims.contains(&eviction.run));
+    let is_deferred = state.enforcer.deferrals.iter().any(|it| it.victims.contains(&eviction.run));
     is_deferred || state.enforcer.preemption(eviction.run).is_some()
 }
 
 /// Reads the outcomes from the event log, because `hetplan run` may have ended a victim.
-fn report(
-    evictions: &[Eviction],
-    store: &Store,
-    state: &StoredState,
-    since: Time,
-    out: &mut Output,
-) -> Outcome {
-    let events = store.history(state)?.events;
+fn report(evictions: &[Eviction], events: &[Event], since: Time, out: &mut Output) -> Outcome {
     let mut missed = Vec::new();
     for job in evictions.iter().map(|eviction| eviction.run.job.to_string()) {
         let mut recent = events.iter().rev().take_while(|event| event.time >= since);
@@ -150,10 +138,6 @@ fn report(
             None => missed.push(job),
         }
     }
-    match missed.is_empty() {
-        true => Ok(()),
-        false => Err(Problem::error(format!("not preempted: {}", missed.join(",")))
-            .hint("it ended first, or Slurm refused")
-            .into()),
-    }
+    let problem = Problem::error(format!("not preempted: {}", missed.join(",")));
+    if missed.is_empty() { Ok(()) } else { Err(problem.hint("it ended first, or Slurm refused").into()) }
 }

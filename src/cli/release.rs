@@ -38,7 +38,7 @@ pub fn run(Arguments { job, options, .. }: Arguments, out: &mut Output) -> Outco
         let hint =
             "victims that were signalled run on, and no back-off is recorded; move the file aside afterwards";
         tell([&Problem { level: Level::Warning, cause, ..problem }.hint(hint)]);
-        return clean_up(Reconciler::new(options.client(), StoredState::default()), scope(job), out);
+        return clean_up(options.client(), StoredState::default(), scope(job), out);
     }
     let (owner, released) =
         store.change(|state| (state.owner, operator::release(job, wall_clock(), state)))?;
@@ -51,7 +51,7 @@ pub fn run(Arguments { job, options, .. }: Arguments, out: &mut Output) -> Outco
     out.flush()?;
     match owner {
         Owner::Plan => Ok(()),
-        _ => clean_up(Reconciler::new(options.client(), store), scope(job.map(|_| released[0].job)), out),
+        _ => clean_up(options.client(), store, scope(job.map(|_| released[0].job)), out),
     }
 }
 
@@ -63,10 +63,9 @@ fn describe(released: &ReleaseOutcome, is_running: bool, out: &mut Output) -> Ou
         writeln!(out, "Job {victim} is no longer a victim.")?;
     }
     for preemption in signalled {
-        let (victim, due) =
-            (preemption.eviction.run.job, Zone::local().format(preemption.due().unwrap_or_default()));
-        let outcome =
-            if preemption.eviction.action == PreemptAction::Requeue { "requeued" } else { "cancelled" };
+        let (victim, action) = (preemption.eviction.run.job, preemption.eviction.action);
+        let due = Zone::local().format(preemption.due().unwrap_or_default());
+        let outcome = if action == PreemptAction::Requeue { "requeued" } else { "cancelled" };
         let unless = if is_running { "" } else { ", once `hetplan run` is running" };
         writeln!(
             out,
@@ -76,11 +75,8 @@ fn describe(released: &ReleaseOutcome, is_running: bool, out: &mut Output) -> Ou
     Ok(())
 }
 
-fn clean_up(
-    mut reconciler: Reconciler<CliClient, impl StateStore>,
-    scope: CleanupScope,
-    out: &mut Output,
-) -> Outcome {
+fn clean_up(client: CliClient, store: impl StateStore, scope: CleanupScope, out: &mut Output) -> Outcome {
+    let mut reconciler = Reconciler::new(client, store);
     let unfinished = |problem: Problem| problem.hint("reservations may be left; give this command again");
     let mut refusal = None;
     for _ in 0..MAX_PASSES {

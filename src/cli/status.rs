@@ -59,8 +59,8 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
         let absent = Problem::warning("there is no state directory here").in_file(store.path().display());
         tell([&absent.hint("name it with --state")]);
     }
-    let mut status =
-        StatusReport::new(&state, history.events, &StatusFilter { job, users, since }, now, zone);
+    let filter = StatusFilter { job, users, since };
+    let mut status = StatusReport::new(&state.ledger, history.events, &filter, now, zone);
     let stale = health::stale_loop(store.heartbeat().as_ref(), store.is_running(), wall_clock());
     if state.owner == Owner::Run {
         status.enforcer =

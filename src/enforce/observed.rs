@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use super::client::ClusterSnapshot;
 use super::footprint::Footprint;
-use crate::model::{Cluster, Job, JobId, Time};
+use crate::model::{Cluster, Job, JobId, JobIdx, JobState, RunId, Time};
 use crate::slurm::Zone;
 
 /// How many passes in a row may repeat a command that has no effect.
 pub const MAX_TRIES: u32 = 3;
 
-/// A snapshot, prepared for comparison with the stored state.
+/// A snapshot, prepared for reconciler with the stored state.
 pub struct Observed {
     /// The cluster as it would be without our reservations.
     pub cluster: Cluster,
@@ -18,18 +19,24 @@ pub struct Observed {
     pub zone: Zone,
     /// Since when every pass has succeeded. It is `None` in the first pass after a start or an outage.
     pub steady_since: Option<Time>,
-    positions: BTreeMap<JobId, usize>,
+    positions: BTreeMap<JobId, JobIdx>,
 }
 
 impl Observed {
-    pub fn new(mut cluster: Cluster, now: Time, zone: Zone, steady_since: Option<Time>) -> Self {
+    /// Takes the cluster out of `snapshot`.
+    pub fn new(snapshot: &mut ClusterSnapshot, steady_since: Option<Time>) -> Self {
+        let mut cluster = std::mem::take(&mut snapshot.cluster);
         let footprint = Footprint::take_from(&mut cluster);
-        let positions = cluster.jobs.iter().enumerate().map(|(position, job)| (job.id, position)).collect();
-        Self { cluster, footprint, now, zone, steady_since, positions }
+        let positions = cluster.jobs.iter_enumerated().map(|(position, job)| (job.id, position)).collect();
+        Self { cluster, footprint, now: snapshot.now, zone: snapshot.zone, steady_since, positions }
     }
 
     pub fn job(&self, id: JobId) -> Option<&Job> {
         self.positions.get(&id).map(|&position| &self.cluster.jobs[position])
+    }
+
+    pub fn running(&self, run: RunId) -> Option<&Job> {
+        self.job(run.job).filter(|job| is_running(job, run))
     }
 
     /// What this pass adds to a count of tries. The first after an outage adds nothing, because the command
@@ -37,4 +44,10 @@ impl Observed {
     pub fn one_try(&self) -> u32 {
         self.steady_since.is_some().into()
     }
+}
+
+/// Whether this very run of the job is still running or suspended.
+pub fn is_running(job: &Job, run: RunId) -> bool {
+    let runs = |state| matches!(state, JobState::Running | JobState::Suspended);
+    job.run_id() == Some(run) && job.components.iter().any(|component| runs(component.state))
 }

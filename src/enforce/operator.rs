@@ -1,6 +1,7 @@
 //! What an operator's commands do to the stored state.
 
 use super::client::ClusterSnapshot;
+use super::observed::is_running;
 use super::reconcile::dependents::{self, DependentIndex};
 use super::reconcile::{changes, preemptions};
 use crate::model::preempt_rules;
@@ -79,8 +80,7 @@ pub fn evictions(
     let (index, mut evictions) = (DependentIndex::of(&snapshot.cluster), Vec::<Eviction>::new());
     for &id in named {
         let jobs: Vec<&Job> = snapshot.cluster.jobs.iter().filter(|job| job.answers_to(id)).collect();
-        let running =
-            jobs.iter().filter(|job| job.run_id().is_some_and(|run| preemptions::is_running(job, run)));
+        let running = jobs.iter().filter(|job| job.run_id().is_some_and(|run| is_running(job, run)));
         let found: Vec<_> = running
             .filter_map(|job| Some((*job, preempt_rules::eviction_of(&snapshot.cluster, job, snapshot.now)?)))
             .collect();
@@ -121,7 +121,7 @@ pub fn evict(evictions: &[Eviction], state: &mut StoredState) {
         let preemptions = &mut state.enforcer.preemptions;
         preemptions.retain(|known| known.eviction.run != eviction.run || known.signal_tried_at.is_some());
         if preemptions.iter().all(|known| known.eviction.run != eviction.run) {
-            preemptions.push(Preemption { eviction: eviction.clone(), ..Preemption::default() });
+            preemptions.push(Preemption::new(eviction));
         }
     }
 }

@@ -46,17 +46,16 @@ impl Pass {
 type Archive = Box<dyn FnMut(&ClusterSnapshot)>;
 
 /// Runs passes against a cluster and a state store.
-pub struct Reconciler<C, J> {
+pub struct Reconciler<C, S> {
     pub client: C,
-    pub store: J,
-
+    pub store: S,
     pub archive: Archive,
     started_at: Time,
     steady_since: Option<Time>,
 }
 
-impl<C: SlurmClient, J: StateStore> Reconciler<C, J> {
-    pub fn new(client: C, store: J) -> Self {
+impl<C: SlurmClient, S: StateStore> Reconciler<C, S> {
+    pub fn new(client: C, store: S) -> Self {
         Self { started_at: client.now(), client, store, archive: Box::new(|_| {}), steady_since: None }
     }
 
@@ -79,18 +78,12 @@ impl<C: SlurmClient, J: StateStore> Reconciler<C, J> {
     fn try_pass(&mut self, mode: Mode, pass: &mut Pass) -> std::result::Result<(), LoopError> {
         let before = self.store.read()?;
         // Until a victim is signalled, the rules that allow its preemption must be up to date.
-        let is_deciding =
-            before.enforcer.preemptions.iter().any(|preemption| preemption.grace_from.is_none());
+        let is_deciding = before.enforcer.preemptions.iter().any(|it| it.grace_from.is_none());
         let freshness = if is_deciding { Freshness::Fresh } else { Freshness::Cached };
         let mut snapshot = self.client.fetch(freshness)?;
-        let observed = Observed::new(
-            std::mem::take(&mut snapshot.cluster),
-            snapshot.now,
-            snapshot.zone,
-            self.steady_since,
-        );
+        let observed = Observed::new(&mut snapshot, self.steady_since);
         if matches!(mode, Mode::Enforce(_)) {
-            self.refuse_other_enforcers(&observed, &before)?;
+            self.refuse_other_enforcers(&observed, &before).map_err(LoopError::Fatal)?;
         }
         if let (Some(known), Some(seen)) = (&before.cluster, &observed.cluster.settings.cluster_name) {
             store::check_cluster(known, seen).map_err(LoopError::Fatal)?;
@@ -120,21 +113,13 @@ impl<C: SlurmClient, J: StateStore> Reconciler<C, J> {
     }
 
     /// Fails if another enforcer serves this cluster, because each would delete the other's reservations.
-    fn refuse_other_enforcers(
-        &self,
-        observed: &Observed,
-        state: &StoredState,
-    ) -> std::result::Result<(), LoopError> {
+    fn refuse_other_enforcers(&self, observed: &Observed, state: &StoredState) -> Result<()> {
         let newest_known = state.enforcer.last_generation.max(self.started_at + GENERATION_SLACK);
-        match observed.footprint.reservations.iter().find(|(name, _)| name.generation > newest_known) {
-            None => Ok(()),
-            Some((name, _)) => Err(LoopError::Fatal(
-                Problem::error(format!(
-                    "the reservation {name} is new, and is not recorded in this state directory"
-                ))
-                .hint("stop the other `hetplan run` that serves this cluster, and start this one again"),
-            )),
-        }
+        let mut names = observed.footprint.reservations.iter().map(|(name, _)| name);
+        let Some(name) = names.find(|name| name.generation > newest_known) else { return Ok(()) };
+        let cause = format!("the reservation {name} is new, and is not recorded in this state directory");
+        let hint = "stop the other `hetplan run` that serves this cluster, and start this one again";
+        Err(Problem::error(cause).hint(hint))
     }
 
     /// Runs one action. Returns false when Slurm refused it.
@@ -151,7 +136,7 @@ impl<C: SlurmClient, J: StateStore> Reconciler<C, J> {
             Err(ExecError::NoAnswer(problem)) => return Err(problem),
             Err(ExecError::Refused(words)) => {
                 if let Some(job) = action.sets_up {
-                    self.store.write(|state| reservations::refused(job, &words, state))?;
+                    self.store.write(|state| reservations::record_refusal(job, &words, state))?;
                 }
                 pass.refusals.push(words);
                 return Ok(false);

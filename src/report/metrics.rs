@@ -1,6 +1,8 @@
 //! Prometheus text for the node exporter. No label holds anything that a user wrote.
 
-use crate::model::{Stage, Time};
+use strum::VariantNames;
+
+use crate::model::{Commitment, Stage, Time};
 use crate::store::{EventKind, Heartbeat, StoredState};
 
 pub fn metrics(state: &StoredState, heartbeat: &Heartbeat) -> String {
@@ -8,33 +10,18 @@ pub fn metrics(state: &StoredState, heartbeat: &Heartbeat) -> String {
     let count = |number: usize| Time::try_from(number).unwrap_or(Time::MAX);
     let oldest = ledger.commitments.iter().map(|commitment| heartbeat.time - commitment.made_at).max();
     let victims = ledger.evictions.iter().filter(|eviction| eviction.stage != Stage::Gone);
+    let fenced = ledger.commitments.iter().flat_map(Commitment::nodes);
+    let backoffs = ledger.backoffs.iter().filter(|it| it.until.is_none_or(|until| until > heartbeat.time));
+    let last_success = heartbeat.last_success.unwrap_or(0);
     let gauges = [
         ("up", "Whether the last iteration of the loop succeeded.", heartbeat.error.is_none().into()),
-        (
-            "last_success_timestamp_seconds",
-            "When an iteration last succeeded.",
-            heartbeat.last_success.unwrap_or(0),
-        ),
+        ("last_success_timestamp_seconds", "When an iteration last succeeded.", last_success),
         ("paused", "Whether an operator has stopped new commitments.", ledger.paused.into()),
         ("commitments", "Hetjobs that are committed to nodes.", count(ledger.commitments.len())),
         ("oldest_commitment_age_seconds", "The age of the oldest commitment.", oldest.unwrap_or(0)),
-        (
-            "fenced_nodes",
-            "Nodes under a fence.",
-            count(ledger.commitments.iter().flat_map(|it| it.nodes()).count()),
-        ),
+        ("fenced_nodes", "Nodes under a fence.", count(fenced.count())),
         ("victims", "Victims that are not gone yet.", count(victims.count())),
-        (
-            "resting_jobs",
-            "Hetjobs that may not commit for now.",
-            count(
-                ledger
-                    .backoffs
-                    .iter()
-                    .filter(|it| it.until.is_none_or(|until| until > heartbeat.time))
-                    .count(),
-            ),
-        ),
+        ("resting_jobs", "Hetjobs that may not commit for now.", count(backoffs.count())),
         ("stuck_nodes", "Nodes that did not clear in time.", count(ledger.stuck_nodes.len())),
     ];
     let mut text = String::new();
@@ -43,7 +30,7 @@ pub fn metrics(state: &StoredState, heartbeat: &Heartbeat) -> String {
             &format!("# HELP hetplan_{name} {help}\n# TYPE hetplan_{name} gauge\nhetplan_{name} {value}\n");
     }
     text += "# HELP hetplan_events_total Events in the log, by kind.\n# TYPE hetplan_events_total counter\n";
-    for kind in EventKind::NAMES {
+    for &kind in EventKind::VARIANTS {
         let total = state.enforcer.totals.get(kind).unwrap_or(&0);
         text += &format!("hetplan_events_total{{event=\"{kind}\"}} {total}\n");
     }

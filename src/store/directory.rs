@@ -15,13 +15,11 @@ const RUN_LOCK: &str = "run.lock";
 
 /// Fails if the state directory belongs to another cluster than the one that is seen.
 pub fn check_cluster(known: &str, seen: &str) -> Result<()> {
-    match known.eq_ignore_ascii_case(seen) {
-        true => Ok(()),
-        false => Err(Problem::error(format!(
-            "this state directory belongs to the cluster {known:?}, not to {seen:?}"
-        ))
-        .hint("give each cluster a state directory of its own, with --state")),
+    if known.eq_ignore_ascii_case(seen) {
+        return Ok(());
     }
+    let cause = format!("this state directory belongs to the cluster {known:?}, not to {seen:?}");
+    Err(Problem::error(cause).hint("give each cluster a state directory of its own, with --state"))
 }
 
 /// A state directory, opened for one cluster.
@@ -115,8 +113,7 @@ impl Store {
     /// Makes this process the only `hetplan run` of this directory.
     pub fn lock_instance(&self) -> Result<Lock> {
         Lock::try_take(&self.directory, RUN_LOCK)?.ok_or_else(|| {
-            let problem =
-                Problem::error("another `hetplan run` is already running with this state directory");
+            let problem = Problem::error("another `hetplan run` is already running with this directory");
             problem.in_file(self.directory.display()).hint("stop it first; a cluster takes one at a time")
         })
     }
@@ -132,5 +129,33 @@ impl Store {
 
     fn log(&self) -> Result<EventLog> {
         log::read(&self.log_path()).map_err(|error| Problem::io("read", &self.log_path(), &error))
+    }
+}
+
+/// Where the enforcer keeps its state.
+pub trait StateStore {
+    fn read(&self) -> Result<StoredState>;
+    /// The edit is safe from a crash when this returns `Ok`.
+    fn write<T>(&mut self, edit: impl FnOnce(&mut StoredState) -> T) -> Result<T>;
+}
+
+impl StateStore for Store {
+    fn read(&self) -> Result<StoredState> {
+        self.state()
+    }
+
+    fn write<T>(&mut self, edit: impl FnOnce(&mut StoredState) -> T) -> Result<T> {
+        self.change(edit)
+    }
+}
+
+/// Keeps the state in memory, for cleaning up when the state file is damaged.
+impl StateStore for StoredState {
+    fn read(&self) -> Result<StoredState> {
+        Ok(self.clone())
+    }
+
+    fn write<T>(&mut self, edit: impl FnOnce(&mut StoredState) -> T) -> Result<T> {
+        Ok(edit(self))
     }
 }

@@ -15,7 +15,7 @@ pub struct EnforcerState {
     #[serde(rename = "endings")]
     pub preemptions: Vec<Preemption>,
     #[serde(rename = "gates")]
-    pub deferrals: Vec<DeferredDependent>,
+    pub deferrals: Vec<Deferral>,
     /// The pending hetjobs that could start now, by id, and since when.
     pub fitting_since: Vec<(u32, Time)>,
     /// The highest `ReservationSet::generation` so far.
@@ -31,8 +31,12 @@ impl EnforcerState {
         self.reservation_sets.is_empty() && self.preemptions.is_empty() && self.deferrals.is_empty()
     }
 
-    pub fn set(&self, job: JobId) -> Option<&ReservationSet> {
+    pub fn reservations(&self, job: JobId) -> Option<&ReservationSet> {
         self.reservation_sets.iter().find(|set| set.job == job)
+    }
+
+    pub fn reservations_mut(&mut self, job: JobId) -> Option<&mut ReservationSet> {
+        self.reservation_sets.iter_mut().find(|set| set.job == job)
     }
 
     pub fn preemption(&self, run: RunId) -> Option<&Preemption> {
@@ -74,6 +78,10 @@ pub struct Preemption {
 }
 
 impl Preemption {
+    pub fn new(eviction: &Eviction) -> Self {
+        Self { eviction: eviction.clone(), ..Self::default() }
+    }
+
     /// When the grace ends, and the job may be requeued or cancelled.
     pub fn due(&self) -> Option<Time> {
         self.grace_from.map(|from| from + self.eviction.grace)
@@ -82,7 +90,7 @@ impl Preemption {
 
 /// A victim's dependent with a begin time, which keeps it from starting if the victim exits on its signal.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct DeferredDependent {
+pub struct Deferral {
     pub job: JobId,
     pub component: usize,
     /// Its dependency before any victim was signalled.

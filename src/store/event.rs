@@ -1,6 +1,7 @@
 //! The events of the log, in the form that other programs read.
 
 use serde::{Deserialize, Serialize};
+use strum::{IntoStaticStr, VariantNames};
 
 use crate::model::{Seconds, Time};
 
@@ -13,8 +14,9 @@ pub struct Event {
 }
 
 /// What happened. The names of the variants and fields are public, in the log and in the metrics.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, IntoStaticStr, VariantNames)]
 #[serde(tag = "event", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum EventKind {
     Committed(CommitmentRecord),
     Repaired(CommitmentRecord),
@@ -84,31 +86,8 @@ pub enum VictimOutcome {
 }
 
 impl EventKind {
-    pub const NAMES: [&str; 10] = [
-        "committed",
-        "repaired",
-        "started",
-        "released",
-        "signalled",
-        "adopted",
-        "evicted",
-        "spared",
-        "paused",
-        "resumed",
-    ];
-
+    /// The value of `event` in the log.
     pub fn name(&self) -> &'static str {
-        Self::NAMES[match self {
-            Self::Committed(_) => 0,
-            Self::Repaired(_) => 1,
-            Self::Started { .. } => 2,
-            Self::Released { .. } => 3,
-            Self::Signalled(_) => 4,
-            Self::Adopted(_) => 5,
-            Self::Evicted { .. } => 6,
-            Self::Spared(_) => 7,
-            Self::Paused { .. } => 8,
-            Self::Resumed { .. } => 9,
-        }]
+        self.into()
     }
 }

@@ -14,15 +14,13 @@ mod log;
 mod snapshots;
 mod state;
 mod state_file;
-mod state_store;
 #[cfg(test)]
 mod tests;
 
-pub use directory::{Store, check_cluster};
-pub use enforcer::{DeferredDependent, Preemption, ReservationSet};
+pub use directory::{StateStore, Store, check_cluster};
+pub use enforcer::{Deferral, Preemption, ReservationSet};
 pub use event::{CommitmentRecord, Event, EventKind, VictimOutcome, VictimRecord};
 pub use file::replace;
 pub use heartbeat::Heartbeat;
 pub use snapshots::snapshot_name;
 pub use state::{Owner, StoredState};
-pub use state_store::StateStore;

@@ -13,7 +13,6 @@ pub struct StoredState {
     /// `ClusterName`, from the first update that knew it.
     pub cluster: Option<String>,
     pub owner: Owner,
-
     pub ledger: Ledger,
     pub enforcer: EnforcerState,
     /// Events that have not reached the log yet. Each is stored together with the change that it describes,
@@ -32,10 +31,8 @@ impl StoredState {
     pub fn take_over(&mut self) -> Result<()> {
         let ledger = &self.ledger;
         if self.owner == Owner::Plan && !(ledger.commitments.is_empty() && ledger.evictions.is_empty()) {
-            let problem = Problem::error(
-                "the state directory holds commitments of `hetplan plan`, which are never enforced",
-            );
-            return Err(problem.hint("name another directory with --state"));
+            let cause = "the state directory holds commitments of `hetplan plan`, which are never enforced";
+            return Err(Problem::error(cause).hint("name another directory with --state"));
         }
         if self.owner != Owner::Run {
             // `plan` may have run on a snapshot from any time, even a future one.

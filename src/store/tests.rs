@@ -229,7 +229,7 @@ fn full_state() -> StoredState {
             tries: 1,
             refusal: Some("Access denied".into()),
         }],
-        deferrals: vec![DeferredDependent {
+        deferrals: vec![Deferral {
             job: 60.into(),
             component: 1,
             dependency: "afterok:55_3(unfulfilled)".into(),

@@ -3,8 +3,6 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use std::time::Duration;
-
 use super::execute::execute;
 use super::interface::{ClusterSnapshot, ExecError, Freshness, SlurmClient};
 use crate::enforce::command::Command;
@@ -16,11 +14,6 @@ use crate::slurm::conf::Conf;
 use crate::slurm::snapshot::{self, Query, Reply};
 use crate::slurm::{self, Loaded, wall_clock};
 
-const TIMEOUT: Duration = Duration::from_secs(60);
-/// How long the configuration, the partitions and the accounting tables are cached.
-const CACHE_LIFETIME: Seconds = 60;
-/// The same when a victim is about to be signalled.
-const FRESH_CACHE_LIFETIME: Seconds = 5;
 /// The client that runs scontrol, squeue and scancel. It caches the replies that seldom change.
 pub struct CliClient {
     pub(super) client: Client,
@@ -34,7 +27,7 @@ pub struct CliClient {
 
 impl CliClient {
     pub fn new(named_conf: Option<&Path>) -> Self {
-        let (client, conf_file) = (Client { timeout: TIMEOUT }, Conf::find(named_conf));
+        let (client, conf_file) = (Client::default(), Conf::find(named_conf));
         Self { client, conf_file, conf: None, replies: Vec::new(), captured_at: 0 }
     }
 
@@ -141,16 +134,12 @@ impl SlurmClient for CliClient {
 
     fn fetch(&mut self, freshness: Freshness) -> Result<ClusterSnapshot> {
         let now = self.now();
-        let lifetime = match freshness {
-            Freshness::Fresh => FRESH_CACHE_LIFETIME,
-            Freshness::Cached => CACHE_LIFETIME,
-        };
-        if self.replies.is_empty() || !(0..lifetime).contains(&(now - self.captured_at)) {
+        if self.replies.is_empty() || !(0..freshness as Seconds).contains(&(now - self.captured_at)) {
             self.capture(now)?;
         } else {
-            [Query::Reservations, Query::Nodes, Query::JobsAsJson]
-                .into_iter()
-                .try_for_each(|it| self.refresh(it))?;
+            for query in [Query::Reservations, Query::Nodes, Query::JobsAsJson] {
+                self.refresh(query)?;
+            }
         }
         let Loaded { mut cluster, zone, .. } = self.read(now).inspect_err(|_| self.clear_cache())?;
         if cluster.partial_view {

@@ -1,5 +1,6 @@
 //! Runs a command's programs, and tells a refusal from a controller that did not answer.
 
+use std::panic::resume_unwind;
 use std::thread;
 
 use super::interface::ExecError;
@@ -36,12 +37,9 @@ pub fn execute(client: Client, command: &Command) -> Result<(), ExecError> {
 
 fn run_side_by_side(client: Client, lines: &[Vec<String>]) -> Vec<Result<Vec<u8>, CommandError>> {
     thread::scope(|scope| {
-        let running: Vec<_> =
-            lines.iter().map(|line| scope.spawn(move || client.run(&line[0], &line[1..]))).collect();
-        running
-            .into_iter()
-            .map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect()
+        let threads =
+            Vec::from_iter(lines.iter().map(|line| scope.spawn(move || client.run(&line[0], &line[1..]))));
+        threads.into_iter().map(|it| it.join().unwrap_or_else(|panic| resume_unwind(panic))).collect()
     })
 }
 

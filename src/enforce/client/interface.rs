@@ -20,13 +20,12 @@ pub trait SlurmClient {
     fn execute(&mut self, command: &Command) -> Result<(), ExecError>;
 }
 
-/// How old the configuration, the partitions and the accounting tables of a snapshot may be.
+/// How many seconds old the configuration, partitions and accounting tables of a snapshot may be.
 #[derive(Clone, Copy, Debug)]
 pub enum Freshness {
-    /// A few seconds, for when a victim is about to be signalled.
-    Fresh,
-    /// A minute.
-    Cached,
+    /// For when a victim is about to be signalled.
+    Fresh = 5,
+    Cached = 60,
 }
 
 /// The cluster as it was read at one time.

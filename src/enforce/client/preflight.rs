@@ -8,7 +8,7 @@ use super::interface::ExecError;
 use crate::enforce::error::LoopError;
 use crate::model::Seconds;
 use crate::problem::Problem;
-use crate::slurm::client::{CommandError, Failure};
+use crate::slurm::client::Failure;
 
 /// Harmless requests about objects that do not exist, each with the right that it needs. Slurm checks the
 /// right first, so its error shows whether this user has it.
@@ -24,12 +24,10 @@ impl CliClient {
     /// Fails if one of Slurm's commands is not installed, which no retry would change.
     pub fn check_commands(&self) -> Result<(), Problem> {
         for program in ["scontrol", "squeue", "scancel"] {
-            if let Err(error @ CommandError { failure: Failure::NotInstalled, .. }) =
-                self.client.run(program, &["--version"])
-            {
-                return Err(
-                    Problem::from(error).hint("run it where Slurm's commands are, or add them to PATH")
-                );
+            let error = self.client.run(program, &["--version"]).err();
+            if let Some(error) = error.filter(|error| error.failure == Failure::NotInstalled) {
+                let hint = "run it where Slurm's commands are, or add them to PATH";
+                return Err(Problem::from(error).hint(hint));
             }
         }
         Ok(())

@@ -5,10 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::poll::ChangeDetector;
 use crate::enforce::client::{Freshness, SlurmClient};
 use crate::enforce::config::Config;
-use crate::enforce::observed::Observed;
+use crate::enforce::observed::{Observed, is_running};
 use crate::enforce::pass::Pass;
 use crate::enforce::reconcile::plan;
-use crate::enforce::reconcile::preemptions::is_running;
 use crate::hostlist;
 use crate::model::preempt_rules::preempt_time;
 use crate::model::{Job, JobId, JobState, NodeSet, RunId, Time, nodes_of};
@@ -44,9 +43,8 @@ impl DryRun {
         if self.followed.is_empty() && !detector.needs_fetch(client)? {
             return Ok(Pass::default());
         }
-        let snapshot = client.fetch(Freshness::Cached)?;
-        let observed = Observed::new(snapshot.cluster, snapshot.now, snapshot.zone, None);
-        detector.note_fetch(&observed.cluster, observed.now, config);
+        let observed = Observed::new(&mut client.fetch(Freshness::Cached)?, None);
+        detector.note_fetch(&observed, config);
         let mut lines = Vec::new();
         self.followed.retain(|&job, followed| {
             let outcome = followed.outcome(&observed, job);
@@ -62,7 +60,7 @@ impl DryRun {
             let Some(job) = decision.job.parse().ok().filter(|job| !self.followed.contains_key(job)) else {
                 continue;
             };
-            lines.push(would(decision));
+            lines.push(describe(decision));
             let (preempted, running) = Default::default();
             let mut followed =
                 Followed { since: observed.now, victims: decision.victims.len(), preempted, running };
@@ -73,7 +71,7 @@ impl DryRun {
     }
 }
 
-fn would(decision: &CommitmentRecord) -> String {
+fn describe(decision: &CommitmentRecord) -> String {
     let CommitmentRecord { job, user, nodes, victims, .. } = decision;
     let victims = if victims.is_empty() { "nobody".to_owned() } else { victims.join(",") };
     format!("would commit hetjob {job} of {user} to {nodes}, and preempt {victims}")
@@ -87,9 +85,8 @@ impl Followed {
             |run: &&RunId| observed.job(run.job).is_some_and(|job| job.leader().restarts > run.restarts);
         self.preempted.extend(self.running.iter().filter(was_requeued));
         self.running.clear();
-        for neighbour in
-            observed.cluster.jobs.iter().filter(|other| job.is_some_and(|job| shares_a_partition(job, other)))
-        {
+        let is_neighbour = |other: &&Job| job.is_some_and(|job| shares_a_partition(job, other));
+        for neighbour in observed.cluster.jobs.iter().filter(is_neighbour) {
             let run = neighbour.run_id().filter(|&run| is_running(neighbour, run));
             self.running.extend(run);
             self.preempted.extend(run.filter(|_| preempt_time(neighbour).is_some()));
@@ -98,12 +95,10 @@ impl Followed {
             Some(job) if job.all_are(JobState::Running) => {
                 let runs = job.components.iter().filter_map(|component| component.run.as_ref());
                 let nodes = runs.fold(NodeSet::new(), |all, run| all | nodes_of(&run.allocation));
-                format!(
-                    "Slurm started hetjob {id} on {}",
-                    hostlist::fold(observed.cluster.node_names(&nodes))
-                )
+                let nodes = hostlist::fold(observed.cluster.node_names(&nodes));
+                format!("Slurm started hetjob {id} on {nodes}")
             }
-            Some(job) if job.components.iter().any(|it| it.state == JobState::Pending) => return None,
+            Some(job) if job.is_pending() => return None,
             _ => format!("hetjob {id} left the queue"),
         };
         let (waited, preempted, planned) = (observed.now - self.since, self.preempted.len(), self.victims);

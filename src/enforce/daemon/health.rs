@@ -54,11 +54,8 @@ mod tests {
     fn only_our_unneeded_reservations_are_orphans() {
         let mut state = StoredState::default();
         state.ledger.commitments.push(Commitment { job: 7.into(), deadline: 100, ..Commitment::default() });
-        state.enforcer.reservation_sets.push(ReservationSet {
-            job: 7.into(),
-            generation: 2,
-            ..ReservationSet::default()
-        });
+        let set = ReservationSet { job: 7.into(), generation: 2, ..ReservationSet::default() };
+        state.enforcer.reservation_sets.push(set);
         let names =
             ["hetplan-7-2-fence", "hetplan-7-1-fence", "hetplan-8-2-pin0", "maintenance"].map(String::from);
         assert!(orphans(&state, &names).eq(&names[1..3]));

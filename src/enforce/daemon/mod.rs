@@ -5,8 +5,6 @@ pub mod dry_run;
 pub mod health;
 pub mod poll;
 mod service;
-mod sleep;
 
-pub use poll::PollSchedule;
+pub use poll::{PollSchedule, sleep_until};
 pub use service::{Daemon, Frontend};
-pub use sleep::sleep_until;

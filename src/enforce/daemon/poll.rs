@@ -1,12 +1,14 @@
 //! Decides when to poll. An idle cluster costs one cheap query per interval, and a failing one fewer.
 
 use std::collections::BTreeSet;
+use std::time::{Duration, SystemTime};
 
 use crate::enforce::client::SlurmClient;
 use crate::enforce::config::Config;
+use crate::enforce::observed::Observed;
 use crate::enforce::pass::{Pass, Reconciler};
 use crate::enforce::reconcile::Mode;
-use crate::model::{Cluster, Seconds, Time};
+use crate::model::{Seconds, Time};
 use crate::problem::Result;
 use crate::store::StateStore;
 
@@ -28,12 +30,12 @@ pub struct PollSchedule {
 }
 
 impl PollSchedule {
-    /// Runs a pass if there is anything to do. Returns it, and the time at which the next is due.
-    pub fn poll<C: SlurmClient, J: StateStore>(
+    /// Runs a pass if there is anything to do.
+    pub fn poll<C: SlurmClient, S: StateStore>(
         &mut self,
-        reconciler: &mut Reconciler<C, J>,
+        reconciler: &mut Reconciler<C, S>,
         config: &Config,
-    ) -> (Pass, Time) {
+    ) -> Pass {
         let pass = match self.has_work(reconciler) {
             Ok(true) => reconciler.run_pass(Mode::Enforce(config)),
             Ok(false) => Pass::default(),
@@ -43,16 +45,15 @@ impl PollSchedule {
             }
         };
         if let Some(observed) = &pass.observed {
-            self.detector.note_fetch(&observed.cluster, observed.now, config);
+            self.detector.note_fetch(observed, config);
         }
         if pass.acted {
             self.detector.force_fetch();
         }
-        let next = self.next_pass_at(&pass, reconciler.client.now(), config.interval);
-        (pass, next)
+        pass
     }
 
-    fn has_work<C: SlurmClient, J: StateStore>(&self, reconciler: &mut Reconciler<C, J>) -> Result<bool> {
+    fn has_work<C: SlurmClient, S: StateStore>(&self, reconciler: &mut Reconciler<C, S>) -> Result<bool> {
         let state = reconciler.store.read()?;
         let is_busy =
             !reconciler.is_steady() || !state.enforcer.is_idle() || !state.ledger.commitments.is_empty();
@@ -86,13 +87,13 @@ impl ChangeDetector {
         Ok(!(0..self.period).contains(&age) || !client.pending_hetjobs()?.is_subset(&self.pending))
     }
 
-    pub fn note_fetch(&mut self, cluster: &Cluster, now: Time, config: &Config) {
+    pub fn note_fetch(&mut self, Observed { cluster, now, .. }: &Observed, config: &Config) {
         let pending: Vec<_> = cluster.jobs.iter().filter(|job| job.is_hetjob() && job.is_pending()).collect();
         let one_waits = pending.iter().any(|job| config.covers(job));
         let while_waiting = cluster.settings.backfill.interval.min(LONGEST_FETCH_PERIOD);
         *self = Self {
             pending: pending.iter().map(|job| job.id.number).collect(),
-            last_fetch: now,
+            last_fetch: *now,
             period: if one_waits { while_waiting } else { CLEANUP_PERIOD },
         };
     }
@@ -100,5 +101,17 @@ impl ChangeDetector {
     /// Makes the next pass fetch the cluster, whatever is pending.
     pub fn force_fetch(&mut self) {
         self.period = 0;
+    }
+}
+
+/// Sleeps until `time`, or until `is_woken`. A clock that steps back does not prolong it.
+pub fn sleep_until(time: Time, is_woken: impl Fn() -> bool) {
+    const NAP: Duration = Duration::from_millis(100);
+    let wake = SystemTime::UNIX_EPOCH + Duration::from_secs(time.max(0).unsigned_abs());
+    let left = || wake.duration_since(SystemTime::now()).unwrap_or_default();
+    for _ in 0..=left().div_duration_f32(NAP) as u32 {
+        if !is_woken() {
+            std::thread::sleep(left().min(NAP));
+        }
     }
 }

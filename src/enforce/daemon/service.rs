@@ -9,13 +9,11 @@ use tracing::{info, warn};
 
 use super::archive::archive;
 use super::dry_run::DryRun;
-use super::poll::PollSchedule;
-use super::sleep::sleep_until;
+use super::poll::{PollSchedule, sleep_until};
 use crate::enforce::client::{CliClient, Freshness, SlurmClient};
 use crate::enforce::config::{Config, require_stickiness};
 use crate::enforce::error::LoopError;
 use crate::enforce::pass::{Pass, Reconciler};
-use crate::model::Time;
 use crate::problem::{Problem, Result};
 use crate::slurm::conf::Conf;
 use crate::slurm::wall_clock;
@@ -71,10 +69,10 @@ impl<F: Frontend> Daemon<F> {
     pub fn enforce(mut self) -> Result<()> {
         let _lock = self.store.lock_instance()?;
         self.store.change(StoredState::take_over)?.map_err(|it| it.in_file(self.store.path().display()))?;
-        let Some(slurm) = self.connect()? else { return Ok(()) };
+        let Some(client) = self.connect()? else { return Ok(()) };
         // This stores the cluster's name, or fails if the state belongs to another cluster.
         self.store.change(|_| ())?;
-        let mut reconciler = Reconciler::new(slurm, self.store.clone());
+        let mut reconciler = Reconciler::new(client, self.store.clone());
         info!("enforcing, with the state in {}", self.store.path().display());
         while self.handle_signals(&mut reconciler.client) {
             let (store, kept) = (self.store.clone(), self.config.kept_snapshots);
@@ -83,9 +81,9 @@ impl<F: Frontend> Daemon<F> {
                     .inspect_err(|it| warn!("the snapshot is not saved: {it}"));
             });
             let lock = self.store.lock_cluster()?;
-            let (pass, next) = self.schedule.poll(&mut reconciler, &self.config);
+            let pass = self.schedule.poll(&mut reconciler, &self.config);
             drop(lock);
-            self.finish_pass(pass, next)?;
+            self.finish_pass(pass)?;
         }
         Ok(())
     }
@@ -93,35 +91,31 @@ impl<F: Frontend> Daemon<F> {
     /// Logs what `enforce` would do, and changes nothing.
     pub fn dry_run(mut self) -> Result<()> {
         self.is_dry_run = true;
-        let Some(mut slurm) = self.connect()? else { return Ok(()) };
+        let Some(mut client) = self.connect()? else { return Ok(()) };
         let mut dry_run = DryRun::default();
         info!("dry run: nothing is changed, in the cluster or in the state directory");
-        while self.handle_signals(&mut slurm) {
+        while self.handle_signals(&mut client) {
             let state = Some(self.store.state()?).filter(|it| it.owner != Owner::Plan).unwrap_or_default();
-            let pass = dry_run.poll(&mut slurm, &mut self.schedule.detector, state, &self.config);
-            let pass = pass.unwrap_or_else(Pass::failed);
-            let next = self.schedule.next_pass_at(&pass, wall_clock(), self.config.interval);
-            self.finish_pass(pass, next)?;
+            let pass = dry_run.poll(&mut client, &mut self.schedule.detector, state, &self.config);
+            self.finish_pass(pass.unwrap_or_else(Pass::failed))?;
         }
         Ok(())
     }
 
     /// Retries until the controller answers. Returns `None` if a signal stops the daemon first.
     fn connect(&mut self) -> Result<Option<CliClient>> {
-        let mut slurm = CliClient::new(self.conf_file.as_deref());
-        slurm.check_commands()?;
-        while self.handle_signals(&mut slurm) {
-            let Err(error) = self.check_cluster(&mut slurm) else { return Ok(Some(slurm)) };
-            let pass = Pass::failed(error);
-            let next = self.schedule.next_pass_at(&pass, wall_clock(), self.config.interval);
-            self.finish_pass(pass, next)?;
+        let mut client = CliClient::new(self.conf_file.as_deref());
+        client.check_commands()?;
+        while self.handle_signals(&mut client) {
+            let Err(error) = self.check_cluster(&mut client) else { return Ok(Some(client)) };
+            self.finish_pass(Pass::failed(error))?;
         }
         Ok(None)
     }
 
     /// Checks the settings against the live cluster, and ties the state directory to its name.
-    fn check_cluster(&mut self, slurm: &mut CliClient) -> std::result::Result<(), LoopError> {
-        let cluster = slurm.fetch(Freshness::Fresh)?.cluster;
+    fn check_cluster(&mut self, client: &mut CliClient) -> std::result::Result<(), LoopError> {
+        let cluster = client.fetch(Freshness::Fresh)?.cluster;
         let conf = Conf::find(self.conf_file.as_deref()).map(|path| Conf::inspect(&path));
         let named = conf.and_then(|conf| conf.settings().cluster_name.clone());
         if let Some((named, seen)) = named.zip(cluster.settings.cluster_name.as_ref())
@@ -135,7 +129,7 @@ impl<F: Frontend> Daemon<F> {
         require_stickiness(&cluster).map_err(LoopError::Fatal)?;
         self.store = Store::at(self.store.path(), cluster.settings.cluster_name.as_deref());
         if !self.is_dry_run {
-            slurm.check_rights()?.iter().for_each(|warning| warn!("{warning}"));
+            client.check_rights()?.iter().for_each(|warning| warn!("{warning}"));
         }
         if !cluster.settings.unmodelled.is_empty() {
             let settings = cluster.settings.unmodelled.join(", ");
@@ -145,12 +139,12 @@ impl<F: Frontend> Daemon<F> {
     }
 
     /// Acts on the signals that came since the last pass. Returns false when the daemon must stop.
-    fn handle_signals(&mut self, slurm: &mut CliClient) -> bool {
+    fn handle_signals(&mut self, client: &mut CliClient) -> bool {
         if self.reread.swap(false, Ordering::Relaxed)
             && let Some(config) = self.frontend.reread_config()
         {
             self.config = config;
-            slurm.clear_cache();
+            client.clear_cache();
             self.schedule.detector.force_fetch();
             info!("reread the conf");
         }
@@ -158,7 +152,8 @@ impl<F: Frontend> Daemon<F> {
     }
 
     /// Logs a pass, writes the heartbeat, and sleeps until the next pass or a signal.
-    fn finish_pass(&mut self, pass: Pass, next: Time) -> Result<()> {
+    fn finish_pass(&mut self, pass: Pass) -> Result<()> {
+        let next = self.schedule.next_pass_at(&pass, wall_clock(), self.config.interval);
         self.frontend.log(&pass);
         let error = match pass.error {
             Some(LoopError::Fatal(problem)) => return Err(problem),

@@ -6,14 +6,8 @@ use crate::model::{BackfillParams, Change, Commitment, JobId, ReleaseCause, Time
 use crate::planner;
 use crate::store::{CommitmentRecord, EventKind, StoredState, snapshot_name};
 
-pub fn release(
-    job: JobId,
-    cause: ReleaseCause,
-    backfill: &BackfillParams,
-    now: Time,
-    state: &mut StoredState,
-) {
-    if let Some(change) = planner::release(&mut state.ledger, job, cause, backfill, now) {
+pub fn release(job: JobId, cause: ReleaseCause, params: &BackfillParams, now: Time, state: &mut StoredState) {
+    if let Some(change) = planner::release(&mut state.ledger, job, cause, params, now) {
         record_change(&change, now, state);
     }
 }
@@ -32,14 +26,11 @@ pub fn record_change(change: &Change, now: Time, state: &mut StoredState) {
             Some(EventKind::Released { job: commitment.job.to_string(), cause: reason::release_cause(cause) })
         }
     };
-    if let Change::Started(ended) | Change::Released(ended, _) = change {
-        // The job may commit again in the same cycle, and must not inherit the failed tries.
-        state
-            .enforcer
-            .reservation_sets
-            .iter_mut()
-            .filter(|set| set.job == ended.job)
-            .for_each(|set| set.tries = 0);
+    // The job may commit again in the same cycle, and must not inherit the failed tries.
+    if let Change::Started(ended) | Change::Released(ended, _) = change
+        && let Some(set) = state.enforcer.reservations_mut(ended.job)
+    {
+        set.tries = 0;
     }
     if let Some(kind) = kind {
         state.record(now, kind);

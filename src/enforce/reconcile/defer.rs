@@ -7,11 +7,11 @@
 use std::collections::BTreeSet;
 
 use super::dependents::{Dependent, DependentIndex};
-use super::preemptions::is_running;
+
 use crate::enforce::command::{Command, JobRecordId, JobUpdate};
 use crate::enforce::observed::{MAX_TRIES, Observed};
-use crate::model::{JobId, JobState, PreemptAction, RunId, Seconds, Time};
-use crate::store::{DeferredDependent, Preemption, StoredState};
+use crate::model::{Eviction, Job, JobId, JobState, PreemptAction, RunId, Seconds, Time};
+use crate::store::{Deferral, StoredState};
 
 /// How far past the end of its victims' grace a dependent is deferred. This is renewed when half is left.
 const DEFER_MARGIN: Seconds = 600;
@@ -35,41 +35,32 @@ pub fn reconcile(observed: &Observed, state: &mut StoredState) -> Deferring {
         let Some(dependent) = dependent.filter(|it| it.component().state == JobState::Pending) else {
             return false;
         };
-        let victims =
-            preemptions.iter().filter(|preemption| deferral.victims.contains(&preemption.eviction.run));
-        let grace_end = victims
-            .map(|preemption| preemption.due().unwrap_or(observed.now + preemption.eviction.grace))
-            .max();
+        let victims = preemptions.iter().filter(|it| deferral.victims.contains(&it.eviction.run));
+        let grace_end = victims.map(|it| it.due().unwrap_or(observed.now + it.eviction.grace)).max();
         let fields = match grace_end {
             Some(end) => defer(deferral, dependent, end.max(observed.now), &mut deferring.unprotected),
             None => restore(observed, deferral, dependent),
         };
         let is_needed = grace_end.is_some() || fields.is_some();
-        deferring
-            .commands
-            .extend(fields.map(|it| Command::Update(JobRecordId::of(dependent.job, deferral.component), it)));
+        let record = JobRecordId::of(dependent.job, deferral.component);
+        deferring.commands.extend(fields.map(|fields| Command::Update(record, fields)));
         is_needed
     });
     deferring
 }
 
 fn add_deferrals(observed: &Observed, state: &mut StoredState) {
-    let may_be_requeued = |preemption: &&Preemption| {
-        let eviction = &preemption.eviction;
-        eviction.action == PreemptAction::Requeue && eviction.grace > 0 && !eviction.preempted_by_slurm
-    };
-    let runs: Vec<RunId> =
-        state.enforcer.preemptions.iter().filter(may_be_requeued).map(|it| it.eviction.run).collect();
+    let may_be_requeued =
+        |it: &&Eviction| it.action == PreemptAction::Requeue && it.grace > 0 && !it.preempted_by_slurm;
+    let evictions = state.enforcer.preemptions.iter().map(|preemption| &preemption.eviction);
+    let runs = Vec::from_iter(evictions.filter(may_be_requeued).map(|eviction| eviction.run));
     if runs.is_empty() {
         return;
     }
     let (index, deferrals) = (DependentIndex::of(&observed.cluster), &mut state.enforcer.deferrals);
     for run in runs {
-        let victim = observed.job(run.job).filter(|job| is_running(job, run));
-        for dependent in victim.map(|job| index.on(job)).unwrap_or_default() {
-            let is_its = |deferral: &DeferredDependent| {
-                (deferral.job, deferral.component) == (dependent.job.id, dependent.offset)
-            };
+        for dependent in observed.running(run).map(|job| index.on(job)).unwrap_or_default() {
+            let is_its = |it: &Deferral| (it.job, it.component) == (dependent.job.id, dependent.offset);
             let position = deferrals.iter().position(is_its).unwrap_or_else(|| {
                 deferrals.push(new_deferral(dependent, observed.now));
                 deferrals.len() - 1
@@ -81,19 +72,19 @@ fn add_deferrals(observed: &Observed, state: &mut StoredState) {
     }
 }
 
-fn new_deferral(dependent: Dependent, now: Time) -> DeferredDependent {
-    DeferredDependent {
+fn new_deferral(dependent: Dependent, now: Time) -> Deferral {
+    Deferral {
         job: dependent.job.id,
         component: dependent.offset,
         dependency: dependent.component().dependency_text.clone(),
         own_begin: dependent.component().eligible_time.filter(|&begin| begin > now),
-        ..DeferredDependent::default()
+        ..Deferral::default()
     }
 }
 
 /// The update that moves the dependent's begin time past `grace_end`, unless it is there already.
 fn defer(
-    deferral: &mut DeferredDependent,
+    deferral: &mut Deferral,
     dependent: Dependent,
     grace_end: Time,
     unprotected: &mut BTreeSet<RunId>,
@@ -110,20 +101,16 @@ fn defer(
 /// The next update that restores a dependent: first its dependency, and in a later pass its begin time. If
 /// Slurm keeps refusing the dependency, the begin time is left to expire, which gives an operator time to
 /// read the log.
-fn restore(observed: &Observed, deferral: &mut DeferredDependent, dependent: Dependent) -> Option<JobUpdate> {
+fn restore(observed: &Observed, deferral: &mut Deferral, dependent: Dependent) -> Option<JobUpdate> {
     deferral.tries += observed.one_try();
     if deferral.tries > 2 * MAX_TRIES {
         return None;
     }
     let component = dependent.component();
     if deferral.needs_restore && component.dependency_text != deferral.dependency {
-        let dependency = writable(&deferral.dependency, |id| {
-            observed
-                .cluster
-                .jobs
-                .iter()
-                .any(|job| job.answers_to(id) || (job.id.number == id.number && job.id.task.is_none()))
-        });
+        let is_named = |job: &Job, id: JobId| job.answers_to(id) || job.id == id.number.into();
+        let is_listed = |id| observed.cluster.jobs.iter().any(|job| is_named(job, id));
+        let dependency = writable(&deferral.dependency, is_listed);
         return Some(JobUpdate { dependency: Some(dependency), ..JobUpdate::default() });
     }
     let own_begin = deferral.own_begin.unwrap_or(0).max(observed.now);
@@ -134,9 +121,7 @@ fn restore(observed: &Observed, deferral: &mut DeferredDependent, dependent: Dep
 /// Records that Slurm has accepted a restored dependency. That cannot be read back, because Slurm prints
 /// only the unfulfilled conditions.
 pub fn record_restored(record: &JobRecordId, state: &mut StoredState) {
-    let is_its = |deferral: &&mut DeferredDependent| {
-        (deferral.job, deferral.component) == (record.job, record.offset.unwrap_or(0))
-    };
+    let is_its = |it: &&mut Deferral| (it.job, it.component) == (record.job, record.offset.unwrap_or(0));
     state.enforcer.deferrals.iter_mut().filter(is_its).for_each(|deferral| deferral.needs_restore = false);
 }
 

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::{Cluster, Component, DependsOn, Eviction, Job, JobId, JobState, PreemptAction};
+use crate::model::DependsOn::{End, Failure, Impossible, Singleton, Start, Success};
+use crate::model::JobState::Pending;
+use crate::model::{Cluster, Component, Eviction, Job, JobId, PreemptAction};
 
 /// Deferring more dependents than this would take too many commands.
 const MAX_DEPENDENTS: usize = 256;
@@ -31,24 +33,16 @@ pub struct DependentIndex<'a> {
 impl<'a> DependentIndex<'a> {
     pub fn of(cluster: &'a Cluster) -> Self {
         let mut index = Self::default();
-        let all = cluster
-            .jobs
-            .iter()
-            .flat_map(|job| (0..job.components.len()).map(move |offset| Dependent { job, offset }));
-        for dependent in all.filter(|dependent| dependent.component().state == JobState::Pending) {
-            for condition in &dependent.component().dependency.conditions {
-                match *condition {
-                    DependsOn::End(id) | DependsOn::Success(id) | DependsOn::Failure(id) => {
-                        index.by_id.entry(id).or_default().push(dependent);
-                    }
-                    DependsOn::Singleton => {
-                        index
-                            .singletons
-                            .entry((&dependent.job.user, &dependent.job.name))
-                            .or_default()
-                            .push(dependent);
-                    }
-                    DependsOn::Start(..) | DependsOn::Impossible(_) => {}
+        for job in &cluster.jobs {
+            for (offset, component) in job.components.iter().enumerate() {
+                for condition in component.dependency.conditions.iter().filter(|_| component.state == Pending)
+                {
+                    let dependents = match *condition {
+                        End(id) | Success(id) | Failure(id) => index.by_id.entry(id).or_default(),
+                        Singleton => index.singletons.entry((&job.user, &job.name)).or_default(),
+                        Start(..) | Impossible(_) => continue,
+                    };
+                    dependents.push(Dependent { job, offset });
                 }
             }
         }
@@ -74,17 +68,15 @@ pub fn at_risk(eviction: &Eviction, dependents: &[Dependent]) -> Option<String> 
     }
     let tests_exit_code = |dependent: &&Dependent| {
         let conditions = &dependent.component().dependency.conditions;
-        conditions.iter().any(|on| matches!(on, DependsOn::Success(_) | DependsOn::Failure(_)))
+        conditions.iter().any(|on| matches!(on, Success(_) | Failure(_)))
     };
     let mut testers = dependents.iter().filter(tests_exit_code);
     if eviction.action != PreemptAction::Requeue {
         let first = testers.next()?.job.id;
         return Some(format!("it cannot be requeued, and job {first} would take its exit for its result"));
     }
-    match testers.find(|dependent| dependent.component().dies_with_dependency) {
-        Some(cancelled) => Some(format!("Slurm would cancel job {}, which depends on it", cancelled.job.id)),
-        None => {
-            (dependents.len() > MAX_DEPENDENTS).then(|| format!("over {MAX_DEPENDENTS} jobs depend on it"))
-        }
+    if let Some(Dependent { job, .. }) = testers.find(|it| it.component().dies_with_dependency) {
+        return Some(format!("Slurm would cancel job {}, which depends on it", job.id));
     }
+    (dependents.len() > MAX_DEPENDENTS).then(|| format!("over {MAX_DEPENDENTS} jobs depend on it"))
 }

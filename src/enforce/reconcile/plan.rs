@@ -24,28 +24,22 @@ pub struct Planned {
 /// started for three backfill cycles counts as starving, and then commits too.
 pub fn plan(observed: &Observed, config: &Config, state: &mut StoredState, budget: Budget) -> Planned {
     let protected = protected_jobs(observed, state);
-    let patience = three_cycles(&observed.cluster.settings.backfill);
-    let waited_out =
-        state.enforcer.fitting_since.iter().filter(|(_, since)| observed.now - since >= patience);
+    let (now, backfill) = (observed.now, &observed.cluster.settings.backfill);
+    let longest_wait = three_cycles(backfill);
+    let waited_out = state.enforcer.fitting_since.iter().filter(|(_, since)| now - since >= longest_wait);
     let policy = Policy {
         protected: protected.keys().copied().collect(),
         starving: waited_out.map(|&(number, _)| number.into()).collect(),
         ..config.policy.clone()
     };
-    let (plan, ledger) = planner::cycle(&observed.cluster, &policy, &state.ledger, observed.now, budget);
+    let (plan, ledger) = planner::cycle(&observed.cluster, &policy, &state.ledger, now, budget);
     state.ledger = ledger;
     for change in &plan.changes {
-        record_change(change, observed.now, state);
+        record_change(change, now, state);
     }
     for commitment in state.ledger.commitments.clone() {
         if let Some(cause) = why_unenforceable(observed, state, &commitment) {
-            release(
-                commitment.job,
-                ReleaseCause::NotEnforced(cause),
-                &observed.cluster.settings.backfill,
-                observed.now,
-                state,
-            );
+            release(commitment.job, ReleaseCause::NotEnforced(cause), backfill, now, state);
         }
     }
 
@@ -54,7 +48,7 @@ pub fn plan(observed: &Observed, config: &Config, state: &mut StoredState, budge
     let (clear, fitting): (BTreeSet<JobId>, _) =
         starting.map(|entry| entry.id).partition(|&job| state.ledger.commitment(job).is_some());
     let earlier = BTreeMap::from_iter(std::mem::take(&mut state.enforcer.fitting_since));
-    let since = |job: &JobId| (job.number, earlier.get(&job.number).copied().unwrap_or(observed.now));
+    let since = |job: &JobId| (job.number, earlier.get(&job.number).copied().unwrap_or(now));
     state.enforcer.fitting_since = fitting.iter().map(since).collect();
     Planned { clear, notices: notices(observed, &plan, config, protected) }
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use crate::enforce::command::{Command, JobRecordId, JobUpdate, PreemptOp};
 use crate::enforce::footprint::without_message;
-use crate::enforce::observed::{MAX_TRIES, Observed};
+use crate::enforce::observed::{MAX_TRIES, Observed, is_running};
 use crate::hostlist;
 use crate::model::preempt_rules::preempt_time;
 use crate::model::{Eviction, Job, JobId, JobState, Ledger, PreemptAction, RunId, Seconds, Time};
@@ -14,11 +14,6 @@ use crate::store::{EventKind, Preemption, StoredState, VictimOutcome, VictimReco
 
 /// An exit up to this long after the grace is put down to the signal. A later one is the job's own.
 const LATE_EXIT: Seconds = 60;
-
-pub fn is_running(job: &Job, run: RunId) -> bool {
-    let runs = |state| matches!(state, JobState::Running | JobState::Suspended);
-    job.run_id() == Some(run) && job.components.iter().any(|component| runs(component.state))
-}
 
 /// When this run exited by itself. It is `None` until every component has cleaned up.
 pub fn exit_of(job: &Job, run: RunId) -> Option<Time> {
@@ -64,7 +59,7 @@ pub fn track(observed: &Observed, state: &mut StoredState) -> Vec<Command> {
             Some(job) if is_running(job, run) => {
                 let stays = !may_run_on(observed, &state.ledger, &preemption);
                 if !stays {
-                    commands.extend(call_off(observed, job, &preemption, state));
+                    commands.extend(call_off(job, &preemption, observed.now, state));
                 }
                 stays
             }
@@ -75,14 +70,8 @@ pub fn track(observed: &Observed, state: &mut StoredState) -> Vec<Command> {
     }
     let listed = BTreeSet::from_iter(state.ledger.commitments.iter().flat_map(|it| &it.victims));
     for eviction in state.ledger.evictions.iter().filter(|eviction| listed.contains(&eviction.run)) {
-        let run = eviction.run;
-        if state.enforcer.preemption(run).is_none()
-            && observed.job(run.job).is_some_and(|job| is_running(job, run))
-        {
-            state
-                .enforcer
-                .preemptions
-                .push(Preemption { eviction: eviction.clone(), ..Preemption::default() });
+        if state.enforcer.preemption(eviction.run).is_none() && observed.running(eviction.run).is_some() {
+            state.enforcer.preemptions.push(Preemption::new(eviction));
         }
     }
     note_slurms_victims(observed, state);
@@ -93,23 +82,17 @@ pub fn track(observed: &Observed, state: &mut StoredState) -> Vec<Command> {
 /// Whether a victim may run on after all. One that has certainly been signalled never may. One whose signal
 /// is in doubt is watched for its grace time first, in case it exits.
 fn may_run_on(observed: &Observed, ledger: &Ledger, preemption: &Preemption) -> bool {
-    let is_wanted = is_manual(preemption) || preemptors(ledger, preemption.eviction.run).next().is_some();
-    let is_watched = preemption
-        .eviction
-        .signalled_at
-        .is_some_and(|tried| observed.now <= tried + preemption.eviction.grace);
+    let eviction = &preemption.eviction;
+    let is_wanted = is_manual(preemption) || preemptors(ledger, eviction.run).next().is_some();
+    let is_watched = eviction.signalled_at.is_some_and(|tried| observed.now <= tried + eviction.grace);
     preemption.grace_from.is_none() && !is_wanted && !is_watched
 }
 
-fn call_off(
-    observed: &Observed,
-    job: &Job,
-    preemption: &Preemption,
-    state: &mut StoredState,
-) -> Vec<Command> {
+/// Lets a job run on, and takes back what it was told.
+fn call_off(job: &Job, preemption: &Preemption, now: Time, state: &mut StoredState) -> Vec<Command> {
     let eviction = &preemption.eviction;
     state.ledger.evictions.retain(|listed| listed.run != eviction.run);
-    state.record(observed.now, EventKind::Spared(victim(eviction)));
+    state.record(now, EventKind::Spared(victim(eviction)));
     if !preemption.notified {
         return Vec::new();
     }
@@ -126,27 +109,21 @@ fn track_exit(
     state: &mut StoredState,
     to_requeue: &mut Vec<RunId>,
 ) -> bool {
-    let (run, tried) = (preemption.eviction.run, preemption.signal_tried_at.unwrap_or(observed.now));
+    let eviction = &preemption.eviction;
+    let (run, tried) = (eviction.run, preemption.signal_tried_at.unwrap_or(observed.now));
     let is_requeued = job.is_some_and(|job| job.leader().restarts > run.restarts);
     // While it is completing, an exit and a cancellation look alike.
     if !is_requeued && job.is_some_and(|job| job.components.iter().any(|it| it.run.is_some())) {
         return true;
     }
-    let due = preemption
-        .due()
-        .unwrap_or(preemption.eviction.signalled_at.unwrap_or(tried) + preemption.eviction.grace);
+    let due = preemption.due().unwrap_or(eviction.signalled_at.unwrap_or(tried) + eviction.grace);
     let exit = job.and_then(|job| exit_of(job, run));
     if exit.is_some_and(|exit| !(tried..=due + LATE_EXIT).contains(&exit)) {
-        state.record(observed.now, EventKind::Spared(victim(&preemption.eviction)));
+        state.record(observed.now, EventKind::Spared(victim(eviction)));
         return false;
     }
-    let may_return =
-        job.is_some_and(|job| exit.is_some() && final_op(job, &preemption.eviction) == PreemptOp::Requeue);
-    if may_return
-        && !preemption.eviction.preempted_by_slurm
-        && preemption.eviction.grace > 0
-        && preemption.tries <= 2 * MAX_TRIES
-    {
+    let may_return = job.is_some_and(|job| exit.is_some() && final_op(job, eviction) == PreemptOp::Requeue);
+    if may_return && !eviction.preempted_by_slurm && eviction.grace > 0 && preemption.tries <= 2 * MAX_TRIES {
         preemption.tries += observed.one_try();
         to_requeue.push(run);
         return true;
@@ -156,7 +133,7 @@ fn track_exit(
     }
     let outcome = if is_requeued { VictimOutcome::Requeued } else { VictimOutcome::Ended };
     let ran_s = (exit.unwrap_or(due.min(observed.now)) - run.start).max(0);
-    state.record(observed.now, EventKind::Evicted { victim: victim(&preemption.eviction), outcome, ran_s });
+    state.record(observed.now, EventKind::Evicted { victim: victim(eviction), outcome, ran_s });
     false
 }
 
@@ -165,9 +142,7 @@ fn track_exit(
 fn note_slurms_victims(observed: &Observed, state: &mut StoredState) {
     let mut events = Vec::new();
     for preemption in &mut state.enforcer.preemptions {
-        let job =
-            observed.job(preemption.eviction.run.job).filter(|job| is_running(job, preemption.eviction.run));
-        let Some(since) = job.and_then(preempt_time) else { continue };
+        let Some(since) = observed.running(preemption.eviction.run).and_then(preempt_time) else { continue };
         if preemption.signal_tried_at.is_none() {
             (preemption.signal_tried_at, preemption.eviction.preempted_by_slurm) = (Some(since), true);
             events.push(EventKind::Adopted(victim(&preemption.eviction)));
@@ -188,10 +163,8 @@ pub fn final_op(job: &Job, eviction: &Eviction) -> PreemptOp {
 pub fn comment_on(job: &Job, rewrite: impl Fn(&str) -> Option<String>) -> Vec<Command> {
     let update = |offset: usize| {
         let admin_comment = Some(rewrite(&job.components[offset].admin_comment)?);
-        Some(Command::Update(
-            JobRecordId::of(job, offset),
-            JobUpdate { admin_comment, ..JobUpdate::default() },
-        ))
+        let update = JobUpdate { admin_comment, ..JobUpdate::default() };
+        Some(Command::Update(JobRecordId::of(job, offset), update))
     };
     (0..job.components.len()).filter_map(update).collect()
 }

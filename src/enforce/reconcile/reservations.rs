@@ -47,41 +47,41 @@ pub fn reconcile(
     actions: &mut Vec<Action>,
 ) -> BTreeMap<JobId, Phase> {
     let mut phases = BTreeMap::new();
-    let mut reservation_sets = Vec::new();
+    let mut sets = Vec::new();
     for commitment in &state.ledger.commitments {
-        let known = state.enforcer.set(commitment.job).cloned();
+        let known = state.enforcer.reservations(commitment.job).cloned();
         let Some(job) = observed.job(commitment.job).filter(|job| job.all_are(JobState::Pending)) else {
             phases.insert(commitment.job, Phase::Starting);
-            reservation_sets.extend(known);
+            sets.extend(known);
             continue;
         };
-        let comparison = Comparison { observed, commitment, job, clear: clear.contains(&job.id) };
+        let reconciler = SetReconciler { observed, commitment, job, clear: clear.contains(&job.id) };
         let mut set = match known {
-            Some(set) if !comparison.is_stale(&set) => set,
-            stale => comparison.new_set(stale),
+            Some(set) if !reconciler.is_stale(&set) => set,
+            stale => reconciler.new_set(stale),
         };
-        comparison.postpone(&mut set, state, config.pin_lead());
-        let (phase, commands) = comparison.reconcile(&mut set);
+        reconciler.postpone(&mut set, state, config.pin_lead());
+        let (phase, commands) = reconciler.reconcile(&mut set);
         actions.extend(commands.into_iter().map(|command| Action { command, sets_up: Some(job.id) }));
         phases.insert(job.id, phase);
-        reservation_sets.push(set);
+        sets.push(set);
     }
     state.enforcer.last_generation =
-        reservation_sets.iter().map(|set| set.generation).fold(state.enforcer.last_generation, Time::max);
-    state.enforcer.reservation_sets = reservation_sets;
+        sets.iter().map(|set| set.generation).fold(state.enforcer.last_generation, Time::max);
+    state.enforcer.reservation_sets = sets;
     phases
 }
 
 /// Keeps Slurm's message, to give as the cause if the commitment is released.
-pub fn refused(job: JobId, words: &str, state: &mut StoredState) {
-    if let Some(set) = state.enforcer.reservation_sets.iter_mut().find(|set| set.job == job) {
+pub fn record_refusal(job: JobId, words: &str, state: &mut StoredState) {
+    if let Some(set) = state.enforcer.reservations_mut(job) {
         set.refusal = Some(words.to_owned());
     }
 }
 
 /// Whether a reservation belongs to the current generation of its job's reservations.
 pub fn is_current(state: &StoredState, name: &ReservationName) -> bool {
-    let set = state.enforcer.set(name.job);
+    let set = state.enforcer.reservations(name.job);
     set.is_some_and(|set| fence_name(set) == *name || pin_names(set).any(|pin| pin == *name))
 }
 
@@ -95,7 +95,7 @@ fn pin_names(set: &ReservationSet) -> impl Iterator<Item = ReservationName> {
 }
 
 /// Compares one commitment with its reservations on the cluster.
-struct Comparison<'a> {
+struct SetReconciler<'a> {
     observed: &'a Observed,
     commitment: &'a Commitment,
     job: &'a Job,
@@ -103,7 +103,7 @@ struct Comparison<'a> {
     clear: bool,
 }
 
-impl Comparison<'_> {
+impl SetReconciler<'_> {
     fn reconcile(&self, set: &mut ReservationSet) -> (Phase, Vec<Command>) {
         let missing: Vec<Command> = self.pins(set).into_iter().chain(self.fence(set)).collect();
         if !missing.is_empty() {
@@ -129,9 +129,8 @@ impl Comparison<'_> {
                 too_short || (pin.start <= now && !self.clear) || !self.has_nodes(pin, planned.nodes())
             })
         });
-        let moved_by_owner = self.job.components.iter().zip(&set.own_reservations);
-        let moved =
-            moved_by_owner.into_iter().any(|(it, own)| it.reservation.is_some() && it.reservation != *own);
+        let mut components = self.job.components.iter().zip(&set.own_reservations);
+        let moved = components.any(|(it, own)| it.reservation.is_some() && it.reservation != *own);
         wrong_fence || wrong_pin || moved || set.own_reservations.len() != self.job.components.len()
     }
 
@@ -158,8 +157,7 @@ impl Comparison<'_> {
     fn postpone(&self, set: &mut ReservationSet, state: &StoredState, delay: Seconds) {
         let now = self.observed.now;
         let ends = self.commitment.victims.iter().filter_map(|&run| {
-            let eviction =
-                state.ledger.eviction(run).filter(|eviction| eviction.stage < Stage::Completing)?;
+            let eviction = state.ledger.eviction(run).filter(|it| it.stage < Stage::Completing)?;
             let due =
                 state.enforcer.preemption(run).and_then(Preemption::due).unwrap_or(now + eviction.grace);
             Some(due + self.observed.cluster.settings.kill_wait)
@@ -250,9 +248,7 @@ impl Comparison<'_> {
             1 => "1 preempted job to leave".to_owned(),
             many => format!("{many} preempted jobs to leave"),
         };
-        format!(
-            "waiting for {awaited} {nodes}, expected by {}",
-            self.observed.zone.format(self.commitment.expected_start)
-        )
+        let start = self.observed.zone.format(self.commitment.expected_start);
+        format!("waiting for {awaited} {nodes}, expected by {start}")
     }
 }

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::preemptions::{comment_on, exit_of, final_op, is_manual, is_running, preemptors, victim};
+use super::preemptions::{comment_on, exit_of, final_op, is_manual, preemptors, victim};
 use super::reservations::Phase;
 use crate::enforce::command::{Command, PreemptOp};
 use crate::enforce::footprint::{ReservationName, with_message};
-use crate::enforce::observed::Observed;
+use crate::enforce::observed::{Observed, is_running};
 use crate::model::preempt_rules::preempt_time;
 use crate::model::{Component, Eviction, Job, JobId, JobState, Ledger, PendingReason, RunId, Time};
 use crate::store::{EventKind, Preemption, StoredState};
@@ -20,13 +20,10 @@ pub fn due_victims(
     state: &mut StoredState,
 ) -> Vec<Command> {
     let StoredState { ledger, enforcer, .. } = state;
-    let unready = enforcer
-        .preemptions
-        .iter()
-        .filter(|it| it.grace_from.is_none() && unprotected.contains(&it.eviction.run));
+    let runs = enforcer.preemptions.iter().filter(|it| it.grace_from.is_none()).map(|it| it.eviction.run);
+    let unready = runs.filter(|run| unprotected.contains(run));
     // All victims of a commitment get the signal at once, or none does.
-    let delayed =
-        BTreeSet::from_iter(unready.flat_map(|preemption| preemptors(ledger, preemption.eviction.run)));
+    let delayed = BTreeSet::from_iter(unready.flat_map(|run| preemptors(ledger, run)));
     let is_ready = |job: JobId| phases.get(&job) == Some(&Phase::Ready);
     let is_safe = |job: JobId| is_ready(job) || phases.get(&job) == Some(&Phase::Starting);
     let (mut notifications, mut ops) = (Vec::new(), BTreeMap::<PreemptOp, Vec<RunId>>::new());
@@ -104,17 +101,11 @@ pub fn confirm(op: PreemptOp, runs: &[RunId], jobs: &[Job], state: &StoredState)
     runs.iter().copied().filter(|&run| is_right(run) == Some(true)).collect()
 }
 
-fn unsignalled<'a>(
-    preemptions: &'a mut [Preemption],
-    runs: &[RunId],
-) -> impl Iterator<Item = &'a mut Preemption> {
-    preemptions
-        .iter_mut()
-        .filter(|preemption| preemption.grace_from.is_none() && runs.contains(&preemption.eviction.run))
+fn unsignalled<'a>(all: &'a mut [Preemption], runs: &[RunId]) -> impl Iterator<Item = &'a mut Preemption> {
+    all.iter_mut().filter(|it| it.grace_from.is_none() && runs.contains(&it.eviction.run))
 }
 
-/// Records that the runs may be signalled from now on. This is stored first, so that a crash cannot hide
-/// it.
+/// Records that the runs may have been signalled. It is stored first, so that a crash cannot hide it.
 pub fn record_attempt(runs: &[RunId], now: Time, state: &mut StoredState) {
     for preemption in unsignalled(&mut state.enforcer.preemptions, runs) {
         preemption.signal_tried_at.get_or_insert(now);

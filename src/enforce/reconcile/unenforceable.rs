@@ -18,7 +18,7 @@ pub fn why_unenforceable(
     state: &StoredState,
     commitment: &Commitment,
 ) -> Option<String> {
-    if let Some(set) = state.enforcer.set(commitment.job).filter(|set| set.tries > MAX_TRIES) {
+    if let Some(set) = state.enforcer.reservations(commitment.job).filter(|set| set.tries > MAX_TRIES) {
         let why = set.refusal.as_deref().unwrap_or("Slurm does not keep what it accepts");
         return Some(format!("its reservations could not be set up: {why}"));
     }

@@ -6,14 +6,10 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::slurmctld::{NODE_CPUS, Slurmctld};
-use crate::enforce::client::{ClusterSnapshot, ExecError, Freshness, SlurmClient};
-use crate::enforce::command::{Command, PreemptOp};
-use crate::enforce::config::Config;
-use crate::enforce::daemon::PollSchedule;
-use crate::enforce::error::LoopError;
+use crate::enforce::client::{ClusterSnapshot, ExecError};
+use crate::enforce::command::PreemptOp;
 use crate::enforce::footprint::{ReservationName, Role};
-use crate::enforce::pass::Reconciler;
-use crate::enforce::reconcile::Notice;
+use crate::enforce::{Command, Config, Freshness, LoopError, Notice, PollSchedule, Reconciler, SlurmClient};
 use crate::model::*;
 use crate::problem::{Problem, Result};
 use crate::store::{EventKind, StateStore, StoredState};
@@ -23,18 +19,12 @@ pub const GRACE: Seconds = 10;
 pub const HETJOB: u32 = 100;
 pub const SITE_COMMENT: &str = "ticket 12";
 
-/// What goes wrong at one call to the controller or the disk.
+/// What goes wrong at one call to the controller or the disk. A crash is `kill -9` and a later restart.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum InjectedFault {
     Refused,
-    NoAnswer {
-        took_effect: bool,
-    },
-    /// `kill -9`, and a restart after this long.
-    Crash {
-        took_effect: bool,
-        downtime: Seconds,
-    },
+    NoAnswer { took_effect: bool },
+    Crash { took_effect: bool, downtime: Seconds },
 }
 
 /// Everything outside the enforcer's process, which survives its crash.
@@ -139,6 +129,11 @@ impl TestSite {
         self.state.unlogged.iter().map(|event| &event.kind).filter(|kind| kind.name() == name).collect()
     }
 
+    /// Whether the enforcer has left nothing behind, on the cluster or in its state.
+    pub fn is_clean(&self) -> bool {
+        self.state.enforcer.is_idle() && self.ours().next().is_none()
+    }
+
     pub fn ours(&self) -> impl Iterator<Item = (ReservationName, &Reservation)> {
         self.slurm.cluster.reservations.iter().filter_map(|it| Some((ReservationName::parse(&it.name)?, it)))
     }
@@ -195,10 +190,8 @@ impl TestSite {
             Some(_) => {}
             None => {
                 assert!(op == PreemptOp::Signal || eviction.grace == 0, "{run:?} had no signal");
-                assert!(
-                    eviction.for_job.is_none() || self.is_for_a_ready_commitment(run),
-                    "{run:?} is hit for nothing"
-                );
+                let is_needed = eviction.for_job.is_none() || self.is_for_a_ready_commitment(run);
+                assert!(is_needed, "{run:?} is hit for nothing");
             }
         }
         self.hit.insert(run);
@@ -210,24 +203,20 @@ impl TestSite {
             let covers = |it: &Reservation| {
                 commitment.nodes().all(|node| cluster.node_names(&it.nodes).any(|name| name == node))
             };
-            let is_pinned = |component: &Component| {
-                self.ours()
-                    .any(|(_, pin)| Some(&pin.name) == component.reservation.as_ref() && pin.start > now)
+            let is_pinned = |it: &Component| {
+                self.ours().any(|(_, pin)| Some(&pin.name) == it.reservation.as_ref() && pin.start > now)
             };
+            let job = self.slurm.job(commitment.job);
             self.ours().any(|(name, it)| name.role == Role::Fence && it.start <= now && covers(it))
-                && self
-                    .slurm
-                    .job(commitment.job)
-                    .components
-                    .iter()
-                    .all(|it| it.state == JobState::Pending && is_pinned(it))
+                && job.all_are(JobState::Pending)
+                && job.components.iter().all(is_pinned)
         };
         self.state.ledger.commitments.iter().any(|it| it.victims.contains(&run) && is_ready(it))
     }
 }
 
 /// The enforcer's access to the site, both as its Slurm client and as its state store.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Connection(Rc<RefCell<TestSite>>);
 
 impl Connection {
@@ -252,11 +241,8 @@ impl SlurmClient for Connection {
     fn fetch(&mut self, _: Freshness) -> Result<ClusterSnapshot> {
         self.call(|site| {
             site.fetches += 1;
-            ClusterSnapshot {
-                cluster: site.slurm.cluster.clone(),
-                now: site.slurm.now,
-                ..ClusterSnapshot::default()
-            }
+            let Slurmctld { cluster, now, .. } = &site.slurm;
+            ClusterSnapshot { cluster: cluster.clone(), now: *now, ..ClusterSnapshot::default() }
         })
     }
 
@@ -292,6 +278,7 @@ impl StateStore for Connection {
 }
 
 /// An enforcer and its site, advanced second by second.
+#[derive(Default)]
 pub struct Harness {
     pub connection: Connection,
     pub config: Config,
@@ -306,14 +293,7 @@ impl Harness {
         let mut config = Config::default();
         config.set_scope("ALL");
         let connection = Connection(Rc::new(RefCell::new(site)));
-        Self {
-            connection,
-            config,
-            notices: Vec::new(),
-            fatal_errors: Vec::new(),
-            process: None,
-            next_pass_at: 0,
-        }
+        Self { connection, config, ..Self::default() }
     }
 
     pub fn site(&self) -> RefMut<'_, TestSite> {
@@ -336,8 +316,8 @@ impl Harness {
             let (reconciler, schedule) = self.process.get_or_insert_with(|| {
                 (Reconciler::new(connection.clone(), connection.clone()), PollSchedule::default())
             });
-            let (pass, next) = schedule.poll(reconciler, &self.config);
-            self.next_pass_at = next;
+            let pass = schedule.poll(reconciler, &self.config);
+            self.next_pass_at = schedule.next_pass_at(&pass, now, self.config.interval);
             self.notices.extend(pass.notices);
             if let Some(LoopError::Fatal(problem)) = pass.error {
                 self.fatal_errors.push(problem.cause);

@@ -13,16 +13,12 @@ fn is_started(site: &TestSite) -> bool {
     site.slurm.job(HETJOB).all_are(JobState::Running)
 }
 
-fn is_clean(site: &TestSite) -> bool {
-    site.state.enforcer.is_idle() && site.ours().next().is_none()
-}
-
 fn hit(harness: &Harness) -> Vec<u32> {
     harness.site().hit.iter().map(|run| run.job.number).collect()
 }
 
 fn release_cause(harness: &mut Harness) -> String {
-    harness.run_until(|site| !site.events("released").is_empty() && is_clean(site));
+    harness.run_until(|site| !site.events("released").is_empty() && site.is_clean());
     let site = harness.site();
     let [EventKind::Released { cause, .. }] = site.events("released")[..] else { panic!("released twice") };
     cause.clone()
@@ -46,7 +42,7 @@ fn a_hetjob_starts_after_the_full_grace_and_is_left_as_it_was() {
     let comment = harness.site().slurm.job(3).leader().admin_comment.clone();
     assert!(comment.starts_with("ticket 12; Preempted by user1 - "), "{comment}");
     assert!((GRACE..GRACE + 10).contains(&harness.run_until(is_started)));
-    harness.run_until(is_clean);
+    harness.run_until(TestSite::is_clean);
     assert_eq!(hit(&harness), [3, 6]);
     let site = harness.site();
     let kinds: Vec<_> = site.state.unlogged.iter().map(|event| event.kind.name()).collect();
@@ -86,7 +82,8 @@ fn a_cap_stops_a_plan_and_says_so() {
     harness.config.policy.per_plan.evicted_jobs = Some(1);
     harness.run_for(30);
     assert_eq!(harness.site().slurm.commands, 0);
-    assert!(harness.notices.iter().any(|notice| matches!(notice, Notice::Blocked { job, blocker: PreemptionBlocker::Cap { .. } } if job.number == HETJOB)));
+    let Notice::Blocked { job, blocker } = &harness.notices[0] else { panic!("{:?}", harness.notices) };
+    assert!(job.number == HETJOB && matches!(blocker, PreemptionBlocker::Cap { .. }));
 }
 
 #[test]
@@ -166,7 +163,7 @@ fn a_hetjob_that_fits_is_committed_only_once_slurm_has_failed_to_start_it() {
     let mut harness = Harness::new(site);
     assert!(harness.run_until(|site| site.ours().count() == 3) >= 30);
     harness.site().slurm.ignores_hetjobs = false;
-    harness.run_until(|site| is_started(site) && is_clean(site));
+    harness.run_until(|site| is_started(site) && site.is_clean());
 }
 
 #[test]
@@ -186,10 +183,7 @@ fn a_slow_cleanup_moves_the_pins_seldom_and_never_lets_them_begin() {
 #[test]
 fn a_job_gets_its_own_reservation_back_even_when_the_store_is_lost() {
     let mut site = TestSite::full();
-    let (start, nodes) = (site.slurm.now, (0..6).collect());
-    let course =
-        Reservation { name: "course".into(), start, end: start + 100_000, nodes, ..Reservation::default() };
-    site.slurm.cluster.reservations.push(course);
+    site.slurm.reserve_all("course", site.slurm.now, 100_000);
     site.slurm.job_mut(HETJOB).components.iter_mut().for_each(|it| it.reservation = Some("course".into()));
     let harness = in_grace(site);
     let mut reconciler = Reconciler::new(harness.connection.clone(), StoredState::default());
@@ -216,11 +210,8 @@ fn nobody_gets_a_signal_other_than_the_one_it_asked_for() {
     let mut harness = Harness::new(site);
     harness.run_for(30);
     assert_eq!(harness.site().slurm.commands, 0);
-    assert!(
-        harness.notices.iter().any(
-            |notice| matches!(notice, Notice::Protected { why, .. } if why.contains("send_user_signal"))
-        )
-    );
+    let says_why = |it: &Notice| matches!(it, Notice::Protected { why, .. } if why.contains("user_signal"));
+    assert!(harness.notices.iter().any(says_why));
 }
 
 #[test]
@@ -268,23 +259,16 @@ fn slurms_own_victim_gets_no_second_signal() {
 fn a_second_enforcer_is_noticed() {
     let mut harness = Harness::new(TestSite::empty());
     harness.run_for(10);
-    let mut other = in_grace(TestSite { slurm: later_by(20, TestSite::full()), ..TestSite::default() });
-    std::mem::swap(&mut harness.site().slurm, &mut other.site().slurm);
+    let mut site = TestSite::full();
+    site.slurm.now += 20;
+    harness.site().slurm = in_grace(site).site().slurm.clone();
     harness.run_for(1);
-    assert!(
-        harness.fatal_errors.iter().any(|error| error.ends_with("is not recorded in this state directory"))
-    );
+    assert!(harness.fatal_errors[0].ends_with("is not recorded in this state directory"));
     assert_eq!(harness.site().ours().count(), 3);
-    other.kill(0);
-}
-
-fn later_by(seconds: Seconds, mut site: TestSite) -> super::slurmctld::Slurmctld {
-    site.slurm.now += seconds;
-    site.slurm
 }
 
 #[test]
-fn an_operator_evicts_a_whole_hetjob_and_every_component_hears_why() {
+fn an_operator_preempts_a_whole_hetjob_and_every_component_hears_why() {
     let mut site = TestSite::empty();
     site.run_low(7.into(), &[0, 3], NODE_CPUS);
     let mut harness = Harness::new(site);
@@ -294,14 +278,9 @@ fn an_operator_evicts_a_whole_hetjob_and_every_component_hears_why() {
         operator::evictions(&snapshot, &[8.into(), 7.into()], Some("user1"), Some("bad DIMM")).unwrap();
     operator::evict(&evictions, &mut harness.site().state);
     assert!(harness.run_until(|site| site.slurm.job(7).leader().restarts == 1) > GRACE);
-    let site = harness.site();
-    assert!(
-        site.slurm
-            .job(7)
-            .components
-            .iter()
-            .all(|it| it.admin_comment.ends_with("; Preempted by user1 - bad DIMM"))
-    );
+    for component in &harness.site().slurm.job(7).components {
+        assert!(component.admin_comment.ends_with("; Preempted by user1 - bad DIMM"));
+    }
 }
 
 #[test]
@@ -312,12 +291,8 @@ fn a_dry_run_tells_its_decision_once_and_then_what_slurm_did() {
         if second == 2 {
             [1, 2, 4].into_iter().for_each(|job| harness.site().slurm.preempt(job.into()));
         }
-        lines.extend(
-            dry_run
-                .poll(&mut harness.connection, &mut detector, StoredState::default(), &harness.config)
-                .unwrap()
-                .dry_run_log,
-        );
+        let pass = dry_run.poll(&mut harness.connection, &mut detector, Default::default(), &harness.config);
+        lines.extend(pass.unwrap().dry_run_log);
         harness.site().slurm.tick();
     }
     assert_eq!(harness.site().slurm.commands, 0);

@@ -3,7 +3,10 @@
 use std::panic::catch_unwind;
 
 use fastrand::Rng;
+use strum::VariantArray;
 
+use self::Disturbance::*;
+use super::harness::InjectedFault::{Crash, NoAnswer, Refused};
 use super::harness::{HETJOB, Harness, InjectedFault, SITE_COMMENT, TestSite};
 use super::slurmctld::NODE_CPUS;
 use crate::enforce::footprint::Role;
@@ -15,9 +18,9 @@ const CASES: u64 = 26;
 const MAINTENANCE: &str = "hetplan-maintenance";
 
 /// Something that others do while a plan is under way.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, VariantArray)]
 enum Disturbance {
-    None,
+    Undisturbed,
     SecondHetjob,
     SlurmPreemptsFirst,
     HetjobCancelled,
@@ -32,22 +35,6 @@ enum Disturbance {
     SlurmNeverStartsIt,
 }
 
-const DISTURBANCES: [Disturbance; 13] = [
-    Disturbance::None,
-    Disturbance::SecondHetjob,
-    Disturbance::SlurmPreemptsFirst,
-    Disturbance::HetjobCancelled,
-    Disturbance::NodeDrained,
-    Disturbance::ControllerForgets,
-    Disturbance::OwnerDetaches,
-    Disturbance::OwnerIntrudes,
-    Disturbance::VictimCancelled,
-    Disturbance::StoreLost,
-    Disturbance::OperatorReleases,
-    Disturbance::PinsRefused,
-    Disturbance::SlurmNeverStartsIt,
-];
-
 /// A cluster, and the disturbance that will come to it.
 #[derive(Clone)]
 struct Case {
@@ -59,7 +46,7 @@ struct Case {
 
 fn case(seed: u64) -> Case {
     let (mut rng, mut site) = (Rng::with_seed(seed), TestSite::empty());
-    let disturbance = DISTURBANCES[seed as usize % DISTURBANCES.len()];
+    let disturbance = Disturbance::VARIANTS[seed as usize % Disturbance::VARIANTS.len()];
     site.slurm.cluster.qos[0].grace_time = [0, 6, 6, 6, 12][rng.usize(..5)];
     for node in 0..6 {
         let id = 10 * (node + 1);
@@ -83,25 +70,16 @@ fn case(seed: u64) -> Case {
         }
     }
     site.submit(80.into(), "low", &[("a", 1)], NODE_CPUS);
-    let widest =
-        if matches!(disturbance, Disturbance::NodeDrained | Disturbance::SecondHetjob) { 2 } else { 3 };
+    let widest = if matches!(disturbance, NodeDrained | SecondHetjob) { 2 } else { 3 };
     site.submit(HETJOB.into(), "high", &[("a", rng.u32(1..=widest)), ("b", 1)], NODE_CPUS);
-    let (name, start) = (MAINTENANCE.to_owned(), site.slurm.now + 100_000);
-    let nodes = (0..6).collect();
-    site.slurm.cluster.reservations.push(Reservation {
-        name,
-        start,
-        end: start + 60,
-        nodes,
-        ..Reservation::default()
-    });
+    site.slurm.reserve_all(MAINTENANCE, site.slurm.now + 100_000, 60);
     match disturbance {
-        Disturbance::SecondHetjob => _ = site.submit(110.into(), "high", &[("a", 1), ("b", 1)], NODE_CPUS),
-        Disturbance::SlurmPreemptsFirst => site.slurm.preempt(70.into()),
-        Disturbance::PinsRefused => {
+        SecondHetjob => _ = site.submit(110.into(), "high", &[("a", 1), ("b", 1)], NODE_CPUS),
+        SlurmPreemptsFirst => site.slurm.preempt(70.into()),
+        PinsRefused => {
             site.refuses = Some(|it| matches!(it, Command::CreatePin { name, .. } if name.ends_with('1')))
         }
-        Disturbance::SlurmNeverStartsIt => site.slurm.ignores_hetjobs = true,
+        SlurmNeverStartsIt => site.slurm.ignores_hetjobs = true,
         _ => {}
     }
     Case { site, disturbance, delay: rng.i64(1..12) }
@@ -111,45 +89,41 @@ fn disturb(disturbance: Disturbance, site: &mut TestSite) {
     let pin = site.ours().find(|(name, _)| name.role != Role::Fence).map(|(_, pin)| pin.clone());
     let victim = site.state.ledger.evictions.first().map(|eviction| eviction.run.job);
     match (disturbance, pin) {
-        (Disturbance::HetjobCancelled, _) => site.slurm.end(HETJOB.into(), JobState::Failed, false),
-        (Disturbance::NodeDrained, Some(pin)) => {
+        (HetjobCancelled, _) => site.slurm.end(HETJOB.into(), JobState::Failed, false),
+        (NodeDrained, Some(pin)) => {
             site.slurm.cluster.nodes[pin.nodes.min().unwrap() as usize].state.outage = Some(Outage::Drained);
         }
-        (Disturbance::ControllerForgets, _) => {
+        (ControllerForgets, _) => {
             site.slurm.cluster.reservations.retain(|reservation| reservation.name == MAINTENANCE);
             site.slurm.forget_lost_attachments();
         }
-        (Disturbance::OwnerDetaches, _) => site.slurm.job_mut(HETJOB).components[1].reservation = None,
-        (Disturbance::OwnerIntrudes, Some(pin)) => {
+        (OwnerDetaches, _) => site.slurm.job_mut(HETJOB).components[1].reservation = None,
+        (OwnerIntrudes, Some(pin)) => {
             site.submit(90.into(), "low", &[("a", 1)], NODE_CPUS).components[0].reservation = Some(pin.name);
         }
-        (Disturbance::VictimCancelled, _) => {
+        (VictimCancelled, _) => {
             let running = victim.filter(|&victim| site.slurm.job(victim).all_are(JobState::Running));
             running.into_iter().for_each(|victim| site.slurm.end(victim, JobState::Failed, false));
         }
-        (Disturbance::StoreLost, _) => site.state = StoredState::default(),
-        (Disturbance::OperatorReleases, _) => {
-            _ = operator::release(Some(HETJOB.into()), site.slurm.now, &mut site.state)
-        }
+        (StoreLost, _) => site.state = StoredState::default(),
+        (OperatorReleases, _) => _ = operator::release(Some(HETJOB.into()), site.slurm.now, &mut site.state),
         _ => {}
     }
 }
 
 fn is_settled(site: &TestSite) -> bool {
     let is_backed_off = |id: JobId| {
-        let was_released = site
-            .events("released")
-            .iter()
-            .any(|it| matches!(it, EventKind::Released { job, .. } if *job == id.to_string()));
-        was_released || site.state.ledger.backoffs.iter().any(|backoff| backoff.job == id)
+        let is_its =
+            |it: &&EventKind| matches!(it, EventKind::Released { job, .. } if *job == id.to_string());
+        site.events("released").iter().any(is_its)
+            || site.state.ledger.backoffs.iter().any(|backoff| backoff.job == id)
     };
     let mut hetjobs = site.slurm.cluster.jobs.iter().filter(|job| job.leader().qos == "high");
     let is_noted = |job: &Job| job.components.iter().any(|it| it.admin_comment.contains("{hetplan"));
     hetjobs.all(|job| {
         job.all_are(JobState::Failed)
             || (!is_noted(job) && (job.all_are(JobState::Running) || is_backed_off(job.id)))
-    }) && site.state.enforcer.is_idle()
-        && site.ours().next().is_none()
+    }) && site.is_clean()
 }
 
 /// Runs a case to its end, and returns how many calls that took.
@@ -161,37 +135,31 @@ fn run_case(case: &Case, faults: &[(usize, InjectedFault)]) -> usize {
     let site = harness.site();
     check_nothing_is_left(&site, case.disturbance);
     // After a long downtime Slurm has taken over, and it does not requeue a victim that exits.
-    let was_away = faults.iter().any(|(_, it)| matches!(it, InjectedFault::Crash { downtime: 30.., .. }));
-    if case.disturbance != Disturbance::StoreLost {
+    let was_away = faults.iter().any(|(_, it)| matches!(it, Crash { downtime: 30.., .. }));
+    if case.disturbance != StoreLost {
         check_victims(case, &site);
     }
     match case.disturbance {
-        Disturbance::None | Disturbance::SecondHetjob | Disturbance::SlurmPreemptsFirst if !was_away => {
+        Undisturbed | SecondHetjob | SlurmPreemptsFirst if !was_away => {
             assert!(site.slurm.job(HETJOB).all_are(JobState::Running), "{:#?}", site.state.unlogged);
             assert_eq!(site.events("committed").len(), site.events("started").len());
             assert!(site.events("repaired").is_empty());
         }
-        Disturbance::PinsRefused => assert!(site.hit.is_empty()),
+        PinsRefused => assert!(site.hit.is_empty()),
         _ => {}
     }
     site.calls
 }
 
 fn check_nothing_is_left(site: &TestSite, disturbance: Disturbance) {
-    assert_eq!(
-        Vec::from_iter(site.slurm.cluster.reservations.iter().map(|it| it.name.as_str())),
-        [MAINTENANCE]
-    );
+    let names = Vec::from_iter(site.slurm.cluster.reservations.iter().map(|it| it.name.as_str()));
+    assert_eq!(names, [MAINTENANCE]);
     for job in site.slurm.cluster.jobs.iter().filter(|job| !job.all_are(JobState::Failed)) {
         for component in &job.components {
             assert_eq!(component.reservation, None);
             assert!(component.qos == "low" || component.admin_comment == SITE_COMMENT, "{component:?}");
             let is_deferred = job.id.number >= 200 && component.eligible_time > Some(site.slurm.now);
-            assert!(
-                !is_deferred || disturbance == Disturbance::StoreLost,
-                "job {} is still held back",
-                job.id
-            );
+            assert!(!is_deferred || disturbance == StoreLost, "job {} is still deferred", job.id);
         }
     }
 }
@@ -200,18 +168,14 @@ fn check_nothing_is_left(site: &TestSite, disturbance: Disturbance) {
 fn check_victims(case: &Case, site: &TestSite) {
     for run in site.hit.iter().filter(|run| site.slurm.signalled.contains_key(run)) {
         let victim = site.slurm.job(run.job).leader();
-        let was_cancelled = case.disturbance == Disturbance::VictimCancelled && victim.exited_at.is_none();
+        let was_cancelled = case.disturbance == VictimCancelled && victim.exited_at.is_none();
         if victim.requeueable && !was_cancelled && site.slurm.job(run.job).run_id() != Some(*run) {
             assert_eq!(victim.restarts, run.restarts + 1, "{run:?} is lost");
-            let jobs = case.site.slurm.cluster.jobs.iter();
-            for before in
-                jobs.filter(|job| job.leader().dependency.conditions == [DependsOn::Success(run.job)])
-            {
+            let depends = |job: &&Job| job.leader().dependency.conditions == [DependsOn::Success(run.job)];
+            for before in case.site.slurm.cluster.jobs.iter().filter(depends) {
                 let after = site.slurm.job(before.id).leader();
-                assert_eq!(
-                    (after.state, &after.dependency),
-                    (JobState::Pending, &before.leader().dependency)
-                );
+                assert_eq!(after.state, JobState::Pending);
+                assert_eq!(after.dependency, before.leader().dependency);
             }
         }
     }
@@ -219,11 +183,7 @@ fn check_victims(case: &Case, site: &TestSite) {
 
 fn any_fault(rng: &mut Rng) -> InjectedFault {
     let (took_effect, downtime) = (rng.bool(), [1, 4, 20, 90, 200][rng.usize(..5)]);
-    [
-        InjectedFault::Refused,
-        InjectedFault::NoAnswer { took_effect },
-        InjectedFault::Crash { took_effect, downtime },
-    ][rng.usize(..3)]
+    [Refused, NoAnswer { took_effect }, Crash { took_effect, downtime }][rng.usize(..3)]
 }
 
 /// Runs every schedule of one seed, and returns their number.
@@ -238,12 +198,9 @@ fn explore(seed: u64) -> usize {
     let calls = checked(&[]);
     for call in 1..=calls {
         let downtime = [1, 4, 20, 90, 200][rng.usize(..5)];
-        checked(&[(call, InjectedFault::Crash { took_effect: true, downtime })]);
-        checked(&[(call, InjectedFault::Refused)]);
-        checked(&[
-            (call, InjectedFault::NoAnswer { took_effect: true }),
-            (call + rng.usize(1..12), any_fault(&mut rng)),
-        ]);
+        checked(&[(call, Crash { took_effect: true, downtime })]);
+        checked(&[(call, Refused)]);
+        checked(&[(call, NoAnswer { took_effect: true }), (call + rng.usize(1..12), any_fault(&mut rng))]);
     }
     3 * calls
 }

@@ -53,6 +53,13 @@ impl Slurmctld {
         self.cluster.jobs.iter_mut().find(|job| job.id == id).unwrap()
     }
 
+    /// Adds a reservation of the site's own, on every node.
+    pub fn reserve_all(&mut self, name: &str, start: Time, duration: Seconds) {
+        let (name, end, nodes) =
+            (name.into(), start + duration, (0..).take(self.cluster.nodes.len()).collect());
+        self.cluster.reservations.push(Reservation { name, start, end, nodes, ..Reservation::default() });
+    }
+
     pub fn start(&mut self, id: JobId, nodes: &[NodeSet]) {
         let now = self.now;
         for (component, nodes) in self.job_mut(id).components.iter_mut().zip(nodes) {
@@ -109,11 +116,8 @@ impl Slurmctld {
             let is_due = leader.run.as_ref().is_some_and(|run| run.preempt_time.is_some() && run.end <= now);
             match leader.state {
                 JobState::Running if is_due && now % 30 == 0 => {
-                    self.end(
-                        id,
-                        if leader.requeueable { JobState::Pending } else { JobState::Failed },
-                        false,
-                    );
+                    let state = if leader.requeueable { JobState::Pending } else { JobState::Failed };
+                    self.end(id, state, false);
                 }
                 JobState::Completing if !self.stuck.contains(&id) && self.cleaning[&id].until <= now => {
                     self.clean(id)
@@ -268,7 +272,8 @@ impl Slurmctld {
     }
 
     fn update(&mut self, record: &JobRecordId, fields: &JobUpdate) -> Response {
-        assert_eq!(record.offset.is_some(), self.job(record.job).is_hetjob(), "{record} is not one record");
+        let is_hetjob = self.job(record.job).is_hetjob();
+        assert_eq!(record.offset.is_some(), is_hetjob, "{record} is not one record");
         refuse_unless(!self.is_finished(record.job), "Job has already finished")?;
         if let Some(name) = fields.reservation.as_ref().filter(|name| !name.is_empty()) {
             self.reservation_mut(name)?;

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::hostlist;
-use crate::model::{Commitment, Eviction, JobId, Seconds, Stage, StuckNode, Time};
+use crate::model::{Commitment, Eviction, JobId, Ledger, Seconds, Stage, StuckNode, Time};
 use crate::report::names::{action_name, stage_name};
 use crate::slurm::Zone;
-use crate::store::{Event, EventKind, StoredState, VictimRecord};
+use crate::store::{Event, EventKind, VictimRecord};
 
 /// The report, which serialises as the output of `--json`.
 #[derive(Default, Serialize)]
@@ -125,34 +125,22 @@ impl StatusFilter {
 }
 
 impl StatusReport {
-    pub fn new(
-        state: &StoredState,
-        events: Vec<Event>,
-        filter: &StatusFilter,
-        now: Time,
-        zone: Zone,
-    ) -> Self {
-        let ledger = &state.ledger;
-        let is_taken = |eviction: &&Eviction| filter.matches(eviction.run.job, &eviction.records);
+    pub fn new(ledger: &Ledger, events: Vec<Event>, filter: &StatusFilter, now: Time, zone: Zone) -> Self {
+        let is_selected = |eviction: &&Eviction| filter.matches(eviction.run.job, &eviction.records);
         let is_listed =
             |eviction: &Eviction| ledger.commitments.iter().any(|it| it.victims.contains(&eviction.run));
         let unlisted = ledger.evictions.iter().filter(|it| it.stage != Stage::Gone && !is_listed(it));
         let backoffs = ledger.backoffs.iter().filter(|backoff| backoff.until.is_none_or(|until| until > now));
+        let backoffs = backoffs.filter(|backoff| filter.matches(backoff.job, &[]));
+        let commitments = ledger.commitments.iter().filter_map(|it| commitment_row(it, ledger, filter, now));
         let events: Vec<Event> =
             events.into_iter().filter(|it| filter.job.is_none() || filter.matches_event(it)).collect();
         Self {
             now,
             paused: ledger.paused,
-            commitments: ledger
-                .commitments
-                .iter()
-                .filter_map(|it| commitment_row(it, state, filter, now))
-                .collect(),
-            evictions: unlisted.filter(is_taken).map(victim_row).collect(),
-            resting: backoffs
-                .filter(|backoff| filter.matches(backoff.job, &[]))
-                .map(|backoff| BackoffRow { id: backoff.job.to_string(), until: backoff.until })
-                .collect(),
+            commitments: commitments.collect(),
+            evictions: unlisted.filter(is_selected).map(victim_row).collect(),
+            resting: backoffs.map(|it| BackoffRow { id: it.job.to_string(), until: it.until }).collect(),
             stuck_nodes: hostlist::fold(ledger.stuck_nodes.iter().map(|stuck| stuck.node.as_str())),
             stuck: stuck_rows(&ledger.stuck_nodes),
             lost: losses(&events, filter, zone),
@@ -164,13 +152,13 @@ impl StatusReport {
 
 fn commitment_row(
     commitment: &Commitment,
-    state: &StoredState,
+    ledger: &Ledger,
     filter: &StatusFilter,
     now: Time,
 ) -> Option<CommitmentRow> {
     let numbers: Vec<u32> = commitment.components.iter().map(|placement| placement.number).collect();
     let is_its_own = filter.matches(commitment.job, &numbers);
-    let victims = commitment.victims.iter().filter_map(|&run| state.ledger.eviction(run));
+    let victims = commitment.victims.iter().filter_map(|&run| ledger.eviction(run));
     let victims: Vec<_> =
         victims.filter(|it| is_its_own || filter.matches(it.run.job, &it.records)).map(victim_row).collect();
     (is_its_own || !victims.is_empty()).then(|| CommitmentRow {

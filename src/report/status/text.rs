@@ -79,18 +79,8 @@ impl StatusReport {
                 [row.hours, row.cpu_hours, row.gpu_hours].map(|hours| format!("{hours:.1}"));
             let jobs = row.jobs.iter().take(JOBS_SHOWN).map(String::as_str);
             let jobs: Vec<&str> = jobs.chain((row.jobs.len() > JOBS_SHOWN).then_some("...")).collect();
-            table.row(
-                PLAIN,
-                [
-                    row.date.clone(),
-                    row.user.clone(),
-                    row.jobs.len().to_string(),
-                    hours,
-                    cpu,
-                    gpu,
-                    jobs.join(","),
-                ],
-            );
+            let preemptions = row.jobs.len().to_string();
+            table.row(PLAIN, [&row.date, &row.user, &preemptions, &hours, &cpu, &gpu, &jobs.join(",")]);
         }
         writeln!(out)?;
         table.write(out, colour)
