@@ -27,9 +27,10 @@ fn is_test_only(attributes: &[syn::Attribute]) -> bool {
 
 fn flatten(tree: &syn::UseTree) -> Vec<Vec<String>> {
     match tree {
-        syn::UseTree::Path(path) => {
-            flatten(&path.tree).into_iter().map(|rest| [vec![path.ident.to_string()], rest].concat()).collect()
-        }
+        syn::UseTree::Path(path) => flatten(&path.tree)
+            .into_iter()
+            .map(|rest| [vec![path.ident.to_string()], rest].concat())
+            .collect(),
         syn::UseTree::Name(name) => vec![vec![name.ident.to_string()]],
         syn::UseTree::Rename(rename) => vec![vec![rename.ident.to_string()]],
         syn::UseTree::Glob(_) => vec![vec!["*".into()]],
@@ -60,7 +61,8 @@ impl Visit<'_> for Module {
             // `define_index_type!` declares a struct.
             syn::Item::Macro(it) => {
                 let tokens: Vec<_> = it.mac.tokens.clone().into_iter().map(|it| it.to_string()).collect();
-                self.items.extend(tokens.windows(2).filter(|two| two[0] == "struct").map(|two| two[1].clone()));
+                self.items
+                    .extend(tokens.windows(2).filter(|two| two[0] == "struct").map(|two| two[1].clone()));
             }
             _ => {}
         }
@@ -86,7 +88,9 @@ impl Crate {
         while let Some(path) = unread.pop() {
             let mut module = Module::default();
             module.visit_file(&syn::parse_file(&source(&path)).unwrap());
-            unread.extend(module.children.iter().map(|child| [&path[..], std::slice::from_ref(child)].concat()));
+            unread.extend(
+                module.children.iter().map(|child| [&path[..], std::slice::from_ref(child)].concat()),
+            );
             modules.insert(path, module);
         }
         Self(modules)
@@ -104,7 +108,8 @@ impl Crate {
             _ => {
                 let defines = |export: &Vec<String>| {
                     let (last, parent) = export.split_last()?;
-                    let is_ours = parent.first().is_some_and(|it| it == "super" || module.children.contains(it));
+                    let is_ours =
+                        parent.first().is_some_and(|it| it == "super" || module.children.contains(it));
                     let found = (is_ours && (last == first || last == "*"))
                         .then(|| self.resolve(from, &[parent, &path[..1]].concat()))?;
                     (last == first || self.0[&found].items.contains(first)).then_some(found)
@@ -122,7 +127,8 @@ impl Crate {
             for path in &module.paths {
                 let to = self.resolve(from, path);
                 let depth = from.iter().zip(&to).take_while(|(one, other)| one == other).count();
-                let mut fault = |what| faults.insert(format!("{} imports {}, {what}", from.join("::"), path.join("::")));
+                let mut fault =
+                    |what| faults.insert(format!("{} imports {}, {what}", from.join("::"), path.join("::")));
                 match (from.get(depth), to.get(depth)) {
                     (None, _) => {}
                     (Some(_), None) => _ = fault("from a parent"),
@@ -156,7 +162,8 @@ fn layers_of(architecture: &str) -> BTreeMap<ModulePath, Vec<String>> {
     let mut layers: BTreeMap<_, Vec<_>> = BTreeMap::new();
     let first_cells = architecture.lines().filter_map(|row| row.strip_prefix('|')?.split('|').next());
     for path in first_cells.flat_map(|cell| cell.split('`')).filter_map(|it| it.strip_prefix("src/")) {
-        let mut module: ModulePath = path.trim_end_matches(".rs").split_terminator('/').map(Into::into).collect();
+        let mut module: ModulePath =
+            path.trim_end_matches(".rs").split_terminator('/').map(Into::into).collect();
         let name = module.pop().unwrap();
         layers.entry(module).or_default().push(name);
     }
@@ -176,7 +183,11 @@ fn imports_point_down_the_layers_of_the_architecture() {
     assert!(faults.is_empty(), "\n{}", faults.join("\n"));
     for parent in [vec![], vec!["planner".to_owned()], vec!["enforce".to_owned()]] {
         let (listed, declared) = (&layers[&parent], &source.0[&parent].children);
-        assert_eq!(BTreeSet::from_iter(listed), BTreeSet::from_iter(declared), "ARCHITECTURE.md is out of date");
+        assert_eq!(
+            BTreeSet::from_iter(listed),
+            BTreeSet::from_iter(declared),
+            "ARCHITECTURE.md is out of date"
+        );
     }
 }
 

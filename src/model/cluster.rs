@@ -1,8 +1,10 @@
 //! Everything that is known about a cluster at one time.
 
+use index_vec::IndexVec;
+
 use super::{
-    Association, IndexVec, Job, JobIdx, Node, NodeSet, Partition, PartitionIdx, PreemptRule, Qos,
-    Reservation, ReservationIdx, Seconds, Settings,
+    Association, Job, JobIdx, Node, NodeSet, Partition, PartitionIdx, PreemptRule, Qos, Reservation,
+    ReservationIdx, Seconds, Settings,
 };
 
 /// A cluster with its settings and its jobs: the input of a cycle.
