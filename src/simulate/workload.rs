@@ -17,8 +17,6 @@ const MAX_TASKS: usize = 200_000;
 /// The QOS of a job that names none.
 pub const DEFAULT_QOS: &str = "normal";
 
-pub use {TraceComponent as Part, TraceJob as Record}; // OLD NAME
-
 /// An interned user, account, QOS or partition name.
 pub type Name = Arc<str>;
 

@@ -5,7 +5,9 @@ use std::fmt::Write;
 use super::capacity::reserve_next_job;
 use super::lines::{TraceLine, TraceLines};
 use crate::problem::{Problem, Result};
-use crate::simulate::workload::{DEFAULT_QOS, MachineSize, Name, Names, Part, Record, Shape, Workload};
+use crate::simulate::workload::{
+    DEFAULT_QOS, MachineSize, Name, Names, Shape, TraceComponent, TraceJob, Workload,
+};
 use crate::slurm::units::quoted;
 
 const FIELDS: usize = 18;
@@ -39,7 +41,7 @@ struct SwfReader {
 
 pub fn read(lines: &mut TraceLines) -> Result<Workload> {
     let mut reader = SwfReader::default();
-    let template = Record { qos: Name::from(DEFAULT_QOS), ..Record::default() };
+    let template = TraceJob { qos: Name::from(DEFAULT_QOS), ..TraceJob::default() };
     let mut user = String::new();
     while let Some(TraceLine { number, text }) = lines.next()? {
         if let Some(comment) = text.strip_prefix(';') {
@@ -53,7 +55,7 @@ pub fn read(lines: &mut TraceLines) -> Result<Workload> {
         }
         user.clear();
         let _ = write!(user, "user{}", fields[USER].max(0));
-        let record = Record { user: reader.names.get(&user), ..reader.record(&fields, &template) };
+        let record = TraceJob { user: reader.names.get(&user), ..reader.record(&fields, &template) };
         reader.workload.records.push(record);
         reserve_next_job(&mut reader.workload.records)?;
     }
@@ -75,16 +77,16 @@ impl SwfReader {
         }
     }
 
-    fn record(&self, fields: &[i64; FIELDS], template: &Record) -> Record {
+    fn record(&self, fields: &[i64; FIELDS], template: &TraceJob) -> TraceJob {
         let arrival = self.epoch + fields[SUBMIT];
         let shape = Shape { cpus: width(fields).try_into().unwrap_or(u32::MAX), ..Shape::default() };
-        Record {
+        TraceJob {
             id: u32::try_from(fields[JOB]).unwrap_or(0).into(),
             arrival,
             time_limit: Some(fields[LIMIT]),
             run_time: fields[RUN].min(fields[LIMIT]),
             recorded_start: (fields[WAIT] >= 0).then(|| arrival + fields[WAIT]),
-            parts: vec![Part { shape, recorded_nodes: None }],
+            parts: vec![TraceComponent { shape, recorded_nodes: None }],
             ..template.clone()
         }
     }

@@ -6,7 +6,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 
 use super::*;
-use crate::simulate::workload::{MachineSize, Record, Shape};
+use crate::simulate::workload::{MachineSize, Shape, TraceJob};
 
 /// 2026-01-01T00:00:00.
 const NEW_YEAR: i64 = 1_767_225_600;
@@ -34,7 +34,7 @@ fn dump(rows: &str) -> Workload {
 
 /// The id, and in minutes the arrival, the recorded start and the run time.
 fn summary(workload: &Workload) -> Vec<String> {
-    let one = |job: &Record| {
+    let one = |job: &TraceJob| {
         let start = job.recorded_start.map(|start| (start - NEW_YEAR) / 60);
         format!("{} {} {start:?} {}", job.id, (job.arrival - NEW_YEAR) / 60, job.run_time / 60)
     };
@@ -50,7 +50,7 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 #[test]
 fn swf_follows_the_published_method() {
     let workload = parse(SWF).unwrap();
-    let facts = |job: &Record| (job.id.number, job.arrival, job.recorded_start, job.run_time, job.cpus());
+    let facts = |job: &TraceJob| (job.id.number, job.arrival, job.recorded_start, job.run_time, job.cpus());
     let jobs: Vec<_> = workload.records.iter().map(facts).collect();
     assert_eq!(jobs, [(1, 1010, Some(1015), 100, 6), (2, 1020, None, 300, 4)]);
     assert_eq!(workload.size, Some(MachineSize { processors: 16, nodes: Some(4) }));

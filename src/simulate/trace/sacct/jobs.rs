@@ -10,7 +10,7 @@ use crate::model::{JobId, Time};
 use crate::problem::{Problem, Result};
 use crate::simulate::trace::capacity::reserve_next_job;
 use crate::simulate::trace::lines::{TraceLine, TraceLines};
-use crate::simulate::workload::{Name, Names, Record, Workload};
+use crate::simulate::workload::{Name, Names, TraceJob, Workload};
 use crate::slurm::Zone;
 
 /// A user's text may contain line breaks. A row that spans more lines than this is unreadable.
@@ -23,7 +23,7 @@ type ComponentKey = (Name, JobId, usize);
 /// A component with all its runs so far.
 struct ComponentRuns {
     key: ComponentKey,
-    record: Record,
+    record: TraceJob,
     outcome: RunOutcome,
     /// The job has no row of its own, and is pieced together from its steps.
     from_steps: bool,
@@ -195,8 +195,8 @@ impl SacctReader {
 
 impl ComponentRuns {
     /// The job lasts from its first step's start to its last step's end, and is as wide as its widest.
-    fn add_step(&mut self, step: Record) {
-        let span = |record: &Record| -> (Time, Time) {
+    fn add_step(&mut self, step: TraceJob) {
+        let span = |record: &TraceJob| -> (Time, Time) {
             let start = record.recorded_start.unwrap_or(record.arrival);
             (start, start + record.run_time)
         };
@@ -212,7 +212,7 @@ impl ComponentRuns {
 }
 
 /// A hetjob arrives with its first component, and lasts as long as its longest.
-fn join(hetjob: &mut Record, component: Record) {
+fn join(hetjob: &mut TraceJob, component: TraceJob) {
     hetjob.arrival = hetjob.arrival.min(component.arrival);
     hetjob.run_time = hetjob.run_time.max(component.run_time);
     hetjob.time_limit = hetjob.time_limit.zip(component.time_limit).map(|(one, other)| one.max(other));

@@ -2,7 +2,7 @@
 
 use super::header::{SacctColumn, SacctRow};
 use crate::model::{JobId, Seconds, Time, Tres};
-use crate::simulate::workload::{DEFAULT_QOS, Names, Part, Record, Shape};
+use crate::simulate::workload::{DEFAULT_QOS, Names, Shape, TraceComponent, TraceJob};
 use crate::slurm::Zone;
 use crate::slurm::units::{self, quoted};
 
@@ -53,7 +53,7 @@ pub fn run(
     id: JobId,
     zone: &Zone,
     names: &mut Names,
-) -> Result<(Record, RunOutcome), String> {
+) -> Result<(TraceJob, RunOutcome), String> {
     let time = |column| parse_time(row.get(column), zone);
     let submit = time(SacctColumn::Submit)?.ok_or("it has no submit time")?;
     let (start, end) = (time(SacctColumn::Start)?, time(SacctColumn::End)?);
@@ -65,7 +65,7 @@ pub fn run(
     let time_limit = time_limit(row)?;
     let arrival =
         time(SacctColumn::Eligible)?.filter(|&eligible| start.is_none_or(|start| eligible <= start));
-    let record = Record {
+    let record = TraceJob {
         id,
         user: names.get(row.get(SacctColumn::User).unwrap_or("")),
         account: names.get(row.get(SacctColumn::Account).unwrap_or("")),
@@ -74,7 +74,7 @@ pub fn run(
         time_limit,
         run_time: elapsed.unwrap_or(0).min(time_limit.unwrap_or(Seconds::MAX)).max(1),
         recorded_start: start,
-        parts: vec![Part {
+        parts: vec![TraceComponent {
             shape: shape(row, names)?,
             recorded_nodes: nodes(row).map(|list| names.get(list)),
         }],
