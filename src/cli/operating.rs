@@ -22,8 +22,8 @@ impl StoreOptions {
     /// The state directory of `--state`, or else that of the conf. Errors in the conf are ignored here, so
     /// that they never lock an operator out.
     pub fn store(&self) -> Result<Store> {
-        if let Some(folder) = &self.state.folder {
-            return Ok(Store::at(folder, None));
+        if let Some(directory) = &self.state.folder {
+            return Ok(Store::at(directory, None));
         }
         if let Some(named) = &self.conf.file {
             std::fs::metadata(named).map_err(|error| Problem::io("read", named, &error))?;

@@ -54,7 +54,7 @@ pub fn read_ledger(loaded: &Loaded, source: &SourceOptions, state: Option<&Path>
 /// The commitments of `hetplan run`, if it serves this cluster. The user did not name its state directory,
 /// so one that cannot be read only draws a warning.
 pub fn ledger_of_run(loaded: &Loaded, source: &SourceOptions) -> Ledger {
-    let directory = enforce::state_folder(loaded.conf.as_ref());
+    let directory = enforce::state_directory(loaded.conf.as_ref());
     let state = match Store::at(&directory, None).state() {
         Ok(state) => state,
         Err(problem) => {

@@ -6,10 +6,7 @@ use tracing::{debug, error, info, warn};
 
 use super::operating::StoreOptions;
 use super::output::{Outcome, Output, tell};
-use crate::enforce::{
-    Command, Config, Daemon, Frontend, LoopError, Notice, Observed, Pass, require_stickiness,
-};
-use crate::explain::reason;
+use crate::enforce::{Command, Config, Frontend, LoopError, Pass, require_stickiness, serve};
 use crate::model::Seconds;
 use crate::problem::{Level, Problem, Result};
 use crate::report::events::sentence;
@@ -39,12 +36,7 @@ pub struct Arguments {
 pub fn run(arguments: Arguments, _: &mut Output) -> Outcome {
     let (config, store) = (arguments.config()?, arguments.options.store()?);
     let logger = Logger { arguments: &arguments, current_notices: BTreeSet::new(), current_error: None };
-    let daemon = Daemon::new(logger, config, store, arguments.options.conf.file.clone())?;
-    if arguments.dry_run {
-        daemon.dry_run()?
-    } else {
-        daemon.enforce()?
-    }
+    serve(logger, config, store, arguments.options.conf.file.as_deref(), arguments.dry_run)?;
     info!("stopped");
     Ok(())
 }
@@ -53,8 +45,8 @@ impl Arguments {
     fn config(&self) -> Result<Config> {
         let conf = Conf::find(self.options.conf.file.as_deref()).map(|path| Conf::read(&path)).transpose()?;
         let conf = conf.unwrap_or_default();
-        let (mut config, findings) = Config::read(&conf);
-        if let Some(error) = findings.into_iter().find(|finding| finding.level == Level::Error) {
+        let (mut config, problems) = Config::read(&conf);
+        if let Some(error) = problems.into_iter().find(|problem| problem.level == Level::Error) {
             return Err(error);
         }
         tell(conf.findings());
@@ -88,9 +80,8 @@ impl Frontend for Logger<'_> {
         pass.dry_run_log.iter().for_each(|line| info!("{}", safe(line)));
         pass.done.iter().flat_map(Command::argv).for_each(|argv| debug!("did {argv:?}"));
         pass.events.iter().for_each(|event| info!("{}", safe(&sentence(&event.kind))));
-        if let Some(observed) = &pass.observed {
-            let notices = pass.notices.iter().map(|notice| describe(notice, observed));
-            let notices = BTreeSet::from_iter(notices.chain(pass.refusals.iter().cloned()));
+        if pass.observed.is_some() {
+            let notices = BTreeSet::from_iter(pass.notices.iter().chain(&pass.refusals).cloned());
             notices.difference(&self.current_notices).for_each(|notice| warn!("{}", safe(notice)));
             self.current_notices = notices;
         }
@@ -109,22 +100,5 @@ impl Frontend for Logger<'_> {
 
     fn metrics(&self, state: &StoredState, heartbeat: &Heartbeat) -> String {
         metrics(state, heartbeat)
-    }
-}
-
-fn describe(notice: &Notice, observed: &Observed) -> String {
-    let clock = |time| observed.zone.format(time);
-    match notice {
-        Notice::Blocked { job, blocker } => {
-            format!("nobody is preempted for hetjob {job}: {}", reason::blocker(blocker, &clock))
-        }
-        Notice::NotReached(entry) => {
-            let why = reason::sentence(entry, &observed.cluster, &clock);
-            format!("the cycle stopped short of hetjob {}: {why}", entry.id)
-        }
-        Notice::Protected { jobs, why } => {
-            let others = if jobs.len() > 1 { " and others" } else { "" };
-            format!("job {}{others} cannot be preempted: {why}", jobs[0])
-        }
     }
 }

@@ -217,10 +217,10 @@ mod tests {
             .unwrap();
         std::fs::write(directory.path().join("hetplan.conf"), text).unwrap();
         let conf = Conf::read(&path).unwrap();
-        let (config, findings) = Config::read(&conf);
+        let (config, problems) = Config::read(&conf);
         let short =
             |problem: &Problem| problem.to_string().rsplit_once("/hetplan.conf:").unwrap().1.to_owned();
-        (config, findings.iter().map(short).collect(), state_directory(Some(&conf)))
+        (config, problems.iter().map(short).collect(), state_directory(Some(&conf)))
     }
 
     #[test]
@@ -242,18 +242,18 @@ mod tests {
     fn the_sample_shows_the_defaults() {
         let settings: Vec<&str> =
             SAMPLE.lines().filter(|it| !it.starts_with("# ")).map(|it| it.trim_start_matches('#')).collect();
-        let (config, findings, directory) = read(&settings.join("\n"));
+        let (config, problems, directory) = read(&settings.join("\n"));
         let mut expected = Config { metrics_file: config.metrics_file.clone(), ..Config::default() };
         expected.set_scope("cpu,gpu");
-        assert_eq!((config, findings, directory), (expected, Vec::new(), state_directory(None)));
+        assert_eq!((config, problems, directory), (expected, Vec::new(), state_directory(None)));
     }
 
     #[test]
-    fn each_mistake_has_its_line_and_cure() {
-        let (config, findings, _) =
+    fn each_mistake_has_its_line_and_hint() {
+        let (config, problems, _) =
             read("maxevictedjobsperplan=unlimited\nMaxEvictedJobPerHour=3\nInterval=0\nPartitions=cpu,gup");
         assert_eq!(config.policy.per_plan.evicted_jobs, None);
-        insta::assert_snapshot!(findings.join("\n"), @r#"
+        insta::assert_snapshot!(problems.join("\n"), @r#"
         2: "MaxEvictedJobPerHour" is not a key of hetplan.conf; did you mean MaxEvictedJobsPerHour?
         3: "0" is no value for Interval; write a whole number from 1 to 60
         4: there is no partition "gup"; name some of cpu, gpu, or ALL

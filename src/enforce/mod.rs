@@ -19,11 +19,9 @@ mod tests;
 
 pub use client::{CliClient, Freshness, SlurmClient};
 pub use command::Command;
-pub use config::state_directory as state_folder; // OLD NAME
 pub use config::{Config, require_stickiness, state_directory};
-pub use daemon::{Daemon, Frontend, PollSchedule, health, sleep_until};
+pub use daemon::{Frontend, PollSchedule, health, serve, sleep_until};
 pub use error::LoopError;
 pub use footprint::Footprint;
-pub use observed::Observed;
 pub use pass::{Pass, Reconciler};
-pub use reconcile::{CleanupScope, Mode, Notice};
+pub use reconcile::{CleanupScope, Mode};

@@ -10,7 +10,7 @@ use crate::slurm::Zone;
 /// How many passes in a row may repeat a command that has no effect.
 pub const MAX_TRIES: u32 = 3;
 
-/// A snapshot, prepared for reconciler with the stored state.
+/// A snapshot, ready to be compared with the stored state.
 pub struct Observed {
     /// The cluster as it would be without our reservations.
     pub cluster: Cluster,

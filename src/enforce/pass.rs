@@ -6,10 +6,10 @@ use super::client::{ClusterSnapshot, ExecError, Freshness, SlurmClient};
 use super::command::{Action, Command, PreemptOp};
 use super::error::LoopError;
 use super::observed::Observed;
-use super::reconcile::{Mode, Notice, defer, reconcile, reservations, signal};
+use super::reconcile::{Mode, defer, reconcile, reservations, signal};
 use crate::model::{JobId, RunId, Seconds, Stop, Time};
 use crate::problem::{Problem, Result};
-use crate::store::{self, Event, EventKind, Preemption, StateStore, StoredState};
+use crate::store::{Event, EventKind, Preemption, StateStore, StoredState};
 
 /// How far a generation may run ahead of the clock, when reservations are replaced within a second.
 const GENERATION_SLACK: Seconds = 2;
@@ -22,7 +22,8 @@ const MIN_PLANNING_TIME: Seconds = 30;
 pub struct Pass {
     pub observed: Option<Observed>,
     pub events: Vec<Event>,
-    pub notices: Vec<Notice>,
+    /// Why hetjobs in scope are left waiting.
+    pub notices: Vec<String>,
     /// What a dry run would have done, and what Slurm did instead.
     pub dry_run_log: Vec<String>,
     /// The commands that Slurm accepted.
@@ -85,9 +86,7 @@ impl<C: SlurmClient, S: StateStore> Reconciler<C, S> {
         if matches!(mode, Mode::Enforce(_)) {
             self.refuse_other_enforcers(&observed, &before).map_err(LoopError::Fatal)?;
         }
-        if let (Some(known), Some(seen)) = (&before.cluster, &observed.cluster.settings.cluster_name) {
-            store::check_cluster(known, seen).map_err(LoopError::Fatal)?;
-        }
+        before.check_cluster(observed.cluster.settings.cluster_name.as_deref()).map_err(LoopError::Fatal)?;
         let client = &self.client;
         // Only time limits the cycle, because `bf_max_job_test` would hide hetjobs deep in the queue.
         let limit = client.now() + observed.cluster.settings.backfill.max_time.max(MIN_PLANNING_TIME);

@@ -48,7 +48,6 @@ mod state;
 mod tests;
 mod timeline;
 
-pub use budget::BudgetCheck as Budget; // OLD NAME
 pub use budget::{BudgetCheck, budget};
 pub use commitments::release;
 

@@ -1,8 +1,9 @@
 //! The state directory: its files, its locks, and how a change reaches the disk.
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use super::lock::Lock;
+use super::lock;
 use super::log::{self, EventLog};
 use super::state::{Owner, StoredState};
 use super::state_file;
@@ -12,15 +13,6 @@ use crate::problem::{Problem, Result};
 pub const STATE_FILE: &str = "state.json";
 const LOG_FILE: &str = "events.jsonl";
 const RUN_LOCK: &str = "run.lock";
-
-/// Fails if the state directory belongs to another cluster than the one that is seen.
-pub fn check_cluster(known: &str, seen: &str) -> Result<()> {
-    if known.eq_ignore_ascii_case(seen) {
-        return Ok(());
-    }
-    let cause = format!("this state directory belongs to the cluster {known:?}, not to {seen:?}");
-    Err(Problem::error(cause).hint("give each cluster a state directory of its own, with --state"))
-}
 
 /// A state directory, opened for one cluster.
 #[derive(Clone, Debug)]
@@ -64,9 +56,7 @@ impl Store {
     pub fn state(&self) -> Result<StoredState> {
         let path = self.directory.join(STATE_FILE);
         let state = state_file::read(&path)?.unwrap_or_default();
-        if let (Some(known), Some(seen)) = (&state.cluster, &self.cluster) {
-            check_cluster(known, seen).map_err(|problem| problem.in_file(path.display()))?;
-        }
+        state.check_cluster(self.cluster.as_deref()).map_err(|problem| problem.in_file(path.display()))?;
         Ok(state)
     }
 
@@ -76,7 +66,7 @@ impl Store {
 
     /// Edits the state under the lock. The edit is on disk when this returns `Ok`.
     pub fn change<T>(&self, edit: impl FnOnce(&mut StoredState) -> T) -> Result<T> {
-        let _lock = Lock::wait(&self.directory, "update.lock")?;
+        let _lock = lock::wait(&self.directory, "update.lock")?;
         let path = self.directory.join(STATE_FILE);
         let before = self.state()?;
         let mut state = before.clone();
@@ -106,13 +96,13 @@ impl Store {
     }
 
     /// Waits for the right to change the cluster. A pass keeps it from its fetch to its last command.
-    pub fn lock_cluster(&self) -> Result<Lock> {
-        Lock::wait(&self.directory, "turn.lock")
+    pub fn lock_cluster(&self) -> Result<File> {
+        lock::wait(&self.directory, "turn.lock")
     }
 
     /// Makes this process the only `hetplan run` of this directory.
-    pub fn lock_instance(&self) -> Result<Lock> {
-        Lock::try_take(&self.directory, RUN_LOCK)?.ok_or_else(|| {
+    pub fn lock_instance(&self) -> Result<File> {
+        lock::try_take(&self.directory, RUN_LOCK)?.ok_or_else(|| {
             let problem = Problem::error("another `hetplan run` is already running with this directory");
             problem.in_file(self.directory.display()).hint("stop it first; a cluster takes one at a time")
         })
@@ -120,7 +110,7 @@ impl Store {
 
     /// Whether `hetplan run` is running. `None` when this user may not find out.
     pub fn is_running(&self) -> Option<bool> {
-        Lock::is_taken(&self.directory, RUN_LOCK)
+        lock::is_taken(&self.directory, RUN_LOCK)
     }
 
     pub fn log_path(&self) -> PathBuf {

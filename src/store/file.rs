@@ -6,17 +6,17 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
 use std::path::Path;
 
 /// Replaces a file so that a reader finds the old content or the new, even after a crash. Only one process
-/// at a time may call it: the temporary file has a fixed name, so that crashes leave no litter.
+/// at a time may call it: the temporary file has a fixed name, so that crashes leave at most one behind.
 pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
-    let mut draft = path.as_os_str().to_owned();
-    draft.push(".new");
-    let _ = fs::remove_file(&draft);
-    let written = create(Path::new(&draft), 0o666).and_then(|mut file| {
+    let mut temporary = path.as_os_str().to_owned();
+    temporary.push(".new");
+    let _ = fs::remove_file(&temporary);
+    let written = create(Path::new(&temporary), 0o666).and_then(|mut file| {
         file.write_all(content)?;
         file.sync_all()
     });
-    if let Err(error) = written.and_then(|()| fs::rename(&draft, path)) {
-        let _ = fs::remove_file(&draft);
+    if let Err(error) = written.and_then(|()| fs::rename(&temporary, path)) {
+        let _ = fs::remove_file(&temporary);
         return Err(error);
     }
     File::open(directory_of(path))?.sync_all()

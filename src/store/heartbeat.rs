@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::directory::Store;
 use super::file::replace;
+use crate::input::decode;
 use crate::model::{Seconds, Time};
 use crate::problem::{Problem, Result};
 
@@ -26,7 +27,7 @@ pub struct Heartbeat {
 impl Store {
     /// Returns `None` when there is no readable heartbeat.
     pub fn heartbeat(&self) -> Option<Heartbeat> {
-        serde_json::from_slice(&fs::read(self.path().join(HEARTBEAT_FILE)).ok()?).ok()
+        serde_json::from_str(&decode(&fs::read(self.path().join(HEARTBEAT_FILE)).ok()?)).ok()
     }
 
     pub fn write_heartbeat(&self, heartbeat: &Heartbeat) -> Result<()> {

@@ -1,4 +1,4 @@
-//! File locks, which the kernel releases when their holder dies.
+//! Exclusive file locks. Each lasts until its `File` is dropped or its process dies.
 
 use std::fs::{self, File, TryLockError};
 use std::io::ErrorKind;
@@ -8,38 +8,31 @@ use std::time::Duration;
 use super::file;
 use crate::problem::{Problem, Result};
 
-/// An exclusive lock on a file, released when it is dropped.
-pub struct Lock {
-    _file: File,
+pub fn wait(directory: &Path, name: &str) -> Result<File> {
+    let file = open(directory, name)?;
+    file.lock().map_err(|error| Problem::io("lock", &directory.join(name), &error))?;
+    Ok(file)
 }
 
-impl Lock {
-    pub(super) fn wait(directory: &Path, name: &str) -> Result<Self> {
-        let file = open(directory, name)?;
-        file.lock().map_err(|error| Problem::io("lock", &directory.join(name), &error))?;
-        Ok(Self { _file: file })
-    }
-
-    /// Returns `None` if another process holds it.
-    pub(super) fn try_take(directory: &Path, name: &str) -> Result<Option<Self>> {
-        let file = open(directory, name)?;
-        // A few tries are needed, because `is_taken` holds the lock for an instant.
-        for _ in 0..10 {
-            match file.try_lock() {
-                Ok(()) => return Ok(Some(Self { _file: file })),
-                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(20)),
-                Err(TryLockError::Error(error)) => return Err(Problem::io("lock", directory, &error)),
-            }
+/// Returns `None` if another process holds it.
+pub fn try_take(directory: &Path, name: &str) -> Result<Option<File>> {
+    let file = open(directory, name)?;
+    // A few tries are needed, because `is_taken` holds the lock for an instant.
+    for _ in 0..10 {
+        match file.try_lock() {
+            Ok(()) => return Ok(Some(file)),
+            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(20)),
+            Err(TryLockError::Error(error)) => return Err(Problem::io("lock", directory, &error)),
         }
-        Ok(None)
     }
+    Ok(None)
+}
 
-    /// Returns `None` when this user may not find out.
-    pub(super) fn is_taken(directory: &Path, name: &str) -> Option<bool> {
-        match File::open(directory.join(name)) {
-            Ok(file) => Some(matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock))),
-            Err(error) => (error.kind() == ErrorKind::NotFound).then_some(false),
-        }
+/// Returns `None` when this user may not find out.
+pub fn is_taken(directory: &Path, name: &str) -> Option<bool> {
+    match File::open(directory.join(name)) {
+        Ok(file) => Some(matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock))),
+        Err(error) => (error.kind() == ErrorKind::NotFound).then_some(false),
     }
 }
 

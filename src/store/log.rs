@@ -23,11 +23,8 @@ pub struct EventLog {
 impl EventLog {
     /// Those of `events` that the log does not contain.
     pub(super) fn lacks(&self, events: &[Event]) -> Vec<Event> {
-        events
-            .iter()
-            .filter(|event| !self.events.iter().rev().any(|logged| logged == *event))
-            .cloned()
-            .collect()
+        let is_logged = |event: &Event| self.events.iter().rev().any(|logged| logged == event);
+        events.iter().filter(|event| !is_logged(event)).cloned().collect()
     }
 }
 

@@ -17,7 +17,7 @@ mod state_file;
 #[cfg(test)]
 mod tests;
 
-pub use directory::{StateStore, Store, check_cluster};
+pub use directory::{StateStore, Store};
 pub use enforcer::{Deferral, Preemption, ReservationSet};
 pub use event::{CommitmentRecord, Event, EventKind, VictimOutcome, VictimRecord};
 pub use file::replace;

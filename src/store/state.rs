@@ -26,6 +26,14 @@ impl StoredState {
         self.unlogged.push(Event { time, kind });
     }
 
+    /// Fails if the state belongs to another cluster than the one that is seen.
+    pub fn check_cluster(&self, seen: Option<&str>) -> Result<()> {
+        let Some((known, seen)) = self.cluster.as_ref().zip(seen) else { return Ok(()) };
+        let cause = format!("this state directory belongs to the cluster {known:?}, not to {seen:?}");
+        let hint = "give each cluster a state directory of its own, with --state";
+        if known.eq_ignore_ascii_case(seen) { Ok(()) } else { Err(Problem::error(cause).hint(hint)) }
+    }
+
     /// Makes `hetplan run` the owner, after which `plan` only reads. It fails if `plan` has made commitments
     /// here, because those must never be enforced.
     pub fn take_over(&mut self) -> Result<()> {

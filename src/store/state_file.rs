@@ -1,7 +1,7 @@
 //! The state file: a format number, a checksum and the state, replaced whole.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use serde::Deserialize;
@@ -17,9 +17,9 @@ const MAX_BYTES: u64 = 64 << 20;
 
 /// `None` when there is no such file.
 pub fn read(path: &Path) -> Result<Option<StoredState>> {
-    let mut bytes = Vec::new();
-    match File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)) {
-        Ok(_) => decode(&bytes).map(Some).map_err(|problem| problem.in_file(path.display())),
+    match File::open(path).and_then(|file| input::read_bounded(file, 0, MAX_BYTES)) {
+        Ok(bytes) => decode(&bytes).map(Some).map_err(|problem| problem.in_file(path.display())),
+        Err(error) if error.kind() == ErrorKind::FileTooLarge => Err(damaged(error).in_file(path.display())),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         Err(error) => Err(Problem::io("read", path, &error)),
     }
@@ -30,9 +30,6 @@ pub fn write(path: &Path, state: &StoredState) -> Result<()> {
 }
 
 pub fn decode(bytes: &[u8]) -> Result<StoredState> {
-    if bytes.len() as u64 > MAX_BYTES {
-        return Err(damaged(format_args!("it is larger than {} MiB", MAX_BYTES >> 20)));
-    }
     let text = input::decode(bytes);
     let document: Value =
         serde_json::from_str(&text).map_err(|error| damaged(&error).at_line(error.line()))?;

@@ -3,52 +3,21 @@
 use std::fs;
 use std::path::Path;
 
+use strum::VariantNames;
+
 use super::directory::STATE_FILE;
-use super::enforcer::EnforcerState;
 use super::*;
 use crate::model::*;
 
+const FORMAT_1: &[u8] = include_bytes!("format-1/state.json");
+
+/// A state in which no field has its default, so that a lost field shows.
+fn full_state() -> StoredState {
+    state_file::decode(FORMAT_1).unwrap()
+}
+
 fn full_ledger() -> Ledger {
-    let run = RunId { job: JobId { number: 55, task: Some(3) }, restarts: 2, start: 900 };
-    let gres = vec![Gres { name: "gpu".into(), kind: Some("a100".into()), count: 4 }];
-    let shares = vec![(vec!["gpu1".into(), "gpu2".into()], Resources { cpus: 8, memory_mb: 8000, gres })];
-    Ledger {
-        as_of: 1010,
-        paused: true,
-        commitments: vec![Commitment {
-            job: 101.into(),
-            user: "user1".into(),
-            made_at: 1000,
-            expected_start: 1090,
-            deadline: 2800,
-            duration: 3600,
-            components: vec![StoredPlacement { number: 101, partition: "gpu".into(), shares }],
-            victims: vec![run],
-            optimal: true,
-            repairs: 1,
-            clear_since: Some(1009),
-        }],
-        evictions: vec![Eviction {
-            run,
-            records: vec![58],
-            user: "user2".into(),
-            nodes: vec!["gpu1".into()],
-            cpus: 8,
-            gpus: 4,
-            for_job: Some(101.into()),
-            asked_by: "user1".into(),
-            message: "Preempted by user1 - job 101".into(),
-            action: PreemptAction::Requeue,
-            grace: 60,
-            decided_at: 1000,
-            signalled_at: Some(1002),
-            preempted_by_slurm: true,
-            stage: Stage::InGrace,
-        }],
-        backoffs: vec![Backoff { job: 90.into(), releases: 2, until: Some(1600) }],
-        stuck_nodes: vec![StuckNode { node: "cpu4".into(), run: Some(run) }],
-        recent_fences: vec![(1000, 2)],
-    }
+    full_state().ledger
 }
 
 fn store_with(ledger: Ledger) -> tempfile::TempDir {
@@ -123,12 +92,11 @@ fn damaged_and_newer_files_are_refused_and_kept() {
 
 #[test]
 fn no_cut_or_flipped_bit_opens_as_another_state() {
-    let state = StoredState { ledger: full_ledger(), ..StoredState::default() };
-    let sound = state_file::encode(&state).unwrap();
-    for at in 0..sound.len() {
-        let mut flipped = sound.clone();
+    let state = full_state();
+    for at in 0..FORMAT_1.len() {
+        let mut flipped = FORMAT_1.to_vec();
         flipped[at] ^= 1 << (at % 8);
-        for bytes in [&sound[..at], &flipped] {
+        for bytes in [&FORMAT_1[..at], &flipped] {
             assert!(state_file::decode(bytes).ok().is_none_or(|opened| opened == state), "at byte {at}");
         }
     }
@@ -136,8 +104,8 @@ fn no_cut_or_flipped_bit_opens_as_another_state() {
 
 #[test]
 fn layout_and_line_ends_do_not_matter() {
-    let state = StoredState { ledger: full_ledger(), ..StoredState::default() };
-    let document: serde_json::Value = serde_json::from_slice(&state_file::encode(&state).unwrap()).unwrap();
+    let state = full_state();
+    let document: serde_json::Value = serde_json::from_slice(FORMAT_1).unwrap();
     let edited = format!("\u{feff}{document:#}\n\n").replace('\n', "\r\n");
     assert_eq!(state_file::decode(edited.as_bytes()).unwrap(), state);
 }
@@ -152,7 +120,7 @@ fn a_failed_write_leaves_the_old_state() {
 }
 
 #[test]
-fn the_draft_of_a_killed_writer_does_no_harm() {
+fn the_temporary_file_of_a_killed_writer_does_no_harm() {
     let directory = store_with(full_ledger());
     fs::write(directory.path().join("state.json.new"), "{\"format\":1,\"cr").unwrap();
     assert_eq!(Store::read(directory.path(), None).unwrap(), full_ledger());
@@ -177,110 +145,36 @@ fn concurrent_updates_are_all_kept_and_readers_see_each_whole() {
     assert_eq!(Store::read(directory.path(), None).unwrap().as_of, 40);
 }
 
-fn victim() -> VictimRecord {
-    VictimRecord {
-        job: "55_3".into(),
-        records: vec![58],
-        user: "user2".into(),
-        nodes: "gpu1".into(),
-        cpus: 8,
-        gpus: 4,
-        for_job: Some("101".into()),
-        asked_by: "user1".into(),
-        message: "Preempted by user1 - job 101".into(),
-    }
-}
-
-fn every_event() -> Vec<Event> {
-    let (job, nodes, by) = (String::from("101"), String::from("gpu[1-2]"), String::from("user1"));
-    let decision = CommitmentRecord {
-        job: job.clone(),
-        user: by.clone(),
-        nodes: nodes.clone(),
-        victims: vec!["55_3".into()],
-        deadline: 2800,
-        snapshot: snapshot_name(1000),
-    };
-    let all = [
-        EventKind::Committed(decision.clone()),
-        EventKind::Repaired(decision),
-        EventKind::Started { job: job.clone(), nodes, waited_s: 90 },
-        EventKind::Released { job: job.clone(), cause: "the job is gone".into() },
-        EventKind::Signalled(victim()),
-        EventKind::Adopted(victim()),
-        EventKind::Evicted { victim: victim(), outcome: VictimOutcome::Requeued, ran_s: 7200 },
-        EventKind::Spared(victim()),
-        EventKind::Paused { by: by.clone() },
-        EventKind::Resumed { by, job: Some(job) },
-    ];
-    (1000..).zip(all).map(|(time, kind)| Event { time, kind }).collect()
-}
-
-/// A state in which no field has its default, so that a lost field shows.
-fn full_state() -> StoredState {
-    let ledger = full_ledger();
-    let eviction = ledger.evictions[0].clone();
-    let enforcer = EnforcerState {
-        reservation_sets: vec![ReservationSet {
-            job: 101.into(),
-            generation: 1000,
-            own_reservations: vec![Some("course".into()), None],
-            pins_start_at: 1150,
-            tries: 1,
-            refusal: Some("Access denied".into()),
-        }],
-        deferrals: vec![Deferral {
-            job: 60.into(),
-            component: 1,
-            dependency: "afterok:55_3(unfulfilled)".into(),
-            own_begin: Some(1200),
-            until: 1660,
-            victims: vec![eviction.run],
-            needs_restore: true,
-            tries: 2,
-        }],
-        preemptions: vec![Preemption {
-            eviction,
-            notified: true,
-            signal_tried_at: Some(1001),
-            grace_from: Some(1003),
-            tries: 3,
-        }],
-        fitting_since: vec![(120, 990)],
-        last_generation: 1000,
-        totals: [("committed".to_owned(), 4)].into(),
-    };
-    StoredState {
-        cluster: Some("lab".into()),
-        owner: Owner::Run,
-        ledger,
-        enforcer,
-        unlogged: every_event().split_off(9),
-    }
-}
-
 /// State directories of this format are in use, so the fixture must never change. A field that is added to
 /// or renamed in any stored type fails this test.
 #[test]
 fn format_1_is_read_and_written_byte_for_byte() {
     let store = Store::at(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src/store/format-1"), Some("lab"));
     let state = store.state().unwrap();
-    assert_eq!(state, full_state());
-    assert_eq!(state_file::encode(&state).unwrap(), include_bytes!("format-1/state.json"));
-    let history = store.history(&state).unwrap();
-    assert_eq!((history.events, history.unreadable_lines), (every_event(), Vec::new()));
+    assert_eq!(state_file::encode(&state).unwrap(), FORMAT_1);
+    let events = store.history(&state).unwrap().events;
+    assert_eq!(Vec::from_iter(events.iter().map(|event| event.kind.name())), EventKind::VARIANTS);
+    for (event, line) in events.iter().zip(include_str!("format-1/events.jsonl").lines()) {
+        assert_eq!(serde_json::to_string(event).unwrap(), line);
+        assert_eq!(serde_json::to_value(event).unwrap()["event"], event.kind.name());
+    }
 }
 
+/// A round trip would not show that two fields of one type had swapped their names on disk.
 #[test]
-fn each_event_is_logged_under_its_kind() {
-    for event in every_event() {
-        assert_eq!(serde_json::to_value(&event).unwrap()["event"], event.kind.name());
-    }
+fn fields_with_another_name_on_disk_keep_their_meaning() {
+    let StoredState { ledger, enforcer, .. } = full_state();
+    let set = &enforcer.reservation_sets[0];
+    assert_eq!((set.generation, set.pins_start_at, enforcer.last_generation), (1000, 1150, 1000));
+    assert!(enforcer.preemptions[0].notified && enforcer.deferrals[0].needs_restore);
+    assert!(ledger.commitments[0].optimal && ledger.evictions[0].preempted_by_slurm);
+    assert_eq!(ledger.backoffs, [Backoff { job: 90.into(), releases: 2, until: Some(1600) }]);
 }
 
 #[test]
 fn an_event_is_logged_once_wherever_its_writer_died() {
-    let line = serde_json::to_string(&every_event()[9]).unwrap();
+    let unlogged = full_state().unlogged;
+    let line = serde_json::to_string(&unlogged[0]).unwrap();
     for (log, torn) in [(String::new(), 0), (line[..20].to_owned(), 1), (format!("{line}\n"), 0)] {
         let directory = tempfile::tempdir().unwrap();
         let store = Store::at(directory.path(), None);
@@ -290,7 +184,7 @@ fn an_event_is_logged_once_wherever_its_writer_died() {
         let state = store.state().unwrap();
         let history = store.history(&state).unwrap();
         assert!(state.unlogged.is_empty());
-        assert_eq!((&history.events[..], history.unreadable_lines.len()), (&every_event()[9..], torn));
+        assert_eq!((&history.events[..], history.unreadable_lines.len()), (&unlogged[..], torn));
     }
 }
 
@@ -307,11 +201,8 @@ fn a_store_takes_one_enforcer_at_a_time() {
 #[test]
 fn the_newest_snapshots_are_kept() {
     let directory = tempfile::tempdir().unwrap();
-    for name in ["999", "1000", "1001", "notes"] {
-        fs::create_dir_all(directory.path().join("snapshots").join(name)).unwrap();
-    }
-    assert_eq!(
-        Store::at(directory.path(), None).old_snapshots(2),
-        [directory.path().join(snapshot_name(999))]
-    );
+    let paths = ["999", "1000", "1001", "notes"].map(|name| directory.path().join("snapshots").join(name));
+    paths.iter().for_each(|path| fs::create_dir_all(path).unwrap());
+    Store::at(directory.path(), None).save_snapshot(&[], 1001, Default::default(), 2).unwrap();
+    assert_eq!(paths.map(|path| path.exists()), [false, true, true, true]);
 }

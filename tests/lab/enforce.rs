@@ -5,17 +5,17 @@ use std::os::unix::fs::{MetadataExt, chown};
 
 use crate::harness::{Setup, await_true, succeed};
 use crate::scenarios::failures::{MidGrace, mid_grace};
-use crate::scenarios::stage::{HETJOB, Stage, with_lua};
+use crate::scenarios::support::{HETJOB, ScenarioLab, with_lua};
 
 /// Puts a line of shell in front of one of the lab's commands, and returns what was there.
-fn intercept(stage: &Stage, command: &str, line: &str) -> String {
-    let original = fs::read_to_string(stage.dir().join("bin").join(command)).unwrap();
-    install(stage, command, &original.replacen('\n', &format!("\n{line}\n"), 1));
+fn intercept(lab: &ScenarioLab, command: &str, line: &str) -> String {
+    let original = fs::read_to_string(lab.dir().join("bin").join(command)).unwrap();
+    install(lab, command, &original.replacen('\n', &format!("\n{line}\n"), 1));
     original
 }
 
-fn install(stage: &Stage, command: &str, script: &str) {
-    let (path, draft) = (stage.dir().join("bin").join(command), stage.scratch("draft"));
+fn install(lab: &ScenarioLab, command: &str, script: &str) {
+    let (path, draft) = (lab.dir().join("bin").join(command), lab.scratch("draft"));
     fs::copy(&path, &draft).unwrap();
     fs::write(&draft, script).unwrap();
     fs::rename(draft, path).unwrap();
@@ -24,31 +24,31 @@ fn install(stage: &Stage, command: &str, script: &str) {
 #[test]
 #[ignore = "needs Slurm and root"]
 fn a_missing_right_is_named_at_start_up() {
-    let stage = Stage::of(Setup::default(), 1);
-    intercept(&stage, "scontrol", "export LAB_USER=user1");
+    let lab = ScenarioLab::of(Setup::default(), 1);
+    intercept(&lab, "scontrol", "export LAB_USER=user1");
     let refusal = || {
-        let output = stage.hetplan("run --state STATE --partitions ALL").output().unwrap();
+        let output = lab.hetplan("run --state STATE --partitions ALL").output().unwrap();
         assert_eq!(output.status.code(), Some(1));
         String::from_utf8(output.stderr).unwrap()
     };
     assert!(refusal().contains("AdminLevel=Operator,"));
-    stage.slurm("sacctmgr -i modify user user1 set AdminLevel=Operator");
+    lab.slurm("sacctmgr -i modify user user1 set AdminLevel=Operator");
     await_true("the controller knows of the new right", || refusal().contains("for AdminComment"));
 }
 
 #[test]
 #[ignore = "needs Slurm and root"]
 fn an_empty_or_cut_off_job_list_never_ends_a_commitment() {
-    let MidGrace { stage, enforcer, hetjob, victims, planned, .. } = mid_grace();
+    let MidGrace { lab, enforcer, hetjob, victims, planned, .. } = mid_grace();
     for reply in ["", r#"{"jobs": [{"job_id": 1"#, r#"{"meta": {}, "errors": [], "jobs": []}"#] {
         let answer = format!(r#"case "$*" in *--json*) printf %s '{reply}'; exit;; esac"#);
         let (failures, original) =
-            (enforcer.log().matches("waiting:").count(), intercept(&stage, "squeue", &answer));
+            (enforcer.log().matches("waiting:").count(), intercept(&lab, "squeue", &answer));
         await_true("the reply is a failure", || enforcer.log().matches("waiting:").count() > failures);
-        install(&stage, "squeue", &original);
+        install(&lab, "squeue", &original);
     }
-    assert_eq!(stage.assert_starts(&hetjob), planned);
-    stage.assert_evicted_for(&hetjob, &victims);
+    assert_eq!(lab.assert_starts(&hetjob), planned);
+    lab.assert_evicted_for(&hetjob, &victims);
     assert!(!enforcer.log().contains("released"));
     enforcer.stop();
 }
@@ -56,69 +56,68 @@ fn an_empty_or_cut_off_job_list_never_ends_a_commitment() {
 #[test]
 #[ignore = "needs Slurm and root"]
 fn a_cap_that_is_lifted_with_sighup_lets_the_plan_through_and_all_of_it_can_be_seen() {
-    let stage = Stage::of(
+    let lab = ScenarioLab::of(
         with_lua().with("SCHED", "bf_interval=3600").file("hetplan.conf", "MaxEvictedJobsPerPlan=1"),
         1,
     );
-    let victims = stage.fill();
-    let enforcer = stage.enforcer("");
-    let hetjob = stage.hetjob(HETJOB);
+    let victims = lab.fill();
+    let enforcer = lab.enforcer("");
+    let hetjob = lab.hetjob(HETJOB);
     await_true("the cap is named", || enforcer.log().contains("nobody is preempted for hetjob"));
-    let (own_conf, metrics) = (stage.dir().join("hetplan.conf"), stage.scratch("hetplan.prom"));
+    let (own_conf, metrics) = (lab.dir().join("hetplan.conf"), lab.scratch("hetplan.prom"));
     fs::write(&own_conf, "MaxEvictedJobsPerPlan=two").unwrap();
     enforcer.signal("HUP");
     await_true("the mistake is named", || enforcer.log().contains("keeping the old conf"));
-    assert_eq!(stage.signalled(&victims), [0; 0]);
+    assert_eq!(lab.signalled(&victims), [0; 0]);
 
     fs::write(&own_conf, format!("MetricsFile={}", metrics.display())).unwrap();
     enforcer.signal("HUP");
-    stage.await_signalled(&victims, 2);
+    lab.await_signalled(&victims, 2);
     await_true("the metrics count the signals", || {
         fs::read_to_string(&metrics).unwrap_or_default().contains("{event=\"signalled\"} 2")
     });
-    assert!(stage.job(hetjob.id)["AdminComment"].contains("waiting for 2 preempted jobs to leave cpu1,gpu1"));
-    assert_eq!(succeed(&mut stage.hetplan("status --check --state STATE")), "OK\n");
-    assert_eq!(stage.hetplan_json("plan --state STATE")["jobs"][0]["state"], "preempting");
-    let story = stage.hetplan_json(&format!("status {} --state STATE", hetjob.id));
-    let snapshot = story["events"][0]["snapshot"].as_str().unwrap();
-    let explained =
-        succeed(&mut stage.hetplan(&format!("explain {} --snapshot state/{snapshot}", victims[0])));
-    assert!(explained.contains(&stage.message_to(victims[0])), "{explained}");
+    assert!(lab.job(hetjob.id)["AdminComment"].contains("waiting for 2 preempted jobs to leave cpu1,gpu1"));
+    assert_eq!(succeed(&mut lab.hetplan("status --check --state STATE")), "OK\n");
+    assert_eq!(lab.hetplan_json("plan --state STATE")["jobs"][0]["state"], "preempting");
+    let history = lab.hetplan_json(&format!("status {} --state STATE", hetjob.id));
+    let snapshot = history["events"][0]["snapshot"].as_str().unwrap();
+    let explained = succeed(&mut lab.hetplan(&format!("explain {} --snapshot state/{snapshot}", victims[0])));
+    assert!(explained.contains(&lab.message_to(victims[0])), "{explained}");
     enforcer.stop();
 }
 
 #[test]
 #[ignore = "needs Slurm and root"]
 fn an_orphan_fence_fails_the_check_and_root_leaves_the_store_to_its_owner() {
-    let stage = Stage::of(Setup::default(), 1);
-    let (store, service) = (stage.scratch("state"), fs::metadata(stage.dir().join("work")).unwrap().uid());
+    let lab = ScenarioLab::of(Setup::default(), 1);
+    let (store, service) = (lab.scratch("state"), fs::metadata(lab.dir().join("work")).unwrap().uid());
     fs::create_dir(&store).unwrap();
     chown(&store, Some(service), None).unwrap();
-    stage.slurm(
+    lab.slurm(
         "scontrol create ReservationName=hetplan-9-1-fence StartTime=now Duration=60 Nodes=cpu1 Users=root",
     );
-    let check = stage.hetplan("status --check --state STATE").output().unwrap();
+    let check = lab.hetplan("status --check --state STATE").output().unwrap();
     assert!(String::from_utf8_lossy(&check.stdout).contains("hetplan-9-1-fence is an orphan"));
 
-    succeed(&mut stage.hetplan("pause --state STATE"));
-    succeed(&mut stage.hetplan("release --all --state STATE"));
-    assert_eq!(stage.reservations(), []);
+    succeed(&mut lab.hetplan("pause --state STATE"));
+    succeed(&mut lab.hetplan("release --all --state STATE"));
+    assert_eq!(lab.reservations(), []);
     assert!(fs::read_dir(store).unwrap().all(|file| file.unwrap().metadata().unwrap().uid() == service));
 }
 
 #[test]
 #[ignore = "needs Slurm and root"]
 fn a_hetjob_without_a_time_limit_gets_its_own_reservation_back() {
-    let stage = Stage::new(1);
-    stage.shell("scontrol update PartitionName=cpu MaxTime=UNLIMITED; scontrol update PartitionName=gpu MaxTime=UNLIMITED");
-    let victims = stage.fill();
-    stage.slurm("scontrol create ReservationName=site StartTime=now Duration=400-0 Nodes=ALL Users=slurm Flags=IGNORE_JOBS");
-    let enforcer = stage.enforcer("");
-    let hetjob = stage.hetjob(&HETJOB.replace("-t 30", "-t UNLIMITED --reservation=site"));
-    stage.await_state(hetjob.id, "RUNNING");
-    stage.await_no_fence();
-    stage.assert_evicted_for(&hetjob, &victims);
-    assert!(stage.records(hetjob.id).iter().all(|record| &record["Reservation"] == "site"));
+    let lab = ScenarioLab::new(1);
+    lab.shell("scontrol update PartitionName=cpu MaxTime=UNLIMITED; scontrol update PartitionName=gpu MaxTime=UNLIMITED");
+    let victims = lab.fill();
+    lab.slurm("scontrol create ReservationName=site StartTime=now Duration=400-0 Nodes=ALL Users=slurm Flags=IGNORE_JOBS");
+    let enforcer = lab.enforcer("");
+    let hetjob = lab.hetjob(&HETJOB.replace("-t 30", "-t UNLIMITED --reservation=site"));
+    lab.await_state(hetjob.id, "RUNNING");
+    lab.await_no_fence();
+    lab.assert_evicted_for(&hetjob, &victims);
+    assert!(lab.records(hetjob.id).iter().all(|record| &record["Reservation"] == "site"));
     enforcer.stop();
 }
 
@@ -128,13 +127,15 @@ fn a_switch_limit_that_the_json_hides_evicts_nobody() {
     let tree = with_lua()
         .conf("TopologyPlugin=topology/tree")
         .file("topology.conf", "SwitchName=s0 Nodes=cpu1,gpu1");
-    let stage = Stage::of(tree.with("SCHED", "bf_interval=3600"), 1);
-    let victims = stage.fill();
-    let enforcer = stage.enforcer("");
-    stage.hetjob(&format!("--switches=1 {HETJOB}"));
-    await_true("the doubt is named", || enforcer.log().contains("--switches on Slurm 22.05 is not modelled"));
-    assert_eq!(stage.signalled(&victims), [0; 0]);
-    stage.hetjob(HETJOB);
-    stage.await_signalled(&victims, 2);
+    let lab = ScenarioLab::of(tree.with("SCHED", "bf_interval=3600"), 1);
+    let victims = lab.fill();
+    let enforcer = lab.enforcer("");
+    lab.hetjob(&format!("--switches=1 {HETJOB}"));
+    await_true("the unsupported option is named", || {
+        enforcer.log().contains("--switches on Slurm 22.05 is not modelled")
+    });
+    assert_eq!(lab.signalled(&victims), [0; 0]);
+    lab.hetjob(HETJOB);
+    lab.await_signalled(&victims, 2);
     enforcer.stop();
 }

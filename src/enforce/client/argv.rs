@@ -14,17 +14,18 @@ impl Command {
     /// The programs that carry it out, each with its arguments.
     pub fn argv(&self) -> Vec<Vec<String>> {
         let named = |name: &str| format!("ReservationName={name}");
-        let on = |nodes: &[String]| format!("Nodes={}", hostlist::fold(nodes.iter().map(String::as_str)));
+        let create = |name: &str, nodes: &[String], start, end, user: &str, flags: &str| {
+            let nodes = format!("Nodes={}", hostlist::fold(nodes.iter().map(String::as_str)));
+            vec!["create".into(), named(name), nodes, start, end, format!("Users={user}"), flags.into()]
+        };
         let end_at = |end: &Time| format!("EndTime={}", Zone::Utc.format(*end));
         let arguments: Vec<String> = match self {
             Self::CreateFence { name, nodes, end } => {
-                let fixed = ["Users=root".into(), FENCE_FLAGS.into()];
-                [&["create".into(), named(name), on(nodes), start_at(None), end_at(end)][..], &fixed].concat()
+                create(name, nodes, start_at(None), end_at(end), "root", FENCE_FLAGS)
             }
             Self::CreatePin { name, nodes, user, start, duration } => {
-                let rest =
-                    [format!("Duration={}", (duration + 59) / 60), format!("Users={user}"), PIN_FLAGS.into()];
-                [&["create".into(), named(name), on(nodes), start_at(Some(*start))][..], &rest].concat()
+                let minutes = format!("Duration={}", (duration + 59) / 60);
+                create(name, nodes, start_at(Some(*start)), minutes, user, PIN_FLAGS)
             }
             Self::ExtendFence { name, end } => vec!["update".into(), named(name), end_at(end)],
             Self::MovePin { name, start } => vec!["update".into(), named(name), start_at(*start)],

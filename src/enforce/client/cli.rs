@@ -12,7 +12,7 @@ use crate::problem::{Problem, Result};
 use crate::slurm::client::Client;
 use crate::slurm::conf::Conf;
 use crate::slurm::snapshot::{self, Query, Reply};
-use crate::slurm::{self, Loaded, wall_clock};
+use crate::slurm::{self, Loaded, key_value, wall_clock};
 
 /// The client that runs scontrol, squeue and scancel. It caches the replies that seldom change.
 pub struct CliClient {
@@ -47,16 +47,14 @@ impl CliClient {
     /// A value of `scontrol show config`, as of the last fetch.
     pub(super) fn setting(&self, key: &str) -> Option<String> {
         let config = self.replies.iter().find(|reply| reply.name.starts_with("config"))?;
-        let text = decode(&config.bytes);
-        let mut pairs = text.lines().filter_map(|line| line.split_once('='));
-        pairs.find(|(name, _)| name.trim() == key).map(|(_, value)| value.trim().to_owned())
+        key_value::values(&decode(&config.bytes), key).next().map(str::to_owned)
     }
 
     /// The names of all reservations, which needs no conf and no job list.
     pub fn reservation_names(&self) -> Result<Vec<String>> {
         let reply = snapshot::ask(&self.client, Query::Reservations)?;
         let text = decode(&reply.bytes);
-        let names = text.lines().filter_map(|line| line.strip_prefix("ReservationName=")?.split(' ').next());
+        let names = key_value::values(&text, "ReservationName").filter_map(|line| line.split(' ').next());
         Ok(names.map(str::to_owned).collect())
     }
 

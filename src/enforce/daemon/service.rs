@@ -1,13 +1,12 @@
 //! The main loop of `hetplan run`: signals, passes, and the heartbeat.
 
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use tracing::{info, warn};
 
-use super::archive::archive;
 use super::dry_run::DryRun;
 use super::poll::{PollSchedule, sleep_until};
 use crate::enforce::client::{CliClient, Freshness, SlurmClient};
@@ -28,45 +27,44 @@ pub trait Frontend {
     fn metrics(&self, state: &StoredState, heartbeat: &Heartbeat) -> String;
 }
 
-/// The long-running enforcer.
-pub struct Daemon<F> {
+/// Runs the enforcer until a signal or a fatal error stops it. `conf_file` is the argument of `--conf`.
+pub fn serve(
+    frontend: impl Frontend,
+    config: Config,
+    store: Store,
+    conf_file: Option<&Path>,
+    is_dry_run: bool,
+) -> Result<()> {
+    let (status, schedule) = (LoopStatus::default(), PollSchedule::default());
+    for (signal, flag) in [(SIGTERM, &status.stop), (SIGINT, &status.stop), (SIGHUP, &status.reread)] {
+        let registered = signal_hook::flag::register(signal, Arc::clone(flag));
+        registered.map_err(|error| Problem::error(format!("cannot handle signals: {error}")))?;
+    }
+    let daemon = Daemon { frontend, config, store, conf_file, is_dry_run, schedule, status };
+    if is_dry_run { daemon.dry_run() } else { daemon.enforce() }
+}
+
+struct Daemon<'a, F> {
     frontend: F,
     config: Config,
     store: Store,
-    /// The argument of `--conf`.
-    conf_file: Option<PathBuf>,
+    conf_file: Option<&'a Path>,
     is_dry_run: bool,
+    schedule: PollSchedule,
+    status: LoopStatus,
+}
+
+/// The signals that have come, and how the last pass went.
+#[derive(Default)]
+struct LoopStatus {
     stop: Arc<AtomicBool>,
     reread: Arc<AtomicBool>,
-    schedule: PollSchedule,
     heartbeat: Heartbeat,
     reporting_fails: bool,
 }
 
-impl<F: Frontend> Daemon<F> {
-    pub fn new(frontend: F, config: Config, store: Store, conf_file: Option<PathBuf>) -> Result<Self> {
-        let (stop, reread) = (Arc::<AtomicBool>::default(), Arc::<AtomicBool>::default());
-        for (signal, flag) in [(SIGTERM, &stop), (SIGINT, &stop), (SIGHUP, &reread)] {
-            let registered = signal_hook::flag::register(signal, Arc::clone(flag));
-            registered.map_err(|error| Problem::error(format!("cannot handle signals: {error}")))?;
-        }
-        let (schedule, heartbeat, is_dry_run, reporting_fails) = Default::default();
-        Ok(Self {
-            frontend,
-            config,
-            store,
-            conf_file,
-            is_dry_run,
-            stop,
-            reread,
-            schedule,
-            heartbeat,
-            reporting_fails,
-        })
-    }
-
-    /// Enforces commitments until a signal or a fatal error stops it.
-    pub fn enforce(mut self) -> Result<()> {
+impl<F: Frontend> Daemon<'_, F> {
+    fn enforce(mut self) -> Result<()> {
         let _lock = self.store.lock_instance()?;
         self.store.change(StoredState::take_over)?.map_err(|it| it.in_file(self.store.path().display()))?;
         let Some(client) = self.connect()? else { return Ok(()) };
@@ -77,8 +75,8 @@ impl<F: Frontend> Daemon<F> {
         while self.handle_signals(&mut reconciler.client) {
             let (store, kept) = (self.store.clone(), self.config.kept_snapshots);
             reconciler.archive = Box::new(move |snapshot| {
-                let _ = archive(&store, snapshot, kept)
-                    .inspect_err(|it| warn!("the snapshot is not saved: {it}"));
+                let saved = store.save_snapshot(&snapshot.replies, snapshot.now, snapshot.zone, kept);
+                saved.unwrap_or_else(|problem| warn!("the snapshot is not saved: {problem}"));
             });
             let lock = self.store.lock_cluster()?;
             let pass = self.schedule.poll(&mut reconciler, &self.config);
@@ -89,8 +87,7 @@ impl<F: Frontend> Daemon<F> {
     }
 
     /// Logs what `enforce` would do, and changes nothing.
-    pub fn dry_run(mut self) -> Result<()> {
-        self.is_dry_run = true;
+    fn dry_run(mut self) -> Result<()> {
         let Some(mut client) = self.connect()? else { return Ok(()) };
         let mut dry_run = DryRun::default();
         info!("dry run: nothing is changed, in the cluster or in the state directory");
@@ -104,7 +101,7 @@ impl<F: Frontend> Daemon<F> {
 
     /// Retries until the controller answers. Returns `None` if a signal stops the daemon first.
     fn connect(&mut self) -> Result<Option<CliClient>> {
-        let mut client = CliClient::new(self.conf_file.as_deref());
+        let mut client = CliClient::new(self.conf_file);
         client.check_commands()?;
         while self.handle_signals(&mut client) {
             let Err(error) = self.check_cluster(&mut client) else { return Ok(Some(client)) };
@@ -116,7 +113,7 @@ impl<F: Frontend> Daemon<F> {
     /// Checks the settings against the live cluster, and ties the state directory to its name.
     fn check_cluster(&mut self, client: &mut CliClient) -> std::result::Result<(), LoopError> {
         let cluster = client.fetch(Freshness::Fresh)?.cluster;
-        let conf = Conf::find(self.conf_file.as_deref()).map(|path| Conf::inspect(&path));
+        let conf = Conf::find(self.conf_file).map(|path| Conf::inspect(&path));
         let named = conf.and_then(|conf| conf.settings().cluster_name.clone());
         if let Some((named, seen)) = named.zip(cluster.settings.cluster_name.as_ref())
             && !named.eq_ignore_ascii_case(seen)
@@ -140,7 +137,7 @@ impl<F: Frontend> Daemon<F> {
 
     /// Acts on the signals that came since the last pass. Returns false when the daemon must stop.
     fn handle_signals(&mut self, client: &mut CliClient) -> bool {
-        if self.reread.swap(false, Ordering::Relaxed)
+        if self.status.reread.swap(false, Ordering::Relaxed)
             && let Some(config) = self.frontend.reread_config()
         {
             self.config = config;
@@ -148,7 +145,7 @@ impl<F: Frontend> Daemon<F> {
             self.schedule.detector.force_fetch();
             info!("reread the conf");
         }
-        !self.stop.load(Ordering::Relaxed)
+        !self.status.stop.load(Ordering::Relaxed)
     }
 
     /// Logs a pass, writes the heartbeat, and sleeps until the next pass or a signal.
@@ -160,24 +157,25 @@ impl<F: Frontend> Daemon<F> {
             Some(LoopError::Transient(problem)) => Some(problem.to_string()),
             None => None,
         };
-        let last_success = if error.is_none() { Some(wall_clock()) } else { self.heartbeat.last_success };
-        self.heartbeat =
-            Heartbeat { time: wall_clock(), last_success, interval_s: self.config.interval, error };
+        let time = wall_clock();
+        let last_success = if error.is_none() { Some(time) } else { self.status.heartbeat.last_success };
+        self.status.heartbeat = Heartbeat { time, last_success, interval_s: self.config.interval, error };
         if !self.is_dry_run {
             let failure = self.report_health().err();
-            if let (Some(problem), false) = (&failure, self.reporting_fails) {
+            if let (Some(problem), false) = (&failure, self.status.reporting_fails) {
                 warn!("{problem}");
             }
-            self.reporting_fails = failure.is_some();
+            self.status.reporting_fails = failure.is_some();
         }
-        sleep_until(next, || self.stop.load(Ordering::Relaxed) || self.reread.load(Ordering::Relaxed));
+        let LoopStatus { stop, reread, .. } = &self.status;
+        sleep_until(next, || stop.load(Ordering::Relaxed) || reread.load(Ordering::Relaxed));
         Ok(())
     }
 
     fn report_health(&self) -> Result<()> {
-        self.store.write_heartbeat(&self.heartbeat)?;
+        self.store.write_heartbeat(&self.status.heartbeat)?;
         let Some(path) = &self.config.metrics_file else { return Ok(()) };
-        let text = self.frontend.metrics(&self.store.state().unwrap_or_default(), &self.heartbeat);
+        let text = self.frontend.metrics(&self.store.state().unwrap_or_default(), &self.status.heartbeat);
         store::replace(path, text.as_bytes()).map_err(|error| Problem::io("write", path, &error))
     }
 }

@@ -7,7 +7,6 @@
 use std::collections::BTreeSet;
 
 use super::dependents::{Dependent, DependentIndex};
-
 use crate::enforce::command::{Command, JobRecordId, JobUpdate};
 use crate::enforce::observed::{MAX_TRIES, Observed};
 use crate::model::{Eviction, Job, JobId, JobState, PreemptAction, RunId, Seconds, Time};

@@ -7,25 +7,20 @@ pub mod changes;
 mod cleanup;
 pub mod defer;
 pub mod dependents;
-mod notices;
 mod plan;
 pub mod preemptions;
-mod protected;
 pub mod reservations;
 pub mod signal;
 mod unenforceable;
 
-use std::collections::BTreeMap;
-
 pub use cleanup::CleanupScope;
-pub use notices::Notice;
 use plan::Planned;
 pub use plan::plan;
 
 use super::command::Action;
 use super::config::Config;
 use super::observed::Observed;
-use crate::planner::Budget;
+use crate::planner::BudgetCheck;
 use crate::store::StoredState;
 
 /// How much a pass may do.
@@ -39,10 +34,15 @@ pub enum Mode<'a> {
 /// The actions to run, in order, once the new state is stored.
 pub struct Reconciled {
     pub actions: Vec<Action>,
-    pub notices: Vec<Notice>,
+    pub notices: Vec<String>,
 }
 
-pub fn reconcile(observed: &Observed, mode: Mode, state: &mut StoredState, budget: Budget) -> Reconciled {
+pub fn reconcile(
+    observed: &Observed,
+    mode: Mode,
+    state: &mut StoredState,
+    budget: BudgetCheck,
+) -> Reconciled {
     let (planned, scope) = match mode {
         Mode::Enforce(config) => (plan(observed, config, state, budget), CleanupScope::All),
         Mode::Cleanup(scope) => (Planned::default(), scope),
@@ -53,7 +53,7 @@ pub fn reconcile(observed: &Observed, mode: Mode, state: &mut StoredState, budge
         Mode::Enforce(config) => {
             reservations::reconcile(observed, config, &planned.clear, state, &mut actions)
         }
-        Mode::Cleanup(_) => BTreeMap::new(),
+        Mode::Cleanup(_) => Default::default(),
     };
     let mut commands = preemptions::track(observed, state);
     let deferring = defer::reconcile(observed, state);

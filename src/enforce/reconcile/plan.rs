@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::changes::{record_change, release};
-use super::notices::{Notice, notices};
-use super::protected::protected_jobs;
+use super::dependents::{self, DependentIndex};
 use super::unenforceable::{three_cycles, why_unenforceable};
 use crate::enforce::config::Config;
 use crate::enforce::observed::Observed;
-use crate::model::{Entry, JobId, Policy, ReleaseCause, State};
-use crate::planner::{self, Budget};
+use crate::explain::reason;
+use crate::model::{Entry, Job, JobId, Policy, ReleaseCause, State, Why, preempt_rules};
+use crate::planner::{self, BudgetCheck};
 use crate::store::StoredState;
 
 /// What the rest of a pass needs from the plan.
@@ -17,12 +17,13 @@ use crate::store::StoredState;
 pub struct Planned {
     /// The committed jobs whose nodes are clear.
     pub clear: BTreeSet<JobId>,
-    pub notices: Vec<Notice>,
+    /// Why hetjobs in scope are left waiting, for the log.
+    pub notices: Vec<String>,
 }
 
 /// Plans the queue, and releases the commitments that cannot be enforced. A hetjob that fits but is not
 /// started for three backfill cycles counts as starving, and then commits too.
-pub fn plan(observed: &Observed, config: &Config, state: &mut StoredState, budget: Budget) -> Planned {
+pub fn plan(observed: &Observed, config: &Config, state: &mut StoredState, budget: BudgetCheck) -> Planned {
     let protected = protected_jobs(observed, state);
     let (now, backfill) = (observed.now, &observed.cluster.settings.backfill);
     let longest_wait = three_cycles(backfill);
@@ -43,12 +44,64 @@ pub fn plan(observed: &Observed, config: &Config, state: &mut StoredState, budge
         }
     }
 
-    let in_scope = |entry: &Entry| config.covers(&observed.cluster.jobs[entry.job]);
-    let starting = plan.entries.iter().filter(|entry| entry.state == State::Start && in_scope(entry));
+    let in_scope = plan.entries.iter().filter(|entry| config.covers(&observed.cluster.jobs[entry.job]));
+    let starting = in_scope.clone().filter(|entry| entry.state == State::Start);
     let (clear, fitting): (BTreeSet<JobId>, _) =
         starting.map(|entry| entry.id).partition(|&job| state.ledger.commitment(job).is_some());
     let earlier = BTreeMap::from_iter(std::mem::take(&mut state.enforcer.fitting_since));
     let since = |job: &JobId| (job.number, earlier.get(&job.number).copied().unwrap_or(now));
     state.enforcer.fitting_since = fitting.iter().map(since).collect();
-    Planned { clear, notices: notices(observed, &plan, config, protected) }
+    Planned { clear, notices: notices(observed, in_scope, protected) }
+}
+
+/// The running jobs that the enforcer could not preempt as safely as Slurm would, each with the reason.
+fn protected_jobs(observed: &Observed, state: &StoredState) -> BTreeMap<JobId, String> {
+    let dependents = DependentIndex::of(&observed.cluster);
+    let user_signals = observed.cluster.settings.preemption.send_user_signal;
+    let risk = |job: &Job| {
+        let is_signalled =
+            state.enforcer.preemption(job.run_id()?).is_some_and(|it| it.signal_tried_at.is_some())
+                || preempt_rules::preempt_time(job).is_some();
+        let waiting = dependents.on(job);
+        if is_signalled || (waiting.is_empty() && !user_signals) {
+            return None;
+        }
+        let eviction = preempt_rules::eviction_of(&observed.cluster, job, observed.now)?;
+        match user_signals && eviction.grace > 0 {
+            true => Some("under send_user_signal, Slurm does not show which signal it expects".to_owned()),
+            false => dependents::at_risk(&eviction, &waiting),
+        }
+    };
+    observed.cluster.jobs.iter().filter_map(|job| Some((job.id, risk(job)?))).collect()
+}
+
+fn notices<'a>(
+    observed: &Observed,
+    entries: impl Iterator<Item = &'a Entry>,
+    protected: BTreeMap<JobId, String>,
+) -> Vec<String> {
+    let clock = |time| observed.zone.format(time);
+    let (mut notices, mut one_waits) = (Vec::new(), false);
+    for entry in entries {
+        one_waits |= matches!(entry.why, Why::Waits { .. } | Why::BeyondWindow);
+        notices.push(match &entry.why {
+            Why::Waits { blocker: Some(blocker), .. } | Why::PreemptionBlocked(blocker) => {
+                format!("nobody is preempted for hetjob {}: {}", entry.id, reason::blocker(blocker, &clock))
+            }
+            Why::OutOfBudget(_) | Why::Untested(_) => {
+                let why = reason::sentence(entry, &observed.cluster, &clock);
+                format!("the cycle stopped short of hetjob {}: {why}", entry.id)
+            }
+            _ => continue,
+        });
+    }
+    let mut by_reason = BTreeMap::<String, Vec<JobId>>::new();
+    for (job, why) in protected.into_iter().filter(|_| one_waits) {
+        by_reason.entry(why).or_default().push(job);
+    }
+    for (why, jobs) in by_reason {
+        let others = if jobs.len() > 1 { " and others" } else { "" };
+        notices.push(format!("job {}{others} cannot be preempted: {why}", jobs[0]));
+    }
+    notices
 }

@@ -9,7 +9,7 @@ use super::slurmctld::{NODE_CPUS, Slurmctld};
 use crate::enforce::client::{ClusterSnapshot, ExecError};
 use crate::enforce::command::PreemptOp;
 use crate::enforce::footprint::{ReservationName, Role};
-use crate::enforce::{Command, Config, Freshness, LoopError, Notice, PollSchedule, Reconciler, SlurmClient};
+use crate::enforce::{Command, Config, Freshness, LoopError, PollSchedule, Reconciler, SlurmClient};
 use crate::model::*;
 use crate::problem::{Problem, Result};
 use crate::store::{EventKind, StateStore, StoredState};
@@ -282,7 +282,7 @@ impl StateStore for Connection {
 pub struct Harness {
     pub connection: Connection,
     pub config: Config,
-    pub notices: Vec<Notice>,
+    pub notices: Vec<String>,
     pub fatal_errors: Vec<String>,
     process: Option<(Reconciler<Connection, Connection>, PollSchedule)>,
     next_pass_at: Time,

@@ -5,7 +5,7 @@ use super::slurmctld::NODE_CPUS;
 use crate::enforce::command::PreemptOp;
 use crate::enforce::daemon::dry_run::DryRun;
 use crate::enforce::daemon::poll::ChangeDetector;
-use crate::enforce::{CleanupScope, Command, Freshness, Mode, Notice, Reconciler, SlurmClient, operator};
+use crate::enforce::{CleanupScope, Command, Freshness, Mode, Reconciler, SlurmClient, operator};
 use crate::model::*;
 use crate::store::{EventKind, StoredState};
 
@@ -69,21 +69,20 @@ fn an_idle_pass_costs_one_query() {
 }
 
 #[test]
-fn a_hetjob_out_of_scope_is_left_to_slurm() {
-    let mut harness = Harness::new(TestSite::full());
-    harness.config.set_scope("a");
-    harness.run_for(100);
-    assert_eq!(harness.site().slurm.commands, 0);
-}
-
-#[test]
-fn a_cap_stops_a_plan_and_says_so() {
-    let mut harness = Harness::new(TestSite::full());
-    harness.config.policy.per_plan.evicted_jobs = Some(1);
-    harness.run_for(30);
-    assert_eq!(harness.site().slurm.commands, 0);
-    let Notice::Blocked { job, blocker } = &harness.notices[0] else { panic!("{:?}", harness.notices) };
-    assert!(job.number == HETJOB && matches!(blocker, PreemptionBlocker::Cap { .. }));
+fn a_hetjob_that_may_not_preempt_costs_no_command_and_the_log_says_why() {
+    let cases: [(fn(&mut Harness), Option<&str>); 3] = [
+        (|it| it.config.set_scope("a"), None),
+        (|it| it.config.policy.per_plan.evicted_jobs = Some(1), Some("and the cap is 1")),
+        (|it| it.site().slurm.cluster.settings.preemption.send_user_signal = true, Some("user_signal")),
+    ];
+    for (configure, why) in cases {
+        let mut harness = Harness::new(TestSite::full());
+        configure(&mut harness);
+        harness.run_for(100);
+        assert_eq!(harness.site().slurm.commands, 0, "{why:?}");
+        let notices = harness.notices.concat();
+        assert!(why.map_or(notices.is_empty(), |why| notices.contains(why)), "{why:?}: {notices}");
+    }
 }
 
 #[test]
@@ -119,7 +118,7 @@ fn a_later_run_of_the_victim_is_not_hit() {
 }
 
 #[test]
-fn a_hetjob_cancelled_at_the_last_moment_costs_nobody() {
+fn a_hetjob_cancelled_at_the_last_check_costs_nobody() {
     let mut site = TestSite::full();
     site.before_check = Some(|slurm| slurm.end(HETJOB.into(), JobState::Failed, false));
     let mut harness = Harness::new(site);
@@ -201,17 +200,6 @@ fn a_job_whose_dependents_cannot_be_kept_safe_is_not_preempted() {
     site.submit_dependent(201, 6.into());
     site.slurm.job_mut(6).components[0].requeueable = false;
     assert_eq!(hit(&in_grace(site)), [2, 5]);
-}
-
-#[test]
-fn nobody_gets_a_signal_other_than_the_one_it_asked_for() {
-    let mut site = TestSite::full();
-    site.slurm.cluster.settings.preemption.send_user_signal = true;
-    let mut harness = Harness::new(site);
-    harness.run_for(30);
-    assert_eq!(harness.site().slurm.commands, 0);
-    let says_why = |it: &Notice| matches!(it, Notice::Protected { why, .. } if why.contains("user_signal"));
-    assert!(harness.notices.iter().any(says_why));
 }
 
 #[test]

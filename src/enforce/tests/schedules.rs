@@ -207,7 +207,7 @@ fn explore(seed: u64) -> usize {
 
 #[test]
 fn every_schedule_ends_started_or_released_with_nothing_left() {
-    let cases = std::env::var("HETPLAN_SCENES").map_or(CASES, |count| count.parse().unwrap());
+    let cases = std::env::var("HETPLAN_CASES").map_or(CASES, |count| count.parse().unwrap());
     let schedules: usize = std::thread::scope(|scope| {
         let halves =
             [0, 1].map(|first| scope.spawn(move || (first..cases).step_by(2).map(explore).sum::<usize>()));

@@ -21,7 +21,6 @@ pub struct Slurmctld {
     pub ignores_hetjobs: bool,
     /// When each run first had a signal.
     pub signalled: BTreeMap<RunId, Time>,
-
     cleaning: BTreeMap<JobId, Completing>,
     /// How many commands it has been given.
     pub commands: usize,

@@ -21,7 +21,8 @@ pub struct StatusReport {
     pub commitments: Vec<CommitmentRow>,
     /// The evictions in progress that no commitment lists.
     pub evictions: Vec<VictimRow>,
-    pub resting: Vec<BackoffRow>,
+    #[serde(rename = "resting")]
+    pub backoffs: Vec<BackoffRow>,
     pub stuck_nodes: String,
     /// The same nodes, by the job that stays on them.
     pub stuck: Vec<StuckRow>,
@@ -140,7 +141,7 @@ impl StatusReport {
             paused: ledger.paused,
             commitments: commitments.collect(),
             evictions: unlisted.filter(is_selected).map(victim_row).collect(),
-            resting: backoffs.map(|it| BackoffRow { id: it.job.to_string(), until: it.until }).collect(),
+            backoffs: backoffs.map(|it| BackoffRow { id: it.job.to_string(), until: it.until }).collect(),
             stuck_nodes: hostlist::fold(ledger.stuck_nodes.iter().map(|stuck| stuck.node.as_str())),
             stuck: stuck_rows(&ledger.stuck_nodes),
             lost: losses(&events, filter, zone),

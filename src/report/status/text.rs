@@ -35,7 +35,7 @@ impl StatusReport {
             writeln!(out, "{}", colour.paint(BOLD, "Preemptions without a commitment"))?;
             write_victims(&self.evictions, out, colour, zone)?;
         }
-        for BackoffRow { id, until } in &self.resting {
+        for BackoffRow { id, until } in &self.backoffs {
             let until = until.map_or(format!("`hetplan resume {id}`"), |until| zone.format(until));
             writeln!(out, "Job {id} makes no commitment until {until}.")?;
         }
@@ -47,7 +47,7 @@ impl StatusReport {
 
     fn is_empty(&self) -> bool {
         let has_events = self.events.as_ref().is_some_and(|events| !events.is_empty());
-        self.commitments.is_empty() && self.evictions.is_empty() && self.resting.is_empty() && !has_events
+        self.commitments.is_empty() && self.evictions.is_empty() && self.backoffs.is_empty() && !has_events
     }
 
     fn write_overview(&self, out: &mut impl Write, colour: Colour) -> io::Result<()> {

@@ -23,7 +23,7 @@ use verdict::Verdict;
 /// Three clusters: one for each preemption plugin.
 const DEFAULT_JOBS: u64 = 300;
 const ISLANDS: usize = 10;
-const ROUNDS: usize = 10;
+const ITERATIONS: usize = 10;
 const LABS_AT_ONCE: usize = 4;
 const UNEXPLAINED: &str = "differ for no listed reason";
 
@@ -44,7 +44,7 @@ pub fn setting(name: &str, default: u64) -> u64 {
 #[ignore = "needs Slurm and root"]
 fn slurmctld_starts_and_refuses_the_jobs_that_hetplan_says() {
     let first = setting("HETPLAN_LAB_SEED", 0);
-    let clusters = setting("HETPLAN_LAB_JOBS", DEFAULT_JOBS).div_ceil((ISLANDS * ROUNDS) as u64);
+    let clusters = setting("HETPLAN_LAB_JOBS", DEFAULT_JOBS).div_ceil((ISLANDS * ITERATIONS) as u64);
     let seeds = Mutex::new(first..first + clusters);
     let tally = Mutex::new(BTreeMap::<&str, usize>::new());
     let next_seed = || seeds.lock().unwrap().next();
@@ -70,10 +70,10 @@ fn compare(seed: u64) -> Vec<&'static str> {
     let mut rng = Rng::with_seed(seed);
     let site = Site::new(seed, ISLANDS, &mut rng);
     let mut lab = site.up();
-    let cases = Trial::run(&site, &lab, ROUNDS, &mut rng);
+    let cases = Trial::run(&site, &lab, ITERATIONS, &mut rng);
     let outcomes: Vec<&str> = cases.iter().map(|case| outcome(&site, case)).collect();
     for (case, _) in cases.iter().zip(&outcomes).filter(|(_, outcome)| **outcome == UNEXPLAINED) {
-        lab.keep_folder();
+        lab.keep_directory();
         println!("{}", describe(seed, &site, case));
     }
     outcomes

@@ -1,4 +1,4 @@
-//! A seeded random cluster. It is made of islands that share no node, limit or licence, so that one
+//! A seeded random cluster. It is made of islands that share no node, limit or license, so that one
 //! scheduling cycle can judge one job on each.
 
 use std::collections::BTreeMap;
@@ -38,7 +38,7 @@ pub struct Site {
 }
 
 /// Everything on the island `a` has a name that begins with `a`: the nodes `a1`..., the partitions
-/// `amain` and `aspare`, the QOS `alow` and `ahigh`, the accounts `aone` and `atwo`, the licence `alic`.
+/// `amain` and `aspare`, the QOS `alow` and `ahigh`, the accounts `aone` and `atwo`, the license `alic`.
 #[derive(Default)]
 pub struct Island {
     pub name: char,
@@ -75,8 +75,8 @@ impl Site {
         }
         let islands: Vec<Island> =
             ('a'..='z').take(islands).map(|name| Island::new(name, selector, rng)).collect();
-        let licences: Vec<String> = islands.iter().map(|island| format!("{}lic:4", island.name)).collect();
-        writeln!(conf, "Licenses={}", licences.join(",")).unwrap();
+        let licenses: Vec<String> = islands.iter().map(|island| format!("{}lic:4", island.name)).collect();
+        writeln!(conf, "Licenses={}", licenses.join(",")).unwrap();
         Self { selector, preempter, has_switches, islands, conf }
     }
 
@@ -208,7 +208,7 @@ impl Island {
         ];
         let mut keys: Vec<&str> = choices.into_iter().filter(|_| one_in(rng, 14)).collect();
         keys.dedup_by_key(|key| key.split('=').next());
-        // A reservation of licences alone needs a default partition.
+        // A reservation of licenses alone needs a default partition.
         keys.extend((name == 'a' && role == "main").then_some("Default=YES"));
         let keys = keys.join(" ");
         let line =
@@ -258,7 +258,7 @@ impl Island {
         lines.iter().for_each(|line| writeln!(self.commands, "sacctmgr -i {line}").unwrap());
         if one_in(rng, 5) {
             writeln!(self.commands, "sacctmgr -i add qos {name}part {}", pick(rng, &qos_limits)).unwrap();
-            // The controller hears of a new QOS a moment later.
+            // The controller hears of a new QOS a little later.
             let update = format!("scontrol update PartitionName={name}main QOS={name}part");
             writeln!(self.commands, "for _ in $(seq 300); do {update} && break; sleep 0.2; done").unwrap();
         }

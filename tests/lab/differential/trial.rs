@@ -1,7 +1,7 @@
 //! Puts jobs to hetplan and then to slurmctld, one on each island at a time.
 //!
 //! A job is submitted with a begin time ahead, so that the snapshot shows it pending with no
-//! verdict of Slurm's to copy. hetplan plans for that moment; then the begin time is lifted.
+//! verdict of Slurm's to copy. hetplan plans for that time; then the begin time is lifted.
 
 use std::collections::BTreeSet;
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -45,11 +45,11 @@ pub struct Trial<'a> {
 }
 
 impl<'a> Trial<'a> {
-    pub fn run(site: &'a Site, lab: &'a Lab, rounds: usize, rng: &mut Rng) -> Vec<Case> {
+    pub fn run(site: &'a Site, lab: &'a Lab, iterations: usize, rng: &mut Rng) -> Vec<Case> {
         let mut trial = Self { site, lab, running: Vec::new(), cases: Vec::new() };
-        for round in 0..rounds {
+        for iteration in 0..iterations {
             let first = trial.cases.len();
-            trial.round(round, rng);
+            trial.iteration(iteration, rng);
             trial.rephrase_where_only_hetplan_starts(first);
             // Its own generator, so that what Slurm did with earlier jobs changes no later one.
             let mut rng = rng.fork();
@@ -60,7 +60,7 @@ impl<'a> Trial<'a> {
         trial.cases
     }
 
-    fn round(&mut self, round: usize, rng: &mut Rng) {
+    fn iteration(&mut self, iteration: usize, rng: &mut Rng) {
         self.forget_former_owners();
         let begin = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs() + LEAD_SECONDS;
         let submit = |island| {
@@ -70,9 +70,10 @@ impl<'a> Trial<'a> {
             (probe, answer)
         };
         let submitted: Vec<_> = (0..self.site.islands.len()).map(submit).collect();
-        let (conf, folder) = (self.lab.dir().join("slurm.conf"), self.lab.scratch(&format!("round{round}")));
-        succeed(self.lab.hetplan("snapshot").arg(&folder));
-        let replay = format!("-f {} --snapshot {} --now {begin}", conf.display(), folder.display());
+        let (conf, directory) =
+            (self.lab.dir().join("slurm.conf"), self.lab.scratch(&format!("iteration{iteration}")));
+        succeed(self.lab.hetplan("snapshot").arg(&directory));
+        let replay = format!("-f {} --snapshot {} --now {begin}", conf.display(), directory.display());
         let plan = self.lab.hetplan_json(&format!("plan {replay}"));
 
         let jobs = submitted.iter().filter_map(|(_, answer)| answer.clone().ok());

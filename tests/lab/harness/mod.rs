@@ -20,7 +20,7 @@ pub use record::Record;
 pub const FOREVER: &str = "trap '' TERM; while :; do sleep 600 & wait; done";
 
 /// Far above any real wait, so that a busy machine fails no test.
-const PATIENCE: Duration = Duration::from_secs(240);
+const TIMEOUT: Duration = Duration::from_secs(240);
 
 /// A file of the project, by its path from the top.
 pub fn project_file(path: &str) -> PathBuf {
@@ -70,24 +70,24 @@ impl Setup {
     }
 }
 
-/// Taken down on drop. A failed test keeps its folder and says where.
+/// Taken down on drop. A failed test keeps its directory and says where.
 pub struct Lab {
     home: TempDir,
 }
 
 impl Lab {
-    /// The folder of slurm.conf, `log` and the jobs' `work`.
+    /// The directory of slurm.conf, `log` and the jobs' `work`.
     pub fn dir(&self) -> PathBuf {
         self.scratch("lab")
     }
 
-    /// A place for the test's own file or folder.
+    /// A place for the test's own file or directory.
     pub fn scratch(&self, name: &str) -> PathBuf {
         self.home.path().join(name)
     }
 
-    /// Leaves the folder, with its logs, when the lab goes down.
-    pub fn keep_folder(&mut self) {
+    /// Leaves the directory, with its logs, when the lab goes down.
+    pub fn keep_directory(&mut self) {
         self.home.disable_cleanup(true);
     }
 
@@ -177,7 +177,7 @@ impl Drop for Lab {
     fn drop(&mut self) {
         let down = self.script("down").status().is_ok_and(|status| status.success());
         if thread::panicking() {
-            self.keep_folder();
+            self.keep_directory();
             eprintln!("the lab's logs are kept in {}", self.home.path().display());
         } else {
             assert!(down, "the lab in {} did not go down", self.dir().display());
@@ -200,20 +200,20 @@ pub fn succeed(command: &mut Command) -> String {
     stdout
 }
 
-/// Polls until `look` finds something.
+/// Polls until `poll` finds something.
 #[track_caller]
-pub fn await_some<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+pub fn await_some<T>(what: &str, mut poll: impl FnMut() -> Option<T>) -> T {
     let began = Instant::now();
     loop {
-        if let Some(found) = look() {
+        if let Some(found) = poll() {
             return found;
         }
-        assert!(began.elapsed() < PATIENCE, "gave up waiting until {what}");
+        assert!(began.elapsed() < TIMEOUT, "gave up waiting until {what}");
         thread::sleep(Duration::from_millis(400));
     }
 }
 
 #[track_caller]
-pub fn await_true(what: &str, mut holds: impl FnMut() -> bool) {
-    await_some(what, || holds().then_some(()));
+pub fn await_true(what: &str, mut is_true: impl FnMut() -> bool) {
+    await_some(what, || is_true().then_some(()));
 }

@@ -20,7 +20,7 @@ impl Lab {
         command
     }
 
-    /// hetplan with these arguments, split as a shell would. `STATE` stands for this lab's store.
+    /// hetplan with these arguments, split as a shell would. `STATE` stands for this lab's state directory.
     pub fn hetplan(&self, arguments: &str) -> Command {
         let mut command = self.outside(env!("CARGO_BIN_EXE_hetplan"));
         for word in shlex::split(arguments).expect("balanced quotes") {

@@ -4,5 +4,5 @@ mod commitments;
 pub mod failures;
 mod operator;
 mod races;
-pub mod stage;
+pub mod support;
 mod victims;

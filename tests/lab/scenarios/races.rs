@@ -1,15 +1,15 @@
-//! The scenes of `hetjob-race`, in each of which stock Slurm starves the hetjob or evicts too much.
+//! The scenarios of `hetjob-race`, in each of which stock Slurm starves the hetjob or evicts too much.
 
 use serde_json::Value;
 
-use super::stage::with_lua;
+use super::support::with_lua;
 use crate::harness::{await_true, project_file, succeed};
 
-fn race(scene: &str) {
+fn race(scenario: &str) {
     let lab = with_lua().up();
     let enforcer = lab.enforcer("");
     let mut race = lab.outside(project_file("tests/lab/hetjob-race"));
-    let result: Value = serde_json::from_str(&succeed(race.arg(lab.dir()).arg(scene))).unwrap();
+    let result: Value = serde_json::from_str(&succeed(race.arg(lab.dir()).arg(scenario))).unwrap();
     assert!(result["wait_s"].is_number(), "{result}");
     assert_eq!(result["evicted"], result["needed"], "{result}");
     assert_eq!(result["rollbacks"], 0, "{result}");

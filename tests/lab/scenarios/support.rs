@@ -1,4 +1,4 @@
-//! What the scenarios share: a full cluster, victims that bear witness, and the promises to check.
+//! What the scenarios share: a full cluster, victims that log their signals, and the promises to check.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -30,7 +30,7 @@ const OWNERS_FIELDS: [&str; 11] = [
 ];
 
 /// A script whose step notes that it is ready, and does `on_term` after noting each SIGTERM.
-pub fn witness(on_term: &str) -> String {
+pub fn signal_logger(on_term: &str) -> String {
     // The lab tracks processes by their parents, so a `sleep` that begins just as its shell is killed
     // lives on. If it held the step's output open, Slurm would give up on the step and drain the node.
     let step = format!(
@@ -44,9 +44,10 @@ pub fn with_lua() -> Setup {
     Setup::default().with("JOB_SUBMIT", project_file("conf/job_submit.lua").display())
 }
 
-pub struct Stage(Lab);
+/// A lab, with what the scenarios do to it and check on it.
+pub struct ScenarioLab(Lab);
 
-impl Deref for Stage {
+impl Deref for ScenarioLab {
     type Target = Lab;
 
     fn deref(&self) -> &Lab {
@@ -60,7 +61,7 @@ pub struct Hetjob {
     submitted: Vec<Record>,
 }
 
-impl Stage {
+impl ScenarioLab {
     /// So many nodes in each of the partitions `cpu` and `gpu`.
     pub fn new(nodes: u32) -> Self {
         Self::of(with_lua(), nodes)
@@ -79,20 +80,20 @@ impl Stage {
 
     /// A running job of the preemptible QOS that takes this whole node.
     pub fn occupy(&self, node: &str) -> u32 {
-        self.run_witness(&whole(node, "low"), "")
+        self.run_signal_logger(&whole(node, "low"), "")
     }
 
     /// One such job on each node of both partitions.
     pub fn fill(&self) -> Vec<u32> {
         let nodes = self.slurm("sinfo -h -N -o %N");
         let jobs: Vec<u32> =
-            nodes.lines().map(|node| self.submit(&whole(node, "low"), &witness(""))).collect();
+            nodes.lines().map(|node| self.submit(&whole(node, "low"), &signal_logger(""))).collect();
         jobs.iter().for_each(|&job| self.await_ready(job));
         jobs
     }
 
-    pub fn run_witness(&self, options: &str, on_term: &str) -> u32 {
-        let job = self.submit(options, &witness(on_term));
+    pub fn run_signal_logger(&self, options: &str, on_term: &str) -> u32 {
+        let job = self.submit(options, &signal_logger(on_term));
         self.await_ready(job);
         job
     }
@@ -112,7 +113,7 @@ impl Stage {
     pub fn hetjob_of(&self, user: &str, options: &str) -> Hetjob {
         let id = self.submit_as(user, options, FOREVER);
         let mut submitted = self.records(id);
-        // A running enforcer may have been quicker than this look; no scenario sets these itself.
+        // A running enforcer may have been quicker than this query; no scenario sets these itself.
         submitted.iter_mut().for_each(|record| record.forget(&["Reservation", "Comment", "AdminComment"]));
         Hetjob { id, submitted }
     }
@@ -150,25 +151,25 @@ impl Stage {
         });
     }
 
-    /// Waits until the hetjob runs and is let go, and returns the node list of each component.
+    /// Waits until the hetjob runs and is as submitted, and returns the node list of each component.
     pub fn assert_starts(&self, hetjob: &Hetjob) -> Vec<String> {
         self.await_state(hetjob.id, "RUNNING");
-        self.assert_lets_go(hetjob);
+        self.assert_restored(hetjob);
         assert!(!self.controller_log().contains("due to hetjob start failure"), "a start was rolled back");
         self.records(hetjob.id).iter().map(|record| record["NodeList"].to_owned()).collect()
     }
 
     /// Waits until no reservation of hetplan's is left and the job is as its owner submitted it.
-    pub fn assert_lets_go(&self, hetjob: &Hetjob) {
+    pub fn assert_restored(&self, hetjob: &Hetjob) {
         self.await_no_fence();
-        let owners_part = |records: &[Record]| -> Vec<String> {
+        let owners_fields = |records: &[Record]| -> Vec<String> {
             let fields =
                 |record: &Record| OWNERS_FIELDS.map(|key| format!("{key}={}", &record[key])).join(" ");
             records.iter().map(fields).collect()
         };
-        let submitted = owners_part(&hetjob.submitted);
+        let submitted = owners_fields(&hetjob.submitted);
         await_true(&format!("the hetjob is as submitted: {submitted:?}"), || {
-            owners_part(&self.records(hetjob.id)) == submitted
+            owners_fields(&self.records(hetjob.id)) == submitted
         });
     }
 
@@ -185,12 +186,12 @@ impl Stage {
         assert_eq!(self.evicted(), victims);
         for &victim in victims {
             self.assert_had_grace(victim);
-            self.assert_blames(victim, hetjob);
+            self.assert_message_names(victim, hetjob);
             assert!(self.job(victim).number("Restarts") <= 1, "job {victim} was evicted twice");
         }
     }
 
-    pub fn assert_blames(&self, victim: u32, hetjob: &Hetjob) {
+    pub fn assert_message_names(&self, victim: u32, hetjob: &Hetjob) {
         let message = self.message_to(victim);
         let owner = hetjob.submitted[0]["UserId"].split('(').next().unwrap();
         let reason = message.strip_prefix(&format!("Preempted by {owner} - "));
