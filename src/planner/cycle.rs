@@ -2,13 +2,14 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::alternatives::{AlternativeBuilder, blocked_reason, component_alternatives, job_alternatives};
+use super::alternatives::{AlternativeBuilder, blocked_reason};
 use super::backfill_limits::BackfillLimits;
 use super::budget::Budget;
 use super::commitments::{LedgerUpdate, NameIndex, Revalidation, revalidate};
 use super::decide::{Decider, Decision, StartBounds};
 use super::dependencies::{Dependencies, Eligibility};
 use super::preempt::PreempteeCache;
+use super::request::begin_time;
 use super::search::StartSearch;
 use super::state::{Caches, ClusterState, Holder};
 use super::{diagnosis, notes, order};
@@ -16,6 +17,10 @@ use crate::model::{
     Cluster, Diagnosis, Entry, JobId, JobIdx, Ledger, Obstacle, Plan, Policy, State, Stop, TaskSet, Time, Why,
 };
 
+/// When a job becomes eligible and what it waits for until then, or why it is skipped.
+type Readiness = Result<(Time, Option<Obstacle>), (State, Why)>;
+
+/// One planning cycle: the state, and all that is needed to decide the next job.
 pub struct Cycle<'a, 'c> {
     state: ClusterState<'c>,
     caches: Caches<'c>,
@@ -113,8 +118,8 @@ impl<'a, 'c> Cycle<'a, 'c> {
         if let Some(why) = blocked_reason(self.state.cluster, &mut self.caches.quotas, job) {
             return Eligibility::Never(State::Blocked, why);
         }
-        let begin_time = job.components.iter().filter_map(|component| component.eligible_time).max();
-        match (self.dependencies.eligibility(&self.state, job), begin_time) {
+
+        match (self.dependencies.eligibility(&self.state, job), begin_time(job)) {
             (Eligibility::From(time, _), Some(begins)) if begins > time => {
                 Eligibility::From(begins, Some(Obstacle::BeginTime))
             }
@@ -123,7 +128,7 @@ impl<'a, 'c> Cycle<'a, 'c> {
     }
 
     /// Plans a job, or one by one the pending tasks of an array.
-    fn plan_record(&mut self, at: JobIdx, ready: Result<(Time, Option<Obstacle>), (State, Why)>) {
+    fn plan_record(&mut self, at: JobIdx, ready: Readiness) {
         let cluster = self.state.cluster;
         let job = &cluster.jobs[at];
         let Some(tasks) = &job.pending_tasks else {
@@ -156,7 +161,7 @@ impl<'a, 'c> Cycle<'a, 'c> {
         &mut self,
         at: JobIdx,
         id: JobId,
-        ready: &Result<(Time, Option<Obstacle>), (State, Why)>,
+        ready: &Readiness,
         no_reserve: Option<&'static str>,
     ) -> Decision<'c> {
         let bounds = match (ready.clone(), self.plan.stopped_by) {
@@ -173,11 +178,11 @@ impl<'a, 'c> Cycle<'a, 'c> {
     fn test(&mut self, at: JobIdx, id: JobId, mut bounds: StartBounds) -> Result<Decision<'c>, Stop> {
         let (job, now) = (&self.state.cluster.jobs[at], self.state.grid.now);
         let mut builder = AlternativeBuilder::new(&self.state, &mut self.caches);
-        let alts = match component_alternatives(&mut builder, job) {
+        let alts = match builder.component_alternatives(job) {
             Ok(alts) => alts,
             Err(why) => return Ok(Decision::Skip(State::Blocked, why)),
         };
-        let job_alts = match job_alternatives(&mut builder, &alts) {
+        let job_alts = match builder.job_alternatives(&alts) {
             Ok(job_alts) => job_alts,
             Err(why) => return Ok(Decision::Skip(State::Blocked, why)),
         };
@@ -186,8 +191,8 @@ impl<'a, 'c> Cycle<'a, 'c> {
             if self.limits.starts_are_spent() {
                 return Err(Stop::MaxJobStart);
             }
-            if let Err(job_alt) = self.limits.test(job) {
-                return Ok(Decision::Skip(State::Deferred, Why::Untested(job_alt)));
+            if let Err(setting) = self.limits.test(job) {
+                return Ok(Decision::Skip(State::Deferred, Why::Untested(setting)));
             }
         }
         self.budget.poll()?;
@@ -249,13 +254,8 @@ impl<'a, 'c> Cycle<'a, 'c> {
             .filter(|&&run| listed.insert(run))
             .filter_map(|&run| update.eviction(run).cloned())
             .collect();
-        plan.notes = notes::of(
-            &state,
-            &caches.quotas,
-            &plan,
-            update.is_stale && !before.commitments.is_empty(),
-            preemptee_cache.passed_over_suspension,
-        );
+        let is_stale = update.is_stale && !before.commitments.is_empty();
+        plan.notes = notes::of(&state, &caches.quotas, &preemptee_cache, &plan, is_stale);
         let ledger;
         (ledger, plan.changes) = update.close(state.cluster, before);
         (plan, ledger)

@@ -25,9 +25,8 @@ pub fn of_decision<'c>(
         Decision::Skip(..) => None,
     };
     let is_taken = |job_alt: &&JobAlternative| {
-        let guests = job_alt.alts.iter().map(|alt| alt.sharing);
-        statement
-            .is_none_or(|statement| guests.eq(statement.components.iter().map(|component| component.sharing)))
+        let keys = job_alt.alts.iter().map(|alt| alt.sharing);
+        statement.is_none_or(|own| keys.eq(own.components.iter().map(|component| component.sharing)))
     };
     let alts = job_alts.iter().rfind(is_taken).map_or(&[][..], |job_alt| &job_alt.alts);
     // The plainest option has given up on `--switches`, so the rules are those of the first.
@@ -63,11 +62,9 @@ fn all_waits(state: &ClusterState, decision: &Decision, ready: &StartBounds) -> 
 
 /// For a job that holds a commitment, and so is not searched for again.
 pub fn of_slot(state: &ClusterState, slot: Option<&Slot>) -> Diagnosis {
-    let nodes = |slot: &Slot| {
-        slot.placements.iter().flat_map(|placement| nodes_of(&placement.allocation)).collect::<Vec<_>>()
-    };
-    let waits = slot.map(|slot| waits(state, nodes(slot).into_iter(), slot.start));
-    Diagnosis { waits: waits.unwrap_or_default(), ..Diagnosis::default() }
+    let Some(slot) = slot else { return Diagnosis::default() };
+    let nodes = slot.placements.iter().flat_map(|placement| nodes_of(&placement.allocation));
+    Diagnosis { waits: waits(state, nodes, slot.start), ..Diagnosis::default() }
 }
 
 fn component<'c>(
@@ -81,15 +78,15 @@ fn component<'c>(
     let reason = |node| {
         alt.rules_out(&state.classes, &state.stuck, node).or_else(|| for_now(state, timeline, alt, node))
     };
-    let filtered = tally(partition.nodes.iter().filter_map(reason));
+    let (filtered, free_now) = tally(&partition.nodes, reason);
     let starts = state.grid.now..=state.grid.horizon;
     let alone = StartQuery::new(&[alt], starts).earliest(state, caches, &mut Budget::unlimited());
-    let partition_nodes = partition.nodes.len() as u32;
+
     ComponentDiagnosis {
         partition: partition.name.clone(),
-        partition_nodes,
+        partition_nodes: partition.nodes.len() as u32,
         wanted: alt.geometry.min_nodes,
-        free_now: partition_nodes - filtered.iter().map(|(_, count)| count).sum::<u32>(),
+        free_now,
         filtered,
         set_rules,
         earliest_alone: alone.ok().flatten().map(|fit| fit.start),

@@ -41,15 +41,8 @@ impl<'c> NodeClasses<'c> {
             cluster.partitions.iter().any(|each| jobs_per_core(each, Sharing::Oversubscribe) > 1);
         let cpu_scale = if shares_cores { SHARED_CPU } else { 1 };
         let hardware = |node: &'c Node| {
-            let sockets = (node.cpus_per_core, node.sockets, node.specialised_memory_mb);
-            (
-                &node.capacity,
-                sockets,
-                &node.unconsumed_gres,
-                node.tmp_disk_mb,
-                node.weight,
-                node.state.powered_down,
-            )
+            let layout = (node.cpus_per_core, node.sockets, node.specialised_memory_mb, node.tmp_disk_mb);
+            (&node.capacity, layout, &node.unconsumed_gres, node.weight, node.state.powered_down)
         };
         let mut classes: Vec<NodeClass> = Vec::new();
         let mut known = FxHashMap::default();
@@ -68,12 +61,8 @@ impl<'c> NodeClasses<'c> {
         }
         let only_class =
             |word: &[u32]| word.iter().all(|&class| class == word[0]).then_some(word[0] as usize);
-        Self {
-            all: classes,
-            class_of_word: class_of.chunks(64).map(only_class).collect(),
-            class_of,
-            cpu_scale,
-        }
+        let class_of_word = class_of.chunks(64).map(only_class).collect();
+        Self { all: classes, class_of_word, class_of, cpu_scale }
     }
 
     pub fn index_of_word(&self, word: u32) -> Option<usize> {
@@ -102,10 +91,8 @@ impl<'c> NodeClasses<'c> {
     }
 
     pub fn whole_node(&self, node: NodeId) -> NodeAssignment {
-        NodeAssignment {
-            node,
-            alloc: NodeAlloc { resources: self.of(node).capacity, ..NodeAlloc::default() },
-        }
+        let alloc = NodeAlloc { resources: self.of(node).capacity, ..NodeAlloc::default() };
+        NodeAssignment { node, alloc }
     }
 
     /// Its seats, with the nodes on which it takes the same gathered together.

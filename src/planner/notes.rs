@@ -3,37 +3,35 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::node_classes::MAX_GRES_KINDS;
+use super::preempt::PreempteeCache;
 use super::quotas::Quotas;
 use super::state::ClusterState;
-use crate::model::{Cluster, JobId, Plan, PreemptRule};
+use crate::model::{Cluster, JobId, Node, Partition, Plan, PreemptRule};
 
 const JOBS_NAMED: usize = 3;
 
+/// The notes of a plan. `is_stale` says that there are commitments which this snapshot could not update.
 pub fn of(
     state: &ClusterState,
     quotas: &Quotas,
+    preemptees: &PreempteeCache,
     plan: &Plan,
-    ledger_is_newer: bool,
-    passed_over_suspension: bool,
+    is_stale: bool,
 ) -> Vec<String> {
     let cluster = state.cluster;
     let mut notes = Vec::new();
-    if ledger_is_newer {
+    if is_stale {
         let flaw = if cluster.jobs_unknown { "has no job list" } else { "is older than the stored state" };
         notes.push(format!("The snapshot {flaw}, so no commitment changed."));
     }
-    let in_partitions =
-        cluster.partitions.iter().flat_map(|each| each.unmodelled.iter().map(|name| (name, &each.name)));
-    notes.extend(
-        cluster
-            .settings
-            .unmodelled
-            .iter()
-            .map(|name| format!("{name} is not modelled, so nobody is evicted.")),
-    );
-    notes.extend(in_partitions.map(|(name, partition)| {
-        format!("{name} in partition {partition} is not modelled, so nobody is evicted for its jobs.")
-    }));
+    for name in &cluster.settings.unmodelled {
+        notes.push(format!("{name} is not modelled, so nobody is evicted."));
+    }
+    for Partition { name: partition, unmodelled, .. } in &cluster.partitions {
+        notes.extend(unmodelled.iter().map(|name| {
+            format!("{name} in partition {partition} is not modelled, so nobody is evicted for its jobs.")
+        }));
+    }
     for reservation in &cluster.reservations {
         let note = |name| format!("{name} in reservation {} is not modelled.", reservation.name);
         notes.extend(reservation.unmodelled.iter().map(note));
@@ -50,19 +48,15 @@ pub fn of(
                 .into(),
         );
     }
-    if passed_over_suspension {
+    if preemptees.passed_over_suspension {
         notes.push(
             "Suspension is not planned: jobs that Slurm would suspend are taken to run to their limit."
                 .into(),
         );
     }
-    if let Some(class) =
-        state.classes.all.iter().find(|class| class.node.capacity.gres.len() > MAX_GRES_KINDS)
-    {
-        notes.push(format!(
-            "Only {MAX_GRES_KINDS} kinds of GRES are counted on a node; {} has more.",
-            class.node.name
-        ));
+    let mut nodes = state.classes.all.iter().map(|class| class.node);
+    if let Some(Node { name, .. }) = nodes.find(|node| node.capacity.gres.len() > MAX_GRES_KINDS) {
+        notes.push(format!("Only {MAX_GRES_KINDS} kinds of GRES are counted on a node; {name} has more."));
     }
     notes
 }
@@ -70,8 +64,8 @@ pub fn of(
 /// A misspelt QOS would otherwise just preempt nobody, and be preempted by nobody.
 fn unknown_qos(cluster: &Cluster) -> impl Iterator<Item = String> {
     let matters = cluster.settings.preemption.rule == PreemptRule::Qos && !cluster.qos.is_empty();
-    let jobs = if matters { &cluster.jobs.raw[..] } else { &[] };
-    let of_jobs = jobs.iter().flat_map(|job| &job.components).map(|component| &component.qos);
+    let jobs = cluster.jobs.iter().take_while(|_| matters);
+    let of_jobs = jobs.flat_map(|job| &job.components).map(|component| &component.qos);
     let named = of_jobs.chain(cluster.qos.iter().filter(|_| matters).flat_map(|qos| &qos.preempts));
     let unknown: BTreeSet<&String> =
         named.filter(|name| !name.is_empty() && cluster.qos(name).is_none()).collect();
@@ -90,10 +84,8 @@ fn unmodelled_requests(state: &ClusterState, plan: &Plan) -> Vec<String> {
     }
     let note = |(name, jobs): (&str, Vec<JobId>)| {
         let named: Vec<String> = jobs.iter().take(JOBS_NAMED).map(JobId::to_string).collect();
-        let more = jobs
-            .len()
-            .checked_sub(JOBS_NAMED + 1)
-            .map_or(String::new(), |more| format!(" and {} more", more + 1));
+        let unnamed = jobs.len() - named.len();
+        let more = if unnamed > 0 { format!(" and {unnamed} more") } else { String::new() };
         format!("{name} is not modelled, so nobody is evicted for job {}{more}.", named.join(", "))
     };
     users.into_iter().map(note).collect()

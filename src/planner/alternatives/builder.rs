@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::ops::RangeInclusive;
 
 use crate::model::{
-    Component, Constraint, Infeasible, Job, NEVER, NodeId, NodeSet, PartitionIdx, ReservationIdx, Seconds,
-    Time, UNLIMITED_RUN,
+    Component, Constraint, Infeasible, Job, NEVER, NodeId, NodeSet, PartitionIdx, Request, ReservationIdx,
+    Seconds, Time, UNLIMITED_RUN,
 };
 use crate::planner::quotas::Quotas;
 use crate::planner::request::{
@@ -104,10 +104,9 @@ impl<'a, 'c> AlternativeBuilder<'a, 'c> {
         };
         found.sort_by_key(|&partition| Reverse(all[partition].priority_tier));
         if found.is_empty() {
-            Err(Infeasible::UnknownPartition(component.partitions.join(",")))
-        } else {
-            Ok(found)
+            return Err(Infeasible::UnknownPartition(component.partitions.join(",")));
         }
+        Ok(found)
     }
 
     fn each_variant(
@@ -118,10 +117,8 @@ impl<'a, 'c> AlternativeBuilder<'a, 'c> {
     ) {
         let by_load =
             self.state.cluster.partitions[spec.partition].chooses_by_load(&self.state.cluster.settings);
-        let switches = component
-            .request
-            .switches
-            .filter(|limit| limit.count > 0 && self.state.topology.is_tree() && !by_load);
+        let minds_switches = self.state.topology.is_tree() && !by_load;
+        let switches = component.request.switches.filter(|limit| limit.count > 0 && minds_switches);
         let patience = switches.map(|limit| {
             let wait = limit.wait.min(self.state.cluster.settings.backfill.max_switch_wait);
             (limit.count, component.eligible_time.unwrap_or(self.state.grid.now) + wait)
@@ -149,13 +146,8 @@ impl<'a, 'c> AlternativeBuilder<'a, 'c> {
         check_partition(cluster, component, partition)?;
         let reservation = spec.reservation.map(|at| &cluster.reservations[at]);
         let sharing = SharingKey::new(cluster, job, component, Some(spec.partition), spec.reservation);
-        let mut geometry = Geometry::new(
-            cluster,
-            job,
-            component,
-            partition,
-            sharing.cpu_weight(cluster, &self.state.classes),
-        );
+        let cpu_weight = sharing.cpu_weight(cluster, &self.state.classes);
+        let mut geometry = Geometry::new(cluster, job, component, partition, cpu_weight);
         let (limit, nodes) =
             (time_limit(component, Some(partition)), (geometry.min_nodes, geometry.max_nodes));
         let (mut duration, fewest, most) = within_bounds(cluster, component, partition, limit, nodes)?;
@@ -170,17 +162,12 @@ impl<'a, 'c> AlternativeBuilder<'a, 'c> {
             // Slurm ends a job with its reservation.
             duration = duration.min(reservation.end - spec.starts.start()).max(1);
         }
-        let filter = self.node_filter(job, offset, &spec, duration, geometry.max_nodes);
+        let filter = self.node_filter(request, &spec, duration, geometry.max_nodes);
         let eligible = self.eligible.admitted(&filter, cluster, &self.state.classes, &self.state.stuck);
-        let set_rules = NodeSetRules::new(
-            request,
-            partition,
-            spec.constraint,
-            spec.leaf_switches,
-            geometry.max_nodes,
-            &self.state.topology,
-            cluster,
-        );
+        let (topology, max_nodes) = (&self.state.topology, geometry.max_nodes);
+        let mut set_rules =
+            NodeSetRules::new(cluster, topology, request, partition, spec.constraint, max_nodes);
+        set_rules.leaf_switches = spec.leaf_switches;
         let (demands, thresholds, starts) = (Vec::new(), Default::default(), spec.starts);
         self.fit_to_hardware(Alternative {
             cluster,
@@ -200,13 +187,12 @@ impl<'a, 'c> AlternativeBuilder<'a, 'c> {
 
     fn node_filter(
         &self,
-        job: &'c Job,
-        offset: usize,
+        request: &Request,
         spec: &AlternativeSpec<'c>,
         duration: Seconds,
         max_nodes: u32,
     ) -> NodeFilter<'c> {
-        let (reservations, request) = (&self.state.cluster.reservations, &job.components[offset].request);
+        let reservations = &self.state.cluster.reservations;
         let mut excluded = request.excluded_nodes.clone();
         // A list longer than the job is a pool to choose from.
         if request.required_nodes.len() > u64::from(max_nodes) {
@@ -270,28 +256,13 @@ impl<'a, 'c> AlternativeBuilder<'a, 'c> {
         if alt.geometry.min_nodes > alt.geometry.max_nodes {
             // Its nodes are too small rather than too few: show what an even share would take.
             let nodes = alt.geometry.max_nodes;
-            let share = |total: u32, least: u32| total.div_ceil(nodes).max(least);
-            let (tasks, job_gres) = (alt.geometry.tasks, alt.geometry.job_gres);
-            let share = NodeShare {
-                tasks: share(tasks.total, tasks.least),
-                job_gres: share(job_gres.total, job_gres.least),
-            };
-            alt.geometry = alt.geometry.even(nodes, share);
+            alt.geometry = alt.geometry.even(nodes, alt.geometry.even_share(nodes));
         }
         let partition = alt.partition();
-        let filtered = tally(
-            partition
-                .nodes
-                .iter()
-                .filter_map(|node| alt.rules_out(&self.state.classes, &self.state.stuck, node)),
-        );
-        let usable = partition.nodes.len() as u32 - filtered.iter().map(|(_, count)| count).sum::<u32>();
-        Infeasible::TooFewNodes {
-            partition: partition.name.clone(),
-            wanted: alt.geometry.min_nodes,
-            usable,
-            filtered,
-        }
+        let reason = |node| alt.rules_out(&self.state.classes, &self.state.stuck, node);
+        let (filtered, usable) = tally(&partition.nodes, reason);
+        let (partition, wanted) = (partition.name.clone(), alt.geometry.min_nodes);
+        Infeasible::TooFewNodes { partition, wanted, usable, filtered }
     }
 
     /// A part that stands in for some lost nodes of `alt`, anywhere in its field but on `taken`.

@@ -1,11 +1,11 @@
 //! The options of a whole job: one way for each component, and what they claim together.
 
 use super::builder::AlternativeBuilder;
-use super::within_limits::{add_within_limits, bound_by_limits};
+
 use crate::model::{Job, Why};
 use crate::planner::quotas::{Claim, Usage};
 use crate::planner::request::{Alternative, NodeStates};
-use crate::planner::select::{Selection, offers_when_empty, select_nodes};
+use crate::planner::select::{SelectFailure, offers_when_empty, select_nodes};
 
 /// A hetjob whose components each have several ways gets the first so many combinations.
 const MAX_COMBINATIONS: usize = 64;
@@ -16,71 +16,62 @@ pub struct JobAlternative<'a, 'c> {
     pub claims: Vec<Claim>,
 }
 
-/// For each component, the ways in which it could run.
-pub fn component_alternatives<'c>(
-    builder: &mut AlternativeBuilder<'_, 'c>,
-    job: &'c Job,
-) -> Result<Vec<Vec<Alternative<'c>>>, Why> {
-    let of_component = |component| {
-        let mut alts = builder
-            .for_component(job, component, NodeStates::InService)
-            .map_err(|cause| Why::Infeasible { component, cause })?;
-        for alt in alts.iter_mut().filter(|alt| alt.geometry.max_nodes > alt.geometry.min_nodes) {
-            bound_by_limits(builder, alt).map_err(|cause| Why::Infeasible { component, cause })?;
-        }
-        Ok(alts)
-    };
-    let mut alts = (0..job.components.len()).map(of_component).collect::<Result<Vec<_>, _>>()?;
-    add_within_limits(builder, &mut alts);
-    Ok(alts)
-}
-
-/// The combinations that could ever work, the preferred first; if none, what is wrong with the last.
-pub fn job_alternatives<'a, 'c>(
-    builder: &mut AlternativeBuilder<'_, 'c>,
-    alts: &'a [Vec<Alternative<'c>>],
-) -> Result<Vec<JobAlternative<'a, 'c>>, Why> {
-    let count = alts.iter().fold(1_usize, |count, alts| count.saturating_mul(alts.len()));
-    let mut job_alts = Vec::with_capacity(count.min(MAX_COMBINATIONS));
-    let mut trouble = None;
-    let combination = |mut number: usize| {
-        let pick = |alts: &'a Vec<Alternative<'c>>| {
-            let spec = &alts[number % alts.len()];
-            number /= alts.len();
-            spec
+impl<'c> AlternativeBuilder<'_, 'c> {
+    /// For each component, the ways in which it could run.
+    pub fn component_alternatives(&mut self, job: &'c Job) -> Result<Vec<Vec<Alternative<'c>>>, Why> {
+        let of_component = |component| {
+            let infeasible = |cause| Why::Infeasible { component, cause };
+            let mut alts = self.for_component(job, component, NodeStates::InService).map_err(infeasible)?;
+            for alt in alts.iter_mut().filter(|alt| alt.geometry.max_nodes > alt.geometry.min_nodes) {
+                self.bound_by_limits(alt).map_err(infeasible)?;
+            }
+            Ok(alts)
         };
-        alts.iter().map(pick).collect()
-    };
-    // The last combination is the one without preferences, so it is always among those tried.
-    let plainest = alts.iter().filter_map(|alts| alts.last()).collect();
-    for alts in (0..count.min(MAX_COMBINATIONS) - 1).map(combination).chain([plainest]) {
-        match combine(builder, alts) {
-            Ok(job_alt) => job_alts.push(job_alt),
-            Err(why) => trouble = Some(why),
-        }
+        let mut alts = (0..job.components.len()).map(of_component).collect::<Result<Vec<_>, _>>()?;
+        self.add_within_limits(&mut alts);
+        Ok(alts)
     }
-    trouble.filter(|_| job_alts.is_empty()).map_or(Ok(job_alts), Err)
-}
 
-fn combine<'a, 'c>(
-    builder: &mut AlternativeBuilder<'_, 'c>,
-    alts: Vec<&'a Alternative<'c>>,
-) -> Result<JobAlternative<'a, 'c>, Why> {
-    let mut claims = Vec::new();
-    for (component, alt) in alts.iter().enumerate() {
-        let claimed = builder.quotas.add_claims(&mut claims, alt, || Usage::floor(alt));
-        claimed.map_err(|cause| Why::Infeasible { component, cause })?;
-    }
-    if may_clash(&alts) {
-        let offers = alts.iter().map(|alt| offers_when_empty(alt, &builder.state.classes)).collect();
-        match select_nodes(&alts, &builder.state.classes, offers) {
-            Selection::Found(_) => {}
-            failure => {
-                return Err(Why::ComponentsClash { optimal: matches!(failure, Selection::Impossible) });
+    /// The combinations that could ever work, the preferred first; if none, what is wrong with the last.
+    pub fn job_alternatives<'a>(
+        &mut self,
+        alts: &'a [Vec<Alternative<'c>>],
+    ) -> Result<Vec<JobAlternative<'a, 'c>>, Why> {
+        let count = alts.iter().fold(1_usize, |count, alts| count.saturating_mul(alts.len()));
+        let mut job_alts = Vec::with_capacity(count.min(MAX_COMBINATIONS));
+        let mut trouble = None;
+        let combination = |mut number: usize| {
+            let pick = |alts: &'a Vec<Alternative<'c>>| {
+                let spec = &alts[number % alts.len()];
+                number /= alts.len();
+                spec
+            };
+            alts.iter().map(pick).collect()
+        };
+        // The last combination is the one without preferences, so it is always among those tried.
+        let plainest = alts.iter().filter_map(|alts| alts.last()).collect();
+        for alts in (0..count.min(MAX_COMBINATIONS) - 1).map(combination).chain([plainest]) {
+            match self.combine(alts) {
+                Ok(job_alt) => job_alts.push(job_alt),
+                Err(why) => trouble = Some(why),
             }
         }
+        trouble.filter(|_| job_alts.is_empty()).map_or(Ok(job_alts), Err)
     }
-    Ok(JobAlternative { alts, claims })
+
+    fn combine<'a>(&mut self, alts: Vec<&'a Alternative<'c>>) -> Result<JobAlternative<'a, 'c>, Why> {
+        let mut claims = Vec::new();
+        for (component, alt) in alts.iter().enumerate() {
+            let claimed = self.quotas.add_claims(&mut claims, alt, || Usage::floor(alt));
+            claimed.map_err(|cause| Why::Infeasible { component, cause })?;
+        }
+        if may_clash(&alts) {
+            let offers = alts.iter().map(|alt| offers_when_empty(alt, &self.state.classes)).collect();
+            let clash = |failure| Why::ComponentsClash { optimal: failure == SelectFailure::Impossible };
+            select_nodes(&alts, &self.state.classes, offers).map_err(clash)?;
+        }
+        Ok(JobAlternative { alts, claims })
+    }
 }
 
 /// Whether the components, which each fit an empty cluster, may not fit it together.

@@ -6,5 +6,5 @@ mod pending_reason;
 mod within_limits;
 
 pub use builder::AlternativeBuilder;
-pub use job::{JobAlternative, component_alternatives, job_alternatives};
+pub use job::JobAlternative;
 pub use pending_reason::blocked_reason;

@@ -18,11 +18,8 @@ impl LedgerUpdate<'_> {
         let job = job_alts[0].alts[0].job;
         let mut alts = job_alts.iter().flat_map(|job_alt| &job_alt.alts);
         let in_scope = self.policy.scope.includes(job, alts.clone().map(|alt| &alt.partition().name));
-        let rest = self
-            .ledger
-            .backoffs
-            .iter()
-            .find(|rest| rest.job == id && rest.until.is_none_or(|until| until > self.now));
+        let mut backoffs = self.ledger.backoffs.iter().filter(|backoff| backoff.job == id);
+        let rest = backoffs.find(|backoff| backoff.until.is_none_or(|until| until > self.now));
         if !in_scope {
             Some(PreemptionBlocker::OutOfScope)
         } else if let Some(doubt) = alts.find_map(|alt| doubt(quotas, alt)) {
@@ -45,11 +42,10 @@ impl LedgerUpdate<'_> {
         job_alts: &[JobAlternative<'_, 'c>],
         statement: &Statement,
     ) -> bool {
+        let (job, nodes) = (job_alts[0].alts[0].job, statement.assignments().count() as u64);
         self.blocker(quotas, id, job_alts).is_none()
-            && !statement.assignments().any(|assignment| state.fenced.contains(assignment.node))
-            && self
-                .exceeded_cap(job_alts[0].alts[0].job, id, &[], statement.assignments().count() as u64)
-                .is_none()
+            && !statement.assignments().any(|on| state.fenced.contains(on.node))
+            && self.exceeded_cap(job, id, &[], nodes).is_none()
     }
 }
 
@@ -65,14 +61,10 @@ fn doubt<'c>(quotas: &mut Quotas<'c>, alt: &Alternative<'c>) -> Option<String> {
 
     let rules = quotas.limits_for(job, component, Some(partition));
     let lists = [&component.unmodelled, &partition.unmodelled, &cluster.settings.unmodelled];
-    let mut unmodelled = lists
-        .into_iter()
-        .chain(alt.reservation().map(|own| &own.unmodelled))
-        .flatten()
-        .map(String::as_str)
-        .chain(rules.iter().flat_map(|rules| rules.unmodelled.iter().copied()))
-        .chain(
-            (jobs_per_core(partition, component.request.sharing) > 1).then_some("preemption on shared cores"),
-        );
-    unmodelled.next().map(|name| format!("{name} is not modelled"))
+    let in_lists = lists.into_iter().chain(alt.reservation().map(|own| &own.unmodelled)).flatten().next();
+    let in_limits = || rules?.unmodelled.first().copied();
+    let shares_cores = jobs_per_core(partition, component.request.sharing) > 1;
+    let name = in_lists.map(String::as_str).or_else(in_limits);
+    name.or(shares_cores.then_some("preemption on shared cores"))
+        .map(|name| format!("{name} is not modelled"))
 }

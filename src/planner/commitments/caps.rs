@@ -13,28 +13,19 @@ impl LedgerUpdate<'_> {
         nodes: u64,
     ) -> Option<PreemptionBlocker> {
         let (policy, ledger) = (self.policy, &self.ledger);
-        let new = victims
-            .iter()
-            .map(|(_, eviction)| eviction)
-            .filter(|eviction| self.eviction(eviction.run).is_none());
+        let new = victims.iter().map(|(_, each)| each).filter(|each| self.eviction(each.run).is_none());
         let check = |caps: &Caps, over, counts: &dyn Fn(&Eviction) -> bool, fenced: &dyn Fn() -> u64| {
-            let evicted = ledger
-                .evictions
-                .iter()
-                .filter(|each| counts(each))
-                .chain(new.clone())
-                .filter(|each| !each.preempted_by_slurm);
+            let counted = ledger.evictions.iter().filter(|each| counts(each)).chain(new.clone());
+            let evicted = counted.filter(|each| !each.preempted_by_slurm);
+            let jobs = || evicted.clone().map(|each| each.records.len() as u64).sum();
+            let gpus = || evicted.clone().map(|each| each.gpus).sum();
             let exceeded = |what, cap: Option<u64>, wanted: &dyn Fn() -> u64| {
-                let (allowed, wanted) = cap.map(|allowed| (allowed, wanted()))?;
+                let (allowed, wanted) = (cap?, wanted());
                 (wanted > allowed).then_some(PreemptionBlocker::Cap { what, over, allowed, wanted })
             };
-            exceeded("evicted jobs", caps.evicted_jobs, &|| {
-                evicted.clone().map(|each| each.records.len() as u64).sum()
-            })
-            .or_else(|| {
-                exceeded("evicted GPUs", caps.evicted_gpus, &|| evicted.clone().map(|each| each.gpus).sum())
-            })
-            .or_else(|| exceeded("fenced nodes", caps.fenced_nodes, &|| fenced() + nodes))
+            exceeded("evicted jobs", caps.evicted_jobs, &jobs)
+                .or_else(|| exceeded("evicted GPUs", caps.evicted_gpus, &gpus))
+                .or_else(|| exceeded("fenced nodes", caps.fenced_nodes, &|| fenced() + nodes))
         };
         let open = |caps, over, belongs: &dyn Fn(&Commitment) -> bool| {
             let commitments = || ledger.commitments.iter().filter(|each| belongs(each));
@@ -45,23 +36,11 @@ impl LedgerUpdate<'_> {
             check(caps, over, &counts, &|| commitments().map(|each| each.nodes().count() as u64).sum())
         };
         let since = self.now - HOUR;
+        let is_recent = |each: &Eviction| each.for_job.is_some() && each.decided_at > since;
+        let fences = || ledger.recent_fences.iter().filter(|(time, _)| *time > since);
+        let recently_fenced = || fences().map(|(_, nodes)| nodes).sum();
         open(&policy.per_plan, "one plan", &|each| each.job == id)
             .or_else(|| open(&policy.per_owner, "one owner", &|each| each.user == job.user))
-            .or_else(|| {
-                let fenced = || {
-                    ledger
-                        .recent_fences
-                        .iter()
-                        .filter(|(time, _)| *time > since)
-                        .map(|(_, nodes)| nodes)
-                        .sum()
-                };
-                check(
-                    &policy.per_hour,
-                    "one hour",
-                    &|each| each.for_job.is_some() && each.decided_at > since,
-                    &fenced,
-                )
-            })
+            .or_else(|| check(&policy.per_hour, "one hour", &is_recent, &recently_fenced))
     }
 }

@@ -23,12 +23,8 @@ pub fn revalidate(mut revalidation: Revalidation) -> Vec<Entry> {
             revalidation.finish(commitment);
             continue;
         }
-        match ResolvedCommitment::new(
-            revalidation.state,
-            revalidation.caches,
-            revalidation.names,
-            &commitment,
-        ) {
+        let Revalidation { state, caches, names, .. } = &mut revalidation;
+        match ResolvedCommitment::new(state, caches, names, &commitment) {
             Ok(resolved) => open.push((commitment, resolved)),
             Err(cause) => revalidation.release(&commitment, cause),
         }

@@ -5,19 +5,12 @@ use super::revalidation::{NodeReadiness, Revalidation};
 use crate::model::{Change, Commitment, Entry, Eviction, JobIdx, NodeSet, ReleaseCause, Time};
 use crate::planner::alternatives::AlternativeBuilder;
 use crate::planner::budget::Budget;
-use crate::planner::preempt::choose_victims;
+use crate::planner::preempt::{VictimSet, choose_victims};
 use crate::planner::request::{Alternative, NodeShare};
 use crate::planner::resources::NodeAssignment;
 use crate::planner::search::StartQuery;
 
 const MAX_REPAIRS: u32 = 2;
-
-struct Replacement {
-    /// For each component that lost nodes, in order.
-    assignments: Vec<Vec<NodeAssignment>>,
-    victims: Vec<JobIdx>,
-    clear_at: Time,
-}
 
 impl<'c> Revalidation<'_, '_, 'c> {
     /// Returns the commitment's entry, or releases it.
@@ -28,13 +21,7 @@ impl<'c> Revalidation<'_, '_, 'c> {
         mut nodes: NodeReadiness,
     ) -> Option<Entry> {
         let lost_names = self.names(&nodes.lost);
-        let kept: NodeSet = resolved
-            .assignments
-            .iter()
-            .flatten()
-            .map(|assignment| assignment.node)
-            .filter(|&node| !nodes.lost.contains(node))
-            .collect();
+        let kept = resolved.assignments.iter().flatten().map(|on| on.node).collect::<NodeSet>() - &nodes.lost;
         self.drop_victims(&mut commitment, |state, victim| {
             !state.running.nodes_of(victim).any(|node| kept.contains(node))
         });
@@ -72,20 +59,15 @@ impl<'c> Revalidation<'_, '_, 'c> {
         let mut stand_ins = Vec::new();
         for &offset in &damaged {
             let (alt, assignments) = (&resolved.alts[offset], &resolved.assignments[offset]);
-            let shares = assignments
-                .iter()
-                .filter(|assignment| is_lost(assignment))
-                .filter_map(|assignment| offer_within(self.state, alt, assignment));
+            let on_lost = assignments.iter().filter(|on| is_lost(on));
+            let shares = on_lost.clone().filter_map(|on| offer_within(self.state, alt, on));
             let most = |all: NodeShare, each: NodeShare| NodeShare {
                 tasks: all.tasks.max(each.tasks),
                 job_gres: all.job_gres.max(each.job_gres),
             };
             let share = shares.map(|offer| offer.share).fold(alt.geometry.min_share(), most);
-            let count = assignments.iter().filter(|assignment| is_lost(assignment)).count() as u32;
-            stand_ins.push(
-                AlternativeBuilder::new(self.state, self.caches)
-                    .replacement_request(alt, count, share, &taken)?,
-            );
+            let mut builder = AlternativeBuilder::new(self.state, self.caches);
+            stand_ins.push(builder.replacement_request(alt, on_lost.count() as u32, share, &taken)?);
         }
         let replacement = self.replacement(commitment, &stand_ins.iter().collect::<Vec<_>>())?;
         for (&offset, new) in damaged.iter().zip(replacement.assignments) {
@@ -101,30 +83,18 @@ impl<'c> Revalidation<'_, '_, 'c> {
         within_caps.then_some((victims, replacement.clear_at))
     }
 
-    fn replacement(&mut self, commitment: &Commitment, alts: &[&Alternative<'c>]) -> Option<Replacement> {
+    fn replacement(&mut self, commitment: &Commitment, alts: &[&Alternative<'c>]) -> Option<VictimSet> {
         let (now, kill_wait) = (self.state.grid.now, self.state.cluster.settings.kill_wait);
         let mut budget = Budget::unlimited();
         let duration_offset = (commitment.expected_start - now).max(0);
         let query = StartQuery { duration_offset, ..StartQuery::new(alts, now..=now) };
         if let Some(found) = query.earliest(self.state, self.caches, &mut budget).ok()? {
-            return Some(Replacement { assignments: found.assignments, victims: Vec::new(), clear_at: now });
+            return Some(VictimSet { assignments: found.assignments, clear_at: now, ..VictimSet::default() });
         }
         let preemptees: Vec<_> =
             alts.iter().map(|alt| self.preemptee_cache.of(self.state, self.update.policy, alt)).collect();
         let in_time = |grace| now + grace + kill_wait <= commitment.deadline;
-        let choice = choose_victims(
-            self.state,
-            self.caches,
-            self.preemptee_cache,
-            &StartQuery { preemptees: &preemptees, ..query },
-            in_time,
-            &mut budget,
-        )
-        .ok()??;
-        Some(Replacement {
-            assignments: choice.assignments,
-            victims: choice.victims,
-            clear_at: choice.clear_at,
-        })
+        let query = StartQuery { preemptees: &preemptees, ..query };
+        choose_victims(self.state, self.caches, self.preemptee_cache, &query, in_time, &mut budget).ok()?
     }
 }

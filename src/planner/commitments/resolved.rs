@@ -1,7 +1,9 @@
 //! A stored commitment, set against the job and the nodes as they are now.
 
 use super::observe::NameIndex;
-use crate::model::{Commitment, Job, JobIdx, JobState, PendingReason, ReleaseCause, StoredPlacement};
+use crate::model::{
+    Commitment, Component, Job, JobIdx, JobState, PendingReason, ReleaseCause, StoredPlacement,
+};
 use crate::planner::alternatives::AlternativeBuilder;
 use crate::planner::request::{Alternative, NodeStates};
 use crate::planner::resources::NodeAssignment;
@@ -29,15 +31,13 @@ impl<'c> ResolvedCommitment<'c> {
         if job.user != commitment.user || job.components.iter().any(|component| has_ended(component.state)) {
             return Err(ReleaseCause::JobGone);
         }
-        let is_held =
-            job.components.iter().filter(|component| component.state == JobState::Pending).any(|component| {
-                matches!(component.blocked_reason, Some(PendingReason::Held(_)))
-                    || !component.dependency.conditions.is_empty()
-                    || component
-                        .eligible_time
-                        .is_some_and(|time| time > commitment.deadline.max(state.grid.now))
-            });
-        if is_held {
+        let too_late = commitment.deadline.max(state.grid.now);
+        let is_held = |component: &Component| {
+            matches!(component.blocked_reason, Some(PendingReason::Held(_)))
+                || !component.dependency.conditions.is_empty()
+                || component.eligible_time.is_some_and(|time| time > too_late)
+        };
+        if job.components.iter().any(|component| component.state == JobState::Pending && is_held(component)) {
             return Err(ReleaseCause::JobHeld);
         }
         let unknown: Vec<String> =
@@ -50,20 +50,15 @@ impl<'c> ResolvedCommitment<'c> {
         }
         let mut resolved = Self { at, job, alts: Vec::new(), assignments: Vec::new() };
         for (offset, pin) in commitment.components.iter().enumerate() {
-            let alts = AlternativeBuilder::new(state, caches)
-                .for_component(job, offset, NodeStates::Any)
-                .unwrap_or_default();
+            let alts = AlternativeBuilder::new(state, caches).for_component(job, offset, NodeStates::Any);
             let in_place = |alt: &Alternative| {
                 alt.partition().name == pin.partition && alt.duration <= commitment.duration
             };
-            let seated = alts
-                .into_iter()
-                .rev()
-                .filter(in_place)
-                .map(|alt| (stored_assignments(state, names, &alt, pin), alt));
+            let alts = alts.into_iter().flatten().rev().filter(in_place);
+            let placed = alts.map(|alt| (stored_assignments(state, names, &alt, pin), alt));
             let is_running = job.components[offset].state != JobState::Pending;
             let mut fitting =
-                seated.filter(|(assignments, alt)| is_running || holds_request(state, alt, assignments));
+                placed.filter(|(assignments, alt)| is_running || holds_request(state, alt, assignments));
             let (assignments, alt) = fitting.next().ok_or(ReleaseCause::RequestChanged)?;
             resolved.alts.push(alt);
             resolved.assignments.push(assignments);
@@ -85,11 +80,10 @@ fn stored_assignments(
 ) -> Vec<NodeAssignment> {
     let mut assignments = Vec::new();
     for (nodes, each) in &pin.shares {
-        let assignment = |node| NodeAssignment {
-            node,
-            alloc: alt.geometry.node_request.alloc_of(state.classes.of(node), each),
-        };
-        assignments.extend(nodes.iter().filter_map(|name| names.node(name)).map(assignment));
+        for node in nodes.iter().filter_map(|name| names.node(name)) {
+            let alloc = alt.geometry.node_request.alloc_of(state.classes.of(node), each);
+            assignments.push(NodeAssignment { node, alloc });
+        }
     }
     assignments.sort_unstable_by_key(|assignment| assignment.node);
     assignments
@@ -102,8 +96,6 @@ pub fn offer_within(state: &ClusterState, alt: &Alternative, assignment: &NodeAs
 }
 
 pub fn holds_request(state: &ClusterState, alt: &Alternative, assignments: &[NodeAssignment]) -> bool {
-    suffices(
-        alt,
-        &assignments.iter().filter_map(|assignment| offer_within(state, alt, assignment)).collect::<Vec<_>>(),
-    )
+    let offers: Vec<_> = assignments.iter().filter_map(|on| offer_within(state, alt, on)).collect();
+    suffices(alt, &offers)
 }

@@ -11,6 +11,8 @@ use crate::model::{
     State, StuckNode, Time, Why,
 };
 use crate::planner::preempt::PreempteeCache;
+use crate::planner::request::begin_time;
+use crate::planner::resources::NodeAssignment;
 use crate::planner::state::{Caches, ClusterState, ComponentAlloc, Holder, Statement, ViewKey};
 
 pub struct Revalidation<'a, 'p, 'c> {
@@ -33,7 +35,7 @@ pub struct NodeReadiness {
 }
 
 impl<'c> Revalidation<'_, '_, 'c> {
-    pub(super) fn has_started(&self, commitment: &Commitment) -> bool {
+    pub fn has_started(&self, commitment: &Commitment) -> bool {
         let Some(at) = self.names.job(self.state.cluster, commitment.job) else { return false };
         // A short job may have come and gone between two cycles.
         let has_run = |state| match state {
@@ -43,7 +45,7 @@ impl<'c> Revalidation<'_, '_, 'c> {
         self.state.cluster.jobs[at].components.iter().all(|component| has_run(component.state))
     }
 
-    pub(super) fn finish(&mut self, commitment: Commitment) {
+    pub fn finish(&mut self, commitment: Commitment) {
         self.update.ledger.commitments.retain(|other| other.job != commitment.job);
         self.spare(&commitment.victims);
         self.update.changes.push(Change::Started(commitment));
@@ -84,11 +86,7 @@ impl<'c> Revalidation<'_, '_, 'c> {
         }
     }
 
-    pub(super) fn drop_shielded_victims(
-        &mut self,
-        commitment: &mut Commitment,
-        resolved: &ResolvedCommitment,
-    ) {
+    pub fn drop_shielded_victims(&mut self, commitment: &mut Commitment, resolved: &ResolvedCommitment) {
         let (policy, is_stale) = (self.update.policy, self.update.is_stale);
         self.drop_victims(commitment, |state, victim| {
             let victim = &state.cluster.jobs[victim];
@@ -108,11 +106,7 @@ impl<'c> Revalidation<'_, '_, 'c> {
         commitment.victims.iter().filter_map(|&run| self.names.run(self.state.cluster, run)).collect()
     }
 
-    pub(super) fn standing(
-        &mut self,
-        commitment: &Commitment,
-        resolved: &ResolvedCommitment<'c>,
-    ) -> NodeReadiness {
+    pub fn standing(&mut self, commitment: &Commitment, resolved: &ResolvedCommitment<'c>) -> NodeReadiness {
         let now = self.state.grid.now;
         let mut nodes = NodeReadiness { ready_at: now, ..NodeReadiness::default() };
         let mut in_time = commitment.deadline.max(now + 1);
@@ -130,18 +124,16 @@ impl<'c> Revalidation<'_, '_, 'c> {
             let alt = &resolved.alts[offset];
             let state = &*self.state;
             let (timeline, _) = self.caches.views.get(state, &ViewKey::without_preemption(alt));
-            for assignment in &resolved.assignments[offset] {
-                let is_out = state.cluster.nodes[assignment.node as usize].state.outage.is_some()
-                    || state.stuck.contains(assignment.node);
-                let free_at =
-                    timeline.node(assignment.node).earliest(now, alt.duration, &assignment.alloc.resources);
+            for &NodeAssignment { node, alloc } in &resolved.assignments[offset] {
+                let is_out =
+                    state.cluster.nodes[node as usize].state.outage.is_some() || state.stuck.contains(node);
+                let free_at = timeline.node(node).earliest(now, alt.duration, &alloc.resources);
                 let span = free_at..free_at.saturating_add(alt.duration);
-                let is_barred = state.occupancy.cpus_open_to(&alt.sharing, assignment.node, &span)
-                    < assignment.alloc.cpus;
-                if is_out || is_barred || free_at > in_time {
-                    nodes.lost.insert(assignment.node);
-                } else if free_at > now || hosts.contains(assignment.node) {
-                    nodes.busy.insert(assignment.node);
+                let cannot_share = state.occupancy.cpus_open_to(&alt.sharing, node, &span) < alloc.cpus;
+                if is_out || cannot_share || free_at > in_time {
+                    nodes.lost.insert(node);
+                } else if free_at > now || hosts.contains(node) {
+                    nodes.busy.insert(node);
                     nodes.ready_at = nodes.ready_at.max(free_at).max(now + 1);
                 }
             }
@@ -154,7 +146,7 @@ impl<'c> Revalidation<'_, '_, 'c> {
         self.state.cluster.node_names(nodes).map(str::to_owned).collect()
     }
 
-    pub(super) fn time_out(&mut self, commitment: &Commitment, busy: &NodeSet) {
+    pub fn time_out(&mut self, commitment: &Commitment, busy: &NodeSet) {
         let (cluster, victims) = (self.state.cluster, self.victims_left(commitment));
         let was_signalled =
             |run: &RunId| self.update.eviction(*run).is_none_or(|eviction| eviction.stage != Stage::Chosen);
@@ -184,20 +176,20 @@ impl<'c> Revalidation<'_, '_, 'c> {
         if is_clear {
             self.drop_victims(&mut commitment, |_, _| true);
         }
-        let begin_time = resolved.job.components.iter().filter_map(|component| component.eligible_time).max();
+
         let at_the_soonest = if is_clear { now } else { commitment.expected_start.max(now + 1) };
         // An older snapshot shows victims running on that the ledger knows to be gone.
         let ready_at = if now < self.update.ledger.as_of { now } else { nodes.ready_at };
-        let start = ready_at.max(begin_time.unwrap_or(now)).max(at_the_soonest);
+        let start = ready_at.max(begin_time(resolved.job).unwrap_or(now)).max(at_the_soonest);
         let alts: Vec<_> = resolved.alts.iter().collect();
         let (claims, _) = self.caches.quotas.claims_of(&self.state.classes, &alts, &resolved.assignments);
         let mut components = ComponentAlloc::all(&alts, resolved.assignments.clone());
         // A component that runs is on the timeline already.
-        let running = components
-            .iter_mut()
-            .zip(&resolved.job.components)
-            .filter(|(_, each)| each.state == JobState::Running);
-        running.for_each(|(component, _)| component.duration = now - start);
+        for (alloc, component) in components.iter_mut().zip(&resolved.job.components) {
+            if component.state == JobState::Running {
+                alloc.duration = now - start;
+            }
+        }
         let (holder, optimal) = (Holder::Fence(commitment.job), commitment.optimal);
         let statement =
             Statement { holder, held_from: now, start, components, claims, victims: new_victims, optimal };

@@ -32,14 +32,8 @@ impl<'a> LedgerUpdate<'a> {
             ledger.commitments.clear();
             ledger.backoffs.clear();
         }
-        let mut update = Self {
-            policy,
-            ledger,
-            changes: Vec::new(),
-            is_stale,
-            eviction_places: FxHashMap::default(),
-            now,
-        };
+        let (changes, eviction_places) = Default::default();
+        let mut update = Self { policy, ledger, changes, is_stale, eviction_places, now };
         update.forget_the_spared();
         update
     }
@@ -64,12 +58,8 @@ impl<'a> LedgerUpdate<'a> {
             let known = self.eviction(cluster.jobs[at].run_id()?).cloned();
             let (for_job, asked_by) = (Some(id), job.user.clone());
             let new = || {
-                Some(Eviction {
-                    for_job,
-                    asked_by,
-                    message: message.clone(),
-                    ..eviction_of(cluster, &cluster.jobs[at], self.now)?
-                })
+                let blank = eviction_of(cluster, &cluster.jobs[at], self.now)?;
+                Some(Eviction { for_job, asked_by, message: message.clone(), ..blank })
             };
             Some((at, known.or_else(new)?))
         };
@@ -135,15 +125,9 @@ impl<'a> LedgerUpdate<'a> {
 pub(super) fn stored_placements(cluster: &Cluster, job: &Job, slot: &Slot) -> Vec<StoredPlacement> {
     let pin = |(component, placement): (&Component, &Placement)| {
         let names = |nodes| cluster.node_names(nodes).map(str::to_owned).collect();
-        StoredPlacement {
-            number: component.number,
-            partition: cluster.partitions[placement.partition].name.clone(),
-            shares: placement
-                .allocation
-                .iter()
-                .map(|share| (names(&share.nodes), share.each.clone()))
-                .collect(),
-        }
+        let shares = placement.allocation.iter().map(|share| (names(&share.nodes), share.each.clone()));
+        let partition = cluster.partitions[placement.partition].name.clone();
+        StoredPlacement { number: component.number, partition, shares: shares.collect() }
     };
     job.components.iter().zip(&slot.placements).map(pin).collect()
 }

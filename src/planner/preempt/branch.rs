@@ -116,12 +116,8 @@ impl<'a, 'c> Branch<'a, 'c> {
             reached.fill(0);
             let visits = sites.iter().flat_map(|&site| &simulator.components_on[site as usize]);
             visits.flat_map(|&(alt, _)| &takers_of[alt as usize]).for_each(|&taker| reached[taker] += 1);
-            reached
-                .iter()
-                .zip(&takers)
-                .map(|(reached, taker)| taker.count.min(*reached))
-                .sum::<usize>()
-                .min(sites.len())
+            let usable = reached.iter().zip(&takers).map(|(reached, taker)| taker.count.min(*reached));
+            usable.sum::<usize>().min(sites.len())
         };
         let candidates = &simulator.problem.candidates;
         let widths: Vec<u32> =
@@ -171,10 +167,8 @@ impl<'a, 'c> Branch<'a, 'c> {
         let enough = wanted.iter().sum();
         let cheapest = |taker: &Demand| taker.by_cost.iter().take(enough).copied().collect::<Vec<_>>();
         let lists: Vec<_> = self.takers.iter().map(cheapest).collect();
-        let choices: Vec<Vec<_>> = lists
-            .iter()
-            .map(|list| list.iter().map(|(cost, rank, _)| (*cost, rank.node)).collect())
-            .collect();
+        let choice = |&(cost, rank, _): &(i128, Rank, u32)| (cost, rank.node);
+        let choices: Vec<Vec<_>> = lists.iter().map(|list| list.iter().map(choice).collect()).collect();
         self.covers.steps += choices.iter().map(|list| list.len() as u64 / 4).sum::<u64>();
         let held = assign(&wanted, &choices, &mut self.covers.steps)?;
         let (mut cost, mut mentions) = (0, Vec::new());

@@ -14,6 +14,8 @@ use crate::planner::resources::NodeAssignment;
 use crate::planner::search::StartQuery;
 use crate::planner::state::{Caches, ClusterState};
 
+/// The jobs to preempt, and the nodes that the preemptor then gets.
+#[derive(Default)]
 pub struct VictimSet {
     pub harm: Harm,
     /// Indexes into `Cluster::jobs`, those that are being preempted already included.
@@ -54,17 +56,14 @@ pub fn choose_victims<'c>(
             continue;
         };
         let mut simulator = FitSimulator::new(&problem, query.alts, &state.classes);
-        let Some(found) =
-            search(&mut simulator, grace, budget)?.and_then(|optimal| choice(state, &mut simulator, optimal))
+        let Some(found) = search(&mut simulator, grace, budget)?
+            .and_then(|optimal| victim_set(state, &mut simulator, optimal))
         else {
             continue;
         };
         let optimal = found.optimal && best.as_ref().is_none_or(|best| best.optimal);
-        best = best
-            .into_iter()
-            .chain([found])
-            .min_by_key(|choice| choice.harm)
-            .map(|best| VictimSet { optimal, ..best });
+        let least_harm = best.filter(|best| best.harm <= found.harm).unwrap_or(found);
+        best = Some(VictimSet { optimal, ..least_harm });
     }
     Ok(best)
 }
@@ -83,10 +82,8 @@ fn search(simulator: &mut FitSimulator, grace: Seconds, budget: &mut Budget) -> 
             let optimal = ceiling.is_none() || cheapest(simulator, &may_go, budget)?;
             // A cheapest set cannot spare anyone who costs anything.
             simulator.fits();
-            simulator.reprieve(
-                if optimal { CandidateStatus::Preempted } else { CandidateStatus::Running },
-                budget,
-            )?;
+            let first = if optimal { CandidateStatus::Preempted } else { CandidateStatus::Running };
+            simulator.reprieve(first, budget)?;
             return Ok(Some(optimal && !simulator.gave_up));
         }
     }
@@ -108,10 +105,10 @@ fn cheapest(simulator: &mut FitSimulator, may_go: &[bool], budget: &mut Budget) 
                 return Ok(optimal && simulator.problem.costs_are_exact);
             }
             simulator.reprieve(CandidateStatus::Running, budget)?;
-            best = best
-                .into_iter()
-                .chain([(simulator.cost(), simulator.gone.clone())])
-                .min_by_key(|(cost, _)| *cost);
+            let cost = simulator.cost();
+            if best.as_ref().is_none_or(|(least, _)| cost < *least) {
+                best = Some((cost, simulator.gone.clone()));
+            }
         }
     }
     simulator.set_all(may_go.to_vec());
@@ -130,9 +127,8 @@ fn cheapest(simulator: &mut FitSimulator, may_go: &[bool], budget: &mut Budget) 
         gone[at] |= may_go[at] && simulator.problem.candidates[at].status != CandidateStatus::Running
     });
     simulator.set_all(gone);
-    Ok(optimal
-        && simulator.problem.costs_are_exact
-        && !simulator.alts.iter().any(|alt| alt.geometry.varies_twice()))
+    let is_heuristic = simulator.alts.iter().any(|alt| alt.geometry.varies_twice());
+    Ok(optimal && simulator.problem.costs_are_exact && !is_heuristic)
 }
 
 /// A number of nodes, `stretch` times the fewest if the part allows, and an even load that fills them.
@@ -141,34 +137,22 @@ fn even_spread(alt: &Alternative, stretch: u32) -> (u32, NodeShare) {
     let nodes =
         if geometry.is_fixed() { geometry.min_nodes } else { geometry.min_nodes.saturating_mul(stretch) };
     let nodes = nodes.min(geometry.max_nodes);
-    let tasks = geometry.tasks.total.div_ceil(nodes).max(geometry.tasks.least);
-    (
-        nodes,
-        NodeShare { tasks, job_gres: geometry.job_gres.total.div_ceil(nodes).max(geometry.job_gres.least) },
-    )
+    (nodes, geometry.even_share(nodes))
 }
 
-fn choice(state: &ClusterState, simulator: &mut FitSimulator, optimal: bool) -> Option<VictimSet> {
+fn victim_set(state: &ClusterState, simulator: &mut FitSimulator, optimal: bool) -> Option<VictimSet> {
     let (now, assignments) = (state.grid.now, simulator.assignments()?);
-    let mut choice = VictimSet {
-        harm: Harm::default(),
-        victims: Vec::new(),
-        assignments,
-        grace: 0,
-        clear_at: now + 1,
-        optimal,
-    };
-    for (candidate, _) in simulator.problem.candidates.iter().zip(&simulator.gone).filter(|(_, gone)| **gone)
-    {
+    let mut set = VictimSet { assignments, clear_at: now + 1, optimal, ..VictimSet::default() };
+    for candidate in simulator.victims() {
         let mut gone_at = state.running.end_of(candidate.job)?;
         if candidate.status == CandidateStatus::Running {
-            choice.grace = choice.grace.max(candidate.grace);
+            set.grace = set.grace.max(candidate.grace);
             gone_at = gone_at.min(now + candidate.grace + state.cluster.settings.kill_wait);
         }
-        choice.victims.extend((candidate.status != CandidateStatus::EndingSoon).then_some(candidate.job));
-        choice.harm = choice.harm.and(candidate.harm);
-        choice.clear_at = choice.clear_at.max(gone_at);
+        set.victims.extend((candidate.status != CandidateStatus::EndingSoon).then_some(candidate.job));
+        set.harm = set.harm.and(candidate.harm);
+        set.clear_at = set.clear_at.max(gone_at);
     }
-    choice.victims.sort_by_key(|&job| state.cluster.jobs[job].id);
-    Some(choice)
+    set.victims.sort_by_key(|&job| state.cluster.jobs[job].id);
+    Some(set)
 }

@@ -1,6 +1,6 @@
 //! The cheapest set of one node's occupants whose eviction makes room there.
 
-use super::problem::CandidateNode;
+use super::problem::{CandidateNode, CandidateUse};
 use crate::planner::request::NodeDemand;
 use crate::planner::resources::{Amount, ResourceVec};
 
@@ -59,8 +59,7 @@ impl CoverSearch {
         self.free.clear();
         self.free.extend(site.minima());
         self.open.clear();
-        for occupant in &site.occupants {
-            let (candidate, resources, lasts) = (occupant.candidate, occupant.resources, occupant.lasts);
+        for &CandidateUse { candidate, resources, lasts } in &site.occupants {
             match verdicts[candidate as usize] {
                 Fixed::Undecided(price) => self.open.push(Open { candidate, price, resources, lasts }),
                 Fixed::Keep => self.shift(-resources, lasts),
@@ -96,11 +95,8 @@ impl CoverSearch {
             self.best_staying.clone_from(&self.staying);
             return;
         };
-        let end = first
-            + self.open[first..]
-                .iter()
-                .take_while(|open| (open.resources, open.lasts) == (resources, lasts))
-                .count();
+        let is_alike = |open: &&Open| (open.resources, open.lasts) == (resources, lasts);
+        let end = first + self.open[first..].iter().take_while(is_alike).count();
         let mut stay = first;
         while stay < end {
             self.shift(-resources, lasts);

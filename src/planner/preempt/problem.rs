@@ -2,8 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::harm;
-use super::harm::Harm;
+use super::harm::{self, Harm};
 use super::preemptees::PreempteeCache;
 use crate::model::{JobIdx, NodeId, ReservationIdx, Seconds, Stop, Time};
 use crate::planner::budget::Budget;
@@ -102,12 +101,10 @@ impl PreemptionProblem {
             }
             offers.push(offered);
         }
-        let mut builder = ProblemBuilder::default();
-        let reach = offers
-            .into_iter()
-            .enumerate()
-            .map(|(at, offers)| builder.reach(state, caches, preemptee_cache, query, at, offers))
-            .collect();
+        let (candidates, sites, candidate_of, site_of) = Default::default();
+        let mut builder = ProblemBuilder { state, preemptee_cache, candidates, sites, candidate_of, site_of };
+        let reach =
+            offers.into_iter().enumerate().map(|(at, all)| builder.reach(caches, query, at, all)).collect();
         let ProblemBuilder { mut candidates, sites, .. } = builder;
         let (costs, costs_are_exact) =
             harm::costs(&candidates.iter().map(|candidate| candidate.harm).collect::<Vec<_>>());
@@ -119,25 +116,24 @@ impl PreemptionProblem {
 /// Parts with the same outlook and duration see the same sites.
 type NodeViewKey = ((Option<u32>, Option<ReservationIdx>), Seconds);
 
-#[derive(Default)]
-struct ProblemBuilder {
+struct ProblemBuilder<'a, 'c, 'p> {
+    state: &'a ClusterState<'c>,
+    preemptee_cache: &'a mut PreempteeCache<'p>,
     candidates: Vec<Candidate>,
     sites: Vec<CandidateNode>,
     candidate_of: FxHashMap<JobIdx, u32>,
     site_of: FxHashMap<NodeViewKey, Vec<Option<u32>>>,
 }
 
-impl ProblemBuilder {
-    fn reach<'c>(
+impl<'c> ProblemBuilder<'_, 'c, '_> {
+    fn reach(
         &mut self,
-        state: &ClusterState<'c>,
         caches: &mut Caches<'c>,
-        preemptee_cache: &mut PreempteeCache,
         query: &StartQuery<'_, 'c>,
         at: usize,
         offers: Vec<Offer>,
     ) -> Vec<UsableNode> {
-        let (alt, view_key) = (query.alts[at], query.view_key(at));
+        let (state, alt, view_key) = (self.state, query.alts[at], query.view_key(at));
         let span = state.grid.now..state.grid.now + alt.duration + query.duration_offset;
         let ground = (view_key.id(), alt.duration);
         let mut site_of =
@@ -148,7 +144,7 @@ impl ProblemBuilder {
             let site = *site_of[node as usize].get_or_insert_with(|| {
                 let mut minima: Vec<(Time, ResourceVec)> = timeline.node(node).within(span.clone()).collect();
                 minima.dedup_by(|later, earlier| later.1.lesser(earlier.1) == earlier.1);
-                self.site(state, preemptee_cache, node, minima, &view_key)
+                self.site(node, minima, &view_key)
             });
             UsableNode { site, open_cpus: state.occupancy.cpus_open_to(&alt.sharing, node, &span), offer }
         };
@@ -157,44 +153,27 @@ impl ProblemBuilder {
         reach
     }
 
-    fn site(
-        &mut self,
-        state: &ClusterState,
-        preemptee_cache: &mut PreempteeCache,
-        node: NodeId,
-        minima: Vec<(Time, ResourceVec)>,
-        view_key: &ViewKey,
-    ) -> u32 {
-        let site = self.sites.len() as u32;
-        let occupants = state.running.on(node).filter(|(record, _)| view_key.hides(record.job)).map(
-            |(record, resources)| {
-                let candidate = *self.candidate_of.entry(record.job).or_insert_with(|| {
-                    self.candidates.push(candidate(state, preemptee_cache, record));
-                    self.candidates.len() as u32 - 1
-                });
-                self.candidates[candidate as usize].sites.push(site);
-                CandidateUse {
-                    candidate,
-                    resources,
-                    lasts: minima.partition_point(|&(time, _)| time < record.end),
-                }
-            },
-        );
-        let occupants = occupants.collect();
+    fn site(&mut self, node: NodeId, minima: Vec<(Time, ResourceVec)>, view_key: &ViewKey) -> u32 {
+        let (state, site, mut occupants) = (self.state, self.sites.len() as u32, Vec::new());
+        for (record, resources) in state.running.on(node).filter(|(record, _)| view_key.hides(record.job)) {
+            let candidate = *self.candidate_of.entry(record.job).or_insert_with(|| {
+                self.candidates.push(candidate(state, self.preemptee_cache, record));
+                self.candidates.len() as u32 - 1
+            });
+            self.candidates[candidate as usize].sites.push(site);
+            let lasts = minima.partition_point(|&(time, _)| time < record.end);
+            occupants.push(CandidateUse { candidate, resources, lasts });
+        }
         self.sites.push(CandidateNode { node, minima, occupants });
         site
     }
 }
 
-fn candidate(
-    state: &ClusterState,
-    preemptee_cache: &mut PreempteeCache,
-    record: &RunningRecord,
-) -> Candidate {
+fn candidate(state: &ClusterState, cache: &mut PreempteeCache, record: &RunningRecord) -> Candidate {
     let (cluster, at, now) = (state.cluster, record.job, state.grid.now);
     let job = &cluster.jobs[at];
     let left = if job.is_hetjob() { state.running.end_of(at).unwrap_or(now) } else { record.end } - now;
-    let (harm, grace) = preemptee_cache.harm_and_grace(state, at);
+    let (harm, grace) = cache.harm_and_grace(state, at);
     let (status, harm, grace) = if record.preempted {
         (CandidateStatus::Preempted, Harm::default(), (left - cluster.settings.kill_wait).min(grace))
     } else if left <= grace.max(1) {

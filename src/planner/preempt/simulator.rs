@@ -2,13 +2,13 @@
 
 use rustc_hash::FxHashMap;
 
-use super::problem::{CandidateStatus, PreemptionProblem};
+use super::problem::{Candidate, CandidateNode, CandidateStatus, PreemptionProblem};
 use crate::model::{NodeId, Stop};
 use crate::planner::budget::Budget;
 use crate::planner::node_classes::NodeClasses;
 use crate::planner::request::Alternative;
-use crate::planner::resources::{Amount, NodeAssignment, ResourceVec};
-use crate::planner::select::{Offer, Selection, select_nodes};
+use crate::planner::resources::{Amount, ResourceVec};
+use crate::planner::select::{Offer, SelectFailure, Selection, select_nodes};
 
 pub struct FitSimulator<'a, 'c> {
     pub problem: &'a PreemptionProblem,
@@ -68,10 +68,8 @@ impl<'a, 'c> FitSimulator<'a, 'c> {
 
     pub fn set_all(&mut self, gone: Vec<bool>) {
         let mut changed = vec![false; self.problem.sites.len()];
-        for (_, candidate) in
-            self.problem.candidates.iter().enumerate().filter(|&(at, _)| gone[at] != self.gone[at])
-        {
-            candidate.sites.iter().for_each(|&site| changed[site as usize] = true);
+        for at in (0..gone.len()).filter(|&at| gone[at] != self.gone[at]) {
+            self.problem.candidates[at].sites.iter().for_each(|&site| changed[site as usize] = true);
         }
         self.gone = gone;
         (0..changed.len()).filter(|&site| changed[site]).for_each(|site| self.refresh(site));
@@ -80,12 +78,8 @@ impl<'a, 'c> FitSimulator<'a, 'c> {
     fn refresh(&mut self, at: usize) {
         let site = &self.problem.sites[at];
         let free = site.free(|candidate| self.gone[candidate as usize]);
-        if self
-            .known_fit
-            .as_ref()
-            .and_then(|assignments| assignments.get(&site.node))
-            .is_some_and(|taken| !free.covers(taken))
-        {
+        let taken = self.known_fit.as_ref().and_then(|fit| fit.get(&site.node));
+        if taken.is_some_and(|taken| !free.covers(taken)) {
             self.known_fit = None;
         }
         for visitor in 0..self.components_on[at].len() {
@@ -110,7 +104,7 @@ impl<'a, 'c> FitSimulator<'a, 'c> {
         self.nodes_on_offer += u64::from(*offer_count > 0);
     }
 
-    pub fn assignments(&mut self) -> Option<Vec<Vec<NodeAssignment>>> {
+    pub fn assignments(&mut self) -> Option<Selection> {
         let wanted = |alt: &Alternative| {
             [alt.geometry.min_nodes, alt.geometry.tasks.total, alt.geometry.job_gres.total].map(u64::from)
         };
@@ -124,40 +118,29 @@ impl<'a, 'c> FitSimulator<'a, 'c> {
         self.steps += self.offers.iter().map(|offers| offers.len() as u64).sum::<u64>();
         let offers = self.offers.iter().map(|offers| offers.iter().flatten().copied().collect()).collect();
         let selection = select_nodes(self.alts, self.classes, offers);
-        self.gave_up |= matches!(selection, Selection::GaveUp);
-        selection.found()
+        self.gave_up |= matches!(selection, Err(SelectFailure::GaveUp));
+        selection.ok()
     }
 
     pub fn fits(&mut self) -> bool {
         if self.known_fit.is_none() {
-            let resources = |assignments: Vec<Vec<NodeAssignment>>| {
-                assignments
-                    .iter()
-                    .flatten()
-                    .map(|assignment| (assignment.node, assignment.alloc.resources))
-                    .collect()
-            };
-            self.known_fit = self.assignments().map(resources);
+            let by_node =
+                |all: Selection| all.iter().flatten().map(|on| (on.node, on.alloc.resources)).collect();
+            self.known_fit = self.assignments().map(by_node);
         }
         self.known_fit.is_some()
     }
 
     /// Lets the suspect stay if the job still fits then.
     pub fn try_to_spare(&mut self, candidate: usize) -> bool {
-        let spoils = |simulator: &Self, assignments: &FxHashMap<NodeId, ResourceVec>| {
-            simulator.problem.candidates[candidate]
-                .sites
-                .iter()
-                .map(|&site| &simulator.problem.sites[site as usize])
-                .any(|site| {
-                    assignments
-                        .get(&site.node)
-                        .is_some_and(|taken| !site.free(|other| simulator.gone[other as usize]).covers(taken))
-                })
-        };
         let before = self.known_fit.take();
         self.set(candidate, false);
-        if before.as_ref().is_some_and(|assignments| !spoils(self, assignments)) {
+        let problem = self.problem;
+        let mut sites = problem.candidates[candidate].sites.iter().map(|&site| &problem.sites[site as usize]);
+        let still_holds = |site: &CandidateNode, fit: &FxHashMap<NodeId, ResourceVec>| {
+            fit.get(&site.node).is_none_or(|taken| site.free(|other| self.gone[other as usize]).covers(taken))
+        };
+        if before.as_ref().is_some_and(|fit| sites.all(|site| still_holds(site, fit))) {
             self.known_fit = before;
         } else if !self.fits() {
             self.set(candidate, true);
@@ -179,13 +162,12 @@ impl<'a, 'c> FitSimulator<'a, 'c> {
         Ok(())
     }
 
+    /// The candidates that are taken as gone.
+    pub fn victims(&self) -> impl Iterator<Item = &Candidate> {
+        self.problem.candidates.iter().zip(&self.gone).filter_map(|(each, gone)| gone.then_some(each))
+    }
+
     pub fn cost(&self) -> i128 {
-        self.problem
-            .candidates
-            .iter()
-            .zip(&self.gone)
-            .filter(|(_, gone)| **gone)
-            .map(|(candidate, _)| candidate.cost)
-            .sum()
+        self.victims().map(|candidate| candidate.cost).sum()
     }
 }

@@ -6,8 +6,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::claim::{Claim, Overlap, QuotaIdx, clamp_count};
-use super::limits;
-use super::limits::{JobLimits, LimitSource, SharedLimit, units};
+use super::limits::{self, JobLimits, LimitSource, SharedLimit, units};
 use super::usage::{JOBS, NODES, Usage};
 use crate::model::{
     Cluster, Component, IndexVec, Infeasible, Job, License, Limit, LimitValues, Obstacle, Partition,

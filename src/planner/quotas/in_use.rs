@@ -37,7 +37,9 @@ impl QuotaUsage {
 
     pub fn charge(&mut self, claims: &[Claim], span: Range<Time>) {
         for claim in claims {
-            self.accounts.raw.resize_with(self.accounts.len().max(claim.quota.index() + 1), Balance::default);
+            while self.accounts.next_idx() <= claim.quota {
+                self.accounts.push(Balance::default());
+            }
             let Balance { profile, nodes: counts } = &mut self.accounts[claim.quota];
             if let Overlap::On(nodes) = &claim.overlap {
                 counts.charge(profile, nodes, &span);
@@ -74,10 +76,8 @@ impl QuotaUsage {
     pub fn counted_nodes(&self, limits: &JobLimits, alt: &Alternative, now: Time) -> Option<NodeSet> {
         let (span, wanted) = (now..now + alt.duration, i64::from(alt.geometry.min_nodes));
         let exhausted = limits.shared_node_limits().filter(|limit| {
-            self.balance(limit.quota)
-                .profile
-                .fit(span.clone(), &(wanted - clamp_count(limit.allowed)))
-                .is_err()
+            let min_balance = wanted - clamp_count(limit.allowed);
+            self.balance(limit.quota).profile.fit(span.clone(), &min_balance).is_err()
         });
         exhausted.map(|limit| self.balance(limit.quota).nodes.nodes_at(now)).reduce(|one, other| one & other)
     }

@@ -64,10 +64,8 @@ fn associations<'c>(
 ) -> Vec<&'c Association> {
     let of_account =
         |name: &str| cluster.associations.iter().find(|each| each.user.is_none() && each.account == name);
-    let own = cluster
-        .associations
-        .iter()
-        .filter(|each| each.user.as_deref() == Some(user) && each.account == account);
+    let is_own = |each: &&Association| each.user.as_deref() == Some(user) && each.account == account;
+    let own = cluster.associations.iter().filter(is_own);
     let own = own.filter(|each| each.partition.as_deref().is_none_or(|only| only == partition));
     let above =
         std::iter::successors(of_account(account), |below| of_account(below.parent_account.as_deref()?));
@@ -79,10 +77,7 @@ pub(super) fn sources<'c>(
     [qos, partition, user, account]: [&str; 4],
 ) -> Vec<LimitSource<'c>> {
     let own = cluster.qos(qos);
-    let lent = cluster
-        .partition(partition)
-        .and_then(|partition| partition.qos.as_deref())
-        .filter(|&lent| lent != qos);
+    let lent = cluster.partition(partition).and_then(|own| own.qos.as_deref()).filter(|&name| name != qos);
     let mut both = [lent.and_then(|lent| cluster.qos(lent)), own];
     if own.is_some_and(|own| own.flags.over_partition_qos) {
         both.reverse();
@@ -152,11 +147,8 @@ impl JobLimits<'_> {
 
     pub fn allow(&self, usage: &Usage) -> Result<(), Infeasible> {
         self.bounds.iter().try_for_each(|(bound, limit)| {
-            let wanted = if *bound == Bound::MaxPerNode {
-                usage.per_node(&limit.unit)
-            } else {
-                usage.total(&limit.unit)
-            };
+            let amount = if *bound == Bound::MaxPerNode { Usage::per_node } else { Usage::total };
+            let wanted = amount(usage, &limit.unit);
             let breaks = match bound {
                 // A floor may yet grow, unless the job wants none of this at all.
                 Bound::MinPerJob => {

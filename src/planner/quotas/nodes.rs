@@ -44,10 +44,7 @@ impl NodeRefCounts {
     }
 
     pub fn nodes_at(&self, time: Time) -> NodeSet {
-        self.0
-            .iter()
-            .filter(|(_, jobs)| jobs.fit(time..time + 1, &1).is_ok())
-            .map(|(&node, _)| node)
-            .collect()
+        let in_use = self.0.iter().filter(|(_, jobs)| jobs.fit(time..time + 1, &1).is_ok());
+        in_use.map(|(&node, _)| node).collect()
     }
 }

@@ -64,11 +64,9 @@ impl Usage {
         usage.add(JOBS, 1);
         // MaxWall goes by the limit that was asked, however `--time-min` may cut it.
         usage.add(MINUTES, (component.time_limit.unwrap_or(duration) as u64).div_ceil(60));
-        component
-            .request
-            .licenses
-            .iter()
-            .for_each(|(name, count)| usage.add(&format!("license/{name}"), *count));
+        for (name, count) in &component.request.licenses {
+            usage.add(&format!("license/{name}"), *count);
+        }
         usage
     }
 

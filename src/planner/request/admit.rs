@@ -130,10 +130,8 @@ pub fn own_reservation(
 pub fn time_min_limit(cluster: &Cluster, job: &Job, partition: &Partition, now: Time) -> Option<Seconds> {
     let [component] = job.components.as_slice() else { return None };
     let shorter = component.time_min?.max(1)..time_limit(component, Some(partition));
-    let floating = cluster
-        .reservations
-        .iter()
-        .filter(|each| each.flags.floating && !each.nodes.is_disjoint(&partition.nodes));
+    let floating = cluster.reservations.iter().filter(|each| each.flags.floating);
+    let floating = floating.filter(|each| !each.nodes.is_disjoint(&partition.nodes));
     floating.map(|reservation| (reservation.start - now) / 60 * 60).filter(|gap| shorter.contains(gap)).min()
 }
 
@@ -153,6 +151,12 @@ pub fn magnetic_reservations(
     })
 }
 
+/// The latest of the components' begin times.
+pub fn begin_time(job: &Job) -> Option<Time> {
+    job.components.iter().filter_map(|component| component.eligible_time).max()
+}
+
+/// The component's own time limit, or else the partition's default or maximum.
 pub fn time_limit(component: &Component, partition: Option<&Partition>) -> Seconds {
     let default = || partition.and_then(|partition| partition.default_time.or(partition.max_time));
     component.time_limit.or_else(default).unwrap_or(UNLIMITED_RUN).clamp(1, UNLIMITED_RUN)

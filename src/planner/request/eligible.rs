@@ -141,14 +141,18 @@ impl EligibleNodes {
     }
 }
 
-/// Each distinct condition with its count, in the order of first appearance.
-pub fn tally(conditions: impl Iterator<Item = FilterReason>) -> Vec<(FilterReason, u32)> {
+/// How many of `nodes` each reason rules out, in the order of first appearance, and how many are left.
+pub fn tally(
+    nodes: &NodeSet,
+    reason: impl Fn(NodeId) -> Option<FilterReason>,
+) -> (Vec<(FilterReason, u32)>, u32) {
     let mut counts: Vec<(FilterReason, u32)> = Vec::new();
-    for condition in conditions {
-        match counts.iter_mut().find(|(known, _)| *known == condition) {
+    for reason in nodes.iter().filter_map(reason) {
+        match counts.iter_mut().find(|(known, _)| *known == reason) {
             Some((_, count)) => *count += 1,
-            None => counts.push((condition, 1)),
+            None => counts.push((reason, 1)),
         }
     }
-    counts
+    let left = nodes.len() as u32 - counts.iter().map(|(_, count)| count).sum::<u32>();
+    (counts, left)
 }

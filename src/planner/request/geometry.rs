@@ -144,11 +144,7 @@ impl<'c> Geometry<'c> {
                 (None, Some(total)) => Distribution::over(total, fewest),
                 _ => Distribution::even(per_node.unwrap_or(1)),
             },
-            job_gres: if job_gres > 0 {
-                Distribution::over(job_gres, fewest)
-            } else {
-                Distribution::default()
-            },
+            job_gres: if job_gres > 0 { Distribution::over(job_gres, fewest) } else { Distribution::even(0) },
             min_nodes: fewest,
             max_nodes: max_nodes.max(fewest),
             wants_max_nodes: request.max_nodes.is_some() && !request.use_min_nodes,
@@ -187,6 +183,12 @@ impl<'c> Geometry<'c> {
         !self.tasks.is_even() && !self.job_gres.is_even()
     }
 
+    /// What each node gets if the totals are spread evenly over so many nodes.
+    pub fn even_share(&self, nodes: u32) -> NodeShare {
+        let each = |of: Distribution| of.total.div_ceil(nodes).max(of.least);
+        NodeShare { tasks: each(self.tasks), job_gres: each(self.job_gres) }
+    }
+
     pub fn min_share(&self) -> NodeShare {
         NodeShare { tasks: self.tasks.least, job_gres: self.job_gres.least }
     }
@@ -198,11 +200,9 @@ impl<'c> Geometry<'c> {
         }
         let holds: Vec<_> =
             classes.map(|(class, count)| (self.max_share(class, &class.capacity), count)).collect();
-        let by_tasks =
-            self.tasks.narrow(holds.iter().map(|(share, n)| (share.tasks, *n)).collect(), self.max_nodes);
-        let by_gres = self
-            .job_gres
-            .narrow(holds.iter().map(|(share, n)| (share.job_gres, *n)).collect(), self.max_nodes);
+        let of = |figure: fn(&NodeShare) -> u32| holds.iter().map(|(share, n)| (figure(share), *n)).collect();
+        let by_tasks = self.tasks.narrow(of(|share| share.tasks), self.max_nodes);
+        let by_gres = self.job_gres.narrow(of(|share| share.job_gres), self.max_nodes);
         self.min_nodes = self.min_nodes.max(by_tasks).max(by_gres);
     }
 

@@ -80,10 +80,8 @@ impl<'c> NodeRequest<'c> {
         let wants_gpus = gres.iter().any(|gres| gres.name == "gpu") && !settings.whole_nodes;
         let per_gpu = own.memory_per_gpu.or(shared.memory_per_gpu).filter(|_| wants_gpus).map(Memory::PerGpu);
         let asked = request.memory.or(per_gpu).or(own.memory).or(shared.memory).unwrap_or(Memory::PerNode(0));
-        let default_cpus = own
-            .cpus_per_gpu
-            .or(shared.cpus_per_gpu)
-            .filter(|_| wants_gpus && request.cpus_per_task.is_none());
+        let takes_default = wants_gpus && request.cpus_per_task.is_none();
+        let default_cpus = own.cpus_per_gpu.or(shared.cpus_per_gpu).filter(|_| takes_default);
         let (basis, memory) = match asked {
             Memory::PerNode(0) if consumable.memory => (MemoryBasis::All, 0),
             Memory::PerNode(amount) => (MemoryBasis::Node, amount),
@@ -171,10 +169,7 @@ impl<'c> NodeRequest<'c> {
             return Err(FilterReason::TooLittleDisk(self.tmp_disk_mb));
         }
         if self.class.all_gres {
-            demand = NodeDemand {
-                alloc: NodeAlloc { resources: class.capacity, ..NodeAlloc::default() },
-                untyped_gres: None,
-            };
+            (demand.alloc.resources, demand.untyped_gres) = (class.capacity, None);
         }
         if self.class.whole_node {
             cpus = has.cpus;

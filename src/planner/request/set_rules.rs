@@ -25,13 +25,12 @@ fn collect_counts<'c>(constraint: &'c Constraint, counts: &mut Vec<(u32, &'c Con
 
 impl<'c> NodeSetRules<'c> {
     pub fn new(
+        cluster: &Cluster,
+        topology: &Rc<TopologyIndex>,
         request: &Request,
         partition: &Partition,
         constraint: Option<&'c Constraint>,
-        leaf_switches: Option<u32>,
         max_nodes: u32,
-        topology: &Rc<TopologyIndex>,
-        cluster: &Cluster,
     ) -> Self {
         let mut counts = Vec::new();
         constraint.into_iter().for_each(|constraint| collect_counts(constraint, &mut counts));
@@ -43,7 +42,7 @@ impl<'c> NodeSetRules<'c> {
             counts,
             contiguous: request.contiguous && max_nodes > 1 && !partition.chooses_by_load(&cluster.settings),
             topology: (!opts_out && !is_moot).then(|| Rc::clone(topology)),
-            leaf_switches,
+            leaf_switches: None,
         }
     }
 

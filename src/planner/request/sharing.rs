@@ -28,13 +28,8 @@ impl<'c> SharingKey<'c> {
         let mode = component.request.sharing;
         let exclusive_user =
             mode == Sharing::SameUser || partition.is_some_and(|own| cluster.partitions[own].exclusive_user);
-        Self {
-            user: &job.user,
-            partition: partition.unwrap_or(UNKNOWN_PARTITION),
-            reservation,
-            exclusive_user,
-            mode,
-        }
+        let partition = partition.unwrap_or(UNKNOWN_PARTITION);
+        Self { user: &job.user, partition, reservation, exclusive_user, mode }
     }
 
     /// How much of the CPU dimension each of the job's CPUs uses up. A reservation of cores has booked them already.

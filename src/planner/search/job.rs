@@ -6,14 +6,14 @@ use super::query::{ComponentQuery, StartQuery};
 use crate::model::{Stop, Time};
 use crate::planner::budget::Budget;
 use crate::planner::quotas::Claim;
-use crate::planner::resources::NodeAssignment;
-use crate::planner::select::{Selection, select_nodes};
+
+use crate::planner::select::{SelectFailure, Selection, select_nodes};
 use crate::planner::state::{Caches, ClusterState};
 
 /// A start at which the whole job fits, with each component's nodes.
 pub struct Fit {
     pub start: Time,
-    pub assignments: Vec<Vec<NodeAssignment>>,
+    pub assignments: Selection,
     /// False if node selection gave up at an earlier start, so that one might have been possible.
     pub optimal: bool,
     /// The claim that set the start, if nodes did not.
@@ -50,11 +50,8 @@ impl<'c> StartQuery<'_, 'c> {
             }
             let offer_counts: Vec<usize> = offers.iter().map(Vec::len).collect();
             match select_nodes(self.alts, &state.classes, offers) {
-                Selection::Found(assignments) => {
-                    return Ok(Some(Fit { start, assignments, optimal, delayed_by }));
-                }
-                Selection::GaveUp => optimal = false,
-                Selection::Impossible => {}
+                Ok(assignments) => return Ok(Some(Fit { start, assignments, optimal, delayed_by })),
+                Err(failure) => optimal &= failure == SelectFailure::Impossible,
             }
             (start, delayed_by) = (self.next_start_to_try(state, caches, start, &offer_counts), None);
         }

@@ -79,10 +79,9 @@ impl<'q, 'c> StartQuery<'q, 'c> {
         if !alt.set_rules.is_empty() || alt.cluster.settings.backfill.busy_nodes {
             return usize::MAX;
         }
-        let rivals = self
-            .alts
-            .iter()
-            .filter(|other| std::ptr::eq(**other, alt) || other.eligible.overlaps(&alt.eligible));
+        let is_rival =
+            |other: &Alternative<'c>| std::ptr::eq(other, alt) || other.eligible.overlaps(&alt.eligible);
+        let rivals = self.alts.iter().filter(|other| is_rival(other));
         let most =
             |of: &Geometry| if of.is_fixed() && !of.wants_max_nodes { of.min_nodes } else { of.max_nodes };
         rivals.map(|other| most(&other.geometry) as usize).sum()

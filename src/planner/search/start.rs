@@ -98,19 +98,10 @@ impl<'c> StartSearch<'_, '_, 'c> {
             let obstacle = claim.map(|claim| self.caches.quotas.obstacle(&claim));
             let (holder, components) =
                 (Holder::Planned(self.id), ComponentAlloc::all(query.alts, assignments));
-            let statement = Statement {
-                holder,
-                held_from: start,
-                start,
-                components,
-                claims,
-                victims: Vec::new(),
-                optimal,
-            };
-            return Ok(Some(ProposedStart {
-                statement,
-                obstacle: obstacle.or_else(|| start_obstacle(query, start)),
-            }));
+            let (held_from, victims) = (start, Vec::new());
+            let statement = Statement { holder, held_from, start, components, claims, victims, optimal };
+            let obstacle = obstacle.or_else(|| start_obstacle(query, start));
+            return Ok(Some(ProposedStart { statement, obstacle }));
         }
         Ok(None)
     }

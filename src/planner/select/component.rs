@@ -32,11 +32,8 @@ pub fn choose_nodes(alt: &Alternative, mut offers: Vec<Offer>, width: Width) -> 
     if offers.len() < geometry.min_nodes as usize {
         return None;
     }
-    let wanted = if width == Width::Widest && geometry.wants_max_nodes {
-        geometry.max_nodes
-    } else {
-        geometry.min_nodes
-    } as usize;
+    let widens = width == Width::Widest && geometry.wants_max_nodes;
+    let wanted = if widens { geometry.max_nodes } else { geometry.min_nodes } as usize;
     if geometry.is_fixed() && alt.set_rules.is_empty() {
         if wanted < offers.len() {
             offers.select_nth_unstable_by_key(wanted, |offer| offer.rank);

@@ -11,52 +11,49 @@ use crate::planner::resources::NodeAssignment;
 /// How many orders of the components are tried when matching alone does not settle it.
 const MAX_ORDERS: usize = 8;
 
-pub enum Selection {
-    /// For each component, its seats by node.
-    Found(Vec<Vec<NodeAssignment>>),
+/// Why no nodes were selected.
+#[derive(PartialEq)]
+pub enum SelectFailure {
     Impossible,
+    /// The heuristics found none, but some may exist.
     GaveUp,
 }
 
-impl Selection {
-    pub fn found(self) -> Option<Vec<Vec<NodeAssignment>>> {
-        match self {
-            Self::Found(assignments) => Some(assignments),
-            Self::Impossible | Self::GaveUp => None,
-        }
-    }
-}
+/// For each component, its nodes in ascending order.
+pub type Selection = Vec<Vec<NodeAssignment>>;
 
 /// `offers` has a list for each of `alts`.
-pub fn select_nodes(alts: &[&Alternative], classes: &NodeClasses, mut offers: Vec<Vec<Offer>>) -> Selection {
+pub fn select_nodes(
+    alts: &[&Alternative],
+    classes: &NodeClasses,
+    mut offers: Vec<Vec<Offer>>,
+) -> Result<Selection, SelectFailure> {
     let chosen = match alts {
-        [only] => choose_nodes(only, offers.swap_remove(0), Width::Widest)
-            .map(|chosen| vec![chosen])
-            .ok_or(Selection::Impossible),
-        _ => choose_jointly(alts, &mut offers),
-    };
-    match chosen {
-        Ok(chosen) => {
-            let seated = alts.iter().zip(chosen).map(|(alt, chosen)| distribute(alt, classes, chosen));
-            seated.collect::<Option<_>>().map_or(Selection::GaveUp, Selection::Found)
+        [only] => {
+            vec![choose_nodes(only, offers.swap_remove(0), Width::Widest).ok_or(SelectFailure::Impossible)?]
         }
-        Err(failure) => failure,
-    }
+        _ => choose_jointly(alts, &mut offers)?,
+    };
+    let assignments = alts.iter().zip(chosen).map(|(alt, chosen)| distribute(alt, classes, chosen));
+    assignments.collect::<Option<_>>().ok_or(SelectFailure::GaveUp)
 }
 
-fn choose_jointly(alts: &[&Alternative], offers: &mut [Vec<Offer>]) -> Result<Vec<Vec<Offer>>, Selection> {
+fn choose_jointly(
+    alts: &[&Alternative],
+    offers: &mut [Vec<Offer>],
+) -> Result<Vec<Vec<Offer>>, SelectFailure> {
     let required: Vec<NodeSet> =
         alts.iter().map(|alt| alt.set_rules.required.iter().copied().collect()).collect();
     if let Some(chosen) = in_turn(alts, offers, 0, &required, Width::Widest) {
         return Ok(chosen);
     }
-    let matched = matching(alts, offers).ok_or(Selection::Impossible)?;
+    let matched = matching(alts, offers).ok_or(SelectFailure::Impossible)?;
     in_turn(alts, offers, 0, &matched, Width::Narrowest)
         .or_else(|| {
             (0..alts.len().min(MAX_ORDERS))
                 .find_map(|first| in_turn(alts, offers, first, &required, Width::Narrowest))
         })
-        .ok_or(Selection::GaveUp)
+        .ok_or(SelectFailure::GaveUp)
 }
 
 /// Lets each component choose, from `first` round, leaving the later ones the nodes that are `kept` for them.

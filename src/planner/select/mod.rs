@@ -9,5 +9,5 @@ mod offer;
 
 pub use component::suffices;
 pub use flow::assign;
-pub use joint::{Selection, select_nodes};
+pub use joint::{SelectFailure, Selection, select_nodes};
 pub use offer::{Offer, Rank, offers_when_empty};

@@ -92,28 +92,24 @@ impl<'c> Occupancy<'c> {
         if !self.restricts(sharing) {
             return u32::MAX;
         }
-        let meanwhile = self
-            .on(node)
-            .filter(|(booking, _)| booking.span.start < span.end && span.start < booking.span.end);
+        let meanwhile =
+            self.on(node).filter(|(each, _)| each.span.start < span.end && span.start < each.span.end);
         let others =
             meanwhile.filter_map(|(booking, cpus)| Some((booking.sharing.as_ref()?, &booking.span, cpus)));
         let may_meet = !self.oversubscribe.is_exclusive(sharing);
         let is_stranger = |other: &SharingKey| {
             may_meet && (sharing.exclusive_user || other.exclusive_user) && other.user != sharing.user
         };
-        if others
-            .clone()
-            .any(|(other, ..)| is_stranger(other) || self.oversubscribe.conflicts(sharing, other))
-        {
+        let excludes = |other| is_stranger(other) || self.oversubscribe.conflicts(sharing, other);
+        if others.clone().any(|(other, ..)| excludes(other)) {
             return 0;
         }
         let left_of = |cap: u32, counts: &dyn Fn(&SharingKey) -> bool| {
             let counted = others.clone().filter(|(other, ..)| counts(other));
             let held_at =
                 |time| counted.clone().filter(|(_, span, _)| span.contains(&time)).map(|held| held.2).sum();
-            cap.saturating_sub(
-                counted.clone().map(|(_, held, _)| held_at(held.start.max(span.start))).max().unwrap_or(0),
-            )
+            let peak = counted.clone().map(|(_, held, _)| held_at(held.start.max(span.start))).max();
+            cap.saturating_sub(peak.unwrap_or(0))
         };
         let partition_cap = self.cluster.partitions[sharing.partition].cpu_cap(&self.cluster.settings);
         let reserved = sharing.reserved_cpus(self.cluster, node);

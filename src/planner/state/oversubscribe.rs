@@ -22,10 +22,8 @@ fn makes_share(partition: &Partition) -> bool {
 impl<'c> OversubscribeRules<'c> {
     pub fn new(cluster: &'c Cluster) -> Self {
         let partitions = &cluster.partitions;
-        let (sharing, plain): (Vec<_>, Vec<_>) = (
-            partitions.iter().filter(|each| lets_share(each)).collect(),
-            partitions.iter().filter(|each| !makes_share(each)).collect(),
-        );
+        let sharing: Vec<_> = partitions.iter().filter(|each| lets_share(each)).collect();
+        let plain: Vec<_> = partitions.iter().filter(|each| !makes_share(each)).collect();
         let can_meet = |partition: &Partition| {
             let touches =
                 |others: &[&Partition]| others.iter().any(|it| !it.nodes.is_disjoint(&partition.nodes));

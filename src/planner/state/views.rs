@@ -15,7 +15,7 @@ use crate::model::{JobIdx, ReservationIdx, Time};
 use crate::planner::node_classes::NodeClasses;
 use crate::planner::request::{Alternative, RequestClass, SIZE_FIGURES};
 use crate::planner::resources::NodeAssignment;
-use crate::planner::timeline::{DominanceCache, IndexFilter, Timeline, TimelineIndex};
+use crate::planner::timeline::{Direction, DominanceCache, IndexFilter, Timeline, TimelineIndex};
 
 const MAX_VIEWS: usize = 6;
 
@@ -73,7 +73,9 @@ impl TimelineView<'_> {
     fn build(state: &ClusterState, key: &ViewKey, mut index: TimelineIndex) -> Self {
         let ClusterState { classes, running, grid, cluster, .. } = state;
         let mut timeline = state.timeline.clone();
-        let mut give = |span, nodes: &[NodeAssignment]| index.give(&mut timeline, classes, span, nodes);
+        let mut give = |span, nodes: &[NodeAssignment]| {
+            index.update(&mut timeline, classes, Direction::Give, span, nodes)
+        };
         if key.preemptees.is_some() {
             for record in running.records.iter().filter(|record| key.hides(record.job)) {
                 give(grid.now..record.end, running.assignments(record));
@@ -124,7 +126,7 @@ impl<'c> TimelineViews<'c> {
         nodes: &[NodeAssignment],
     ) {
         for TimelineView { copy, cache, idle_for, .. } in &mut self.0 {
-            cache.index.take(copy.as_mut().unwrap_or(base), classes, span.clone(), nodes);
+            cache.index.update(copy.as_mut().unwrap_or(base), classes, Direction::Take, span.clone(), nodes);
             *idle_for += nodes.len();
         }
         // Past this point, updating an unused view has cost more than building it again would.
@@ -144,12 +146,12 @@ impl<'c> TimelineViews<'c> {
         for TimelineView { copy, cache, .. } in self.0.iter_mut().filter(|view| !view.key.hides(record.job)) {
             let timeline = copy.as_mut().unwrap_or(base);
             if end < record.end {
-                cache.index.give(timeline, classes, end..record.end, nodes);
+                cache.index.update(timeline, classes, Direction::Give, end..record.end, nodes);
                 // The bounds are valid only while free resources shrink.
                 cache.index_bounds.clear();
                 cache.fit_bounds.clear();
             } else {
-                cache.index.take(timeline, classes, record.end..end, nodes);
+                cache.index.update(timeline, classes, Direction::Take, record.end..end, nodes);
             }
         }
     }

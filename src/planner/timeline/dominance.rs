@@ -5,16 +5,11 @@ use crate::model::Time;
 const MAX_FACTS: usize = 512;
 
 /// Facts of the form "nothing of this size or more starts before then", the latest first.
+#[derive(Default)]
 pub struct DominanceCache<const N: usize>(Vec<([i64; N], Time)>);
 
 fn at_least<const N: usize>(size: &[i64; N], other: &[i64; N]) -> bool {
     size.iter().zip(other).all(|(mine, theirs)| mine >= theirs)
-}
-
-impl<const N: usize> Default for DominanceCache<N> {
-    fn default() -> Self {
-        Self(Vec::new())
-    }
 }
 
 impl<const N: usize> DominanceCache<N> {

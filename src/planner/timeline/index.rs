@@ -49,6 +49,12 @@ pub struct TimelineIndex {
     unsampled: Mask,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Direction {
+    Take,
+    Give,
+}
+
 /// An amount in one dimension.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Threshold {
@@ -229,37 +235,18 @@ impl TimelineIndex {
         self.bitmaps.push((threshold, Bitmap::new(rows, self.words)));
     }
 
-    /// Takes resources from the timeline during `span`, and updates the bitmaps to match.
-    pub fn take(
+    /// Takes or gives back resources on the timeline during `span`, and updates the bitmaps to match.
+    pub fn update(
         &mut self,
         timeline: &mut Timeline,
         classes: &NodeClasses,
+        direction: Direction,
         span: Range<Time>,
         nodes: &[NodeAssignment],
-    ) {
-        self.add(timeline, classes, span, nodes.iter().map(|on| (on.node, -on.alloc.resources)));
-    }
-
-    /// The reverse of `take`.
-    pub fn give(
-        &mut self,
-        timeline: &mut Timeline,
-        classes: &NodeClasses,
-        span: Range<Time>,
-        nodes: &[NodeAssignment],
-    ) {
-        self.add(timeline, classes, span, nodes.iter().map(|on| (on.node, on.alloc.resources)));
-    }
-
-    fn add(
-        &mut self,
-        timeline: &mut Timeline,
-        classes: &NodeClasses,
-        span: Range<Time>,
-        deltas: impl Iterator<Item = (NodeId, ResourceVec)>,
     ) {
         let is_sampled = self.is_sampled(span.start);
-        for (node, delta) in deltas {
+        for &NodeAssignment { node, alloc } in nodes {
+            let delta = if direction == Direction::Take { -alloc.resources } else { alloc.resources };
             let (capacity, cpus_taken) = (&classes.of(node).capacity, -delta.0[CPUS]);
             if cpus_taken == 0 || (!is_sampled && (1..capacity.0[CPUS]).contains(&cpus_taken)) {
                 self.unsampled.set(node as usize, true);

@@ -13,7 +13,7 @@ mod sparse_mask;
 
 pub use dominance::DominanceCache;
 pub use grid::TimeGrid;
-pub use index::{ALL, IndexFilter, Threshold, Thresholds, TimelineIndex};
+pub use index::{ALL, Direction, IndexFilter, Threshold, Thresholds, TimelineIndex};
 pub use nodes::Timeline;
 pub use profile::Profile;
 pub use scratch::{NodeCheck, Scratch};
