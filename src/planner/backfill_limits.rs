@@ -1,18 +1,18 @@
-//! The `bf_*` options that ration tests, starts and future slots.
+//! The `bf_*` options that limit tests, starts and backfill reservations.
 
 use rustc_hash::FxHashMap;
 
 use crate::model::{Cluster, Entry, IndexVec, Job, PartitionIdx, State, Time};
 
-/// A partition, a user and an account; what a cap does not tell apart is empty.
+/// A partition, a user and an account. Those that a limit does not distinguish are empty.
 type Group<'c> = [&'c str; 3];
 
 pub struct BackfillLimits<'c> {
     cluster: &'c Cluster,
-    /// By option and group.
+    /// The jobs tested so far, by option and group.
     tests: FxHashMap<(&'static str, Group<'c>), u32>,
-    /// By partition.
-    slots: IndexVec<PartitionIdx, u32>,
+    /// The backfill reservations made so far in each partition.
+    reservations: IndexVec<PartitionIdx, u32>,
     starts: u32,
 }
 
@@ -21,7 +21,7 @@ impl<'c> BackfillLimits<'c> {
         Self {
             cluster,
             tests: FxHashMap::default(),
-            slots: index_vec::index_vec![0; cluster.partitions.len()],
+            reservations: index_vec::index_vec![0; cluster.partitions.len()],
             starts: 0,
         }
     }
@@ -50,7 +50,7 @@ impl<'c> BackfillLimits<'c> {
         Ok(())
     }
 
-    /// The option by which the job gets no future slot, if one applies.
+    /// The option that denies the job a backfill reservation, if one does.
     pub fn denies_reservation(
         &self,
         job: &Job,
@@ -67,7 +67,9 @@ impl<'c> BackfillLimits<'c> {
             Some("bf_min_age_reserve")
         } else {
             let most = backfill.job_part_count_reserve?;
-            partitions.all(|partition| self.slots[partition] >= most).then_some("bf_job_part_count_reserve")
+            partitions
+                .all(|partition| self.reservations[partition] >= most)
+                .then_some("bf_job_part_count_reserve")
         }
     }
 
@@ -75,7 +77,7 @@ impl<'c> BackfillLimits<'c> {
         let placements = entry.slot.iter().flat_map(|slot| &slot.placements);
         match entry.state {
             State::Start => self.starts += placements.count() as u32,
-            State::Planned => placements.for_each(|placement| self.slots[placement.partition] += 1),
+            State::Planned => placements.for_each(|placement| self.reservations[placement.partition] += 1),
             _ => {}
         }
     }

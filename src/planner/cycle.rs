@@ -30,15 +30,15 @@ pub struct Cycle<'a, 'c> {
     limits: BackfillLimits<'c>,
     budget: Budget<'a>,
     plan: Plan,
-    /// The jobs whose commitments have been served.
-    served: FxHashSet<JobId>,
+    /// The jobs that got their entry from a commitment, and so are not planned again.
+    committed: FxHashSet<JobId>,
     /// The job to explain. The cycle ends with it.
     focus: Option<JobId>,
     pub diagnosis: Option<Diagnosis>,
 }
 
 impl<'a, 'c> Cycle<'a, 'c> {
-    /// Sets up the timeline and serves the commitments.
+    /// Loads the cluster's state and revalidates the commitments.
     pub fn begin(
         cluster: &'c Cluster,
         policy: &'a Policy,
@@ -60,7 +60,7 @@ impl<'a, 'c> Cycle<'a, 'c> {
         });
         let mut dependencies = Dependencies::new(&state);
         entries.iter().for_each(|entry| dependencies.record(entry));
-        let served = entries.iter().map(|entry| entry.id).collect();
+        let committed = entries.iter().map(|entry| entry.id).collect();
         entries.reserve(cluster.jobs.len());
         let (limits, plan) = (BackfillLimits::new(cluster), Plan { now, entries, ..Plan::default() });
         Self {
@@ -72,7 +72,7 @@ impl<'a, 'c> Cycle<'a, 'c> {
             limits,
             budget,
             plan,
-            served,
+            committed,
             focus: None,
             diagnosis: None,
         }
@@ -87,7 +87,7 @@ impl<'a, 'c> Cycle<'a, 'c> {
         }
     }
 
-    /// A job whose parent is further back in the queue has its turn right after that parent.
+    /// Plans each job in turn. One that depends on a job later in the queue is planned right after that job.
     pub fn plan_queue(&mut self) {
         let mut ahead = order::queue(self.state.cluster);
         ahead.reverse();
@@ -132,23 +132,23 @@ impl<'a, 'c> Cycle<'a, 'c> {
         let cluster = self.state.cluster;
         let job = &cluster.jobs[at];
         let Some(tasks) = &job.pending_tasks else {
-            if !self.served.contains(&job.id) {
+            if !self.committed.contains(&job.id) {
                 let decision = self.decide(at, job.id, &ready, None);
                 self.enter(at, job.id, None, decision);
             }
             return;
         };
         let holds_focus = self.focus.is_some_and(|focus| focus.number == job.id.number);
-        let mut slots = 0;
+        let mut reservations = 0;
         for task in tasks.iter() {
             let id = JobId { task: Some(task), ..job.id };
-            if self.served.contains(&id) {
+            if self.committed.contains(&id) {
                 continue;
             }
-            let is_spent = slots >= cluster.settings.backfill.max_job_array_resv && !holds_focus;
+            let is_spent = reservations >= cluster.settings.backfill.max_job_array_resv && !holds_focus;
             let decision = self.decide(at, id, &ready, is_spent.then_some("bf_max_job_array_resv"));
             let rest = matches!(decision, Decision::Skip(..)).then(|| tasks.starting_at(task));
-            slots += u32::from(matches!(decision, Decision::Schedule(_, State::Planned, _)));
+            reservations += u32::from(matches!(decision, Decision::Schedule(_, State::Planned, _)));
             let is_last = rest.is_some();
             self.enter(at, id, rest.filter(|rest| rest.iter().nth(1).is_some()), decision);
             if is_last || self.diagnosis.is_some() {

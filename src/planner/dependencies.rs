@@ -14,13 +14,13 @@ enum ParentTimes {
         start: Time,
         end: Time,
     },
-    /// It has no start, and this state.
+    /// It got no start, and has this state in the plan.
     Unplanned(State),
 }
 
 pub enum Eligibility {
     From(Time, Option<Obstacle>),
-    /// Ask again when the job at this index has been decided.
+    /// Unknown until this job has been decided.
     After(JobIdx),
     Never(State, Why),
 }
@@ -52,7 +52,7 @@ impl Dependencies {
         Self { parent_times: jobs.iter_enumerated().map(times).collect(), by_number }
     }
 
-    /// Takes in an entry. An array's record has as many as it has tasks, and is done with the last.
+    /// Records a planned start and end. For an array, those of its last task count.
     pub fn record(&mut self, entry: &Entry) {
         let Some(times) = self.parent_times.get_mut(entry.job) else { return };
         *times = match (&entry.slot, *times) {
@@ -111,7 +111,7 @@ impl Dependencies {
         records.map(each).fold(Eligibility::From(now, None), later)
     }
 
-    /// From the end of the job at `at`, or `delay` after its start.
+    /// Eligibility at the parent's end, or `delay` after its start.
     fn after(&self, state: &ClusterState, at: JobIdx, delay: Option<i64>) -> Eligibility {
         let (parent, now) = (&state.cluster.jobs[at], state.grid.now);
         match self.parent_times[at] {

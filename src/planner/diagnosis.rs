@@ -1,4 +1,4 @@
-//! Looks at one job's turn in the cycle closely enough to explain it.
+//! Collects the details behind one job's decision, for `hetplan explain`.
 
 use super::alternatives::JobAlternative;
 use super::budget::Budget;
@@ -12,7 +12,7 @@ use crate::model::{
     ComponentDiagnosis, Diagnosis, FilterReason, NodeId, NodeSet, Obstacle, Slot, Time, Wait, Why, nodes_of,
 };
 
-/// Must come before the decision is applied.
+/// Explains a decision. Call it before the decision is applied to the state.
 pub fn of_decision<'c>(
     state: &ClusterState<'c>,
     caches: &mut Caches<'c>,
@@ -29,7 +29,7 @@ pub fn of_decision<'c>(
         statement.is_none_or(|own| keys.eq(own.components.iter().map(|component| component.sharing)))
     };
     let alts = job_alts.iter().rfind(is_taken).map_or(&[][..], |job_alt| &job_alt.alts);
-    // The plainest option has given up on `--switches`, so the rules are those of the first.
+    // The last alternative drops `--switches`, so the rules are taken from the first.
     let rules = |offset: usize| job_alts[0].alts[offset].set_rules.rules().collect();
     let components: Vec<_> =
         alts.iter().enumerate().map(|(offset, alt)| component(state, caches, alt, rules(offset))).collect();
@@ -60,7 +60,7 @@ fn all_waits(state: &ClusterState, decision: &Decision, ready: &StartBounds) -> 
     [all, others].concat()
 }
 
-/// For a job that holds a commitment, and so is not searched for again.
+/// Explains the start of a job with a commitment, for which no search runs.
 pub fn of_slot(state: &ClusterState, slot: Option<&Slot>) -> Diagnosis {
     let Some(slot) = slot else { return Diagnosis::default() };
     let nodes = slot.placements.iter().flat_map(|placement| nodes_of(&placement.allocation));
@@ -93,7 +93,7 @@ fn component<'c>(
     }
 }
 
-/// Why a node that could serve the part cannot do so from now on.
+/// Why an eligible node cannot run the component now.
 fn for_now(
     state: &ClusterState,
     timeline: &Timeline,

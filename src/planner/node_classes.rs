@@ -1,4 +1,4 @@
-//! The nodes in classes of alike hardware and weight, and the translation between `Resources` and `ResourceVec`.
+//! Groups nodes by hardware and weight, and translates between `Resources` and `ResourceVec`.
 
 use bitvec::vec::BitVec;
 use rustc_hash::FxHashMap;
@@ -21,9 +21,9 @@ const SHARED_CPU: u32 = 1680;
 pub struct NodeClasses<'c> {
     pub all: Vec<NodeClass<'c>>,
     class_of: Vec<u32>,
-    /// For each 64 nodes, their class if they have but one.
+    /// For each word of 64 nodes, their class if all have the same.
     class_of_word: Vec<Option<usize>>,
-    /// How much of its lane one CPU is: more than 1 only where jobs may share cores.
+    /// The units of the CPU dimension in one CPU. More than 1 only where jobs may share cores.
     pub cpu_scale: u32,
 }
 
@@ -31,7 +31,7 @@ pub struct NodeClass<'c> {
     /// Any one of its nodes.
     pub node: &'c Node,
     pub capacity: ResourceVec,
-    /// One for each lane from `FIRST_GRES`.
+    /// One for each dimension from `FIRST_GRES`.
     pub gres: Vec<&'c Gres>,
 }
 
@@ -95,7 +95,7 @@ impl<'c> NodeClasses<'c> {
         NodeAssignment { node, alloc }
     }
 
-    /// Its seats, with the nodes on which it takes the same gathered together.
+    /// Groups the nodes that get the same resources.
     pub fn allocation(&self, assignments: &[NodeAssignment]) -> Vec<Share> {
         let mut alike: Vec<(usize, NodeAlloc, NodeSet)> = Vec::with_capacity(1);
         for &NodeAssignment { node, alloc } in assignments {
@@ -149,12 +149,12 @@ impl<'c> NodeClass<'c> {
         class
     }
 
-    /// GRES such as bandwidth come in billions, so a lane may count them in bundles.
+    /// GRES such as bandwidth come in billions, so a dimension may count them in bundles.
     fn unit(&self, slot: usize) -> u64 {
         self.gres[slot].count.div_ceil(DIM_MAX).next_power_of_two()
     }
 
-    /// A count of the GRES in `slot`, as its lane holds it.
+    /// Converts a count of the GRES in `slot` to the units of its dimension.
     pub fn in_dim(&self, slot: usize, count: u64) -> i32 {
         to_dim(count.div_ceil(self.unit(slot)))
     }

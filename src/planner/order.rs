@@ -7,7 +7,7 @@ use crate::model::{
     Cluster, Component, HetjobPriority, Job, JobIdx, PendingReason, PreemptAction, PreemptRule,
 };
 
-/// Indexes into `Cluster::jobs`: sorted by Slurm's rules, then with preemptors before their prey.
+/// The pending jobs in Slurm's order, with preemptors moved before the jobs that they could preempt.
 pub fn queue(cluster: &Cluster) -> Vec<JobIdx> {
     let pending = cluster.jobs.iter_enumerated().filter(|(_, job)| job.is_pending());
     let mut sorted: Vec<_> = pending.map(|(at, job)| (rank(cluster, job), at)).collect();
@@ -16,14 +16,14 @@ pub fn queue(cluster: &Cluster) -> Vec<JobIdx> {
     let preemption = &cluster.settings.preemption;
     // Preemption by tier or within a QOS runs from higher to lower rank anyway.
     if preemption.rule == PreemptRule::Qos && preemption.mode.action != PreemptAction::Off {
-        let (barred, open): (Vec<JobIdx>, Vec<JobIdx>) = sorted.partition(|&at| is_barred(&cluster.jobs[at]));
-        [preemptors_first(cluster, &open), barred].concat()
+        let (held, open): (Vec<JobIdx>, Vec<JobIdx>) = sorted.partition(|&at| is_held(&cluster.jobs[at]));
+        [preemptors_first(cluster, &open), held].concat()
     } else {
         sorted.collect()
     }
 }
 
-fn is_barred(job: &Job) -> bool {
+fn is_held(job: &Job) -> bool {
     job.components.iter().any(|component| matches!(component.blocked_reason, Some(PendingReason::Held(_))))
 }
 
@@ -37,7 +37,7 @@ fn rank(cluster: &Cluster, job: &Job) -> impl Ord + use<> {
     let shared = |figure: &dyn Fn(&Component) -> u32| rule.of(job.components.iter().map(figure));
     let has_reservation = job.components.iter().any(|component| component.reservation.is_some());
     let urgency =
-        Reverse((!is_barred(job), has_reservation, shared(&tier), shared(&|component| component.priority)));
+        Reverse((!is_held(job), has_reservation, shared(&tier), shared(&|component| component.priority)));
     let task = job.id.task.or_else(|| job.pending_tasks.as_ref()?.iter().next());
     (urgency, job.submit_time, job.id.number, task)
 }

@@ -8,17 +8,17 @@ pub const CPUS: usize = 0;
 pub const MEMORY: usize = 1;
 /// GPUs of every type together.
 pub const GPUS: usize = 2;
-/// From here on each lane is one of the node's own GRES.
+/// From here on each dimension is one of the node's own GRES.
 pub const FIRST_GRES: usize = 3;
 pub const DIMS: usize = 8;
-/// The most that a lane holds, so that many overlapping bookings cannot overflow it.
+/// The most that a dimension holds, so that many overlapping bookings cannot overflow it.
 pub const DIM_MAX: u64 = 1 << 26;
 
-/// Free room is negative where a job is booked over those that it will evict.
+/// An amount in each dimension. Free amounts are negative where a job is booked over its victims.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ResourceVec(pub [i32; DIMS]);
 
-/// What a timeline can count: a node's room, or one number.
+/// What a profile can count: a node's resources, or one number.
 pub trait Amount: Copy + PartialEq + Add<Output = Self> {
     fn covers(&self, demand: &Self) -> bool;
     fn lesser(self, other: Self) -> Self;
@@ -80,12 +80,12 @@ impl Neg for ResourceVec {
     }
 }
 
-/// An amount as a lane holds it.
+/// Clamps an amount to what a dimension can hold.
 pub fn to_dim(amount: u64) -> i32 {
     amount.min(DIM_MAX) as i32
 }
 
-/// What a job takes on one node: the room that it uses up, and the figures that it is given.
+/// What a job takes on one node: the resources that it uses up, and the figures that it is given.
 /// They differ where cores are shared or memory is not counted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct NodeAlloc {

@@ -1,4 +1,4 @@
-//! The ways to run a component: each partition, with and without `--prefer`, each choice of `[a|b]`.
+//! Builds a component's alternatives: each partition, with and without `--prefer`, each choice of `[a|b]`.
 
 use std::cmp::Reverse;
 use std::ops::RangeInclusive;
@@ -22,13 +22,13 @@ pub struct AlternativeBuilder<'a, 'c> {
     pub(super) quotas: &'a mut Quotas<'c>,
 }
 
-/// The choices that make one way.
+/// The choices that make one alternative.
 #[derive(Clone)]
 struct AlternativeSpec<'c> {
     partition: PartitionIdx,
     reservation: Option<ReservationIdx>,
     constraint: Option<&'c Constraint>,
-    /// The alternative of `[a|b]` that all nodes share.
+    /// The one feature of `[a|b]` that all nodes must have.
     shared_feature: Option<&'c Constraint>,
     leaf_switches: Option<u32>,
     /// What `--time-min` lets the time limit be cut to.
@@ -50,7 +50,7 @@ impl<'a, 'c> AlternativeBuilder<'a, 'c> {
         Self { state, eligible: &mut caches.eligible, quotas: &mut caches.quotas }
     }
 
-    /// The ways that could ever work, the preferred first; if none, what is wrong with the last.
+    /// The alternatives that could ever run, the preferred first. If there are none, the last one's error.
     pub fn for_component(
         &mut self,
         job: &'c Job,
@@ -60,7 +60,7 @@ impl<'a, 'c> AlternativeBuilder<'a, 'c> {
         let (cluster, component, now) = (self.state.cluster, &job.components[offset], self.state.grid.now);
         let own = own_reservation(cluster, component, now)?;
         let mut alts = Vec::with_capacity(1);
-        let mut trouble = None;
+        let mut last_error = None;
         for partition in self.partitions(component)? {
             let constraint = component.request.constraint.as_ref();
             let plain = AlternativeSpec {
@@ -73,10 +73,10 @@ impl<'a, 'c> AlternativeBuilder<'a, 'c> {
                 starts: now..=NEVER,
                 states,
             };
-            let drawn = magnetic_reservations(cluster, &job.user, component, now)
+            let magnetic = magnetic_reservations(cluster, &job.user, component, now)
                 .filter(|_| own.is_none() && !job.is_hetjob());
-            let drawn = drawn.map(|magnet| AlternativeSpec {
-                reservation: Some(magnet),
+            let magnetic = magnetic.map(|reservation| AlternativeSpec {
+                reservation: Some(reservation),
                 starts: now..=now,
                 ..plain.clone()
             });
@@ -85,17 +85,17 @@ impl<'a, 'c> AlternativeBuilder<'a, 'c> {
                 prefer.map(|_| AlternativeSpec { constraint: prefer, starts: now..=now, ..plain.clone() });
             let cut = time_min_limit(cluster, job, &cluster.partitions[partition], now);
             let cut = cut.map(|longest| AlternativeSpec { longest, ..plain.clone() });
-            for spec in drawn.chain(preferred).chain([plain.clone()]).chain(cut) {
+            for spec in magnetic.chain(preferred).chain([plain.clone()]).chain(cut) {
                 self.each_variant(spec, component, |builder, spec| match builder.build(job, offset, spec) {
                     Ok(alt) => alts.push(alt),
-                    Err(unfit) => trouble = Some(unfit),
+                    Err(cause) => last_error = Some(cause),
                 });
             }
         }
-        trouble.filter(|_| alts.is_empty()).map_or(Ok(alts), Err)
+        last_error.filter(|_| alts.is_empty()).map_or(Ok(alts), Err)
     }
 
-    /// Its partitions, the highest tier first.
+    /// The component's partitions, the highest tier first.
     fn partitions(&self, component: &Component) -> Result<Vec<PartitionIdx>, Infeasible> {
         let all = &self.state.cluster.partitions;
         let mut found: Vec<PartitionIdx> = match component.partitions.as_slice() {
@@ -119,7 +119,7 @@ impl<'a, 'c> AlternativeBuilder<'a, 'c> {
             self.state.cluster.partitions[spec.partition].chooses_by_load(&self.state.cluster.settings);
         let minds_switches = self.state.topology.is_tree() && !by_load;
         let switches = component.request.switches.filter(|limit| limit.count > 0 && minds_switches);
-        let patience = switches.map(|limit| {
+        let switch_wait = switches.map(|limit| {
             let wait = limit.wait.min(self.state.cluster.settings.backfill.max_switch_wait);
             (limit.count, component.eligible_time.unwrap_or(self.state.grid.now) + wait)
         });
@@ -127,7 +127,7 @@ impl<'a, 'c> AlternativeBuilder<'a, 'c> {
         for choice in 0..alternatives.map_or(1, <[_]>::len) {
             let mut spec =
                 AlternativeSpec { shared_feature: alternatives.map(|all| &all[choice]), ..spec.clone() };
-            if let Some((count, gives_up)) = patience {
+            if let Some((count, gives_up)) = switch_wait {
                 visit(self, AlternativeSpec { leaf_switches: Some(count), ..spec.clone() });
                 spec.starts = gives_up.max(*spec.starts.start())..=*spec.starts.end();
             }
@@ -254,7 +254,7 @@ impl<'a, 'c> AlternativeBuilder<'a, 'c> {
     fn too_few(&self, alt: &Alternative) -> Infeasible {
         let mut alt = alt.clone();
         if alt.geometry.min_nodes > alt.geometry.max_nodes {
-            // Its nodes are too small rather than too few: show what an even share would take.
+            // The nodes are too small rather than too few, so report what an even share would need.
             let nodes = alt.geometry.max_nodes;
             alt.geometry = alt.geometry.even(nodes, alt.geometry.even_share(nodes));
         }
@@ -265,7 +265,7 @@ impl<'a, 'c> AlternativeBuilder<'a, 'c> {
         Infeasible::TooFewNodes { partition, wanted, usable, filtered }
     }
 
-    /// A part that stands in for some lost nodes of `alt`, anywhere in its field but on `taken`.
+    /// A request for nodes to replace lost ones, among those eligible for `alt` and not in `taken`.
     pub fn replacement_request(
         &mut self,
         alt: &Alternative<'c>,

@@ -1,4 +1,4 @@
-//! The options of a whole job: one way for each component, and what they claim together.
+//! The alternatives of a whole job: one for each component, and the quotas that they claim together.
 
 use super::builder::AlternativeBuilder;
 
@@ -7,17 +7,17 @@ use crate::planner::quotas::{Claim, Usage};
 use crate::planner::request::{Alternative, NodeStates};
 use crate::planner::select::{SelectFailure, offers_when_empty, select_nodes};
 
-/// A hetjob whose components each have several ways gets the first so many combinations.
+/// At most this many combinations of a hetjob's component alternatives are tried.
 const MAX_COMBINATIONS: usize = 64;
 
 pub struct JobAlternative<'a, 'c> {
     pub alts: Vec<&'a Alternative<'c>>,
-    /// The least that it claims, whichever nodes it gets.
+    /// The least that the job claims of each quota, whichever nodes it gets.
     pub claims: Vec<Claim>,
 }
 
 impl<'c> AlternativeBuilder<'_, 'c> {
-    /// For each component, the ways in which it could run.
+    /// The alternatives of each component.
     pub fn component_alternatives(&mut self, job: &'c Job) -> Result<Vec<Vec<Alternative<'c>>>, Why> {
         let of_component = |component| {
             let infeasible = |cause| Why::Infeasible { component, cause };
@@ -32,14 +32,14 @@ impl<'c> AlternativeBuilder<'_, 'c> {
         Ok(alts)
     }
 
-    /// The combinations that could ever work, the preferred first; if none, what is wrong with the last.
+    /// The combinations that could ever run, the preferred first. If there are none, the last one's error.
     pub fn job_alternatives<'a>(
         &mut self,
         alts: &'a [Vec<Alternative<'c>>],
     ) -> Result<Vec<JobAlternative<'a, 'c>>, Why> {
         let count = alts.iter().fold(1_usize, |count, alts| count.saturating_mul(alts.len()));
         let mut job_alts = Vec::with_capacity(count.min(MAX_COMBINATIONS));
-        let mut trouble = None;
+        let mut last_error = None;
         let combination = |mut number: usize| {
             let pick = |alts: &'a Vec<Alternative<'c>>| {
                 let spec = &alts[number % alts.len()];
@@ -53,10 +53,10 @@ impl<'c> AlternativeBuilder<'_, 'c> {
         for alts in (0..count.min(MAX_COMBINATIONS) - 1).map(combination).chain([plainest]) {
             match self.combine(alts) {
                 Ok(job_alt) => job_alts.push(job_alt),
-                Err(why) => trouble = Some(why),
+                Err(why) => last_error = Some(why),
             }
         }
-        trouble.filter(|_| job_alts.is_empty()).map_or(Ok(job_alts), Err)
+        last_error.filter(|_| job_alts.is_empty()).map_or(Ok(job_alts), Err)
     }
 
     fn combine<'a>(&mut self, alts: Vec<&'a Alternative<'c>>) -> Result<JobAlternative<'a, 'c>, Why> {

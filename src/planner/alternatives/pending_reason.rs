@@ -3,22 +3,22 @@
 use crate::model::{Cluster, Job, JobState, PendingReason, Why};
 use crate::planner::quotas::Quotas;
 
-/// What keeps the job from being planned at all, by Slurm's word.
+/// Slurm's reason to leave the job pending, unless it is a limit that the planner checks itself.
 pub fn blocked_reason<'c>(cluster: &'c Cluster, quotas: &mut Quotas<'c>, job: &'c Job) -> Option<Why> {
     if !job.all_are(JobState::Pending) {
         return Some(Why::PartlyRunning);
     }
-    let mut bars =
+    let mut reasons =
         job.components.iter().filter_map(|component| Some((component, component.blocked_reason.as_ref()?)));
-    let standing = bars.find(|(component, blocked_reason)| {
+    let accepted = reasons.find(|(component, blocked_reason)| {
         let PendingReason::Limit(reason) = blocked_reason else { return true };
         let partition = component.partitions.first().and_then(|name| cluster.partition(name));
-        let rules = quotas.limits_for(job, component, partition);
-        !rules.is_some_and(|rules| {
-            !rules.is_empty()
-                && rules.unmodelled.is_empty()
-                && (rules.knows_association || !reason.starts_with("Assoc"))
+        let limits = quotas.limits_for(job, component, partition);
+        !limits.is_some_and(|limits| {
+            !limits.is_empty()
+                && limits.unmodelled.is_empty()
+                && (limits.knows_association || !reason.starts_with("Assoc"))
         })
     });
-    standing.map(|(_, blocked_reason)| Why::Blocked(blocked_reason.clone()))
+    accepted.map(|(_, blocked_reason)| Why::Blocked(blocked_reason.clone()))
 }

@@ -1,4 +1,4 @@
-//! What a job counts for against a limit may depend on its nodes. These are its ways on those that suit.
+//! Adds alternatives on those nodes where a job stays within its accounting limits.
 
 use super::builder::AlternativeBuilder;
 use crate::model::{Infeasible, Limit, NodeId, Share};
@@ -12,58 +12,58 @@ impl<'c> AlternativeBuilder<'_, 'c> {
         self.add_smaller_nodes(alts);
         for alts in alts {
             for at in (0..alts.len()).rev() {
-                if let Some(lawful) = self.on_lawful_classes(&alts[at]) {
-                    alts.insert(at + 1, lawful);
+                if let Some(allowed) = self.on_allowed_classes(&alts[at]) {
+                    alts.insert(at + 1, allowed);
                 }
             }
             for at in (0..alts.len()).rev() {
-                if let Some(thrifty) = self.on_counted_nodes(&alts[at]) {
-                    alts.insert(at, thrifty);
+                if let Some(smaller) = self.on_counted_nodes(&alts[at]) {
+                    alts.insert(at, smaller);
                 }
             }
         }
     }
 
-    /// The part on the classes that each meet its limits. Small nodes may fall short of a minimum, or be
+    /// The alternative on the node classes that meet its limits. Small nodes may miss a minimum, or be
     /// needed in such numbers that they pass a maximum.
-    fn on_lawful_classes(&mut self, alt: &Alternative<'c>) -> Option<Alternative<'c>> {
+    fn on_allowed_classes(&mut self, alt: &Alternative<'c>) -> Option<Alternative<'c>> {
         if alt.demands.len() < 2 {
             return None;
         }
-        let rules = self.quotas.limits_on(alt)?;
-        if alt.geometry.is_fixed() && !rules.has_minimum() {
+        let limits = self.quotas.limits_on(alt)?;
+        if alt.geometry.is_fixed() && !limits.has_minimum() {
             return None;
         }
-        let mut lawful = Vec::new();
+        let mut allowed = Vec::new();
         for (at, &(class, _)) in alt.eligible.classes.iter().enumerate() {
             let nodes = alt.geometry.nodes_needed(&self.state.classes.all[class]);
             let usage = || usage_on(&self.state.classes, alt, at, nodes);
             if self.quotas.add_claims(&mut Vec::new(), alt, usage).is_ok() {
-                lawful.push(class);
+                allowed.push(class);
             }
         }
-        if lawful.len() == alt.eligible.classes.len() {
+        if allowed.len() == alt.eligible.classes.len() {
             return None;
         }
-        let eligible = self.eligible.narrowed(&alt.eligible, lawful, &self.state.classes);
+        let eligible = self.eligible.narrowed(&alt.eligible, allowed, &self.state.classes);
         if eligible.count < alt.geometry.min_nodes {
             return None;
         }
         self.fit_to_hardware(Alternative { eligible, ..alt.clone() }).ok()
     }
 
-    /// The part beside the jobs that have used up its limit on nodes, where it counts for none.
+    /// When a limit on nodes is used up, the alternative on the nodes that the limit counts already.
     fn on_counted_nodes(&mut self, alt: &Alternative<'c>) -> Option<Alternative<'c>> {
         if alt.fills_its_nodes() {
             return None;
         }
-        let rules = self.quotas.limits_on(alt)?;
-        let counted = self.state.quota_usage.counted_nodes(&rules, alt, self.state.grid.now)?;
+        let limits = self.quotas.limits_on(alt)?;
+        let counted = self.state.quota_usage.counted_nodes(&limits, alt, self.state.grid.now)?;
         let nodes: Vec<NodeId> = counted.iter().filter(|&node| alt.eligible.mask[node as usize]).collect();
         self.confined(alt, &nodes)
     }
 
-    /// For each way whose larger nodes would break a limit, adds one on the smaller nodes alone.
+    /// For each alternative whose larger nodes would break a limit, adds one on the smaller nodes alone.
     fn add_smaller_nodes(&mut self, alts: &mut [Vec<Alternative<'c>>]) {
         let mut is_at_risk = |alt: &Alternative<'c>| {
             alt.demands.windows(2).any(|pair| pair[0] != pair[1]) && self.quotas.limits_on(alt).is_some()
@@ -73,24 +73,24 @@ impl<'c> AlternativeBuilder<'_, 'c> {
         }
         if let [alts] = alts {
             for at in (0..alts.len()).rev() {
-                let Some(thrifty) = self.within_limits(&alts[at]) else { continue };
+                let Some(smaller) = self.within_limits(&alts[at]) else { continue };
                 // On several nodes, a large one may yet do beside small ones.
                 if alts[at].geometry.min_nodes > 1 {
-                    alts.insert(at + 1, thrifty)
+                    alts.insert(at + 1, smaller)
                 } else {
-                    alts[at] = thrifty
+                    alts[at] = smaller
                 }
             }
         } else if let Some(unit) = self.exceeded_together(alts) {
             for alts in alts {
-                let thrifty: Vec<_> =
+                let smaller: Vec<_> =
                     alts.iter().filter_map(|alt| self.on_smallest_nodes(alt, &unit)).collect();
-                alts.extend(thrifty);
+                alts.extend(smaller);
             }
         }
     }
 
-    /// The part on as many of its smallest nodes as can be had without any choice of them breaking a limit.
+    /// The alternative on its smallest nodes: as many as allow any choice among them within the limits.
     fn within_limits(&mut self, alt: &Alternative<'c>) -> Option<Alternative<'c>> {
         let unit = (0..alt.demands.len()).find_map(|class| self.exceeded_on(&[(alt, class)]))?;
         let (_, nodes) = by_size(&self.state.classes, alt, &unit);
@@ -110,14 +110,14 @@ impl<'c> AlternativeBuilder<'_, 'c> {
         self.exceeded_on(&plainest.map(|alt| (alt, largest(alt))).collect::<Vec<_>>())
     }
 
-    /// The part on nodes that are no larger than it cannot do without.
+    /// The alternative on nodes no larger than the largest that it cannot do without.
     fn on_smallest_nodes(&mut self, alt: &Alternative<'c>, unit: &str) -> Option<Alternative<'c>> {
         let (sizes, nodes) = by_size(&self.state.classes, alt, unit);
         let largest = sizes[alt.geometry.min_nodes as usize - 1];
         self.confined(alt, &nodes[..sizes.partition_point(|&size| size <= largest)])
     }
 
-    /// `None` unless these nodes are fewer than it had, and will do.
+    /// The alternative on `nodes` alone. `None` if these are too few, or all that it had.
     fn confined(&mut self, alt: &Alternative<'c>, nodes: &[NodeId]) -> Option<Alternative<'c>> {
         if !(alt.geometry.min_nodes..alt.eligible.count).contains(&(nodes.len() as u32)) {
             return None;
@@ -126,7 +126,7 @@ impl<'c> AlternativeBuilder<'_, 'c> {
         self.fit_to_hardware(Alternative { eligible, ..alt.clone() }).ok()
     }
 
-    /// The unit of a limit that these parts break if each has only nodes of its class.
+    /// The unit of a limit that these alternatives break if each has only nodes of the class beside it.
     fn exceeded_on(&mut self, alts: &[(&Alternative<'c>, usize)]) -> Option<String> {
         let mut claims = Vec::new();
         alts.iter().find_map(|&(alt, class)| {
@@ -146,13 +146,13 @@ impl<'c> AlternativeBuilder<'_, 'c> {
 
     /// Narrows a range of nodes to the counts that its limits allow, if there are any.
     pub fn bound_by_limits(&mut self, alt: &mut Alternative<'c>) -> Result<(), Infeasible> {
-        let Some(rules) = self.quotas.limits_on(alt) else { return Ok(()) };
+        let Some(limits) = self.quotas.limits_on(alt) else { return Ok(()) };
         let asked = alt.geometry.min_nodes..=alt.geometry.max_nodes;
         let within = |nodes: Option<u64>| u32::try_from(nodes?).ok().filter(|nodes| asked.contains(nodes));
-        let most = within(rules.max_nodes()).unwrap_or(*asked.end());
+        let most = within(limits.max_nodes()).unwrap_or(*asked.end());
         // More nodes than it needs could run it into a limit, so it widens only to meet one.
         let wants_max_nodes = std::mem::take(&mut alt.geometry.wants_max_nodes);
-        let fewest = within(wants_max_nodes.then(|| rules.min_nodes(alt)));
+        let fewest = within(wants_max_nodes.then(|| limits.min_nodes(alt)));
         let fewest =
             fewest.filter(|&fewest| fewest <= most.min(alt.eligible.count)).unwrap_or(*asked.start());
         if (fewest..=most) != asked {
@@ -164,7 +164,7 @@ impl<'c> AlternativeBuilder<'_, 'c> {
     }
 }
 
-/// Its nodes, each with how much of `unit` its least load takes there, the smallest first.
+/// How much of `unit` the minimum share takes on each eligible node, ascending, and those nodes.
 fn by_size(classes: &NodeClasses, alt: &Alternative, unit: &str) -> (Vec<u64>, Vec<NodeId>) {
     let mut sizes = vec![0; classes.all.len()];
     for (at, &(class, _)) in alt.eligible.classes.iter().enumerate() {
@@ -175,7 +175,7 @@ fn by_size(classes: &NodeClasses, alt: &Alternative, unit: &str) -> (Vec<u64>, V
     nodes.into_iter().unzip()
 }
 
-/// What its least load counts for on so many nodes of one class, given by its place in the field.
+/// The usage of the minimum share on so many nodes of the class at this position of `eligible.classes`.
 fn usage_on(classes: &NodeClasses, alt: &Alternative, class: usize, nodes: u32) -> Usage {
     let each = classes.all[alt.eligible.classes[class].0].resources(&alt.demands[class].alloc);
     Usage::of(&[Share { nodes: (0..nodes).collect(), each }], alt.component, alt.duration)

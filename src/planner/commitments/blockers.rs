@@ -19,13 +19,13 @@ impl LedgerUpdate<'_> {
         let mut alts = job_alts.iter().flat_map(|job_alt| &job_alt.alts);
         let in_scope = self.policy.scope.includes(job, alts.clone().map(|alt| &alt.partition().name));
         let mut backoffs = self.ledger.backoffs.iter().filter(|backoff| backoff.job == id);
-        let rest = backoffs.find(|backoff| backoff.until.is_none_or(|until| until > self.now));
+        let backoff = backoffs.find(|backoff| backoff.until.is_none_or(|until| until > self.now));
         if !in_scope {
             Some(PreemptionBlocker::OutOfScope)
-        } else if let Some(doubt) = alts.find_map(|alt| doubt(quotas, alt)) {
-            Some(PreemptionBlocker::Unsupported(doubt))
-        } else if let Some(rest) = rest {
-            Some(PreemptionBlocker::BackingOff(rest.until))
+        } else if let Some(unsupported_feature) = alts.find_map(|alt| unsupported_feature(quotas, alt)) {
+            Some(PreemptionBlocker::Unsupported(unsupported_feature))
+        } else if let Some(backoff) = backoff {
+            Some(PreemptionBlocker::BackingOff(backoff.until))
         } else if self.ledger.paused {
             Some(PreemptionBlocker::Paused)
         } else {
@@ -49,8 +49,8 @@ impl LedgerUpdate<'_> {
     }
 }
 
-/// Something about the part by which Slurm might not start it on room that looks free.
-fn doubt<'c>(quotas: &mut Quotas<'c>, alt: &Alternative<'c>) -> Option<String> {
+/// An unmodelled feature because of which Slurm might not start the job on resources that look free.
+fn unsupported_feature<'c>(quotas: &mut Quotas<'c>, alt: &Alternative<'c>) -> Option<String> {
     let (Alternative { cluster, job, component, .. }, partition) = (alt, alt.partition());
     if job.is_hetjob() && !cluster.settings.backfill.enabled {
         return Some("backfill is off, so Slurm starts no heterogeneous job".to_owned());
@@ -59,10 +59,10 @@ fn doubt<'c>(quotas: &mut Quotas<'c>, alt: &Alternative<'c>) -> Option<String> {
         return Some(format!("Slurm last held it back for {reason}"));
     }
 
-    let rules = quotas.limits_for(job, component, Some(partition));
+    let limits = quotas.limits_for(job, component, Some(partition));
     let lists = [&component.unmodelled, &partition.unmodelled, &cluster.settings.unmodelled];
     let in_lists = lists.into_iter().chain(alt.reservation().map(|own| &own.unmodelled)).flatten().next();
-    let in_limits = || rules?.unmodelled.first().copied();
+    let in_limits = || limits?.unmodelled.first().copied();
     let shares_cores = jobs_per_core(partition, component.request.sharing) > 1;
     let name = in_lists.map(String::as_str).or_else(in_limits);
     name.or(shares_cores.then_some("preemption on shared cores"))

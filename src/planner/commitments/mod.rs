@@ -15,7 +15,7 @@ pub use update::{LedgerUpdate, release};
 use crate::model::Entry;
 use resolved::ResolvedCommitment;
 
-/// Returns an entry for each commitment that goes on.
+/// Keeps, repairs or releases each commitment. Returns a plan entry for each one that remains.
 pub fn revalidate(mut revalidation: Revalidation) -> Vec<Entry> {
     let mut open = Vec::new();
     for commitment in revalidation.update.ledger.commitments.clone() {
@@ -31,8 +31,8 @@ pub fn revalidate(mut revalidation: Revalidation) -> Vec<Entry> {
     }
     let (mut entries, mut broken) = (Vec::new(), Vec::new());
     for (mut commitment, resolved) in open {
-        revalidation.drop_shielded_victims(&mut commitment, &resolved);
-        let nodes = revalidation.standing(&commitment, &resolved);
+        revalidation.drop_exempt_victims(&mut commitment, &resolved);
+        let nodes = revalidation.readiness(&commitment, &resolved);
         if revalidation.update.is_stale || nodes.busy.is_empty() {
             entries.push(revalidation.book(commitment, &resolved, &nodes, Vec::new()));
         } else if revalidation.state.grid.now > commitment.deadline {

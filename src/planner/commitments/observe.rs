@@ -7,7 +7,7 @@ use crate::model::{
     Cluster, Job, JobId, JobIdx, JobState, Ledger, NodeId, NodeSet, RunId, Stage, preempt_rules,
 };
 
-/// Finds what the ledger names. It is empty when the ledger is.
+/// Finds the jobs and nodes that the ledger names. It is left empty when the ledger names none.
 #[derive(Default)]
 pub struct NameIndex<'c> {
     jobs: FxHashMap<JobId, JobIdx>,
@@ -75,8 +75,8 @@ impl LedgerUpdate<'_> {
                 let by_signal = if eviction.signalled_at.is_some() { Stage::InGrace } else { Stage::Chosen };
                 eviction.stage = preempt_rules::stage(victim).max(by_signal);
             }
-            ledger.backoffs.retain(|rest| {
-                names.job(cluster, rest.job).is_some_and(|at| may_yet_start(&cluster.jobs[at]))
+            ledger.backoffs.retain(|backoff| {
+                names.job(cluster, backoff.job).is_some_and(|at| may_yet_start(&cluster.jobs[at]))
             });
             ledger.stuck_nodes.retain(|stuck| {
                 let Some(node) = names.node(&stuck.node) else { return false };

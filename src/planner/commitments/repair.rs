@@ -25,7 +25,8 @@ impl<'c> Revalidation<'_, '_, 'c> {
         self.drop_victims(&mut commitment, |state, victim| {
             !state.running.nodes_of(victim).any(|node| kept.contains(node))
         });
-        let Some((victims, clear_at)) = self.mend(&commitment, &mut resolved, &nodes.lost) else {
+        let Some((victims, clear_at)) = self.replace_lost_nodes(&commitment, &mut resolved, &nodes.lost)
+        else {
             self.release(&commitment, ReleaseCause::BeyondRepair(lost_names));
             return None;
         };
@@ -41,8 +42,8 @@ impl<'c> Revalidation<'_, '_, 'c> {
         Some(self.book(commitment, &resolved, &nodes, victims))
     }
 
-    /// Puts new seats in the place of the lost ones. Returns their victims, and when they will be free.
-    fn mend(
+    /// Replaces the lost nodes. Returns the victims on the new nodes, and when those nodes will be free.
+    fn replace_lost_nodes(
         &mut self,
         commitment: &Commitment,
         resolved: &mut ResolvedCommitment<'c>,
@@ -54,10 +55,10 @@ impl<'c> Revalidation<'_, '_, 'c> {
         let named = self.update.ledger.commitments.iter().flat_map(Commitment::nodes);
         let taken = named.filter_map(|name| self.names.node(name)).collect::<NodeSet>() - lost;
         let is_lost = |assignment: &NodeAssignment| lost.contains(assignment.node);
-        let damaged: Vec<usize> =
+        let affected: Vec<usize> =
             resolved.waiting().filter(|&offset| resolved.assignments[offset].iter().any(is_lost)).collect();
-        let mut stand_ins = Vec::new();
-        for &offset in &damaged {
+        let mut requests = Vec::new();
+        for &offset in &affected {
             let (alt, assignments) = (&resolved.alts[offset], &resolved.assignments[offset]);
             let on_lost = assignments.iter().filter(|on| is_lost(on));
             let shares = on_lost.clone().filter_map(|on| offer_within(self.state, alt, on));
@@ -67,10 +68,10 @@ impl<'c> Revalidation<'_, '_, 'c> {
             };
             let share = shares.map(|offer| offer.share).fold(alt.geometry.min_share(), most);
             let mut builder = AlternativeBuilder::new(self.state, self.caches);
-            stand_ins.push(builder.replacement_request(alt, on_lost.count() as u32, share, &taken)?);
+            requests.push(builder.replacement_request(alt, on_lost.count() as u32, share, &taken)?);
         }
-        let replacement = self.replacement(commitment, &stand_ins.iter().collect::<Vec<_>>())?;
-        for (&offset, new) in damaged.iter().zip(replacement.assignments) {
+        let replacement = self.replacement(commitment, &requests.iter().collect::<Vec<_>>())?;
+        for (&offset, new) in affected.iter().zip(replacement.assignments) {
             let assignments = &mut resolved.assignments[offset];
             assignments.retain(|assignment| !is_lost(assignment));
             assignments.extend(new);

@@ -1,4 +1,4 @@
-//! A stored commitment, set against the job and the nodes as they are now.
+//! Resolves a stored commitment against the job and the nodes as they are now.
 
 use super::observe::NameIndex;
 use crate::model::{
@@ -49,13 +49,13 @@ impl<'c> ResolvedCommitment<'c> {
             return Err(ReleaseCause::RequestChanged);
         }
         let mut resolved = Self { at, job, alts: Vec::new(), assignments: Vec::new() };
-        for (offset, pin) in commitment.components.iter().enumerate() {
+        for (offset, stored) in commitment.components.iter().enumerate() {
             let alts = AlternativeBuilder::new(state, caches).for_component(job, offset, NodeStates::Any);
             let in_place = |alt: &Alternative| {
-                alt.partition().name == pin.partition && alt.duration <= commitment.duration
+                alt.partition().name == stored.partition && alt.duration <= commitment.duration
             };
             let alts = alts.into_iter().flatten().rev().filter(in_place);
-            let placed = alts.map(|alt| (stored_assignments(state, names, &alt, pin), alt));
+            let placed = alts.map(|alt| (stored_assignments(state, names, &alt, stored), alt));
             let is_running = job.components[offset].state != JobState::Pending;
             let mut fitting =
                 placed.filter(|(assignments, alt)| is_running || holds_request(state, alt, assignments));
@@ -76,10 +76,10 @@ fn stored_assignments(
     state: &ClusterState,
     names: &NameIndex,
     alt: &Alternative,
-    pin: &StoredPlacement,
+    stored: &StoredPlacement,
 ) -> Vec<NodeAssignment> {
     let mut assignments = Vec::new();
-    for (nodes, each) in &pin.shares {
+    for (nodes, each) in &stored.shares {
         for node in nodes.iter().filter_map(|name| names.node(name)) {
             let alloc = alt.geometry.node_request.alloc_of(state.classes.of(node), each);
             assignments.push(NodeAssignment { node, alloc });
@@ -89,7 +89,7 @@ fn stored_assignments(
     assignments
 }
 
-/// What the part could put on the seat if it had nothing more.
+/// What the assigned resources alone offer the alternative.
 pub fn offer_within(state: &ClusterState, alt: &Alternative, assignment: &NodeAssignment) -> Option<Offer> {
     alt.eligible.mask[assignment.node as usize]
         .then(|| Offer::of(alt, &state.classes, assignment.node, assignment.alloc.resources, u32::MAX))?

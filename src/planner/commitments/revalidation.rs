@@ -1,4 +1,4 @@
-//! Serves every commitment: ends it, books it as it stands, repairs it, or releases it.
+//! The steps of revalidating a commitment: end it, book it unchanged, or release it.
 
 use rustc_hash::FxHashSet;
 
@@ -23,7 +23,7 @@ pub struct Revalidation<'a, 'p, 'c> {
     pub preemptee_cache: &'a mut PreempteeCache<'c>,
 }
 
-/// How a commitment's nodes stand.
+/// Which of a commitment's nodes are not free yet, and when they will be.
 #[derive(Default)]
 pub struct NodeReadiness {
     /// Not yet free for the job.
@@ -47,19 +47,19 @@ impl<'c> Revalidation<'_, '_, 'c> {
 
     pub fn finish(&mut self, commitment: Commitment) {
         self.update.ledger.commitments.retain(|other| other.job != commitment.job);
-        self.spare(&commitment.victims);
+        self.restore_victims(&commitment.victims);
         self.update.changes.push(Change::Started(commitment));
     }
 
     pub fn release(&mut self, commitment: &Commitment, cause: ReleaseCause) {
         let (backfill, now) = (&self.state.cluster.settings.backfill, self.state.grid.now);
         self.update.changes.extend(release(&mut self.update.ledger, commitment.job, cause, backfill, now));
-        self.spare(&commitment.victims);
+        self.restore_victims(&commitment.victims);
     }
 
-    /// Gives back their time to those of `victims` that no longer have an eviction.
-    pub fn spare(&mut self, victims: &[RunId]) {
-        self.update.forget_the_spared();
+    /// Restores the expected end of those `victims` that no longer have an eviction.
+    pub fn restore_victims(&mut self, victims: &[RunId]) {
+        self.update.drop_unneeded_evictions();
         for &run in victims.iter().filter(|&&run| self.update.eviction(run).is_none()) {
             if let Some(job) = self.names.run(self.state.cluster, run) {
                 self.state.unmark_preempted(&mut self.caches.views, job);
@@ -82,11 +82,11 @@ impl<'c> Revalidation<'_, '_, 'c> {
         let spared: Vec<RunId> = spared.collect();
         if !spared.is_empty() {
             self.store(commitment);
-            self.spare(&spared);
+            self.restore_victims(&spared);
         }
     }
 
-    pub fn drop_shielded_victims(&mut self, commitment: &mut Commitment, resolved: &ResolvedCommitment) {
+    pub fn drop_exempt_victims(&mut self, commitment: &mut Commitment, resolved: &ResolvedCommitment) {
         let (policy, is_stale) = (self.update.policy, self.update.is_stale);
         self.drop_victims(commitment, |state, victim| {
             let victim = &state.cluster.jobs[victim];
@@ -101,23 +101,23 @@ impl<'c> Revalidation<'_, '_, 'c> {
         stored.for_each(|stored| stored.clone_from(commitment));
     }
 
-    /// Its victims that are still there, by their index in `Cluster::jobs`.
+    /// The commitment's victims that still have an allocation.
     fn victims_left(&self, commitment: &Commitment) -> Vec<JobIdx> {
         commitment.victims.iter().filter_map(|&run| self.names.run(self.state.cluster, run)).collect()
     }
 
-    pub fn standing(&mut self, commitment: &Commitment, resolved: &ResolvedCommitment<'c>) -> NodeReadiness {
+    pub fn readiness(&mut self, commitment: &Commitment, resolved: &ResolvedCommitment<'c>) -> NodeReadiness {
         let now = self.state.grid.now;
         let mut nodes = NodeReadiness { ready_at: now, ..NodeReadiness::default() };
         let mut in_time = commitment.deadline.max(now + 1);
-        let mut hosts = NodeSet::new();
+        let mut victim_nodes = NodeSet::new();
         for victim in self.victims_left(commitment) {
             let running = &self.state.running;
             in_time = in_time.max(running.end_of(victim).unwrap_or(now));
             let is_ending =
                 self.state.cluster.jobs[victim].run_id().and_then(|run| self.update.eviction(run));
             if is_ending.is_none_or(|eviction| eviction.stage != Stage::Chosen) {
-                hosts.extend(running.nodes_of(victim));
+                victim_nodes.extend(running.nodes_of(victim));
             }
         }
         for offset in resolved.waiting() {
@@ -132,7 +132,7 @@ impl<'c> Revalidation<'_, '_, 'c> {
                 let cannot_share = state.occupancy.cpus_open_to(&alt.sharing, node, &span) < alloc.cpus;
                 if is_out || cannot_share || free_at > in_time {
                     nodes.lost.insert(node);
-                } else if free_at > now || hosts.contains(node) {
+                } else if free_at > now || victim_nodes.contains(node) {
                     nodes.busy.insert(node);
                     nodes.ready_at = nodes.ready_at.max(free_at).max(now + 1);
                 }
@@ -163,7 +163,7 @@ impl<'c> Revalidation<'_, '_, 'c> {
         self.release(commitment, ReleaseCause::TimedOut(self.names(busy)));
     }
 
-    /// Fences the commitment's allocation, with `new_victims` doomed for it, and stores it as it now is.
+    /// Books the commitment's nodes, marks `new_victims` as preempted, and stores the commitment.
     pub fn book(
         &mut self,
         mut commitment: Commitment,

@@ -1,4 +1,4 @@
-//! Commitments: made, kept, repaired and released.
+//! Edits the ledger: new commitments, their evictions, and releases.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -13,14 +13,14 @@ pub(super) const HOUR: Seconds = 3600;
 /// After so many releases that followed a signal, a job waits for an operator.
 const MAX_RELEASES: u32 = 3;
 
-/// The ledger as a cycle works on it.
+/// The ledger that a cycle is editing, and the changes made so far.
 pub struct LedgerUpdate<'a> {
     pub policy: &'a Policy,
     pub ledger: Ledger,
     pub changes: Vec<Change>,
     /// The snapshot is older than the ledger or has no job list, so nothing may change.
     pub is_stale: bool,
-    eviction_places: FxHashMap<RunId, usize>,
+    eviction_positions: FxHashMap<RunId, usize>,
     pub(super) now: Time,
 }
 
@@ -32,14 +32,14 @@ impl<'a> LedgerUpdate<'a> {
             ledger.commitments.clear();
             ledger.backoffs.clear();
         }
-        let (changes, eviction_places) = Default::default();
-        let mut update = Self { policy, ledger, changes, is_stale, eviction_places, now };
-        update.forget_the_spared();
+        let (changes, eviction_positions) = Default::default();
+        let mut update = Self { policy, ledger, changes, is_stale, eviction_positions, now };
+        update.drop_unneeded_evictions();
         update
     }
 
     pub fn eviction(&self, run: RunId) -> Option<&Eviction> {
-        self.eviction_places.get(&run).map(|&at| &self.ledger.evictions[at])
+        self.eviction_positions.get(&run).map(|&at| &self.ledger.evictions[at])
     }
 
     /// The eviction of each victim: the one that it has already, else a new one on behalf of `job`.
@@ -68,7 +68,7 @@ impl<'a> LedgerUpdate<'a> {
 
     pub(super) fn record(&mut self, evictions: Vec<Eviction>) {
         for eviction in evictions {
-            self.eviction_places.entry(eviction.run).or_insert_with(|| {
+            self.eviction_positions.entry(eviction.run).or_insert_with(|| {
                 self.ledger.evictions.push(eviction);
                 self.ledger.evictions.len() - 1
             });
@@ -105,9 +105,9 @@ impl<'a> LedgerUpdate<'a> {
         self.changes.push(Change::Committed(id));
     }
 
-    pub(super) fn forget_the_spared(&mut self) {
-        forget_the_spared(&mut self.ledger, self.now);
-        self.eviction_places =
+    pub(super) fn drop_unneeded_evictions(&mut self) {
+        drop_unneeded_evictions(&mut self.ledger, self.now);
+        self.eviction_positions =
             self.ledger.evictions.iter().enumerate().map(|(at, each)| (each.run, at)).collect();
     }
 
@@ -123,17 +123,17 @@ impl<'a> LedgerUpdate<'a> {
 }
 
 pub(super) fn stored_placements(cluster: &Cluster, job: &Job, slot: &Slot) -> Vec<StoredPlacement> {
-    let pin = |(component, placement): (&Component, &Placement)| {
+    let stored = |(component, placement): (&Component, &Placement)| {
         let names = |nodes| cluster.node_names(nodes).map(str::to_owned).collect();
         let shares = placement.allocation.iter().map(|share| (names(&share.nodes), share.each.clone()));
         let partition = cluster.partitions[placement.partition].name.clone();
         StoredPlacement { number: component.number, partition, shares: shares.collect() }
     };
-    job.components.iter().zip(&slot.placements).map(pin).collect()
+    job.components.iter().zip(&slot.placements).map(stored).collect()
 }
 
 /// Drops the evictions that nothing needs: unsignalled ones without a commitment, and old finished ones.
-fn forget_the_spared(ledger: &mut Ledger, now: Time) {
+fn drop_unneeded_evictions(ledger: &mut Ledger, now: Time) {
     let listed: FxHashSet<RunId> =
         ledger.commitments.iter().flat_map(|each| each.victims.iter().copied()).collect();
     ledger.evictions.retain(|eviction| {
@@ -143,7 +143,7 @@ fn forget_the_spared(ledger: &mut Ledger, now: Time) {
     });
 }
 
-/// Drops a job's commitment and spares its unsignalled victims. The job rests for the retry delay
+/// Drops a job's commitment and its unsignalled victims. The job backs off for the retry delay
 /// if any was signalled, and until `resume` if an operator asked.
 pub fn release(
     ledger: &mut Ledger,
@@ -157,15 +157,18 @@ pub fn release(
     let was_hit = |eviction: &Eviction| eviction.signalled_at.is_some() || eviction.stage != Stage::Chosen;
     let follows_a_signal =
         ledger.evictions.iter().any(|eviction| was_hit(eviction) && victims.contains(&eviction.run));
-    // Without a rest, a plan that cannot be enforced would be made again at once.
+    // Without a back-off, a plan that cannot be enforced would be made again at once.
     if follows_a_signal || matches!(cause, ReleaseCause::Operator | ReleaseCause::NotEnforced(_)) {
-        let earlier =
-            ledger.backoffs.extract_if(.., |rest| rest.job == job).last().map_or(0, |rest| rest.releases);
+        let earlier = ledger
+            .backoffs
+            .extract_if(.., |backoff| backoff.job == job)
+            .last()
+            .map_or(0, |backoff| backoff.releases);
         let releases = earlier + u32::from(follows_a_signal);
         let by_itself = releases < MAX_RELEASES && cause != ReleaseCause::Operator;
         let until = by_itself.then(|| now + (backfill.sticky_retry_delay << releases.saturating_sub(1)));
         ledger.backoffs.push(Backoff { job, releases, until });
     }
-    forget_the_spared(ledger, now);
+    drop_unneeded_evictions(ledger, now);
     Some(Change::Released(commitment, cause))
 }

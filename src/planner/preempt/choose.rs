@@ -1,4 +1,4 @@
-//! Chooses the least harmful running jobs whose end lets every component of a job start.
+//! Chooses the victims: for each grace time, the cheapest set at the lowest preemption priority that fits.
 
 use std::collections::BTreeSet;
 
@@ -18,10 +18,10 @@ use crate::planner::state::{Caches, ClusterState};
 #[derive(Default)]
 pub struct VictimSet {
     pub harm: Harm,
-    /// Indexes into `Cluster::jobs`, those that are being preempted already included.
+    /// This includes jobs that are being preempted already.
     pub victims: Vec<JobIdx>,
     pub assignments: Vec<Vec<NodeAssignment>>,
-    /// The longest grace among the victims that are not doomed yet.
+    /// The longest grace time among the victims that are not being preempted yet.
     pub grace: Seconds,
     /// When the last job in the way will be gone.
     pub clear_at: Time,
@@ -29,7 +29,7 @@ pub struct VictimSet {
 }
 
 /// The best victims among those whose grace is in `graces`, for a job that must fit from now until
-/// they are gone and it has run. The quest's `duration_offset` is the least that it waits in any case.
+/// they are gone and it has run. The query's `duration_offset` is the least that it waits in any case.
 pub fn choose_victims<'c>(
     state: &ClusterState<'c>,
     caches: &mut Caches<'c>,
@@ -68,7 +68,7 @@ pub fn choose_victims<'c>(
     Ok(best)
 }
 
-/// Leaves `simulator` at an irreducible set, and says whether it is proved the best. `None` if none will do.
+/// Leaves `simulator` at a set with no needless victim, and says whether it is optimal. `None` if none fits.
 fn search(simulator: &mut FitSimulator, grace: Seconds, budget: &mut Budget) -> Result<Option<bool>, Stop> {
     let candidates = &simulator.problem.candidates;
     let levels: BTreeSet<Option<u32>> =
@@ -80,7 +80,7 @@ fn search(simulator: &mut FitSimulator, grace: Seconds, budget: &mut Budget) -> 
         simulator.set_all(may_go.clone());
         if simulator.fits() {
             let optimal = ceiling.is_none() || cheapest(simulator, &may_go, budget)?;
-            // A cheapest set cannot spare anyone who costs anything.
+            // An optimal set has no needless victim among those with a cost, so only the others are checked.
             simulator.fits();
             let first = if optimal { CandidateStatus::Preempted } else { CandidateStatus::Running };
             simulator.reprieve(first, budget)?;
@@ -90,7 +90,7 @@ fn search(simulator: &mut FitSimulator, grace: Seconds, budget: &mut Budget) -> 
     Ok(None)
 }
 
-/// Leaves `simulator` at the cheapest set found among those that `may_go`, and says whether it is proved so.
+/// Leaves `simulator` at the cheapest set found within `may_go`, and says whether it is optimal.
 fn cheapest(simulator: &mut FitSimulator, may_go: &[bool], budget: &mut Budget) -> Result<bool, Stop> {
     let is_even = simulator.alts.iter().all(|alt| alt.geometry.is_fixed());
     let is_exact = is_even && simulator.alts.iter().all(|alt| alt.set_rules.only_requires());
@@ -122,7 +122,7 @@ fn cheapest(simulator: &mut FitSimulator, may_go: &[bool], budget: &mut Budget) 
         }
     };
     let (mut gone, optimal) = subsets::improve(simulator, best, budget)?;
-    // Those that cost nothing are spared last, by the caller.
+    // The caller reprieves the candidates without a cost last.
     (0..gone.len()).for_each(|at| {
         gone[at] |= may_go[at] && simulator.problem.candidates[at].status != CandidateStatus::Running
     });
@@ -131,7 +131,7 @@ fn cheapest(simulator: &mut FitSimulator, may_go: &[bool], budget: &mut Budget) 
     Ok(optimal && simulator.problem.costs_are_exact && !is_heuristic)
 }
 
-/// A number of nodes, `stretch` times the fewest if the part allows, and an even load that fills them.
+/// A node count, `stretch` times the minimum if the request allows, and the even share of each node.
 fn even_spread(alt: &Alternative, stretch: u32) -> (u32, NodeShare) {
     let geometry = &alt.geometry;
     let nodes =

@@ -1,13 +1,13 @@
-//! The cheapest set of one node's occupants whose eviction makes room there.
+//! The cheapest set of jobs on one node whose preemption frees enough resources there.
 
 use super::problem::{CandidateNode, CandidateUse};
 use crate::planner::request::NodeDemand;
 use crate::planner::resources::{Amount, ResourceVec};
 
-/// What a search has decided about a suspect.
+/// What a search has decided about a candidate.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fixed {
-    /// It may go, at this price for each of its nodes.
+    /// It may be preempted, at this price for each of its nodes.
     Undecided(i128),
     Evict,
     Keep,
@@ -26,9 +26,9 @@ pub struct CoverSearch {
     pub step_limit: u64,
     pub steps: u64,
     pub gave_up: bool,
-    /// The undecided occupants, alike ones together and the dearest first.
+    /// The undecided candidates, equal ones together and the most expensive first.
     open: Vec<Open>,
-    /// The free room at each of the site's lows.
+    /// The free resources at each of the node's minima.
     free: Vec<ResourceVec>,
     staying: Vec<bool>,
     best: Option<i128>,
@@ -41,7 +41,7 @@ struct Open {
     candidate: u32,
     price: i128,
     resources: ResourceVec,
-    lasts: usize,
+    minima_covered: usize,
 }
 
 impl CoverSearch {
@@ -49,20 +49,17 @@ impl CoverSearch {
         Self { step_limit, ..Self::default() }
     }
 
-    pub fn cheapest(
-        &mut self,
-        site: &CandidateNode,
-        demand: &NodeDemand,
-        verdicts: &[Fixed],
-    ) -> Option<Cover> {
+    pub fn cheapest(&mut self, node: &CandidateNode, demand: &NodeDemand, fixed: &[Fixed]) -> Option<Cover> {
         self.steps += 1;
         self.free.clear();
-        self.free.extend(site.minima());
+        self.free.extend(node.minima());
         self.open.clear();
-        for &CandidateUse { candidate, resources, lasts } in &site.occupants {
-            match verdicts[candidate as usize] {
-                Fixed::Undecided(price) => self.open.push(Open { candidate, price, resources, lasts }),
-                Fixed::Keep => self.shift(-resources, lasts),
+        for &CandidateUse { candidate, resources, minima_covered } in &node.uses {
+            match fixed[candidate as usize] {
+                Fixed::Undecided(price) => {
+                    self.open.push(Open { candidate, price, resources, minima_covered })
+                }
+                Fixed::Keep => self.shift(-resources, minima_covered),
                 Fixed::Evict => {}
             }
         }
@@ -70,7 +67,7 @@ impl CoverSearch {
             return None;
         }
         self.open.sort_unstable_by_key(|open| {
-            std::cmp::Reverse((open.resources, open.lasts, open.price, open.candidate))
+            std::cmp::Reverse((open.resources, open.minima_covered, open.price, open.candidate))
         });
         self.staying.clear();
         self.staying.resize(self.open.len(), false);
@@ -80,28 +77,28 @@ impl CoverSearch {
         Some(Cover { cost: self.best?, candidates: going.map(|(open, _)| open.candidate).collect() })
     }
 
-    fn shift(&mut self, resources: ResourceVec, lasts: usize) {
-        self.free[..lasts].iter_mut().for_each(|free| *free = *free + resources);
+    fn shift(&mut self, resources: ResourceVec, minima_covered: usize) {
+        self.free[..minima_covered].iter_mut().for_each(|free| *free = *free + resources);
     }
 
     fn fits(&self, demand: &NodeDemand) -> bool {
         self.free.iter().copied().reduce(ResourceVec::lesser).is_some_and(|free| demand.fits(&free))
     }
 
-    /// Decides the occupants from `first` on. Of alike ones only the number that stay is a choice.
+    /// Decides the candidates from `first` on. Among equal ones, only the number that stay is a choice.
     fn decide(&mut self, first: usize, cost: i128, demand: &NodeDemand) {
-        let Some(&Open { resources, lasts, .. }) = self.open.get(first) else {
+        let Some(&Open { resources, minima_covered, .. }) = self.open.get(first) else {
             self.best = Some(cost);
             self.best_staying.clone_from(&self.staying);
             return;
         };
-        let is_alike = |open: &&Open| (open.resources, open.lasts) == (resources, lasts);
+        let is_alike = |open: &&Open| (open.resources, open.minima_covered) == (resources, minima_covered);
         let end = first + self.open[first..].iter().take_while(is_alike).count();
         let mut stay = first;
         while stay < end {
-            self.shift(-resources, lasts);
+            self.shift(-resources, minima_covered);
             if !self.fits(demand) {
-                self.shift(resources, lasts);
+                self.shift(resources, minima_covered);
                 break;
             }
             self.staying[stay] = true;
@@ -122,7 +119,7 @@ impl CoverSearch {
             }
             stay -= 1;
             self.staying[stay] = false;
-            self.shift(resources, lasts);
+            self.shift(resources, minima_covered);
             cost += self.open[stay].price;
         }
     }

@@ -13,8 +13,8 @@ use crate::planner::state::{ClusterState, Preemptees, is_freshly_completing};
 
 #[derive(Default)]
 pub struct PreempteeCache<'c> {
-    by_rights: FxHashMap<Preemptor<'c>, Option<Rc<Preemptees>>>,
-    /// Different rights mostly come to the same jobs, which then share one view of the timeline.
+    by_preemptor: FxHashMap<Preemptor<'c>, Option<Rc<Preemptees>>>,
+    /// Different preemptors mostly have the same preemptees, and then share one view of the timeline.
     distinct: Vec<Rc<Preemptees>>,
     pub passed_over_suspension: bool,
     /// For each running job that has been a candidate: the harm of preempting it, and its grace time.
@@ -28,12 +28,12 @@ impl<'c> PreempteeCache<'c> {
         policy: &Policy,
         alt: &Alternative<'c>,
     ) -> Option<Rc<Preemptees>> {
-        let rights = Preemptor::of(state.cluster, alt.component, alt.partition())?;
-        if let Some(known) = self.by_rights.get(&rights) {
+        let preemptor = Preemptor::of(state.cluster, alt.component, alt.partition())?;
+        if let Some(known) = self.by_preemptor.get(&preemptor) {
             return known.clone();
         }
-        let preemptees = self.find(state, policy, rights);
-        self.by_rights.entry(rights).or_insert(preemptees).clone()
+        let preemptees = self.find(state, policy, preemptor);
+        self.by_preemptor.entry(preemptor).or_insert(preemptees).clone()
     }
 
     pub(super) fn harm_and_grace(&mut self, state: &ClusterState, idx: JobIdx) -> (Harm, Seconds) {
@@ -44,7 +44,12 @@ impl<'c> PreempteeCache<'c> {
         })
     }
 
-    fn find(&mut self, state: &ClusterState, policy: &Policy, rights: Preemptor) -> Option<Rc<Preemptees>> {
+    fn find(
+        &mut self,
+        state: &ClusterState,
+        policy: &Policy,
+        preemptor: Preemptor,
+    ) -> Option<Rc<Preemptees>> {
         let (cluster, now) = (state.cluster, state.grid.now);
         let (mut jobs, mut graces) = (BitVec::repeat(false, cluster.jobs.len()), Vec::new());
         for records in state.running.records.chunk_by(|a, b| a.job == b.job) {
@@ -55,13 +60,13 @@ impl<'c> PreempteeCache<'c> {
             let is_leaving = holding.all(|component| is_freshly_completing(component, now));
             let is_preempted =
                 records[0].preempted && (is_leaving || preempt_rules::stage(job) < Stage::Completing);
-            if rights.can_preempt(cluster, job) && (is_preempted || is_open()) {
+            if preemptor.can_preempt(cluster, job) && (is_preempted || is_open()) {
                 jobs.set(at.index(), true);
                 graces.push(preempt_rules::grace(cluster, job));
             } else if is_leaving {
                 jobs.set(at.index(), true);
             } else if !self.passed_over_suspension {
-                self.passed_over_suspension = rights.would_suspend(cluster, job);
+                self.passed_over_suspension = preemptor.would_suspend(cluster, job);
             }
         }
         graces.sort_unstable();

@@ -13,9 +13,9 @@ use crate::planner::state::{Caches, ClusterState, RunningRecord, ViewKey};
 
 pub struct PreemptionProblem {
     pub candidates: Vec<Candidate>,
-    pub sites: Vec<CandidateNode>,
-    /// For each part, the sites that it could use if every suspect were gone.
-    pub reach: Vec<Vec<UsableNode>>,
+    pub nodes: Vec<CandidateNode>,
+    /// For each component, the nodes that it could use if every candidate were gone.
+    pub usable: Vec<Vec<UsableNode>>,
     pub costs_are_exact: bool,
 }
 
@@ -26,13 +26,13 @@ pub struct Candidate {
     pub cost: i128,
     /// The longest that it keeps its nodes once it is chosen, `KillWait` aside.
     pub grace: Seconds,
-    pub sites: Vec<u32>,
+    pub nodes: Vec<u32>,
 }
 
 /// In the order in which they are best left out of a plan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum CandidateStatus {
-    /// It goes only if it is evicted.
+    /// It leaves only if it is preempted.
     Running,
     /// It is being preempted already.
     Preempted,
@@ -40,26 +40,26 @@ pub enum CandidateStatus {
     EndingSoon,
 }
 
-/// A node as one or more parts see it.
+/// A node with the candidates on it, as one or more components see it.
 pub struct CandidateNode {
     pub node: NodeId,
-    /// The free room with every suspect gone, at each moment at which it may be least.
+    /// The free resources with every candidate gone, at each time at which they may be lowest.
     minima: Vec<(Time, ResourceVec)>,
-    pub occupants: Vec<CandidateUse>,
+    pub uses: Vec<CandidateUse>,
 }
 
 pub struct CandidateUse {
     pub candidate: u32,
     pub resources: ResourceVec,
-    /// How many of the site's lows it lasts through.
-    pub lasts: usize,
+    /// How many of the node's minima come before the candidate ends.
+    pub minima_covered: usize,
 }
 
 #[derive(Clone, Copy)]
 pub struct UsableNode {
-    pub site: u32,
+    pub node_idx: u32,
     pub open_cpus: u32,
-    /// What the site offers with every suspect gone.
+    /// What the node offers with every candidate gone.
     pub offer: Offer,
 }
 
@@ -68,19 +68,19 @@ impl CandidateNode {
         self.minima.iter().map(|&(_, free)| free)
     }
 
-    /// The least that is free while only the suspects for which `is_gone` holds are gone.
+    /// The least that is free while only the candidates for which `is_gone` holds are gone.
     pub fn free(&self, is_gone: impl Fn(u32) -> bool) -> ResourceVec {
-        let at_low = |(low, free): (usize, ResourceVec)| {
+        let at_minimum = |(minimum, free): (usize, ResourceVec)| {
             let staying =
-                self.occupants.iter().filter(|occupant| occupant.lasts > low && !is_gone(occupant.candidate));
-            staying.fold(free, |free, occupant| free - occupant.resources)
+                self.uses.iter().filter(|each| each.minima_covered > minimum && !is_gone(each.candidate));
+            staying.fold(free, |free, each| free - each.resources)
         };
-        self.minima().enumerate().map(at_low).reduce(ResourceVec::lesser).unwrap_or_default()
+        self.minima().enumerate().map(at_minimum).reduce(ResourceVec::lesser).unwrap_or_default()
     }
 }
 
 impl PreemptionProblem {
-    /// `None` if some part would not fit even with all its prey gone.
+    /// `None` if some component would not fit even with all its preemptees gone.
     pub fn new<'c>(
         state: &ClusterState<'c>,
         caches: &mut Caches<'c>,
@@ -101,32 +101,36 @@ impl PreemptionProblem {
             }
             offers.push(offered);
         }
-        let (candidates, sites, candidate_of, site_of) = Default::default();
-        let mut builder = ProblemBuilder { state, preemptee_cache, candidates, sites, candidate_of, site_of };
-        let reach =
-            offers.into_iter().enumerate().map(|(at, all)| builder.reach(caches, query, at, all)).collect();
-        let ProblemBuilder { mut candidates, sites, .. } = builder;
+        let (candidates, nodes, candidate_of, node_idx_of) = Default::default();
+        let mut builder =
+            ProblemBuilder { state, preemptee_cache, candidates, nodes, candidate_of, node_idx_of };
+        let usable = offers
+            .into_iter()
+            .enumerate()
+            .map(|(at, all)| builder.usable_nodes(caches, query, at, all))
+            .collect();
+        let ProblemBuilder { mut candidates, nodes, .. } = builder;
         let (costs, costs_are_exact) =
             harm::costs(&candidates.iter().map(|candidate| candidate.harm).collect::<Vec<_>>());
         candidates.iter_mut().zip(costs).for_each(|(candidate, cost)| candidate.cost = cost);
-        Ok(Some(Self { candidates, sites, reach, costs_are_exact }))
+        Ok(Some(Self { candidates, nodes, usable, costs_are_exact }))
     }
 }
 
-/// Parts with the same outlook and duration see the same sites.
+/// Components with the same view of the timeline and the same duration share their `CandidateNode`s.
 type NodeViewKey = ((Option<u32>, Option<ReservationIdx>), Seconds);
 
 struct ProblemBuilder<'a, 'c, 'p> {
     state: &'a ClusterState<'c>,
     preemptee_cache: &'a mut PreempteeCache<'p>,
     candidates: Vec<Candidate>,
-    sites: Vec<CandidateNode>,
+    nodes: Vec<CandidateNode>,
     candidate_of: FxHashMap<JobIdx, u32>,
-    site_of: FxHashMap<NodeViewKey, Vec<Option<u32>>>,
+    node_idx_of: FxHashMap<NodeViewKey, Vec<Option<u32>>>,
 }
 
 impl<'c> ProblemBuilder<'_, 'c, '_> {
-    fn reach(
+    fn usable_nodes(
         &mut self,
         caches: &mut Caches<'c>,
         query: &StartQuery<'_, 'c>,
@@ -135,37 +139,37 @@ impl<'c> ProblemBuilder<'_, 'c, '_> {
     ) -> Vec<UsableNode> {
         let (state, alt, view_key) = (self.state, query.alts[at], query.view_key(at));
         let span = state.grid.now..state.grid.now + alt.duration + query.duration_offset;
-        let ground = (view_key.id(), alt.duration);
-        let mut site_of =
-            self.site_of.remove(&ground).unwrap_or_else(|| vec![None; state.classes.node_count()]);
+        let node_view = (view_key.id(), alt.duration);
+        let mut node_idx_of =
+            self.node_idx_of.remove(&node_view).unwrap_or_else(|| vec![None; state.classes.node_count()]);
         let (timeline, _) = caches.views.get(state, &view_key);
-        let reach = |offer: Offer| {
+        let usable = |offer: Offer| {
             let node = offer.node();
-            let site = *site_of[node as usize].get_or_insert_with(|| {
+            let node_idx = *node_idx_of[node as usize].get_or_insert_with(|| {
                 let mut minima: Vec<(Time, ResourceVec)> = timeline.node(node).within(span.clone()).collect();
                 minima.dedup_by(|later, earlier| later.1.lesser(earlier.1) == earlier.1);
-                self.site(node, minima, &view_key)
+                self.add_node(node, minima, &view_key)
             });
-            UsableNode { site, open_cpus: state.occupancy.cpus_open_to(&alt.sharing, node, &span), offer }
+            UsableNode { node_idx, open_cpus: state.occupancy.cpus_open_to(&alt.sharing, node, &span), offer }
         };
-        let reach = offers.into_iter().map(reach).collect();
-        self.site_of.insert(ground, site_of);
-        reach
+        let usable = offers.into_iter().map(usable).collect();
+        self.node_idx_of.insert(node_view, node_idx_of);
+        usable
     }
 
-    fn site(&mut self, node: NodeId, minima: Vec<(Time, ResourceVec)>, view_key: &ViewKey) -> u32 {
-        let (state, site, mut occupants) = (self.state, self.sites.len() as u32, Vec::new());
+    fn add_node(&mut self, node: NodeId, minima: Vec<(Time, ResourceVec)>, view_key: &ViewKey) -> u32 {
+        let (state, node_idx, mut uses) = (self.state, self.nodes.len() as u32, Vec::new());
         for (record, resources) in state.running.on(node).filter(|(record, _)| view_key.hides(record.job)) {
             let candidate = *self.candidate_of.entry(record.job).or_insert_with(|| {
                 self.candidates.push(candidate(state, self.preemptee_cache, record));
                 self.candidates.len() as u32 - 1
             });
-            self.candidates[candidate as usize].sites.push(site);
-            let lasts = minima.partition_point(|&(time, _)| time < record.end);
-            occupants.push(CandidateUse { candidate, resources, lasts });
+            self.candidates[candidate as usize].nodes.push(node_idx);
+            let minima_covered = minima.partition_point(|&(time, _)| time < record.end);
+            uses.push(CandidateUse { candidate, resources, minima_covered });
         }
-        self.sites.push(CandidateNode { node, minima, occupants });
-        site
+        self.nodes.push(CandidateNode { node, minima, uses });
+        node_idx
     }
 }
 
@@ -181,5 +185,5 @@ fn candidate(state: &ClusterState, cache: &mut PreempteeCache, record: &RunningR
     } else {
         (CandidateStatus::Running, harm, grace)
     };
-    Candidate { job: at, status, harm, cost: 0, grace, sites: Vec::new() }
+    Candidate { job: at, status, harm, cost: 0, grace, nodes: Vec::new() }
 }

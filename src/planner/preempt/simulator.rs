@@ -1,4 +1,4 @@
-//! Answers whether the job fits with a given set of suspects gone, as that set changes by one at a time.
+//! Answers whether the job fits with a given set of candidates gone, as that set changes by one at a time.
 
 use rustc_hash::FxHashMap;
 
@@ -15,23 +15,23 @@ pub struct FitSimulator<'a, 'c> {
     pub alts: &'a [&'a Alternative<'c>],
     pub classes: &'a NodeClasses<'c>,
     pub gone: Vec<bool>,
-    /// For each part, in the order of its reach.
+    /// For each component, the offer of each of its usable nodes.
     offers: Vec<Vec<Option<Offer>>>,
-    /// For each site, the parts that reach it and where in their reach it is.
+    /// For each node, the components that can use it, and its position among their usable nodes.
     pub components_on: Vec<Vec<(u32, u32)>>,
-    /// For each part, its offers' nodes, tasks and dealt GRES in all.
+    /// For each component, the sums of its offers: nodes, tasks and per-job GRES.
     totals: Vec<[u64; 3]>,
-    /// For each node, how many parts it makes an offer to.
+    /// For each node, how many components it makes an offer to.
     offer_count: Vec<u32>,
     nodes_on_offer: u64,
-    /// A seating that works as things stand, if one is known.
+    /// Nodes on which the job fits with the present set gone, if any are known.
     known_fit: Option<FxHashMap<NodeId, ResourceVec>>,
     pub steps: u64,
     pub gave_up: bool,
 }
 
 impl<'a, 'c> FitSimulator<'a, 'c> {
-    /// Begins with every suspect gone.
+    /// Begins with every candidate gone.
     pub fn new(
         problem: &'a PreemptionProblem,
         alts: &'a [&'a Alternative<'c>],
@@ -42,8 +42,8 @@ impl<'a, 'c> FitSimulator<'a, 'c> {
             alts,
             classes,
             gone: vec![true; problem.candidates.len()],
-            offers: problem.reach.iter().map(|reach| vec![None; reach.len()]).collect(),
-            components_on: vec![Vec::new(); problem.sites.len()],
+            offers: problem.usable.iter().map(|usable| vec![None; usable.len()]).collect(),
+            components_on: vec![Vec::new(); problem.nodes.len()],
             totals: vec![[0; 3]; alts.len()],
             offer_count: vec![0; classes.node_count()],
             nodes_on_offer: 0,
@@ -51,10 +51,10 @@ impl<'a, 'c> FitSimulator<'a, 'c> {
             steps: 0,
             gave_up: false,
         };
-        for (alt, reach) in problem.reach.iter().enumerate() {
-            for (at, reach) in reach.iter().enumerate() {
-                simulator.components_on[reach.site as usize].push((alt as u32, at as u32));
-                simulator.replace(alt, at, Some(reach.offer));
+        for (alt, usable) in problem.usable.iter().enumerate() {
+            for (at, usable) in usable.iter().enumerate() {
+                simulator.components_on[usable.node_idx as usize].push((alt as u32, at as u32));
+                simulator.replace(alt, at, Some(usable.offer));
             }
         }
         simulator
@@ -62,31 +62,34 @@ impl<'a, 'c> FitSimulator<'a, 'c> {
 
     pub fn set(&mut self, candidate: usize, gone: bool) {
         if std::mem::replace(&mut self.gone[candidate], gone) != gone {
-            self.problem.candidates[candidate].sites.iter().for_each(|&site| self.refresh(site as usize));
+            self.problem.candidates[candidate]
+                .nodes
+                .iter()
+                .for_each(|&node_idx| self.refresh(node_idx as usize));
         }
     }
 
     pub fn set_all(&mut self, gone: Vec<bool>) {
-        let mut changed = vec![false; self.problem.sites.len()];
+        let mut changed = vec![false; self.problem.nodes.len()];
         for at in (0..gone.len()).filter(|&at| gone[at] != self.gone[at]) {
-            self.problem.candidates[at].sites.iter().for_each(|&site| changed[site as usize] = true);
+            self.problem.candidates[at].nodes.iter().for_each(|&node_idx| changed[node_idx as usize] = true);
         }
         self.gone = gone;
-        (0..changed.len()).filter(|&site| changed[site]).for_each(|site| self.refresh(site));
+        (0..changed.len()).filter(|&node_idx| changed[node_idx]).for_each(|node_idx| self.refresh(node_idx));
     }
 
     fn refresh(&mut self, at: usize) {
-        let site = &self.problem.sites[at];
-        let free = site.free(|candidate| self.gone[candidate as usize]);
-        let taken = self.known_fit.as_ref().and_then(|fit| fit.get(&site.node));
+        let on_node = &self.problem.nodes[at];
+        let free = on_node.free(|candidate| self.gone[candidate as usize]);
+        let taken = self.known_fit.as_ref().and_then(|fit| fit.get(&on_node.node));
         if taken.is_some_and(|taken| !free.covers(taken)) {
             self.known_fit = None;
         }
-        for visitor in 0..self.components_on[at].len() {
-            let (alt, place) = self.components_on[at][visitor];
+        for position in 0..self.components_on[at].len() {
+            let (alt, place) = self.components_on[at][position];
             let (alt, place) = (alt as usize, place as usize);
-            let open_cpus = self.problem.reach[alt][place].open_cpus;
-            self.replace(alt, place, Offer::of(self.alts[alt], self.classes, site.node, free, open_cpus));
+            let open_cpus = self.problem.usable[alt][place].open_cpus;
+            self.replace(alt, place, Offer::of(self.alts[alt], self.classes, on_node.node, free, open_cpus));
             self.steps += 1;
         }
     }
@@ -98,7 +101,7 @@ impl<'a, 'c> FitSimulator<'a, 'c> {
         };
         let (before, after) = (figures(old), figures(offer));
         (0..3).for_each(|at| self.totals[alt][at] = self.totals[alt][at] + after[at] - before[at]);
-        let offer_count = &mut self.offer_count[self.problem.reach[alt][place].offer.node() as usize];
+        let offer_count = &mut self.offer_count[self.problem.usable[alt][place].offer.node() as usize];
         self.nodes_on_offer -= u64::from(*offer_count > 0);
         *offer_count = *offer_count + after[0] as u32 - before[0] as u32;
         self.nodes_on_offer += u64::from(*offer_count > 0);
@@ -131,16 +134,18 @@ impl<'a, 'c> FitSimulator<'a, 'c> {
         self.known_fit.is_some()
     }
 
-    /// Lets the suspect stay if the job still fits then.
-    pub fn try_to_spare(&mut self, candidate: usize) -> bool {
+    /// Lets the candidate stay if the job still fits then.
+    pub fn try_reprieve(&mut self, candidate: usize) -> bool {
         let before = self.known_fit.take();
         self.set(candidate, false);
         let problem = self.problem;
-        let mut sites = problem.candidates[candidate].sites.iter().map(|&site| &problem.sites[site as usize]);
-        let still_holds = |site: &CandidateNode, fit: &FxHashMap<NodeId, ResourceVec>| {
-            fit.get(&site.node).is_none_or(|taken| site.free(|other| self.gone[other as usize]).covers(taken))
+        let mut nodes =
+            problem.candidates[candidate].nodes.iter().map(|&node_idx| &problem.nodes[node_idx as usize]);
+        let still_holds = |on_node: &CandidateNode, fit: &FxHashMap<NodeId, ResourceVec>| {
+            fit.get(&on_node.node)
+                .is_none_or(|taken| on_node.free(|other| self.gone[other as usize]).covers(taken))
         };
-        if before.as_ref().is_some_and(|fit| sites.all(|site| still_holds(site, fit))) {
+        if before.as_ref().is_some_and(|fit| nodes.all(|on_node| still_holds(on_node, fit))) {
             self.known_fit = before;
         } else if !self.fits() {
             self.set(candidate, true);
@@ -149,7 +154,7 @@ impl<'a, 'c> FitSimulator<'a, 'c> {
         !self.gone[candidate]
     }
 
-    /// Spares whoever can be spared among those of this fate or a later one, the most harmful first.
+    /// Drops each needless victim whose status is `from` or later, the most harmful first.
     pub fn reprieve(&mut self, from: CandidateStatus, budget: &mut Budget) -> Result<(), Stop> {
         let candidates = &self.problem.candidates;
         let mut gone: Vec<usize> =
@@ -157,7 +162,7 @@ impl<'a, 'c> FitSimulator<'a, 'c> {
         gone.sort_by_key(|&at| (candidates[at].status, -candidates[at].cost));
         for candidate in gone {
             budget.poll()?;
-            self.try_to_spare(candidate);
+            self.try_reprieve(candidate);
         }
         Ok(())
     }

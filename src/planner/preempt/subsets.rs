@@ -1,4 +1,4 @@
-//! Tries the subsets of a few suspects, for shapes that the assignment cannot express.
+//! Tries the subsets of a few candidates, for requests that `branch` cannot solve exactly.
 
 use super::problem::CandidateStatus;
 use super::simulator::FitSimulator;
@@ -10,14 +10,14 @@ const MAX_STEPS: u64 = 1 << 17;
 
 struct Subsets<'t, 'a, 'c> {
     simulator: &'t mut FitSimulator<'a, 'c>,
-    /// The dearest first.
+    /// The candidates to decide, the most expensive first.
     open: Vec<usize>,
     best: (i128, Vec<bool>),
     stop_at: u64,
 }
 
-/// Improves on `best`, a cost and the suspects that go. Only those that `simulator` has as gone may go.
-/// Also says whether every subset was accounted for.
+/// Improves on `best`, a cost with its victims, among the candidates that `simulator` takes as gone.
+/// Also says whether the search was exhaustive.
 pub fn improve(
     simulator: &mut FitSimulator,
     best: (i128, Vec<bool>),
@@ -50,7 +50,7 @@ impl Subsets<'_, '_, '_> {
         }
         budget.poll()?;
         let mut finished = true;
-        if self.simulator.try_to_spare(candidate) {
+        if self.simulator.try_reprieve(candidate) {
             finished = self.decide(next + 1, cost, budget)?;
             self.simulator.set(candidate, true);
         }

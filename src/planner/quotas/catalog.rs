@@ -201,7 +201,7 @@ impl<'c> Quotas<'c> {
         Some(Rc::clone(self.limits.as_mut()?.entry(key).or_insert(Rc::new(limits))))
     }
 
-    /// `None` if no limit applies to the part.
+    /// `None` if no limit applies to the component.
     pub fn limits_on(&mut self, alt: &Alternative<'c>) -> Option<Rc<JobLimits<'c>>> {
         self.limits_for(alt.job, alt.component, Some(alt.partition())).filter(|limits| !limits.is_empty())
     }

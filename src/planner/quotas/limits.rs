@@ -77,8 +77,9 @@ pub(super) fn sources<'c>(
     [qos, partition, user, account]: [&str; 4],
 ) -> Vec<LimitSource<'c>> {
     let own = cluster.qos(qos);
-    let lent = cluster.partition(partition).and_then(|own| own.qos.as_deref()).filter(|&name| name != qos);
-    let mut both = [lent.and_then(|lent| cluster.qos(lent)), own];
+    let of_partition =
+        cluster.partition(partition).and_then(|own| own.qos.as_deref()).filter(|&name| name != qos);
+    let mut both = [of_partition.and_then(|of_partition| cluster.qos(of_partition)), own];
     if own.is_some_and(|own| own.flags.over_partition_qos) {
         both.reverse();
     }
@@ -107,7 +108,7 @@ impl JobLimits<'_> {
         self.bounds.retain(|(_, limit)| limit.unit != MEMORY_UNIT);
     }
 
-    /// The fewest nodes over which the part is spread thinly enough for the limits per node.
+    /// The fewest nodes over which the component meets the limits per node.
     pub fn min_nodes(&self, alt: &Alternative) -> u64 {
         let usage = LazyCell::new(|| Usage::floor(alt));
         let per_node = self.bounds.iter().filter(|(bound, _)| *bound == Bound::MaxPerNode);
@@ -150,7 +151,7 @@ impl JobLimits<'_> {
             let amount = if *bound == Bound::MaxPerNode { Usage::per_node } else { Usage::total };
             let wanted = amount(usage, &limit.unit);
             let breaks = match bound {
-                // A floor may yet grow, unless the job wants none of this at all.
+                // A lower bound on memory may still grow, unless the job wants none at all.
                 Bound::MinPerJob => {
                     wanted < limit.allowed && (!usage.is_floor || wanted == 0 || limit.unit != MEMORY_UNIT)
                 }

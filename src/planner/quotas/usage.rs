@@ -13,11 +13,11 @@ pub struct Usage {
     total: Tres,
     /// The most nodes that the total could be spread over.
     nodes: u64,
-    /// It is the least that the component could take, not what it has been given.
+    /// Whether this is a lower bound, made before nodes are chosen.
     pub is_floor: bool,
     /// The nodes that it has been given.
     pub on: Option<NodeSet>,
-    /// Of a floor: it shares a node with no other job.
+    /// For a lower bound: the component shares a node with no other job.
     pub fills_its_nodes: bool,
 }
 
@@ -37,7 +37,7 @@ impl Usage {
         usage
     }
 
-    /// The least that it takes on any nodes.
+    /// A lower bound on the usage, whichever nodes the alternative gets.
     pub fn floor(alt: &Alternative) -> Self {
         let mut usage = Self { is_floor: true, ..Self::new(alt.component, alt.duration) };
         usage.fills_its_nodes = alt.fills_its_nodes();
@@ -87,7 +87,7 @@ impl Usage {
         self.total.get(if unit == "billing" { "cpu" } else { unit }).copied().unwrap_or(0)
     }
 
-    /// Slurm holds the mean over the nodes to a limit per node, not the fullest node.
+    /// Slurm compares a limit per node with the mean over the nodes, not with the fullest node.
     pub fn per_node(&self, unit: &str) -> u64 {
         self.total(unit) / self.nodes.max(1)
     }

@@ -36,7 +36,7 @@ fn all_memory(cluster: &Cluster, partition: &Partition) -> u64 {
     partition.nodes.min().map_or(0, |node| cluster.nodes[node as usize].capacity.memory_mb)
 }
 
-/// What Slurm holds against `MaxMemPerNode`, before it has chosen any node.
+/// The memory that Slurm compares with `MaxMemPerNode`, before it has chosen any node.
 fn memory_per_node(cluster: &Cluster, request: &Request, partition: &Partition) -> u64 {
     match request.memory {
         Some(Memory::PerNode(0)) => all_memory(cluster, partition),
@@ -66,7 +66,7 @@ pub fn cpus_for_all_memory(cluster: &Cluster, component: &Component, partition: 
     }
 }
 
-/// Holds a time limit and a range of nodes to the partition's bounds, and returns what is left of them.
+/// Checks a time limit and a range of nodes against the partition's bounds, and trims them to fit.
 pub fn within_bounds(
     cluster: &Cluster,
     component: &Component,

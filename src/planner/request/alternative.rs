@@ -1,4 +1,4 @@
-//! One way to run one component: a partition, the nodes open to it there, and what it needs on them.
+//! One alternative for a component: a partition, the eligible nodes there, and what it needs on them.
 
 use std::ops::RangeInclusive;
 use std::rc::Rc;
@@ -23,14 +23,14 @@ pub struct Alternative<'c> {
     pub sharing: SharingKey<'c>,
     pub filter: NodeFilter<'c>,
     pub geometry: Geometry<'c>,
-    /// Only nodes that hold the least load when empty.
+    /// Only nodes that hold the minimum share when empty.
     pub eligible: Rc<EligibleNodes>,
-    /// For each class of the field, in its order, what the least load takes.
+    /// What the minimum share takes on each class of `eligible`, in that order.
     pub demands: Vec<NodeDemand>,
     pub thresholds: Thresholds,
     pub set_rules: NodeSetRules<'c>,
     pub duration: Seconds,
-    /// When this way is open.
+    /// The start times at which this alternative may be used.
     pub starts: RangeInclusive<Time>,
 }
 
@@ -42,7 +42,7 @@ pub fn thresholds(eligible: &EligibleNodes, demands: &[NodeDemand], classes: &No
             *least = (*least).min(if wanted >= has && has > 0 { ALL } else { wanted });
         }
     }
-    // With every CPU free, the other lanes have nothing to add.
+    // With every CPU free, the other dimensions have nothing to add.
     if least[CPUS] == ALL { [ALL, 0, 0] } else { least }
 }
 
@@ -51,7 +51,7 @@ impl<'c> Alternative<'c> {
         &self.cluster.partitions[self.sharing.partition]
     }
 
-    /// What the least load takes on a node of the field.
+    /// What the minimum share takes on an eligible node.
     pub fn min_demand(&self, classes: &NodeClasses, node: NodeId) -> &NodeDemand {
         match self.demands.as_slice() {
             [only] => only,

@@ -1,4 +1,4 @@
-//! The nodes that a component may use. Many components have the same, so each such field is kept once.
+//! The nodes that a component may use. Many components have the same, so each set is kept once.
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -18,7 +18,7 @@ pub struct EligibleNodes {
     pub classes: Vec<(usize, u32)>,
 }
 
-/// All that decides which nodes of a partition are open to a component, but their hardware.
+/// Everything except hardware that decides which nodes of a partition a component may use.
 ///
 /// Its sets are mostly empty. As vectors they would go to `memcmp`, which is slow on a dangling pointer.
 #[derive(Clone, PartialEq, Eq, Hash)]

@@ -31,7 +31,7 @@ pub struct Distribution {
     pub most: u32,
 }
 
-/// So many tasks and so much of the dealt GRES on one node.
+/// The tasks and the per-job GRES on one node.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct NodeShare {
     pub tasks: u32,
@@ -133,11 +133,11 @@ impl<'c> Geometry<'c> {
         let per_node = request.tasks_per_node.filter(|&each| each > 0);
         fewest = fewest.max(tasks.zip(per_node).map_or(0, |(tasks, each)| tasks.div_ceil(each)));
         let is_open = job_gres > 0 || (tasks.is_some() && per_node.is_none());
-        let asked_most = request.max_nodes.unwrap_or(if is_open { u32::MAX } else { fewest }).max(fewest);
+        let asked_max = request.max_nodes.unwrap_or(if is_open { u32::MAX } else { fewest }).max(fewest);
         // With a range of nodes and no count of its own, Slurm shows one task for each of the fewest.
         let tasks = tasks.filter(|&tasks| tasks > fewest || request.max_nodes.is_none());
         let max_nodes =
-            [tasks.unwrap_or(0), job_gres].into_iter().filter(|&n| n > 0).fold(asked_most, u32::min);
+            [tasks.unwrap_or(0), job_gres].into_iter().filter(|&n| n > 0).fold(asked_max, u32::min);
         Self {
             node_request: NodeRequest::new(cluster, job, component, partition, gres, cpu_weight),
             tasks: match (per_node, tasks) {
@@ -148,11 +148,11 @@ impl<'c> Geometry<'c> {
             min_nodes: fewest,
             max_nodes: max_nodes.max(fewest),
             wants_max_nodes: request.max_nodes.is_some() && !request.use_min_nodes,
-            asked: [fewest, asked_most, per_node.unwrap_or(1)],
+            asked: [fewest, asked_max, per_node.unwrap_or(1)],
         }
     }
 
-    /// Takes in a partition's bounds on the number of nodes.
+    /// Applies a partition's bounds on the number of nodes.
     pub fn bound(&mut self, fewest: u32, most: u32) {
         if (fewest, most) != (self.min_nodes, self.max_nodes) {
             (self.min_nodes, self.max_nodes) = (fewest, most);
@@ -160,7 +160,7 @@ impl<'c> Geometry<'c> {
         }
     }
 
-    /// The same load on each of so many nodes.
+    /// The same share on each of so many nodes.
     pub fn even(&self, nodes: u32, share: NodeShare) -> Self {
         Self {
             node_request: self.node_request.clone(),
@@ -173,7 +173,7 @@ impl<'c> Geometry<'c> {
         }
     }
 
-    /// Every node gets the same load, so any `min_nodes` nodes that hold it will do.
+    /// Every node gets the same share, so any `min_nodes` nodes that hold it will do.
     pub fn is_fixed(&self) -> bool {
         self.tasks.is_even() && self.job_gres.is_even()
     }
@@ -193,7 +193,7 @@ impl<'c> Geometry<'c> {
         NodeShare { tasks: self.tasks.least, job_gres: self.job_gres.least }
     }
 
-    /// Takes in what the nodes hold when empty: each class, with its number of nodes.
+    /// Narrows the bounds to what empty nodes hold, given each class with its number of nodes.
     pub fn narrow<'a>(&mut self, classes: impl Iterator<Item = (&'a NodeClass<'a>, u32)>) {
         if self.tasks.total == 0 && self.job_gres.total == 0 {
             return;
@@ -218,7 +218,7 @@ impl<'c> Geometry<'c> {
         for_tasks.max(for_gres).min(self.max_nodes).max(self.min_nodes)
     }
 
-    /// The most that `free` holds, given that it holds the least.
+    /// The largest share that fits in `free`, given that the minimum share does.
     pub fn max_share(&self, class: &NodeClass, free: &ResourceVec) -> NodeShare {
         let fits = |share| self.demand(class, share).is_some_and(|demand| demand.fits(free));
         let job_gres =
@@ -228,7 +228,7 @@ impl<'c> Geometry<'c> {
         NodeShare { tasks: largest(tasks, |tasks| fits(NodeShare { tasks, job_gres })), job_gres }
     }
 
-    /// Figures such that, of two shapes of one kind, the one that is no less in any never fits sooner.
+    /// Figures for dominance: within a `RequestClass`, a request that is no less in any never fits sooner.
     pub fn size(&self, duration: Seconds) -> [i64; SIZE_FIGURES] {
         let [fewest, most, tasks_per_node] = self.asked.map(i64::from);
         let has_total = self.tasks.total > 0 || self.job_gres.total > 0;

@@ -20,7 +20,7 @@ pub struct NodeRequest<'c> {
     tmp_disk_mb: u64,
 }
 
-/// All of a recipe but its sizes. Of two recipes of one kind, the one with the larger figures takes more.
+/// A `NodeRequest` without its sizes. Of two requests of one class, the one with larger figures takes more.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct RequestClass<'c> {
     pub gres: Vec<GresWanted<'c>>,
@@ -35,7 +35,7 @@ pub struct RequestClass<'c> {
     whole_node: bool,
     /// With the whole node come its GRES, unless select/linear lets other jobs share the node.
     all_gres: bool,
-    /// How much of the CPU lane each CPU uses up; 0 inside a reservation of cores, which holds them already.
+    /// How much of the CPU dimension each CPU uses up; 0 inside a reservation of cores, which holds them already.
     pub cpu_weight: u32,
 }
 
@@ -45,7 +45,7 @@ pub struct GresWanted<'c> {
     pub kind: Option<&'c str>,
     pub per_node: u64,
     pub per_task: u64,
-    /// A total for the job, dealt out over its nodes.
+    /// Whether it has a total for the job, as with `--gpus`, which is spread over the nodes.
     pub job_gres: bool,
 }
 
@@ -117,7 +117,7 @@ impl<'c> NodeRequest<'c> {
         node_request
     }
 
-    /// Slurm answers too much memory for each CPU with more CPUs.
+    /// Applies `MaxMemPer*`. Slurm gives more CPUs to a job that asks too much memory for each.
     fn apply_max_mem(&mut self, max_memory: Option<Memory>) {
         let times = |amount: u64, most: u64| u32::try_from(amount.div_ceil(most)).unwrap_or(u32::MAX);
         match (self.class.memory, max_memory) {
@@ -188,7 +188,7 @@ impl<'c> NodeRequest<'c> {
         Ok(demand)
     }
 
-    /// What Slurm holds against RealMemory where memory is not consumed. Only its backfill counts CPUs.
+    /// What Slurm compares with RealMemory where memory is not consumed. Only its backfill counts CPUs.
     fn unconsumed_memory(&self) -> u64 {
         match self.class.needs_backfill && self.class.memory == MemoryBasis::Cpu {
             true => self.memory.saturating_mul(self.min_cpus.max(self.cpus_per_task).into()),
@@ -259,7 +259,7 @@ impl NodeDemand {
             && (self.untyped_gres.is_none() || self.resolve_gres_types(free).is_some())
     }
 
-    /// Decides the types of a loose GRES, from what is free.
+    /// Chooses types for an untyped GRES from what is free.
     pub fn resolve_gres_types(&self, free: &ResourceVec) -> Option<NodeAlloc> {
         let mut alloc = self.alloc;
         let (slots, mut left) = self.untyped_gres.unwrap_or_default();

@@ -1,4 +1,4 @@
-//! Chooses nodes for the components of a job from what the nodes offer at one start.
+//! Chooses the nodes of one component, and spreads its tasks over them.
 
 use super::cover;
 use super::node_set::choose_by_rules;
@@ -26,7 +26,7 @@ pub fn suffices(alt: &Alternative, offers: &[Offer]) -> bool {
         && choose_nodes(alt, offers.to_vec(), Width::Narrowest).is_some()
 }
 
-/// The best nodes for the component. With `widen`, as many as its range of nodes allows.
+/// The best nodes for the component among `offers`.
 pub fn choose_nodes(alt: &Alternative, mut offers: Vec<Offer>, width: Width) -> Option<Vec<Offer>> {
     let geometry = &alt.geometry;
     if offers.len() < geometry.min_nodes as usize {
@@ -45,7 +45,7 @@ pub fn choose_nodes(alt: &Alternative, mut offers: Vec<Offer>, width: Width) -> 
     choose_by_rules(alt, &offers, wanted)
 }
 
-/// Deals the tasks and GRES out over the chosen nodes, filling one after the other as Slurm does.
+/// Spreads the tasks and GRES over the chosen nodes, filling one after the other as Slurm does.
 pub fn distribute(
     alt: &Alternative,
     classes: &NodeClasses,
@@ -58,7 +58,7 @@ pub fn distribute(
         tasks: beyond_least(geometry.tasks.total, least.tasks),
         job_gres: beyond_least(geometry.job_gres.total, least.job_gres),
     };
-    // The threads that the least load leaves over cost nothing, so they are filled first.
+    // The threads that the minimum share leaves over cost nothing, so they are filled first.
     let spare = |offer: &Offer| spare_tasks(alt, classes, offer);
     let mut on_spare = if left.tasks == 0 { 0 } else { left.tasks.min(chosen.iter().map(spare).sum()) };
     left.tasks -= on_spare;
@@ -82,7 +82,7 @@ pub fn distribute(
     chosen.iter().map(assignment).collect()
 }
 
-/// How many more tasks than the least load fit on the CPUs that the least load takes on the node.
+/// How many more tasks than the minimum share fit on the CPUs that the minimum share takes on the node.
 fn spare_tasks(alt: &Alternative, classes: &NodeClasses, offer: &Offer) -> u32 {
     let (least, cpus) = (alt.geometry.min_share(), alt.min_demand(classes, offer.node()).alloc.cpus);
     let tasks = offer.share.tasks.min(cpus / alt.geometry.node_request.cpus_per_task);

@@ -1,15 +1,15 @@
-//! Picks nodes whose loads add up to a component's totals.
+//! Picks nodes whose shares add up to a component's totals.
 
 use std::cmp::Reverse;
 
 use super::offer::Offer;
 use crate::planner::request::Geometry;
 
-/// Tasks and dealt GRES that are still to be placed.
+/// Tasks and per-job GRES that are still to be placed.
 #[derive(Clone, Copy)]
-struct Rest([u64; 2]);
+struct Remaining([u64; 2]);
 
-impl Rest {
+impl Remaining {
     fn of(geometry: &Geometry) -> Self {
         Self([geometry.tasks.total.into(), geometry.job_gres.total.into()])
     }
@@ -27,7 +27,7 @@ impl Rest {
 }
 
 pub fn reaches_totals(geometry: &Geometry, offers: &[Offer]) -> bool {
-    offers.iter().fold(Rest::of(geometry), Rest::after).is_placed()
+    offers.iter().fold(Remaining::of(geometry), Remaining::after).is_placed()
 }
 
 /// Adds to `chosen` from `ranked`, the best first, until the totals are met on at least the fewest
@@ -41,7 +41,7 @@ pub fn complete(
     let most = (geometry.max_nodes as usize).checked_sub(chosen.len())?;
     let fewest = (geometry.min_nodes as usize).saturating_sub(chosen.len());
     let aim = wanted.saturating_sub(chosen.len()).min(ranked.len()).max(fewest);
-    let rest = chosen.iter().fold(Rest::of(geometry), Rest::after);
+    let rest = chosen.iter().fold(Remaining::of(geometry), Remaining::after);
     let ends_weight =
         |&end: &usize| end == ranked.len() || end == 0 || ranked[end].rank.cost != ranked[end - 1].rank.cost;
     let added =
@@ -51,8 +51,8 @@ pub fn complete(
 }
 
 /// As few of `ranked` as hold `rest`, within `fewest..=most`.
-fn cover(rest: Rest, ranked: &[Offer], fewest: usize, most: usize) -> Option<Vec<Offer>> {
-    if ranked[..fewest].iter().fold(rest, Rest::after).is_placed() {
+fn cover(rest: Remaining, ranked: &[Offer], fewest: usize, most: usize) -> Option<Vec<Offer>> {
+    if ranked[..fewest].iter().fold(rest, Remaining::after).is_placed() {
         return Some(ranked[..fewest].to_vec());
     }
     // With one total the largest offers decide exactly. With two, each gets its turn to lead.
@@ -73,7 +73,7 @@ fn cover(rest: Rest, ranked: &[Offer], fewest: usize, most: usize) -> Option<Vec
 }
 
 fn largest_then_tightest(
-    mut rest: Rest,
+    mut rest: Remaining,
     mut by_size: Vec<Offer>,
     fewest: usize,
     most: usize,

@@ -1,6 +1,6 @@
-//! Gives each of several takers its number of nodes, no node twice, at the least total cost.
+//! Gives each of several demands its number of nodes, no node twice, at the least total cost.
 //!
-//! This is a min-cost flow by shortest augmenting paths. The paths run over the takers, who are few.
+//! This is a min-cost flow by shortest augmenting paths. The paths run over the demands, which are few.
 
 use std::collections::VecDeque;
 
@@ -8,64 +8,67 @@ use rustc_hash::FxHashMap;
 
 use crate::model::NodeId;
 
-/// `choices[taker]` lists the nodes that it can use with their cost, the cheapest first. Returns each
-/// taker's nodes as positions in its list, or `None` if they cannot all be served. `steps` counts the work.
+/// `choices[demand]` lists the nodes that it can use with their cost, the cheapest first. Returns each
+/// demand's nodes as positions in its list, or `None` if they cannot all be served. `steps` counts the work.
 pub fn assign(wanted: &[usize], choices: &[Vec<(i128, NodeId)>], steps: &mut u64) -> Option<Vec<Vec<usize>>> {
     let mut flow = Flow { choices, holder: FxHashMap::default(), first_free: vec![0; wanted.len()] };
-    for (taker, &count) in wanted.iter().enumerate() {
+    for (demand, &count) in wanted.iter().enumerate() {
         // As long as nobody is in its way, its cheapest nodes are the answer.
-        let unopposed =
-            choices[taker].iter().take(count).take_while(|(_, node)| !flow.holder.contains_key(node)).count();
+        let unopposed = choices[demand]
+            .iter()
+            .take(count)
+            .take_while(|(_, node)| !flow.holder.contains_key(node))
+            .count();
         flow.holder.extend(
-            choices[taker][..unopposed].iter().enumerate().map(|(at, &(_, node))| (node, (taker, at))),
+            choices[demand][..unopposed].iter().enumerate().map(|(at, &(_, node))| (node, (demand, at))),
         );
         *steps += count as u64;
         for _ in unopposed..count {
-            flow.augment(taker, steps)?;
+            flow.augment(demand, steps)?;
         }
     }
     let mut held = vec![Vec::new(); wanted.len()];
-    flow.holder.into_values().for_each(|(taker, at)| held[taker].push(at));
+    flow.holder.into_values().for_each(|(demand, at)| held[demand].push(at));
     held.iter_mut().for_each(|positions| positions.sort_unstable());
     Some(held)
 }
 
 struct Flow<'a> {
     choices: &'a [Vec<(i128, NodeId)>],
-    /// Who holds each node, and where in their list it is.
+    /// The demand that holds each node, and the node's position in that demand's list.
     holder: FxHashMap<NodeId, (usize, usize)>,
     /// A node that is held stays held, so these only move forward.
     first_free: Vec<usize>,
 }
 
 impl Flow<'_> {
-    /// Gives `source` one more node: a free one, or another's, who then needs one in turn.
+    /// Gives `source` one more node: a free one, or that of another demand, which then needs one in turn.
     fn augment(&mut self, source: usize, steps: &mut u64) -> Option<()> {
-        let takers = self.choices.len();
-        let mut distance = vec![i128::MAX; takers];
-        let mut robbed_by = vec![None; takers];
+        let demands = self.choices.len();
+        let mut distance = vec![i128::MAX; demands];
+        let mut predecessor = vec![None; demands];
         let mut best: Option<(i128, usize)> = None;
         let mut queue = VecDeque::from([source]);
         distance[source] = 0;
-        while let Some(taker) = queue.pop_front() {
-            let choices = &self.choices[taker];
-            let free = &mut self.first_free[taker];
+        while let Some(demand) = queue.pop_front() {
+            let choices = &self.choices[demand];
+            let free = &mut self.first_free[demand];
             *free += choices[*free..].iter().take_while(|(_, node)| self.holder.contains_key(node)).count();
-            if let Some(total) = choices.get(*free).map(|(cost, _)| distance[taker] + cost)
+            if let Some(total) = choices.get(*free).map(|(cost, _)| distance[demand] + cost)
                 && best.is_none_or(|(known, _)| total < known)
             {
-                best = Some((total, taker));
+                best = Some((total, demand));
             }
             for (at, &(cost, node)) in choices[..*free].iter().enumerate() {
                 // The flow so far is the cheapest, so the holder's next node costs it no less than this one.
-                if best.is_some_and(|(known, _)| distance[taker] + cost >= known) {
+                if best.is_some_and(|(known, _)| distance[demand] + cost >= known) {
                     break;
                 }
                 *steps += 1;
                 let (other, position) = self.holder[&node];
-                let through = distance[taker] + cost - self.choices[other][position].0;
+                let through = distance[demand] + cost - self.choices[other][position].0;
                 if through < distance[other] && other != source {
-                    (distance[other], robbed_by[other]) = (through, Some((taker, at)));
+                    (distance[other], predecessor[other]) = (through, Some((demand, at)));
                     if !queue.contains(&other) {
                         queue.push_back(other);
                     }
@@ -74,9 +77,9 @@ impl Flow<'_> {
         }
         let (_, last) = best?;
         let mut step = Some((last, self.first_free[last]));
-        while let Some((taker, at)) = step {
-            self.holder.insert(self.choices[taker][at].1, (taker, at));
-            step = robbed_by[taker];
+        while let Some((demand, at)) = step {
+            self.holder.insert(self.choices[demand][at].1, (demand, at));
+            step = predecessor[demand];
         }
         Some(())
     }

@@ -1,4 +1,4 @@
-//! Seats all components at once. They may share a partition but never a node.
+//! Selects nodes for all components at once. They may share a partition but never a node.
 
 use super::component::{Width, choose_nodes, distribute};
 use super::flow::assign;
@@ -22,7 +22,7 @@ pub enum SelectFailure {
 /// For each component, its nodes in ascending order.
 pub type Selection = Vec<Vec<NodeAssignment>>;
 
-/// `offers` has a list for each of `alts`.
+/// Selects the job's nodes, given a list of offers for each component.
 pub fn select_nodes(
     alts: &[&Alternative],
     classes: &NodeClasses,
@@ -56,7 +56,7 @@ fn choose_jointly(
         .ok_or(SelectFailure::GaveUp)
 }
 
-/// Lets each component choose, from `first` round, leaving the later ones the nodes that are `kept` for them.
+/// Lets each component choose in turn, starting at `first`, and avoid the nodes `kept` for later ones.
 fn in_turn(
     alts: &[&Alternative],
     offers: &[Vec<Offer>],
@@ -92,6 +92,6 @@ fn matching(alts: &[&Alternative], offers: &mut [Vec<Offer>]) -> Option<Vec<Node
         );
     }
     let held = assign(&wanted, &choices, &mut 0)?;
-    let nodes = |taker: usize| held[taker].iter().map(|&at| choices[taker][at].1).collect::<NodeSet>();
+    let nodes = |demand: usize| held[demand].iter().map(|&at| choices[demand][at].1).collect::<NodeSet>();
     Some((0..alts.len()).map(|alt| nodes(2 * alt) | nodes(2 * alt + 1)).collect())
 }

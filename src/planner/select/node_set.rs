@@ -8,7 +8,6 @@ use crate::model::Constraint;
 use crate::planner::request::{Alternative, TopologyIndex, TopologyLevel, has_features};
 
 /// Chooses from `ranked`, the best first, aiming at `wanted` nodes.
-
 pub fn choose_by_rules(alt: &Alternative, ranked: &[Offer], wanted: usize) -> Option<Vec<Offer>> {
     let Some(topology) = &alt.set_rules.topology else { return choose_in_group(alt, ranked, wanted) };
     let fewest = alt.geometry.min_nodes;

@@ -8,12 +8,11 @@ use crate::planner::request::{Alternative, NodeShare};
 use crate::planner::resources::{CPUS, GPUS, MEMORY, ResourceVec};
 use crate::planner::state::ClusterState;
 
-/// What one node can give a component.
 #[derive(Clone, Copy, Debug)]
 pub struct Offer {
     pub rank: Rank,
     pub free: ResourceVec,
-    /// The most that it holds.
+    /// The largest share that fits on the node.
     pub share: NodeShare,
 }
 
@@ -26,7 +25,7 @@ pub struct Rank {
 }
 
 impl Offer {
-    /// What a node of the field offers when it has `free`, of which at most `open_cpus` may be used.
+    /// What an eligible node offers when it has `free`, of which at most `open_cpus` may be used.
     pub fn of(
         alt: &Alternative,
         classes: &NodeClasses,

@@ -18,7 +18,7 @@ pub enum Holder {
 }
 
 index_vec::define_index_type! {
-    /// A position in `Occupancy::components`.
+    /// A position in `Occupancy::bookings`.
     pub struct BookingIdx = u32;
 }
 
@@ -79,7 +79,7 @@ impl<'c> Occupancy<'c> {
         self.on_node[node as usize].iter().rev().map(|&(booking, cpus)| (&self.bookings[booking], cpus))
     }
 
-    /// Whether free room alone does not decide where such a job may go.
+    /// Whether anything besides free resources limits where such a job may go.
     pub fn restricts(&self, sharing: &SharingKey) -> bool {
         self.any_exclusive_user
             || sharing.exclusive_user
@@ -97,10 +97,10 @@ impl<'c> Occupancy<'c> {
         let others =
             meanwhile.filter_map(|(booking, cpus)| Some((booking.sharing.as_ref()?, &booking.span, cpus)));
         let may_meet = !self.oversubscribe.is_exclusive(sharing);
-        let is_stranger = |other: &SharingKey| {
+        let is_other_user = |other: &SharingKey| {
             may_meet && (sharing.exclusive_user || other.exclusive_user) && other.user != sharing.user
         };
-        let excludes = |other| is_stranger(other) || self.oversubscribe.conflicts(sharing, other);
+        let excludes = |other| is_other_user(other) || self.oversubscribe.conflicts(sharing, other);
         if others.clone().any(|(other, ..)| excludes(other)) {
             return 0;
         }

@@ -42,12 +42,12 @@ impl<'c> OversubscribeRules<'c> {
         self.can_meet[sharing.partition] && !self.is_exclusive(sharing)
     }
 
-    /// It takes whole nodes, so free room alone keeps it from other jobs.
+    /// Whether the job takes whole nodes, so that free resources alone keep it from other jobs.
     pub fn is_exclusive(&self, sharing: &SharingKey) -> bool {
         has_nodes_to_itself(&self.partitions[sharing.partition], self.settings, sharing.mode)
     }
 
-    /// It shares no cores, but its neighbours may, and they spread over the idle ones first.
+    /// Whether the job shares no cores while its neighbors may. They spread over the idle cores first.
     pub fn needs_idle_cores(&self, sharing: &SharingKey) -> bool {
         self.restricts(sharing) && !self.shares(sharing) && lets_share(&self.partitions[sharing.partition])
     }

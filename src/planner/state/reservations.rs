@@ -1,4 +1,4 @@
-//! Books what is there before any planning: jobs, cleanup, hidden use and reservations.
+//! When Slurm's reservations are in effect, what they take, and whose jobs may use it.
 
 use std::ops::Range;
 

@@ -1,7 +1,7 @@
 //! What holds for every plan, with preemption in play.
 
 use super::reference::Uses;
-use super::world::{self, GRACE, Recipe};
+use super::world::{self, GRACE, Params};
 use super::{NOW, plan};
 use crate::model::preempt_rules::may_preempt;
 use crate::model::*;
@@ -9,7 +9,7 @@ use crate::planner::cycle;
 
 fn worlds(count: u64) -> impl Iterator<Item = Cluster> {
     (0..count).map(|seed| {
-        world::cluster(seed, &Recipe { nodes: 6 + seed as u32 % 7, pending: 14, preemption: true })
+        world::cluster(seed, &Params { nodes: 6 + seed as u32 % 7, pending: 14, preemption: true })
     })
 }
 

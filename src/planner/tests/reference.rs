@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::world::{self, Recipe};
+use super::world::{self, Params};
 use super::{NOW, plan};
 use crate::model::*;
 
@@ -80,13 +80,13 @@ impl<'a> Uses<'a> {
         let at = |time| {
             here.iter().filter(|(held, _)| held.contains(&time)).fold(all, |free, (_, size)| free.less(*size))
         };
-        let moments = here.iter().map(|(held, _)| held.start).filter(|time| span.contains(time));
-        moments
+        let times = here.iter().map(|(held, _)| held.start).filter(|time| span.contains(time));
+        times
             .map(at)
             .fold(at(span.start), |least, free| Size([0, 1, 2].map(|at| least.0[at].min(free.0[at]))))
     }
 
-    /// The nodes that have room for the component, the best first, each with its free CPUs.
+    /// The nodes on which the component fits, the best first, each with its free CPUs.
     fn open_nodes(&self, component: &Component, span: &Range<Time>) -> Vec<(NodeId, i64)> {
         let need = Size::asked(&component.request);
         let partition = self.cluster.partition(&component.partitions[0]).unwrap();
@@ -130,7 +130,7 @@ impl<'a> Uses<'a> {
         job.components.iter().map(choose).collect()
     }
 
-    /// Asserts that the slot gives the job all that it asked for, on room that is free.
+    /// Asserts that the slot gives the job all that it asked for, from free resources.
     pub fn assert_room_for(&self, job: &Job, slot: &Slot) {
         let mut taken = NodeSet::new();
         for (component, placement) in job.components.iter().zip(&slot.placements) {
@@ -161,8 +161,8 @@ impl<'a> Uses<'a> {
 }
 
 /// Returns how many jobs got a later start, and how many had their nodes compared too.
-fn compare(seed: u64, recipe: &Recipe) -> (usize, usize) {
-    let cluster = world::cluster(seed, recipe);
+fn compare(seed: u64, params: &Params) -> (usize, usize) {
+    let cluster = world::cluster(seed, params);
     let BackfillParams { resolution, window, .. } = cluster.settings.backfill;
     let later =
         (NOW / resolution + 1..).map(|step| step * resolution).take_while(|&time| time <= NOW + window);
@@ -200,17 +200,17 @@ fn compare(seed: u64, recipe: &Recipe) -> (usize, usize) {
 
 #[test]
 fn small_clusters_get_the_plan_of_the_slow_planner() {
-    let recipe = Recipe { nodes: 7, pending: 25, preemption: false };
-    let (planned, same_nodes): (Vec<_>, Vec<_>) = (0..20).map(|seed| compare(seed, &recipe)).unzip();
+    let params = Params { nodes: 7, pending: 25, preemption: false };
+    let (planned, same_nodes): (Vec<_>, Vec<_>) = (0..20).map(|seed| compare(seed, &params)).unzip();
     assert!(planned.iter().sum::<usize>() > 100 && same_nodes.iter().sum::<usize>() > 100);
 }
 
 /// Large enough that the index is built, over more than one word, and bounds are learnt.
 #[test]
 fn large_clusters_get_the_plan_of_the_slow_planner() {
-    let recipe = Recipe { nodes: 70, pending: 70, preemption: false };
+    let params = Params { nodes: 70, pending: 70, preemption: false };
     for seed in 0..3 {
-        let (planned, same_nodes) = compare(seed, &recipe);
+        let (planned, same_nodes) = compare(seed, &params);
         assert!(planned > 15 && same_nodes > 15);
     }
 }

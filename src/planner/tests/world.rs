@@ -9,7 +9,7 @@ use crate::model::*;
 pub const GRACE: Seconds = 120;
 const QOS: [&str; 4] = ["scavenger", "low", "normal", "high"];
 
-pub struct Recipe {
+pub struct Params {
     pub nodes: u32,
     pub pending: u32,
     /// Whether `high` may preempt `scavenger` and `low`, and `normal` may preempt `scavenger`.
@@ -33,9 +33,9 @@ fn resources(rng: &mut Rng, with_gpus: bool) -> Resources {
     }
 }
 
-pub fn cluster(seed: u64, recipe: &Recipe) -> Cluster {
+pub fn cluster(seed: u64, params: &Params) -> Cluster {
     let rng = &mut Rng::with_seed(seed);
-    let first_gpu = recipe.nodes * 2 / 3;
+    let first_gpu = params.nodes * 2 / 3;
     let node = |at: u32| Node {
         name: format!("n{at}"),
         capacity: Resources {
@@ -46,8 +46,8 @@ pub fn cluster(seed: u64, recipe: &Recipe) -> Cluster {
         weight: pick(rng, &[1, 1, 1, 5]),
         ..Node::default()
     };
-    let mut cluster = Cluster { nodes: (0..recipe.nodes).map(node).collect(), ..Cluster::default() };
-    for (name, nodes) in [("cpu", 0..first_gpu), ("gpu", first_gpu..recipe.nodes), ("all", 0..recipe.nodes)] {
+    let mut cluster = Cluster { nodes: (0..params.nodes).map(node).collect(), ..Cluster::default() };
+    for (name, nodes) in [("cpu", 0..first_gpu), ("gpu", first_gpu..params.nodes), ("all", 0..params.nodes)] {
         cluster.partitions.push(Partition {
             name: name.into(),
             nodes: nodes.collect(),
@@ -65,11 +65,11 @@ pub fn cluster(seed: u64, recipe: &Recipe) -> Cluster {
     }
     let backfill = &mut cluster.settings.backfill;
     (backfill.resolution, backfill.window) = pick(rng, &[(60, 3600), (300, 14_400), (600, 28_800)]);
-    if recipe.preemption {
+    if params.preemption {
         cluster.settings.preemption.rule = PreemptRule::Qos;
         cluster.settings.preemption.mode.action = PreemptAction::Requeue;
     }
-    let (start, nodes) = (NOW + rng.i64(1..20_000), (0..recipe.nodes).filter(|_| rng.u8(..5) == 0).collect());
+    let (start, nodes) = (NOW + rng.i64(1..20_000), (0..params.nodes).filter(|_| rng.u8(..5) == 0).collect());
     cluster.reservations.push(Reservation {
         name: "window".into(),
         start,
@@ -77,8 +77,8 @@ pub fn cluster(seed: u64, recipe: &Recipe) -> Cluster {
         nodes,
         ..Reservation::default()
     });
-    (0..recipe.nodes * 3).for_each(|_| add_running(&mut cluster, rng));
-    (0..recipe.pending).for_each(|_| add_pending(&mut cluster, rng));
+    (0..params.nodes * 3).for_each(|_| add_running(&mut cluster, rng));
+    (0..params.pending).for_each(|_| add_pending(&mut cluster, rng));
     cluster
 }
 

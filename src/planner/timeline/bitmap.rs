@@ -55,19 +55,19 @@ impl Bitmap {
         Self { words, tiers }
     }
 
-    /// Takes the nodes whose bit is set anywhere in `block` out of `alive`.
-    pub fn mask_out(&self, block: SampleBlock, alive: &mut SparseMask) {
+    /// Removes from `candidates` the nodes whose bit is set anywhere in `block`.
+    pub fn mask_out(&self, block: SampleBlock, candidates: &mut SparseMask) {
         let row = block.first >> (block.tier * FAN_OUT_BITS);
         let row = &self.tiers[block.tier][row * self.words..][..self.words];
         // `retain` would branch on each word, and mostly guess wrong.
         let mut kept = 0;
-        for at in 0..alive.len() {
-            let (word, nodes) = alive[at];
+        for at in 0..candidates.len() {
+            let (word, nodes) = candidates[at];
             let nodes = nodes & !row[word as usize];
-            alive[kept] = (word, nodes);
+            candidates[kept] = (word, nodes);
             kept += usize::from(nodes != 0);
         }
-        alive.truncate(kept);
+        candidates.truncate(kept);
     }
 
     pub fn set(&mut self, word: usize, nodes: u64, samples: &Range<usize>) {
@@ -93,7 +93,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn blocks_strike_what_their_samples_would_one_by_one() {
+    fn blocks_mask_out_what_their_samples_would_one_by_one() {
         const SAMPLES: usize = 203;
         let mut rng = fastrand::Rng::with_seed(1);
         let mut plain: Vec<u64> = (0..2 * SAMPLES).map(|_| 1 << rng.u32(..4)).collect();
@@ -111,11 +111,11 @@ mod tests {
                 rows.clear(word, nodes, &samples);
                 samples.for_each(|sample| plain[2 * sample + word] &= !nodes);
             }
-            let (samples, mut alive) = (some_samples(&mut rng), vec![(0, u64::MAX), (1, u64::MAX)]);
-            blocks(samples.clone()).for_each(|block| rows.mask_out(block, &mut alive));
+            let (samples, mut candidates) = (some_samples(&mut rng), vec![(0, u64::MAX), (1, u64::MAX)]);
+            blocks(samples.clone()).for_each(|block| rows.mask_out(block, &mut candidates));
             let left =
                 |word| samples.clone().fold(u64::MAX, |left, at| left & !plain[2 * at + word as usize]);
-            assert_eq!(alive, [0, 1].map(|word: u32| (word, left(word))));
+            assert_eq!(candidates, [0, 1].map(|word: u32| (word, left(word))));
         }
     }
 }

@@ -1,4 +1,4 @@
-//! How many nodes got through the index at each sample. Room only shrinks, so no more ever will.
+//! How many nodes passed the index at each sample. Free resources only shrink, so no more ever will.
 
 use std::ops::Range;
 
@@ -19,7 +19,7 @@ impl CandidateCounts {
         self.0[samples].fill(UNKNOWN);
     }
 
-    /// Goes on from `first` by `leap` for as long as fewer than `wanted` got through. A job that lasts a
+    /// Steps from `first` by `leap` while fewer than `wanted` nodes passed. A job that lasts one
     /// leap and starts between two of those samples would run into the second.
     pub fn last_too_low(&self, first: usize, leap: usize, wanted: u32) -> Option<usize> {
         let wanted = wanted.try_into().unwrap_or(UNKNOWN);

@@ -1,4 +1,4 @@
-//! What earlier searches proved. Room only shrinks, so a request cannot start before a smaller one could.
+//! Bounds from earlier searches. Free resources only shrink, so no request starts before a smaller one.
 
 use crate::model::Time;
 

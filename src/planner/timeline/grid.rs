@@ -1,4 +1,4 @@
-//! The moments at which a job may be planned to start.
+//! The times at which a job may be planned to start.
 
 use crate::model::{BackfillParams, Seconds, Time};
 
@@ -7,7 +7,7 @@ use crate::model::{BackfillParams, Seconds, Time};
 pub struct TimeGrid {
     pub now: Time,
     pub resolution: Seconds,
-    /// The last moment of the window.
+    /// The last time of the window.
     pub horizon: Time,
 }
 

@@ -6,7 +6,7 @@ use std::ops::Range;
 use crate::model::{Seconds, Time};
 use crate::planner::resources::Amount;
 
-/// Each value holds from its time until the next. The first holds from the dawn of time.
+/// Each value holds from its time until the next. The first holds from `Time::MIN`.
 /// The times are kept apart so that finding a step touches little memory.
 #[derive(Clone, Debug)]
 pub struct Profile<T> {

@@ -1,4 +1,4 @@
-//! The moments for which the index has a row.
+//! The times for which the index has a row.
 
 use std::ops::Range;
 

@@ -8,7 +8,7 @@ pub struct Scratch {
     search: u64,
     /// For each node: the search that looked at it last, and the time before which it cannot serve.
     checks: Vec<(u64, Option<Time>)>,
-    /// The nodes that got through the index.
+    /// The nodes that passed the index.
     pub candidates: SparseMask,
     /// The nodes to look at next.
     pub queue: Vec<NodeId>,
@@ -16,7 +16,7 @@ pub struct Scratch {
 
 pub enum NodeCheck {
     Unknown,
-    /// It had room at an earlier start, or at this one.
+    /// It had enough resources at an earlier start, or at this one.
     Passed,
     NotBefore(Time),
 }
