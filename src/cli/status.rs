@@ -82,7 +82,7 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
 fn other_faults(options: &StoreOptions, store: &Store, state: &StoredState, now: Time) -> Vec<String> {
     let orphans = match lasting_orphans(options, store) {
         Ok(names) => names.iter().map(|name| format!("the reservation {name} is an orphan")).collect(),
-        Err(problem) => vec![format!("cannot check for orphan fences: {problem}")],
+        Err(problem) => vec![format!("cannot look for orphan fences: {problem}")],
     };
     health::overdue_commitments(state, now).chain(orphans).collect()
 }

@@ -22,11 +22,11 @@ const OPTIONS: [&str; 14] = [
 ];
 
 /// When, where and with what each job runs, in the order of their starts.
-fn slots(plan: &Value) -> Vec<Value> {
-    let slot = |job: &Value| json!([job["start"], job["end"], job["components"]]);
-    let mut slots: Vec<_> = plan["jobs"].as_array().unwrap().iter().map(slot).collect();
-    slots.sort_by_key(|slot| slot[0].as_i64());
-    slots
+fn bookings(plan: &Value) -> Vec<Value> {
+    let booking = |job: &Value| json!([job["start"], job["end"], job["components"]]);
+    let mut bookings: Vec<_> = plan["jobs"].as_array().unwrap().iter().map(booking).collect();
+    bookings.sort_by_key(|slot| slot[0].as_i64());
+    bookings
 }
 
 #[test]
@@ -41,13 +41,13 @@ fn an_imagined_job_is_planned_as_the_real_one_is() {
     let all: Vec<String> = OPTIONS.into_iter().zip(2..).map(with_begin).collect();
     let mut command = lab.hetplan("plan --json");
     command.args(all.iter().flat_map(|options| ["--submit", options]));
-    let imagined = slots(&serde_json::from_str(&succeed(&mut command)).unwrap());
+    let what_if = bookings(&serde_json::from_str(&succeed(&mut command)).unwrap());
     all.iter().for_each(|options| _ = lab.submit(options, "true"));
-    let real = slots(&lab.hetplan_json("plan"));
-    assert_eq!((imagined.len(), real.len()), (OPTIONS.len(), OPTIONS.len()));
-    let pairs = OPTIONS.iter().zip(imagined.iter().zip(&real));
-    let differ = pairs.filter(|(_, (imagined, real))| imagined != real || real[0].is_null());
-    let told: Vec<_> =
-        differ.map(|(options, (imagined, real))| format!("{options}\n{imagined}\n{real}")).collect();
-    assert!(told.is_empty(), "{}", told.join("\n"));
+    let real = bookings(&lab.hetplan_json("plan"));
+    assert_eq!((what_if.len(), real.len()), (OPTIONS.len(), OPTIONS.len()));
+    let pairs = OPTIONS.iter().zip(what_if.iter().zip(&real));
+    let differ = pairs.filter(|(_, (what_if, real))| what_if != real || real[0].is_null());
+    let differences: Vec<_> =
+        differ.map(|(options, (what_if, real))| format!("{options}\n{what_if}\n{real}")).collect();
+    assert!(differences.is_empty(), "{}", differences.join("\n"));
 }
