@@ -1,4 +1,4 @@
-//! Errors and warnings about input, each with its place, its cause and a hint at the cure.
+//! Errors and warnings about input, each with its place, its cause and a hint on how to fix it.
 
 use std::fmt;
 use std::path::Path;
@@ -11,7 +11,8 @@ pub struct Problem {
     pub place: Option<Box<Place>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Level {
     Error,
     Warning,

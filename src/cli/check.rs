@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::options::{ConfOption, FormatOption};
-use super::output::{Failure, Outcome, Output};
+use super::output::{CliFailure, Outcome, Output};
 use crate::problem::{Level, Problem};
 use crate::report::check::Checked;
 use crate::slurm::conf::Conf;
@@ -43,5 +43,5 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
         true => out.json(&checked.json())?,
         false => checked.write(out, out.colour)?,
     }
-    if failed { Err(Failure::Reported) } else { Ok(()) }
+    if failed { Err(CliFailure::Reported) } else { Ok(()) }
 }

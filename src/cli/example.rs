@@ -21,11 +21,8 @@ pub struct Arguments {
 pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
     if let Some(directory) = arguments.directory {
         unpack(&directory)?;
-        return Ok(writeln!(
-            out,
-            "Now try: hetplan plan --snapshot {}",
-            directory.join("example").display()
-        )?);
+        let example = directory.join("example");
+        return Ok(writeln!(out, "Now try: hetplan plan --snapshot {}", example.display())?);
     }
     let scratch =
         tempfile::tempdir().map_err(|error| Problem::io("write in", &std::env::temp_dir(), &error))?;

@@ -26,7 +26,7 @@ pub struct Arguments {
 pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
     let loaded = arguments.source.load()?;
     let cluster = &loaded.cluster;
-    let ledger = read_ledger(&loaded, &arguments.source, arguments.state.folder.as_deref())?;
+    let ledger = read_ledger(&loaded, &arguments.source, arguments.state.directory.as_deref())?;
     let input = CycleInput { cluster, policy: &Policy::default(), ledger: &ledger, now: loaded.now };
     let explanation =
         explain(&input, arguments.job, &mut timer(cluster.settings.backfill.max_time, cluster.jobs.len()))?;

@@ -30,7 +30,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 use tracing::Level;
 
-use output::{Failure, Outcome, Output};
+use output::{CliFailure, Outcome, Output};
 
 /// Plan a Slurm queue, with sticky preemption for heterogeneous jobs
 #[derive(Parser)]
@@ -103,14 +103,14 @@ impl CliCommand {
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     let cli = match Cli::try_parse_from(arguments) {
         Ok(cli) => cli,
-        Err(usage) => return Failure::Usage(usage).report(),
+        Err(usage) => return CliFailure::Usage(usage).report(),
     };
     // `run` is a daemon whose only output is its log, so it logs one level more.
     start_logging(cli.verbose.saturating_add(matches!(cli.command, CliCommand::Run(_)).into()));
     let mut out = Output::stdout();
     let outcome = cli.command.run(&mut out);
-    let flushed = out.flush().map_err(Failure::Output);
-    outcome.and(flushed).map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+    let flushed = out.flush().map_err(CliFailure::Output);
+    outcome.and(flushed).map_or_else(CliFailure::report, |()| ExitCode::SUCCESS)
 }
 
 /// Warnings are always logged; each `-v` adds a level.

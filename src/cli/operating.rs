@@ -22,7 +22,7 @@ impl StoreOptions {
     /// The state directory of `--state`, or else that of the conf. Errors in the conf are ignored here, so
     /// that they never lock an operator out.
     pub fn store(&self) -> Result<Store> {
-        if let Some(directory) = &self.state.folder {
+        if let Some(directory) = &self.state.directory {
             return Ok(Store::at(directory, None));
         }
         if let Some(named) = &self.conf.file {

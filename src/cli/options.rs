@@ -28,7 +28,7 @@ pub struct SourceOptions {
 pub struct StateOption {
     /// The state directory, which keeps commitments between cycles
     #[arg(long = "state", value_name = "DIR")]
-    pub folder: Option<PathBuf>,
+    pub directory: Option<PathBuf>,
 }
 
 #[derive(clap::Args)]

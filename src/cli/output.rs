@@ -10,10 +10,10 @@ use crate::problem::{self, Problem};
 use crate::report::text::Colour;
 
 /// How a subcommand ended.
-pub type Outcome = Result<(), Failure>;
+pub type Outcome = Result<(), CliFailure>;
 
 /// Why a subcommand failed, which decides the message and the exit status.
-pub enum Failure {
+pub enum CliFailure {
     /// Bad input or a failed operation.
     Problem(Problem),
     /// The same, but the command has already printed why.
@@ -23,19 +23,19 @@ pub enum Failure {
     Output(io::Error),
 }
 
-impl From<Problem> for Failure {
+impl From<Problem> for CliFailure {
     fn from(problem: Problem) -> Self {
         Self::Problem(problem)
     }
 }
 
-impl From<io::Error> for Failure {
+impl From<io::Error> for CliFailure {
     fn from(error: io::Error) -> Self {
         Self::Output(error)
     }
 }
 
-impl Failure {
+impl CliFailure {
     /// Wrong usage that clap cannot see by itself.
     pub fn usage(message: impl std::fmt::Display) -> Self {
         Self::Usage(clap::Error::raw(clap::error::ErrorKind::ValueValidation, format!("{message}\n")))

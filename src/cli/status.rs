@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::operating::StoreOptions;
 use super::options::FormatOption;
-use super::output::{Failure, Outcome, Output, tell};
+use super::output::{CliFailure, Outcome, Output, tell};
 use crate::enforce::health;
 use crate::model::{JobId, Time};
 use crate::problem::{Problem, Result};
@@ -48,7 +48,7 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
     // A state that `plan` wrote is as of its last snapshot, whatever the clock says.
     let now = if state.owner == Owner::Plan { state.ledger.as_of } else { wall_clock() };
     let since = zone.parse_from(wall_clock(), &since).ok_or_else(|| {
-        Failure::usage(format!("--since {since:?} is not a time such as 2026-01-31 or now-7days"))
+        CliFailure::usage(format!("--since {since:?} is not a time such as 2026-01-31 or now-7days"))
     })?;
     let history = store.history(&state)?;
     if let Some(&line) = history.unreadable_lines.first() {
@@ -76,7 +76,7 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
         Some(faults) => faults.iter().try_for_each(|fault| writeln!(out, "{}", safe(fault)))?,
         None => status.write(out, colour, zone, job)?,
     }
-    if status.faults.is_some_and(|faults| !faults.is_empty()) { Err(Failure::Reported) } else { Ok(()) }
+    if status.faults.is_some_and(|faults| !faults.is_empty()) { Err(CliFailure::Reported) } else { Ok(()) }
 }
 
 fn other_faults(options: &StoreOptions, store: &Store, state: &StoredState, now: Time) -> Vec<String> {

@@ -180,9 +180,9 @@ fn time_limit(minutes: i64) -> Edit {
 
 /// The components to try editing. Any of them may help, since they share nodes and limits.
 fn components_to_edit(job: &Job, entry: &Entry, diagnosis: &Diagnosis) -> Vec<usize> {
+    let has_many = job.components.len() > FEW_COMPONENTS;
     match (&entry.why, diagnosis.held_up_by) {
-        _ if job.components.len() <= FEW_COMPONENTS => (0..job.components.len()).collect(),
-        (&Why::Infeasible { component, .. }, _) | (_, Some(component)) => vec![component],
+        (&Why::Infeasible { component, .. }, _) | (_, Some(component)) if has_many => vec![component],
         _ => (0..job.components.len()).collect(),
     }
 }
@@ -199,8 +199,8 @@ fn component_edits(cluster: &Cluster, job: &Job, component: usize) -> Vec<Edit> 
     let others = cluster.partitions.iter().filter(|partition| {
         !record.partitions.contains(&partition.name) && !partition.restricted && covers(&partition.name)
     });
-    let jobs = others.map(|partition| Edit::Partition { component, name: partition.name.clone() });
-    jobs.chain([Edit::NoConstraint { component }, Edit::NoRequiredNodes { component }]).collect()
+    let moves = others.map(|partition| Edit::Partition { component, name: partition.name.clone() });
+    moves.chain([Edit::NoConstraint { component }, Edit::NoRequiredNodes { component }]).collect()
 }
 
 fn job_edits(input: &CycleInput, job: &Job) -> Vec<Edit> {

@@ -7,8 +7,10 @@ use crate::model::preempt_rules;
 use crate::model::{Cluster, Entry, Job, NodeId, Plan, Slot, Time, Why, nodes_of};
 
 /// A pending job that is planned to preempt.
+#[derive(serde::Serialize)]
 pub struct PlannedPreemption {
     /// The preemptor, as the plan labels it.
+    #[serde(rename = "job")]
     pub by: String,
     pub from: Time,
 }

@@ -97,6 +97,11 @@ impl Job {
         self.components.iter().any(|component| !component.dependency.is_met())
     }
 
+    /// Whether `--dependency=singleton` keeps the two from running at once.
+    pub fn has_same_user_and_name(&self, other: &Job) -> bool {
+        self.user == other.user && self.name == other.name
+    }
+
     /// The present run, or the one that is cleaning up.
     pub fn run_id(&self) -> Option<RunId> {
         self.components.iter().find_map(|component| {
@@ -236,6 +241,18 @@ pub enum DependsOn {
     Singleton,
     /// Slurm has marked it `(failed)`.
     Impossible(JobId),
+}
+
+impl DependsOn {
+    /// Whether this condition is met once its parent has ended in this way. If not, it never will be.
+    pub fn is_met_by_end(self, succeeded: bool) -> bool {
+        match self {
+            Self::Start(..) | Self::End(_) | Self::Singleton => true,
+            Self::Success(_) => succeeded,
+            Self::Failure(_) => !succeeded,
+            Self::Impossible(_) => false,
+        }
+    }
 }
 
 /// Array task ids, as ascending runs that each have a step.

@@ -75,11 +75,7 @@ impl Checked {
     fn finding_json(&self, finding: &Problem) -> serde_json::Value {
         let place = finding.place.as_deref();
         json!({
-            "level": match finding.level {
-                Level::Error => "error",
-                Level::Warning => "warning",
-                Level::Note => "note",
-            },
+            "level": finding.level,
             "file": place.map_or(&self.file, |place| &place.file),
             "line": place.and_then(|place| place.line),
             "message": Problem { place: None, ..finding.clone() }.to_string(),

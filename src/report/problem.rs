@@ -50,7 +50,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn shows_the_line_and_the_cure() {
+    fn shows_the_line_and_the_hint() {
         let problem = Problem::error("\"x\" is not a number").hint("write CPUs=8").in_file("slurm.conf");
         let problem = problem.at_line(12).showing("NodeName=\x1b CPUs=x", 16..17);
         insta::assert_snapshot!(render(&problem, Colour::Off), @r#"

@@ -1,7 +1,7 @@
 //! What every renderer needs: escaping of users' text, colour, and a plain table.
 
 use std::borrow::Cow;
-use std::fmt::{self, Display};
+use std::fmt::Display;
 use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
@@ -22,17 +22,8 @@ pub enum Colour {
 }
 
 impl Colour {
-    pub fn paint(self, style: Style, text: impl Display) -> impl Display {
-        Painted(if self == Self::On { style } else { PLAIN }, text)
-    }
-}
-
-/// Text that displays in a style.
-struct Painted<T>(Style, T);
-
-impl<T: Display> Display for Painted<T> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.0.is_plain() { self.1.fmt(out) } else { write!(out, "{0}{1}{0:#}", self.0, self.1) }
+    pub fn paint(self, style: Style, text: impl Display) -> String {
+        if self == Self::On { format!("{style}{text}{style:#}") } else { text.to_string() }
     }
 }
 

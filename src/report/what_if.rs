@@ -39,7 +39,7 @@ impl<'a> WhatIfView<'a> {
         }
         writeln!(out, "\n{}", colour.paint(text::BOLD, "Compared with the current plan:"))?;
         let (elsewhere, listed): (Vec<_>, Vec<_>) =
-            jobs.iter().partition(|job_diff| job_diff.diff_kind == DiffKind::Elsewhere);
+            jobs.iter().partition(|job_diff| job_diff.kind == DiffKind::Elsewhere);
         if !listed.is_empty() {
             self.table(&listed).write(out, colour)?;
         }
@@ -58,7 +58,7 @@ impl<'a> WhatIfView<'a> {
     fn table(&self, jobs: &[&JobDiff]) -> Table {
         let mut table = Table::new(&[">JOBID", "USER", "CHANGE", "BEFORE", "AFTER", "SCHEDNODES"]);
         for job_diff in jobs {
-            let (style, change) = match job_diff.diff_kind {
+            let (style, change) = match job_diff.kind {
                 DiffKind::Earlier(gain) => (text::GOOD, format!("{} earlier", format_duration(gain))),
                 DiffKind::Later(delay) => (text::BAD, format!("{} later", format_duration(delay))),
                 DiffKind::GainsStart => (text::GOOD, "gets a start".into()),
@@ -66,7 +66,7 @@ impl<'a> WhatIfView<'a> {
                 DiffKind::Changed if self.when(job_diff.before) == self.when(job_diff.after) => {
                     (text::PLAIN, "other victims".into())
                 }
-                other => (text::PLAIN, diff_name(other).into()),
+                other => (text::PLAIN, other.to_string()),
             };
             let entry = job_diff.entry();
             // Jobs are only added at the end, so an index from the current plan is valid here too.
@@ -112,22 +112,9 @@ impl<'a> WhatIfView<'a> {
         let side = |entry: &Entry| json!({"state": state_name(entry.state), "start": entry.start(), "nodes": self.nodes(entry)});
         json!({
             "id": job_diff.entry().label(),
-            "change": diff_name(job_diff.diff_kind),
+            "change": job_diff.kind.to_string(),
             "before": job_diff.before.map(side),
             "after": job_diff.after.map(side),
         })
-    }
-}
-
-fn diff_name(diff_kind: DiffKind) -> &'static str {
-    match diff_kind {
-        DiffKind::Added => "added",
-        DiffKind::Removed => "removed",
-        DiffKind::GainsStart => "gains_start",
-        DiffKind::LosesStart => "loses_start",
-        DiffKind::Earlier(_) => "earlier",
-        DiffKind::Later(_) => "later",
-        DiffKind::Changed => "changed",
-        DiffKind::Elsewhere => "elsewhere",
     }
 }

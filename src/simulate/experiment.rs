@@ -72,7 +72,7 @@ impl Replay<'_> {
         });
         let measures = Measures::of(&history, self.setup.workload, self.setup.cluster);
         let note = self.deadlock(&history);
-        ReplayResult { name: self.policy.name(), settings: self.settings.to_vec(), history, measures, note }
+        ReplayResult { name: self.policy.into(), settings: self.settings.to_vec(), history, measures, note }
     }
 
     /// A warning if the replay ended in stock Slurm's hetjob deadlock.

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::machine;
 use super::workload::{TraceJob, Workload};
-use crate::model::{Cluster, Infeasible, Ledger, Policy, Why};
+use crate::model::{Cluster, Infeasible, Ledger, Policy, Time, Why};
 use crate::planner;
 
 /// The jobs that are tried in one cycle.
@@ -33,8 +33,8 @@ fn group_alike(records: &[TraceJob]) -> (Vec<usize>, Vec<&TraceJob>) {
     let mut examples = Vec::new();
     let mut groups = Vec::with_capacity(records.len());
     for record in records {
-        let others: Vec<_> = record.parts[1..].iter().map(|component| &component.shape).collect();
-        let key = (&record.parts[0].shape, others, record.time_limit, &record.qos, &record.account);
+        let others: Vec<_> = record.components[1..].iter().map(|component| &component.shape).collect();
+        let key = (&record.components[0].shape, others, record.time_limit, &record.qos, &record.account);
         groups.push(*known.entry(key).or_insert_with(|| {
             examples.push(record);
             examples.len() - 1
@@ -43,11 +43,11 @@ fn group_alike(records: &[TraceJob]) -> (Vec<usize>, Vec<&TraceJob>) {
     (groups, examples)
 }
 
-fn causes(empty: &mut Cluster, batch: &[&TraceJob], now: i64) -> Vec<Option<&'static str>> {
+fn causes(empty: &mut Cluster, batch: &[&TraceJob], now: Time) -> Vec<Option<&'static str>> {
     let mut next_number = 1;
     let job = |record: &&TraceJob| {
         let first = next_number;
-        next_number += record.parts.len() as u32;
+        next_number += record.components.len() as u32;
         let mut job = record.job(machine::default_partition(empty), |offset| first + offset as u32);
         job.components.iter_mut().for_each(|component| component.eligible_time = None);
         job

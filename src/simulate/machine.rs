@@ -97,7 +97,7 @@ type UsageDelta = (Time, i64, i64);
 fn from_node_lists(cluster: &mut Cluster, workload: &Workload) -> Result<String> {
     let mut seen: BTreeMap<String, (Vec<UsageDelta>, Vec<&Name>)> = BTreeMap::new();
     for record in &workload.records {
-        for component in &record.parts {
+        for component in &record.components {
             let Some(Ok(names)) = component.recorded_nodes.as_deref().map(hostlist::expand) else { continue };
             let each = |all: u32| i64::from(all.div_ceil(names.len().max(1) as u32));
             let (cpus, gpus) = (each(component.shape.cpus), each(component.shape.gpus));

@@ -25,6 +25,6 @@ pub use feasibility::drop_infeasible;
 pub use measures::{Costs, Durations, Measures, wait_time};
 pub use policy::SchedulerKind;
 pub use setup::{Conditions, ReplaySetup};
-pub use sim::{LogEntry, LogKind, SimJobState};
+pub use sim::{LogEntry, LogKind};
 pub use synthesis::Synthesis;
 pub use workload::{Workload, WorkloadIdx};

@@ -25,16 +25,16 @@ impl Synthesis {
         }
         let node_cpus = cluster.nodes.iter().map(|node| node.capacity.cpus).max().unwrap_or(1).max(1);
         let preemptible = Name::from(PREEMPTIBLE_QOS);
-        for (index, record) in workload.arrivals_mut().iter_mut().enumerate() {
+        for (index, record) in workload.records[workload.present.len()..].iter_mut().enumerate() {
             let drawn = |purpose, share| rng_for(self.seed, purpose, index as u64).f64() < share;
             if drawn(Purpose::Preemptible, self.preemptible) {
                 record.qos = preemptible.clone();
             }
-            if let [whole] = &record.parts[..]
+            if let [whole] = &record.components[..]
                 && drawn(Purpose::Hetjob, self.hetjobs)
                 && let Some(halves) = halve(&whole.shape, node_cpus)
             {
-                record.parts = halves.map(|shape| TraceComponent { shape, recorded_nodes: None }).into();
+                record.components = halves.map(|shape| TraceComponent { shape, recorded_nodes: None }).into();
             }
         }
     }

@@ -81,7 +81,7 @@ pub struct TraceJob {
     /// When its last run really began.
     pub recorded_start: Option<Time>,
     /// One for each component.
-    pub parts: Vec<TraceComponent>,
+    pub components: Vec<TraceComponent>,
 }
 
 /// One component of a trace's job.
@@ -106,11 +106,11 @@ pub struct Shape {
 
 impl TraceJob {
     pub fn is_hetjob(&self) -> bool {
-        self.parts.len() > 1
+        self.components.len() > 1
     }
 
     pub fn cpus(&self) -> u64 {
-        self.parts.iter().map(|component| u64::from(component.shape.cpus)).sum()
+        self.components.iter().map(|component| u64::from(component.shape.cpus)).sum()
     }
 
     /// The pending job. `number` gives the id of the component at each offset.
@@ -135,7 +135,7 @@ impl TraceJob {
             id: number(0).into(),
             user: self.user.as_ref().to_owned(),
             submit_time: self.arrival,
-            components: self.parts.iter().enumerate().map(component).collect(),
+            components: self.components.iter().enumerate().map(component).collect(),
             ..Job::default()
         }
     }
@@ -156,7 +156,7 @@ impl TraceJob {
             time_limit: leader.time_limit,
             run_time: leader.time_limit.unwrap_or(UNLIMITED_RUN),
             recorded_start: None,
-            parts: job.components.iter().map(component).collect(),
+            components: job.components.iter().map(component).collect(),
         }
     }
 }
@@ -200,10 +200,6 @@ impl Workload {
     /// The records that come from a trace.
     pub fn arrivals(&self) -> &[TraceJob] {
         &self.records[self.present.len()..]
-    }
-
-    pub fn arrivals_mut(&mut self) -> &mut [TraceJob] {
-        &mut self.records[self.present.len()..]
     }
 
     /// Whether a snapshot taken at `now` shows the state from which this trace goes on.

@@ -97,7 +97,7 @@ class Cluster:
                           f"NodeList={','.join(nodes)} StartTime=now-{ran}minutes TimeLimit={ran + self.minutes(120)}")
 
     def fill(self, widest_share: int, preemptible: float) -> None:
-        """Starts jobs, on scattered nodes, until many in a row have found no room."""
+        """Starts jobs, on scattered nodes, until many in a row have not fitted."""
         for partition in ("cpu", "gpu"):
             names = self.partitions[partition]
             open_nodes, misses = dict.fromkeys(self.rng.sample(names, len(names))), 0

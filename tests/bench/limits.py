@@ -103,11 +103,11 @@ def write(path: Path, content: str | bytes | int) -> None:
 
 
 def is_refused_in_time(program: Path, case: Case) -> bool:
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as directory:
         for name, content in case.files.items():
-            write(Path(folder, name), content)
+            write(Path(directory, name), content)
         before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        ran = subprocess.run(["prlimit", f"--as={ADDRESS_SPACE}", program, *case.arguments], cwd=folder,
+        ran = subprocess.run(["prlimit", f"--as={ADDRESS_SPACE}", program, *case.arguments], cwd=directory,
                              env={"PATH": os.defpath}, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
         after = resource.getrusage(resource.RUSAGE_CHILDREN)
     seconds = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime

@@ -4,7 +4,7 @@ and compares its slowdowns with the published ones.
 
     tests/bench/replay.py HETPLAN TRACES
 
-TRACES is the folder with the Parallel Workloads Archive's KTH, CTC and SDSC-BLUE logs. The Python that
+TRACES is the directory with the Parallel Workloads Archive's KTH, CTC and SDSC-BLUE logs. The Python that
 runs this must have AccaSim (pip install accasim==1.1.3). Both programs get the same plain file, and the
 figure is the CPU time of the whole process. The exit status is 1 when a target is missed.
 """

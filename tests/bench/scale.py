@@ -58,10 +58,10 @@ def many_victims(seed: int) -> Cluster:
     for partition in ("cpu", "gpu"):
         for place, node in enumerate(cluster.partitions[partition]):
             has = cluster.free[node]
-            pieces = 10 if place % 4 == 0 else 1
-            for _ in range(pieces):
-                size = Size(has.cpus // pieces, has.memory_mb // pieces - cluster.rng.randrange(5000))
-                cluster.run(Component(partition, 1, size), "low" if pieces > 1 else "high", [node])
+            jobs_on_node = 10 if place % 4 == 0 else 1
+            for _ in range(jobs_on_node):
+                size = Size(has.cpus // jobs_on_node, has.memory_mb // jobs_on_node - cluster.rng.randrange(5000))
+                cluster.run(Component(partition, 1, size), "low" if jobs_on_node > 1 else "high", [node])
     cluster.submit([Component("all", 1700, Size(64, 200_000)), Component("gpu", 300, Size(64, 200_000, 4))], "high", 240)
     return cluster
 
@@ -96,17 +96,17 @@ def cycle_seconds(result: Result) -> float:
     return float(figure) / (1000 if unit == "ms" else 1)
 
 
-def measure(program: Path, seed: int, folder: Path) -> dict[str, bool]:
+def measure(program: Path, seed: int, directory: Path) -> dict[str, bool]:
     results = []
     for nodes, pending, window in [(1000, 2000, 2880), (3000, 15_000, 14_400), (LARGEST, 100_000, LONGEST_WINDOW)]:
         cluster = busy(seed, nodes, pending, window)
-        scenario = cluster.write(folder / f"busy-{nodes}.txt")
+        scenario = cluster.write(directory / f"busy-{nodes}.txt")
         runs = sorted((plan(program, scenario) for _ in range(3 if nodes < LARGEST else 1)), key=lambda run: run.cpu_seconds)
         results.append(runs[len(runs) // 2])
         report(f"{nodes:,} nodes, {pending:,} jobs", results[-1])
     small, large = results[0], results[-1]
     growth = (large.cpu_seconds / 100_000) / (small.cpu_seconds / 2000)
-    cut = plan(program, cluster.write(folder / "cut.txt", max_time=1), "-v")
+    cut = plan(program, cluster.write(directory / "cut.txt", max_time=1), "-v")
     print(f"A job costs {growth:.1f} times as much. With bf_max_time=1 the cycle took {cycle_seconds(cut):.3f} s.")
     targets = {
         "half of the jobs get a start": sum(job["start"] is not None for job in large.plan["jobs"]) >= 50_000,
@@ -114,7 +114,7 @@ def measure(program: Path, seed: int, folder: Path) -> dict[str, bool]:
         "bf_max_time holds": not cut.plan["complete"] and cycle_seconds(cut) <= 1.05,
     }
     for name, shape in HARD_SHAPES.items():
-        result = plan(program, shape(seed).write(folder / f"{shape.__name__}.txt"))
+        result = plan(program, shape(seed).write(directory / f"{shape.__name__}.txt"))
         report(name, result)
         targets[name] = result.cpu_seconds <= large.cpu_seconds and result.peak_mb < 1024
     return targets
@@ -124,7 +124,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("hetplan", type=Path)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--keep", type=Path, help="an existing folder in which to leave the scenarios and plans")
+    parser.add_argument("--keep", type=Path, help="an existing directory in which to leave the scenarios and plans")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         missed = [name for name, met in measure(args.hetplan, args.seed, args.keep or Path(scratch)).items() if not met]

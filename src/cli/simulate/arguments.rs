@@ -3,8 +3,6 @@
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-
 use crate::cli::options::{FormatOption, SourceOptions};
 use crate::model::Seconds;
 use crate::simulate::SchedulerKind;
@@ -25,7 +23,7 @@ pub struct Arguments {
     pub columns: Option<String>,
 
     /// Replay under this policy; may be repeated [default: stock and sticky, or sticky without a trace]
-    #[arg(long = "policy", value_name = "NAME", value_delimiter = ',', value_parser = policy())]
+    #[arg(long = "policy", value_name = "NAME", value_delimiter = ',')]
     pub policies: Vec<SchedulerKind>,
 
     /// Override a key of the conf, or an option of SchedulerParameters; may be repeated
@@ -106,21 +104,13 @@ impl Sweep {
     }
 }
 
-fn policy() -> impl TypedValueParser<Value = SchedulerKind> {
-    let named = |name: String| {
-        SchedulerKind::ALL.into_iter().find(|policy| policy.name() == name).ok_or("no such policy")
-    };
-    PossibleValuesParser::new(SchedulerKind::ALL.map(SchedulerKind::name)).try_map(named)
-}
-
 fn sweep(text: &str) -> Result<Sweep, &'static str> {
     let (key, values) = text.split_once('=').ok_or("give a key and its values, such as bf_interval=10,30")?;
-    match values.split(',').any(|value| value.trim().is_empty()) {
-        true => Err("one of the values is empty"),
-        false => {
-            Ok(Sweep(values.split(',').map(|value| format!("{}={}", key.trim(), value.trim())).collect()))
-        }
+    let values = values.split(',').map(str::trim);
+    if values.clone().any(str::is_empty) {
+        return Err("one of the values is empty");
     }
+    Ok(Sweep(values.map(|value| format!("{}={value}", key.trim())).collect()))
 }
 
 fn length(text: &str) -> Result<Seconds, String> {

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::output::{Failure, Outcome, Output, check_outputs, save, written};
+use super::output::{CliFailure, Outcome, Output, check_outputs, save, written};
 use super::planning::discard;
 use crate::problem::Result;
 use crate::report::simulation::SimulationReport;
@@ -42,25 +42,24 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
     if arguments.format.json {
         out.json(&report.json())?;
     } else {
-        let colour = out.colour;
-        report.write_events(out, colour)?;
-        report.write_table(out, colour)?;
+        report.write_events(out, out.colour)?;
+        report.write_table(out, out.colour)?;
     }
     discard((experiment, site));
     Ok(saved?)
 }
 
 /// Every combination of the swept values.
-fn points(arguments: &Arguments) -> std::result::Result<Vec<Vec<String>>, Failure> {
+fn points(arguments: &Arguments) -> std::result::Result<Vec<Vec<String>>, CliFailure> {
     let mut points = vec![Vec::new()];
     for (at, sweep) in arguments.sweep.iter().enumerate() {
         if arguments.sweep[..at].iter().any(|earlier| earlier.key().eq_ignore_ascii_case(sweep.key())) {
             let message = "two sweeps have the same key; give all of its values in one --sweep";
-            return Err(Failure::usage(message));
+            return Err(CliFailure::usage(message));
         }
         if points.len() * sweep.0.len() > MAX_POINTS {
             let message = format!("--sweep gives more than {MAX_POINTS} combinations; sweep fewer values");
-            return Err(Failure::usage(message));
+            return Err(CliFailure::usage(message));
         }
         let with_each = |point: &Vec<String>| {
             sweep.0.iter().map(|value| [&point[..], std::slice::from_ref(value)].concat()).collect::<Vec<_>>()
@@ -71,7 +70,7 @@ fn points(arguments: &Arguments) -> std::result::Result<Vec<Vec<String>>, Failur
     let readings = arguments.source.snapshots.iter().filter(is_stdin).count() * points.len();
     match readings + arguments.trace.iter().filter(is_stdin).count() {
         0 | 1 => Ok(points),
-        _ => Err(Failure::usage("standard input would be read twice; save the snapshot to a file")),
+        _ => Err(CliFailure::usage("standard input would be read twice; save the snapshot to a file")),
     }
 }
 

@@ -16,13 +16,14 @@ pub struct PlanDiff<'a> {
 
 /// A job that the two plans treat differently. At least one of them has it.
 pub struct JobDiff<'a> {
-    pub diff_kind: DiffKind,
+    pub kind: DiffKind,
     pub before: Option<&'a Entry>,
     pub after: Option<&'a Entry>,
 }
 
-/// How a job's entry differs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// How a job's entry differs. The names are values in the JSON.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "snake_case")]
 pub enum DiffKind {
     Added,
     Removed,
@@ -42,15 +43,15 @@ impl<'a> PlanDiff<'a> {
         let mut jobs = Vec::new();
         for entry in &after.entries {
             let before = old.counterpart(entry);
-            let diff_kind =
+            let kind =
                 before.map_or(old.lacks(entry).then_some(DiffKind::Added), |before| diff_kind(before, entry));
-            jobs.extend(diff_kind.map(|diff_kind| JobDiff { diff_kind, before, after: Some(entry) }));
+            jobs.extend(kind.map(|kind| JobDiff { kind, before, after: Some(entry) }));
         }
         for entry in before.entries.iter().filter(|entry| !new.0.contains_key(&entry.id)) {
             let after = new.counterpart(entry);
-            let diff_kind =
+            let kind =
                 after.map_or(new.lacks(entry).then_some(DiffKind::Removed), |after| diff_kind(entry, after));
-            jobs.extend(diff_kind.map(|diff_kind| JobDiff { diff_kind, before: Some(entry), after }));
+            jobs.extend(kind.map(|kind| JobDiff { kind, before: Some(entry), after }));
         }
         Self {
             jobs,

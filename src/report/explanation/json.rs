@@ -6,6 +6,7 @@ use super::phrases;
 use super::view::ExplanationView;
 use crate::explain::advice::Suggestion;
 use crate::explain::job::PendingDetails;
+use crate::explain::planned_preemptions::PlannedPreemption;
 use crate::explain::reason;
 use crate::hostlist;
 use crate::model::{self, ComponentDiagnosis, Job, Obstacle, Seconds, Time, nodes_of};
@@ -46,7 +47,7 @@ enum SubjectJson<'a> {
         nodes: Vec<String>,
         holds_up: &'a [String],
         #[serde(rename = "threat")]
-        planned_preemption: Option<PlannedPreemptionJson<'a>>,
+        planned_preemption: Option<&'a PlannedPreemption>,
     },
 }
 
@@ -101,12 +102,6 @@ struct SuggestionJson {
     victims: usize,
 }
 
-#[derive(Serialize)]
-struct PlannedPreemptionJson<'a> {
-    job: &'a str,
-    from: Time,
-}
-
 impl<'a> ExplanationView<'a> {
     pub fn json(&self) -> impl Serialize {
         let subject = match (self.explanation.job, &self.explanation.waiting) {
@@ -114,7 +109,12 @@ impl<'a> ExplanationView<'a> {
             (job, _) => self.other_json(job),
         };
         let eviction = self.explanation.eviction.as_ref().map(|eviction| self.eviction_json(eviction));
-        ExplanationJson { now: self.now, subject, eviction, notes: self.plan.notes().collect() }
+        ExplanationJson {
+            now: self.explanation.plan.now,
+            subject,
+            eviction,
+            notes: self.plan.notes().collect(),
+        }
     }
 
     fn waiting_json(&self, job: &Job, waiting: &'a PendingDetails) -> SubjectJson<'a> {
@@ -126,11 +126,7 @@ impl<'a> ExplanationView<'a> {
             waits: diagnosis.waits.iter().map(|wait| self.wait_json(wait)).collect(),
             start_past_window: *start_past_window,
             evicts: self.plan.victims(entry).map(|victim| self.eviction_json(victim)).collect(),
-            suggestions: advice
-                .suggestions
-                .iter()
-                .map(|suggestion| suggestion_json(suggestion, job))
-                .collect(),
+            suggestions: advice.suggestions.iter().map(|each| suggestion_json(each, job)).collect(),
             help_complete: !advice.cut_short,
         }
     }
@@ -147,11 +143,7 @@ impl<'a> ExplanationView<'a> {
             end: runs().map(|run| run.end).max().filter(|&end| end < model::NEVER),
             nodes: runs().map(|run| self.plan.hostlist(&nodes_of(&run.allocation))).collect(),
             holds_up: &self.explanation.holds_up,
-            planned_preemption: self
-                .explanation
-                .planned_preemption
-                .as_ref()
-                .map(|planned| PlannedPreemptionJson { job: &planned.by, from: planned.from }),
+            planned_preemption: self.explanation.planned_preemption.as_ref(),
         }
     }
 

@@ -45,7 +45,7 @@ impl ExplanationView<'_> {
     /// `now`, or `at 2026-01-01T09:30:00 (in 45 minutes)`.
     fn when(&self, time: Time) -> String {
         let clock = (self.plan.clock)(time);
-        match time - self.now {
+        match time - self.explanation.plan.now {
             0 => "now".into(),
             ahead if ahead > 0 => format!("at {clock} (in {})", length(ahead)),
             ahead => format!("at {clock} ({} ago)", length(-ahead)),
@@ -219,8 +219,9 @@ impl ExplanationView<'_> {
         let (Some(run), Some(end)) = (job.run_id(), runs().map(|run| run.end).max()) else {
             return vec![(format!("{} has {}.", self.subject(job), self.state_name()), Vec::new())];
         };
-        let holds = runs().map(|run| format!("It is allocated {}.", self.plan.allocation(&run.allocation)));
-        let mut items = abridged(holds, LONGEST_LIST);
+        let allocations =
+            runs().map(|run| format!("It is allocated {}.", self.plan.allocation(&run.allocation)));
+        let mut items = abridged(allocations, LONGEST_LIST);
         items.push(format!("It started {}.", self.when(run.start)));
         items.push(match end < NEVER {
             _ if job.all_are(JobState::Completing) => "It has ended, and is cleaning up.".into(),

@@ -2,7 +2,7 @@
 
 use crate::explain::job::Explanation;
 use crate::explain::reason::FormatTime;
-use crate::model::{Cluster, Eviction, Seconds, Time};
+use crate::model::{Cluster, Eviction, Seconds};
 use crate::report::names::job_state_name;
 use crate::report::plan::PlanView;
 
@@ -10,13 +10,11 @@ use crate::report::plan::PlanView;
 pub struct ExplanationView<'a> {
     pub(super) explanation: &'a Explanation<'a>,
     pub(super) plan: PlanView<'a>,
-    pub(super) now: Time,
 }
 
 impl<'a> ExplanationView<'a> {
     pub fn new(cluster: &'a Cluster, explanation: &'a Explanation, clock: FormatTime<'a>) -> Self {
-        let plan = PlanView::new(cluster, &explanation.plan, clock);
-        Self { explanation, plan, now: explanation.plan.now }
+        Self { explanation, plan: PlanView::new(cluster, &explanation.plan, clock) }
     }
 
     /// The state of a job that is not pending.
@@ -26,7 +24,7 @@ impl<'a> ExplanationView<'a> {
 
     /// How long a victim has run, or had when it was signalled.
     pub(super) fn run_time(&self, victim: &Eviction) -> Seconds {
-        (victim.signalled_at.unwrap_or(self.now) - victim.run.start).max(0)
+        (victim.signalled_at.unwrap_or(self.explanation.plan.now) - victim.run.start).max(0)
     }
 
     pub(super) fn lost_cpu_seconds(&self, victim: &Eviction) -> u64 {

@@ -1,16 +1,39 @@
 //! Which entries of a plan to show. The whole queue is planned all the same.
 
 use crate::model::{Cluster, Entry, Job, JobId};
+use crate::problem::{Problem, Result};
 
-/// An entry must match each list that is not empty.
-#[derive(Default)]
+#[derive(clap::Args)]
+#[command(next_help_heading = "Filters (the whole queue is planned all the same)")]
 pub struct EntryFilter {
-    pub users: Vec<String>,
-    pub partitions: Vec<String>,
-    pub jobs: Vec<JobId>,
+    /// Show only these users' jobs
+    #[arg(short, long = "user", value_name = "LIST", value_delimiter = ',')]
+    users: Vec<String>,
+
+    /// Show only the jobs in these partitions
+    #[arg(short, long = "partition", value_name = "LIST", value_delimiter = ',')]
+    partitions: Vec<String>,
+
+    /// Show only these jobs
+    #[arg(short, long = "job", alias = "jobs", value_name = "LIST", value_delimiter = ',')]
+    jobs: Vec<JobId>,
 }
 
 impl EntryFilter {
+    /// Rejects an unknown partition, which would otherwise show as an empty queue.
+    pub fn check(&self, cluster: &Cluster) -> Result<()> {
+        let components = cluster.jobs.iter().flat_map(|job| &job.components);
+        let is_known = |name: &String| {
+            cluster.partition(name).is_some()
+                || components.clone().any(|component| component.partitions.contains(name))
+        };
+        let Some(unknown) = self.partitions.iter().find(|name| !is_known(name)) else { return Ok(()) };
+        let names: Vec<&str> = cluster.partitions.iter().map(|known| known.name.as_str()).collect();
+        let problem = Problem::error(format!("there is no partition {unknown:?}"));
+        Err(problem.hint(format!("the partitions are {}", names.join(", "))))
+    }
+
+    /// An entry must match each list that is not empty.
     pub fn admits(&self, entry: &Entry, cluster: &Cluster) -> bool {
         let job = &cluster.jobs[entry.job];
         (self.users.is_empty() || self.users.contains(&job.user))

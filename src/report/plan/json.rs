@@ -1,4 +1,4 @@
-//! The JSON of `hetplan plan`. Each type here mirrors one object of the documented output. JobsJson are rendered
+//! The JSON of `hetplan plan`. Each type here mirrors one object of the documented output. Jobs are rendered
 //! as they are written, so a long queue takes no more memory.
 
 use serde::{Serialize, Serializer};
@@ -15,15 +15,8 @@ struct PlanJson<'a> {
     complete: bool,
     stopped_by: Option<&'static str>,
     notes: Vec<&'a str>,
-    changes: Vec<ChangeJson>,
+    changes: Vec<ChangeText>,
     jobs: JobsJson<'a>,
-}
-
-#[derive(Serialize)]
-struct ChangeJson {
-    id: String,
-    event: &'static str,
-    message: String,
 }
 
 struct JobsJson<'a>(&'a PlanView<'a>);
@@ -44,8 +37,7 @@ pub struct JobJson<'a> {
     end: Option<Time>,
     #[serde(skip_serializing_if = "Option::is_none")]
     deadline: Option<Time>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[serde(rename = "proved")]
+    #[serde(rename = "proved", skip_serializing_if = "Option::is_none")]
     optimal: Option<bool>,
     reason: String,
     components: Vec<ComponentJson<'a>>,
@@ -79,13 +71,12 @@ struct VictimJson<'a> {
 
 impl<'a> PlanView<'a> {
     pub fn json(&self) -> impl Serialize {
-        let change = |ChangeText { job, event, message }| ChangeJson { id: format!("{job}"), event, message };
         PlanJson {
             now: self.plan.now,
             complete: self.plan.stopped_by.is_none(),
             stopped_by: self.plan.stopped_by.map(reason::stop),
             notes: self.notes().collect(),
-            changes: self.changes().map(change).collect(),
+            changes: self.changes().collect(),
             jobs: JobsJson(self),
         }
     }

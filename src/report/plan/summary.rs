@@ -6,7 +6,7 @@ use super::view::PlanView;
 use crate::explain::reason;
 use crate::explain::words::count;
 use crate::hostlist;
-use crate::model::{Change, Entry, JobId, State, Stop};
+use crate::model::{Change, Entry, State, Stop};
 use crate::report::names::state_name;
 
 const STATES: [State; 5] = [State::Start, State::Preempting, State::Planned, State::Blocked, State::Deferred];
@@ -17,10 +17,11 @@ fn jobs_in<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> usize {
 }
 
 /// What a cycle did to an earlier commitment, in words.
+#[derive(serde::Serialize)]
 pub struct ChangeText {
-    pub job: JobId,
+    id: String,
     /// One word, for the JSON.
-    pub event: &'static str,
+    event: &'static str,
     pub message: String,
 }
 
@@ -70,17 +71,16 @@ impl PlanView<'_> {
                     let lost = hostlist::fold(lost.iter().map(String::as_str));
                     (*job, "repaired", format!("Job {job}'s commitment is repaired: it lost {lost}."))
                 }
-                Change::Started(ended) => (
-                    ended.job,
-                    "started",
-                    format!("Job {} has started, which ends its commitment.", ended.job),
-                ),
+                Change::Started(ended) => {
+                    let job = ended.job;
+                    (job, "started", format!("Job {job} has started, which ends its commitment."))
+                }
                 Change::Released(ended, cause) => {
                     let cause = reason::release_cause(cause);
                     (ended.job, "released", format!("Job {}'s commitment is released: {cause}.", ended.job))
                 }
             };
-            Some(ChangeText { job, event, message })
+            Some(ChangeText { id: job.to_string(), event, message })
         })
     }
 }

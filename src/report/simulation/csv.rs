@@ -6,7 +6,7 @@ use std::io::{self, Write};
 
 use super::view::SimulationReport;
 use crate::report::text::safe;
-use crate::simulate::{SimJobState, wait_time};
+use crate::simulate::wait_time;
 
 const HEADER: &str = "policy,settings,job,user,qos,components,cpus,arrival,estimate,first_start,start,end,wait_s,evictions,state";
 
@@ -19,25 +19,15 @@ impl SimulationReport<'_> {
             for (record, outcome) in jobs.filter(|(_, outcome)| outcome.arrived) {
                 let [settings, user, qos] = [&settings, &*record.user, &*record.qos].map(field);
                 write!(out, "{},{settings},{},{user},{qos},", result.name, record.id)?;
-                write!(out, "{},{},{},", record.parts.len(), record.cpus(), record.arrival)?;
+                write!(out, "{},{},{},", record.components.len(), record.cpus(), record.arrival)?;
                 let wait = wait_time(record, outcome, result.history.end);
                 for time in [outcome.estimate, outcome.first_start, outcome.start, outcome.end, wait] {
                     write!(out, "{},", time.as_ref().map_or(&"" as &dyn Display, |time| time))?;
                 }
-                writeln!(out, "{},{}", outcome.evictions, state(outcome.state))?;
+                writeln!(out, "{},{}", outcome.evictions, outcome.state)?;
             }
         }
         Ok(())
-    }
-}
-
-fn state(state: SimJobState) -> &'static str {
-    match state {
-        SimJobState::Waiting => "waiting",
-        SimJobState::Blocked => "blocked",
-        SimJobState::Running => "running",
-        SimJobState::Finished => "finished",
-        SimJobState::Cancelled => "cancelled",
     }
 }
 

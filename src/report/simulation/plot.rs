@@ -6,7 +6,7 @@ use super::table::length;
 use super::view::{SimulationReport, title};
 use crate::model::Seconds;
 use crate::report::text::html;
-use crate::simulate::{Durations, Measures, ReplayResult};
+use crate::simulate::{Durations, Measures};
 
 /// Okabe and Ito's colours, which most people can tell apart.
 const COLOURS: [&str; 7] = ["#d55e00", "#0072b2", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"];
@@ -57,12 +57,6 @@ struct Series<'a> {
     measures: &'a Measures,
 }
 
-impl<'a> Series<'a> {
-    fn of((result, colour): (&'a ReplayResult, &'static str)) -> Self {
-        Self { title: html(&title(result)), colour, measures: &result.measures }
-    }
-}
-
 /// The SVG so far. It is drawn from the top down, and `top` is where the next row goes.
 struct Canvas<'a> {
     series: Vec<Series<'a>>,
@@ -74,7 +68,14 @@ impl SimulationReport<'_> {
     pub fn plot(&self) -> String {
         let recorded = self.experiment.recorded.iter().zip([RECORDED_COLOUR]);
         let replays = self.experiment.replays.iter().zip(COLOURS.into_iter().cycle());
-        let series = recorded.chain(replays).map(Series::of).collect();
+        let series = recorded
+            .chain(replays)
+            .map(|(result, colour)| Series {
+                title: html(&title(result)),
+                colour,
+                measures: &result.measures,
+            })
+            .collect();
         let mut canvas = Canvas { series, body: String::new(), top: MARGIN };
         // Writing to a string cannot fail.
         let _ = canvas.draw();

@@ -1,6 +1,6 @@
 //! What all renderings of a simulation share.
 
-use crate::model::Time;
+use crate::explain::reason::FormatTime;
 use crate::simulate::{Experiment, ReplayResult, Workload};
 
 /// The results of a simulation, with what is needed to render them.
@@ -9,7 +9,7 @@ pub struct SimulationReport<'a> {
     pub workload: &'a Workload,
     /// What was assumed, one sentence each.
     pub notes: &'a [String],
-    pub clock: &'a dyn Fn(Time) -> String,
+    pub clock: FormatTime<'a>,
 }
 
 /// `sticky`, or `sticky bf_interval=10` in a sweep.

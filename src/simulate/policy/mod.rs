@@ -12,7 +12,8 @@ use super::sim::{History, SimCluster};
 use scheduler::play;
 
 /// The policies that `--policy` names.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum SchedulerKind {
     Stock,
     Sticky,
@@ -21,17 +22,6 @@ pub enum SchedulerKind {
 }
 
 impl SchedulerKind {
-    pub const ALL: [Self; 4] = [Self::Stock, Self::Sticky, Self::Easy, Self::Conservative];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Stock => "stock",
-            Self::Sticky => "sticky",
-            Self::Easy => "easy",
-            Self::Conservative => "conservative",
-        }
-    }
-
     /// Runs one replay. `watch` sees the cluster after each batch of events and the decisions that follow.
     pub fn replay(self, setup: ReplaySetup, watch: &mut dyn FnMut(&SimCluster)) -> History {
         match self {

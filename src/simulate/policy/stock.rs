@@ -21,13 +21,6 @@ pub struct Stock {
     signalled: FxHashMap<JobId, (Time, Vec<RunId>)>,
 }
 
-/// What a component finds when it tries to start.
-enum Attempt {
-    Fits(Slot),
-    Preempts(Slot),
-    Fails,
-}
-
 pub fn begin(setup: ReplaySetup) -> (SimCluster, SlurmctldLoop<Stock>) {
     let mut cluster = setup.cluster.clone();
     cluster.settings.backfill.sticky_timeout = 0;
@@ -89,7 +82,7 @@ impl Stock {
     /// Tries a hetjob when each of its components is planned for now. `siblings` are in the order of the queue.
     fn try_hetjob(&mut self, sim: &mut SimCluster, siblings: &[SimEntry], components: &[ComponentJob]) {
         let index = siblings[0].job;
-        let whole = siblings.len() == sim.setup.workload.job(index).parts.len();
+        let whole = siblings.len() == sim.setup.workload.job(index).components.len();
         let starts: Option<Vec<Time>> = siblings.iter().map(|entry| estimate(entry, sim.now)).collect();
         let latest = starts.filter(|_| whole).and_then(|starts| starts.into_iter().max());
         let fits_now = whole && siblings.iter().all(|entry| entry.state == State::Start);
@@ -110,15 +103,15 @@ impl Stock {
         for mut component in components.iter().cloned() {
             component.job.components[0].request.excluded_nodes |= &excluded;
             match attempt(sim, &component, &Policy::default()) {
-                Attempt::Fits(mut slot) => {
+                Some((State::Start, mut slot)) => {
                     excluded |= nodes_of(&slot.placements[0].allocation);
                     started.push((component.offset, slot.placements.remove(0), slot.duration));
                     continue;
                 }
-                Attempt::Preempts(_) => {
+                Some((State::Preempting, _)) => {
                     self.preempt(sim, index, component.job.id, |sim| first_victims(sim, &component))
                 }
-                Attempt::Fails => {}
+                _ => {}
             }
             started.iter().for_each(|(offset, placement, _)| sim.roll_back(index, *offset, placement));
             return;
@@ -222,12 +215,10 @@ fn follow_siblings(components: &[ComponentJob], plan: &SimPlan, now: Time) -> Op
     moves.iter().any(|&(.., is_early)| is_early).then(|| moves.iter().filter_map(moved).collect())
 }
 
-fn attempt(sim: &mut SimCluster, component: &ComponentJob, policy: &Policy) -> Attempt {
-    match sim.plan(&[], std::slice::from_ref(component), policy).entries.pop() {
-        Some(SimEntry { state: State::Start, slot: Some(slot), .. }) => Attempt::Fits(slot),
-        Some(SimEntry { state: State::Preempting, slot: Some(slot), .. }) => Attempt::Preempts(slot),
-        _ => Attempt::Fails,
-    }
+/// Plans one component alone. `None` if it gets no start.
+fn attempt(sim: &mut SimCluster, component: &ComponentJob, policy: &Policy) -> Option<(State, Slot)> {
+    let entry = sim.plan(&[], std::slice::from_ref(component), policy).entries.pop()?;
+    Some((entry.state, entry.slot?))
 }
 
 /// Slurm goes down its list of candidates until the component fits, so the victims come from the shortest
@@ -244,7 +235,7 @@ fn first_victims(sim: &mut SimCluster, component: &ComponentJob) -> Option<Slot>
         let count = too_few.midpoint(enough);
         let policy = Policy { protected: candidates[count..].iter().copied().collect(), ..Policy::default() };
         match attempt(sim, component, &policy) {
-            Attempt::Preempts(slot) => (enough, found) = (count, Some(slot)),
+            Some((State::Preempting, slot)) => (enough, found) = (count, Some(slot)),
             _ => too_few = count,
         }
     }

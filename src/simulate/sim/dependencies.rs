@@ -3,7 +3,6 @@
 use rustc_hash::FxHashSet;
 
 use super::history::SimJobState;
-use super::jobs::QueuedJob;
 use super::state::SimCluster;
 use crate::model::{DependsOn, Job, JobId};
 use crate::simulate::workload::WorkloadIdx;
@@ -22,26 +21,21 @@ impl SimCluster<'_> {
         };
         let queued = || self.queue.iter().map(|waiting| &waiting.job);
         let (waiting, alive) = (ids(queued()), ids(queued().chain(&self.cluster.jobs)));
-        let same_name = queued()
-            .chain(&self.cluster.jobs)
-            .filter(|job| job.user == parent.user && job.name == parent.name);
+        let same_name = queued().chain(&self.cluster.jobs).filter(|job| job.has_same_user_and_name(parent));
         let first_of_name = same_name.map(|job| (waiting.contains(&job.id), job.id)).min().map(|(_, id)| id);
         let succeeded = self.history.outcomes[index].state != SimJobState::Cancelled;
         let is_parent = |id: JobId| id == parent.id || id == parent.id.number.into();
         let ended = |id| is_parent(id) && !alive.contains(&id);
         let now = self.now;
         let mut begin_times = Vec::new();
-        for (id, component) in self.queue.iter_mut().flat_map(|QueuedJob { job, .. }| {
-            let id = job.id;
-            job.components.iter_mut().map(move |component| (id, component))
-        }) {
+        let jobs = self.queue.iter_mut().map(|queued| &mut queued.job);
+        for (id, component) in jobs.flat_map(|job| std::iter::repeat(job.id).zip(&mut job.components)) {
             let met_from = |condition: &mut DependsOn| match *condition {
                 DependsOn::Start(on, delay) => {
                     (is_parent(on) && !waiting.contains(&on)).then_some(now + delay)
                 }
-                DependsOn::End(on) if ended(on) => Some(now),
-                DependsOn::Success(on) | DependsOn::Failure(on) if ended(on) => {
-                    let is_met = succeeded == matches!(condition, DependsOn::Success(_));
+                DependsOn::End(on) | DependsOn::Success(on) | DependsOn::Failure(on) if ended(on) => {
+                    let is_met = condition.is_met_by_end(succeeded);
                     *condition = DependsOn::Impossible(on);
                     is_met.then_some(now)
                 }

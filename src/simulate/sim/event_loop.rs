@@ -133,7 +133,7 @@ impl<'a> SimCluster<'a> {
             let number = |offset| leader.wrapping_add(offset as u32);
             let job = record.job(machine::default_partition(&self.cluster), number);
             self.numbers.push(leader);
-            self.next_number = number(record.parts.len());
+            self.next_number = number(record.components.len());
             self.arrived += 1;
             self.history.outcomes[index].arrived = true;
             self.log(Some(index), |_| LogKind::Submitted);

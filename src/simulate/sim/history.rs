@@ -55,7 +55,8 @@ pub struct JobOutcome {
 }
 
 /// A job's state in a replay.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "snake_case")]
 pub enum SimJobState {
     #[default]
     Waiting,

@@ -6,7 +6,7 @@ use super::event::{EndCause, SimEvent};
 use super::history::{LogKind, SimJobState};
 use super::jobs::{ActiveJob, Signalled};
 use super::state::SimCluster;
-use super::usage::{amount, shares};
+use super::usage::shares;
 use crate::hostlist;
 use crate::model::{
     Cluster, Eviction, Job, JobIdx, JobState, NodeId, NodeSet, Placement, PreemptAction, Run, RunId, Seconds,
@@ -178,7 +178,7 @@ impl SimCluster<'_> {
         active.requeue = requeue;
         if cause == EndCause::Preempted {
             let lasted = self.now - self.history.outcomes[index].start.unwrap_or(self.now);
-            let [cpus, gpus] = allocated(job);
+            let (cpus, gpus) = allocated(job);
             self.history.lost_cpu_seconds += cpus * lasted as f64;
             self.history.lost_gpu_seconds += gpus * lasted as f64;
         } else if cause == EndCause::Finished {
@@ -196,7 +196,7 @@ impl SimCluster<'_> {
     pub(super) fn count_work(&mut self, position: JobIdx) {
         let start = self.history.outcomes[self.active[position].index].start.unwrap_or(self.now);
         let lasted = self.now - start.max(self.setup.workload.start);
-        self.history.useful_cpu_seconds += allocated(&self.cluster.jobs[position])[0] * lasted as f64;
+        self.history.useful_cpu_seconds += allocated(&self.cluster.jobs[position]).0 * lasted as f64;
     }
 
     fn epilog(&self, index: WorkloadIdx) -> Seconds {
@@ -290,8 +290,7 @@ impl SimCluster<'_> {
 }
 
 /// The total CPUs and GPUs that are allocated to the job.
-fn allocated(job: &Job) -> [f64; 2] {
-    [0, 1].map(|kind| {
-        shares(job).map(|share| amount(&share.each)[kind] as f64 * share.nodes.len() as f64).sum()
-    })
+fn allocated(job: &Job) -> (f64, f64) {
+    let each = job.components.iter().map(preempt_rules::allocated_cpus_and_gpus);
+    each.fold((0.0, 0.0), |all, (cpus, gpus)| (all.0 + cpus as f64, all.1 + gpus as f64))
 }

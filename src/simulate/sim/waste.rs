@@ -68,12 +68,7 @@ impl WasteTracker {
 
     /// The wasted preemptions. If the replay ran to its end, the undecided ones are wasted too.
     pub fn total(&self, ran_to_end: bool) -> u64 {
-        self.wasted
-            + self
-                .open
-                .values()
-                .filter(|_| ran_to_end)
-                .map(|preemptions| preemptions.len() as u64)
-                .sum::<u64>()
+        let undecided = if ran_to_end { self.open.values().map(Vec::len).sum() } else { 0 };
+        self.wasted + undecided as u64
     }
 }

@@ -79,7 +79,7 @@ impl Checker {
         if job.all_are(JobState::Running) {
             let states = || nodes.iter().map(|&node| sim.cluster.nodes[node as usize].state);
             assert!(states().all(|state| state.outage.is_none()), "a job runs on a failed node");
-            // A rollback may follow a start within the same moment.
+            // A rollback may follow a start within the same second.
             let may_clean = runs[0].start < sim.now || sim.history.rollbacks > 0;
             assert!(may_clean || states().all(|state| !state.completing), "a start during a cleanup");
         }
@@ -202,14 +202,14 @@ fn with_faults_the_invariants_hold_and_every_job_runs_in_the_end() {
 
 #[test]
 fn no_policy_overbooks_a_node_and_each_repeats_itself() {
-    for (policy, seed) in SchedulerKind::ALL.into_iter().zip(0..) {
+    for (&policy, seed) in <SchedulerKind as clap::ValueEnum>::value_variants().iter().zip(0..) {
         let (cluster, workload) = (lab(), random_workload(&mut Rng::with_seed(seed)));
         let faults = Faults { node_mtbf: Some(3600), repair_time: 120, cancellations: 0.1 };
         let faults = faults.draw(&cluster, &workload, seed).unwrap();
         let conditions = Conditions { cleanup: 0..=20, faults, ..conditions(seed, 0) };
         let setup = ReplaySetup { cluster: &cluster, workload: &workload, conditions: &conditions };
         let history = policy.replay(setup, &mut |sim| {
-            assert_fits(&sim.cluster, &allocated(sim.cluster.jobs.iter()), policy.name());
+            assert_fits(&sim.cluster, &allocated(sim.cluster.jobs.iter()), policy.into());
             sim.cluster.jobs.iter().for_each(|job| Checker::check_run(sim, job));
         });
         assert_eq!(history.finished, 50, "{policy:?}, seed {seed}");

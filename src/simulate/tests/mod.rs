@@ -61,7 +61,7 @@ fn job(after: Seconds, qos: &str, run_time: Seconds, shapes: &[Shape]) -> TraceJ
         arrival: START + after,
         time_limit: Some(run_time),
         run_time,
-        parts: shapes
+        components: shapes
             .iter()
             .map(|shape| TraceComponent { shape: shape.clone(), recorded_nodes: None })
             .collect(),

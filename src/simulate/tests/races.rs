@@ -1,4 +1,4 @@
-//! The four scenes of tests/lab/hetjob-race, against what real Slurm 22.05 and 25.05 did in them.
+//! The four races of tests/lab/hetjob-race, against what real Slurm 22.05 and 25.05 did in them.
 
 use super::*;
 
@@ -9,7 +9,7 @@ const CLEANUP: Seconds = 6;
 const SUBMITTED: Seconds = 4;
 const TEN_HOURS: Seconds = 36_000;
 
-/// One scene of the lab's race, with its outcome on real Slurm.
+/// One race of the lab, with its outcome on real Slurm.
 struct Race {
     name: &'static str,
     jobs: Vec<TraceJob>,
@@ -26,7 +26,7 @@ fn low(after: Seconds, groups: &[(usize, &str, u32, u32)]) -> Vec<TraceJob> {
     groups.iter().flat_map(group).collect()
 }
 
-fn scenes() -> [Race; 4] {
+fn races() -> [Race; 4] {
     let hetjob = |nodes, cpus, gpus| {
         vec![job(SUBMITTED, "high", 1800, &[shape("cpu", nodes, cpus, 0), shape("gpu", nodes, cpus, gpus)])]
     };
@@ -54,8 +54,8 @@ fn scenes() -> [Race; 4] {
 }
 
 /// The hetjob's wait, and the history. The seed sets the phase of slurmctld's time limit check.
-fn race(scene: &Race, policy: SchedulerKind, seed: u64) -> (Option<Seconds>, History) {
-    let workload = workload(scene.jobs.clone());
+fn run_race(race: &Race, policy: SchedulerKind, seed: u64) -> (Option<Seconds>, History) {
+    let workload = workload(race.jobs.clone());
     let conditions = Conditions { length: Some(SUBMITTED + TIMEOUT), ..conditions(seed, CLEANUP) };
     let history = replay(policy, &lab(), &workload, &conditions);
     let hetjob = workload.records.iter().position(TraceJob::is_hetjob).unwrap();
@@ -64,11 +64,10 @@ fn race(scene: &Race, policy: SchedulerKind, seed: u64) -> (Option<Seconds>, His
 
 #[test]
 fn stock_has_the_outcome_of_real_slurm() {
-    for (scene, seed) in scenes().iter().flat_map(|scene| (0..4).map(move |seed| (scene, seed))) {
-        let (wait, history) = race(scene, SchedulerKind::Stock, seed);
-        let (starts, evicted) = scene.real;
-        let outcome =
-            format!("{} with seed {seed}: waits {wait:?}, evicts {}", scene.name, history.evictions);
+    for (race, seed) in races().iter().flat_map(|race| (0..4).map(move |seed| (race, seed))) {
+        let (wait, history) = run_race(race, SchedulerKind::Stock, seed);
+        let (starts, evicted) = race.real;
+        let outcome = format!("{} with seed {seed}: waits {wait:?}, evicts {}", race.name, history.evictions);
         println!("{outcome}");
         assert!(wait.is_some() == starts && 4 * history.evictions.abs_diff(evicted) <= evicted, "{outcome}");
     }
@@ -76,16 +75,16 @@ fn stock_has_the_outcome_of_real_slurm() {
 
 #[test]
 fn sticky_preempts_only_what_is_needed_and_starts_when_that_is_clean() {
-    for scene in scenes() {
-        let (wait, history) = race(&scene, SchedulerKind::Sticky, 1);
+    for race in races() {
+        let (wait, history) = run_race(&race, SchedulerKind::Sticky, 1);
         let figures = (wait, history.evictions, history.wasted_evictions, history.rollbacks);
-        assert_eq!(figures, (Some(GRACE + 2 + CLEANUP), scene.needed, 0, 0), "{}", scene.name);
+        assert_eq!(figures, (Some(GRACE + 2 + CLEANUP), race.needed, 0, 0), "{}", race.name);
     }
 }
 
 #[test]
 fn stock_wastes_the_preemptions_whose_nodes_refill() {
-    let [backlog, rivals, small_bite, _] = scenes().map(|scene| race(&scene, SchedulerKind::Stock, 1).1);
+    let [backlog, rivals, small_bite, _] = races().map(|race| run_race(&race, SchedulerKind::Stock, 1).1);
     assert!(backlog.wasted_evictions >= backlog.evictions - 8 && backlog.rollbacks > 0, "{backlog:?}");
     assert_eq!((rivals.wasted_evictions, rivals.rollbacks), (8, 0));
     assert_eq!((small_bite.wasted_evictions, small_bite.rollbacks), (0, 1));

@@ -3,7 +3,8 @@
 use super::*;
 use crate::model::{Dependency, DependsOn, Job, JobId, TaskSet};
 use crate::simulate::faults::Fault;
-use crate::simulate::{Measures, SimJobState, Synthesis, drop_infeasible};
+use crate::simulate::sim::SimJobState;
+use crate::simulate::{Measures, Synthesis, drop_infeasible};
 
 /// One victim on each of all eight nodes, and after 100 s a hetjob that needs two of them.
 fn full_cluster() -> Workload {
@@ -118,7 +119,7 @@ fn synthesis_keeps_the_work_and_hits_its_shares() {
     assert!((160..240).contains(&count(TraceJob::is_hetjob)));
     assert!((450..550).contains(&count(|record| &*record.qos == "preemptible")));
     let hetjob = workload.records.iter().find(|record| record.is_hetjob()).unwrap();
-    assert_eq!(hetjob.parts, job(0, "", 0, &[shape("gpu", 1, 8, 4), shape("gpu", 2, 8, 4)]).parts);
+    assert_eq!(hetjob.components, job(0, "", 0, &[shape("gpu", 1, 8, 4), shape("gpu", 2, 8, 4)]).components);
     assert_eq!(cluster.qos("normal").unwrap().preempts, ["low", "preemptible"]);
     assert_eq!(cluster.qos("preemptible").unwrap().grace_time, 30);
 }

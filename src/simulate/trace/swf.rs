@@ -86,7 +86,7 @@ impl SwfReader {
             time_limit: Some(fields[LIMIT]),
             run_time: fields[RUN].min(fields[LIMIT]),
             recorded_start: (fields[WAIT] >= 0).then(|| arrival + fields[WAIT]),
-            parts: vec![TraceComponent { shape, recorded_nodes: None }],
+            components: vec![TraceComponent { shape, recorded_nodes: None }],
             ..template.clone()
         }
     }

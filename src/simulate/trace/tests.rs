@@ -103,7 +103,7 @@ fn requeues_rollbacks_and_components_make_one_job() {
     );
     assert_eq!(summary(&workload), ["1 0 Some(10) 20", "3 2 Some(6) 9", "1 40 Some(41) 1"]);
     let second = Shape { nodes: Some(2), cpus: 16, gpus: 8, memory_mb: Some(65_536), ..Shape::default() };
-    assert_eq!(workload.records[1].parts[1].shape, second);
+    assert_eq!(workload.records[1].components[1].shape, second);
     assert_eq!(workload.causes(), "1 listed twice");
 }
 
@@ -116,7 +116,7 @@ fn delimiters_and_line_breaks_in_users_text_are_survived() {
                 plain|4||2026-01-01T00:02:00|180|4|3G|2\n";
     let workload = parse(text).unwrap();
     assert_eq!(summary(&workload), ["1 0 None 1", "2 1 None 2", "4 2 None 3"]);
-    let memory: Vec<_> = workload.records.iter().map(|job| job.parts[0].shape.memory_mb).collect();
+    let memory: Vec<_> = workload.records.iter().map(|job| job.components[0].shape.memory_mb).collect();
     assert_eq!(memory, [Some(400), Some(2048), Some(3072)]);
     assert_eq!(workload.notes[0], "The first unreadable row is line 5: it has too few columns.");
 }

@@ -50,8 +50,8 @@ fn a_job_under_a_later_preemptor_names_it() {
 
 #[test]
 fn a_page_that_cannot_be_written_is_an_error() {
-    let stderr = hetplan(["plan", "--report", "no/such/folder.html"]).args(capture()).run().failure(1);
-    assert!(stderr.contains("cannot write it") && stderr.contains("no/such/folder.html"), "{stderr}");
+    let stderr = hetplan(["plan", "--report", "no/such/directory.html"]).args(capture()).run().failure(1);
+    assert!(stderr.contains("cannot write it") && stderr.contains("no/such/directory.html"), "{stderr}");
 }
 
 #[test]

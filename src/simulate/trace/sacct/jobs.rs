@@ -203,7 +203,7 @@ impl ComponentRuns {
         let ((start, end), (step_start, step_end)) = (span(&self.record), span(&step));
         let start = start.min(step_start);
         if step.cpus() > self.record.cpus() {
-            self.record.parts = step.parts;
+            self.record.components = step.components;
         }
         self.record.arrival = self.record.arrival.min(step.arrival);
         self.record.recorded_start = Some(start);
@@ -216,5 +216,5 @@ fn join(hetjob: &mut TraceJob, component: TraceJob) {
     hetjob.arrival = hetjob.arrival.min(component.arrival);
     hetjob.run_time = hetjob.run_time.max(component.run_time);
     hetjob.time_limit = hetjob.time_limit.zip(component.time_limit).map(|(one, other)| one.max(other));
-    hetjob.parts.extend(component.parts);
+    hetjob.components.extend(component.components);
 }

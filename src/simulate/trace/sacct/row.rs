@@ -74,7 +74,7 @@ pub fn run(
         time_limit,
         run_time: elapsed.unwrap_or(0).min(time_limit.unwrap_or(Seconds::MAX)).max(1),
         recorded_start: start,
-        parts: vec![TraceComponent {
+        components: vec![TraceComponent {
             shape: shape(row, names)?,
             recorded_nodes: nodes(row).map(|list| names.get(list)),
         }],
