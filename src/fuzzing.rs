@@ -22,8 +22,8 @@ use crate::store::Store;
 const NOW: i64 = 1_767_225_600;
 
 fn files_in<const N: usize>(input: &[u8]) -> [&[u8]; N] {
-    let mut files_in = input.splitn(N, |&byte| byte == b'\x0c');
-    std::array::from_fn(|_| files_in.next().unwrap_or_default())
+    let mut files = input.splitn(N, |&byte| byte == b'\x0c');
+    std::array::from_fn(|_| files.next().unwrap_or_default())
 }
 
 /// Removes every slash, so that no input can name a file outside its directory.
@@ -62,7 +62,7 @@ pub fn conf(input: &[u8]) {
         let _ = submission.and_then(|submission| submission.job(&by));
     }
     let _ = lines.next().map(|assignment| conf.set(assignment));
-    let checked = Checked::new(&path, cluster, [conf.findings(), &conf.advice(&[])].concat());
+    let checked = Checked::new(&path, cluster, [conf.diagnostics(), &conf.advice(&[])].concat());
     checked.write(&mut sink(), Colour::Off).unwrap();
     checked.json();
 }
@@ -122,11 +122,8 @@ pub fn stored(input: &[u8]) {
         return;
     }
     let directory = tempfile::tempdir().expect("a directory can be made");
-    write_file(
-        directory.path(),
-        "state.json",
-        &with_valid_checksum(state).unwrap_or_else(|| state.to_owned()),
-    );
+    let state = with_valid_checksum(state).unwrap_or_else(|| state.to_owned());
+    write_file(directory.path(), "state.json", &state);
     if let (Ok(ledger), Some(loaded)) = (Store::read(directory.path(), None), load(snapshot)) {
         plan(&loaded, &ledger);
     }

@@ -26,7 +26,7 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
     let missing = || Problem::error("found no slurm.conf").hint("name one with -f, or set SLURM_CONF");
     let path = Conf::find(arguments.conf.file.as_deref()).ok_or_else(missing)?;
     let conf = Conf::inspect(&path);
-    let mut findings = conf.findings().to_vec();
+    let mut findings = conf.diagnostics().to_vec();
     findings.extend(conf.emptiness());
     findings.extend(crate::enforce::Config::read(&conf).1);
     let has_errors = |findings: &[Problem]| findings.iter().any(|finding| finding.level == Level::Error);

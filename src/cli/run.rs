@@ -49,7 +49,7 @@ impl Arguments {
         if let Some(error) = problems.into_iter().find(|problem| problem.level == Level::Error) {
             return Err(error);
         }
-        tell(conf.findings());
+        tell(conf.diagnostics());
         require_stickiness(&conf.cluster())?;
         if let Some(list) = &self.partitions {
             config.set_scope(list);

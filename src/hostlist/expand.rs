@@ -4,9 +4,9 @@ use std::fmt;
 use std::ops::Range;
 
 use nom::bytes::complete::take_till;
-use nom::character::complete::{char, digit1};
-use nom::combinator::{all_consuming, map_opt, opt};
-use nom::sequence::{delimited, preceded};
+use nom::character::complete::char;
+use nom::combinator::opt;
+use nom::sequence::delimited;
 use nom::{IResult, Offset, Parser};
 
 use super::limits::{MAX_DIGITS, MAX_HOSTS, MAX_NAME};
@@ -16,50 +16,22 @@ use super::limits::{MAX_DIGITS, MAX_HOSTS, MAX_NAME};
 pub struct HostlistError {
     /// The bytes of the list to point at.
     pub span: Range<usize>,
-    cause: HostlistCause,
-    /// The start of the text at `span`.
-    shown: String,
-}
-
-/// What is wrong with a host list.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum HostlistCause {
-    Unclosed,
-    Unopened,
-    BadRange,
-    Backwards,
-    TooMany,
-    LongName,
+    pub cause: String,
 }
 
 impl HostlistError {
-    fn new(list: &str, slice: &str, cause: HostlistCause) -> Self {
-        let start = list.offset(slice);
-        Self { span: start..start + slice.len(), cause, shown: slice.chars().take(60).collect() }
+    /// The message is `slice` in quotes, and then `fault`.
+    fn new(list: &str, slice: &str, fault: &str) -> Self {
+        let (start, shown) = (list.offset(slice), slice.chars().take(60).collect::<String>());
+        Self { span: start..start + slice.len(), cause: format!("{shown:?} in a host list {fault}") }
     }
 }
 
 impl fmt::Display for HostlistError {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let shown = &self.shown;
-        match self.cause {
-            HostlistCause::Unclosed => write!(out, "the bracket at {shown:?} in a host list is never closed"),
-            HostlistCause::Unopened => {
-                write!(out, "the bracket at {shown:?} in a host list was never opened")
-            }
-            HostlistCause::BadRange => {
-                write!(out, "{shown:?} in a host list is not a number or a range such as 1-4")
-            }
-            HostlistCause::Backwards => write!(out, "the range {shown:?} in a host list runs backwards"),
-            HostlistCause::TooMany => {
-                write!(out, "with {shown:?} a host list has more than {MAX_HOSTS} names")
-            }
-            HostlistCause::LongName => write!(out, "the host name {shown:?} is longer than {MAX_NAME} bytes"),
-        }
+        out.write_str(&self.cause)
     }
 }
-
-impl std::error::Error for HostlistError {}
 
 pub fn expand(list: &str) -> Result<Vec<String>, HostlistError> {
     let mut names = Vec::new();
@@ -79,7 +51,7 @@ pub fn for_each(list: &str, mut visit: impl FnMut(&str)) -> Result<(), HostlistE
 pub fn count(list: &str) -> Result<u64, HostlistError> {
     items(list).try_fold(0_u64, |hosts, item| match hosts.saturating_add(measure(list, item)?) {
         hosts @ ..=MAX_HOSTS => Ok(hosts),
-        _ => Err(HostlistError::new(list, item, HostlistCause::TooMany)),
+        _ => Err(HostlistError::new(list, item, &format!("makes more than {MAX_HOSTS} names"))),
     })
 }
 
@@ -113,18 +85,16 @@ struct NumberRange {
 }
 
 fn numbers(text: &str) -> Option<NumberRange> {
-    let number = || {
-        map_opt(digit1::<_, ()>, |digits: &str| {
-            Some((digits.parse::<u64>().ok()?, digits.len())).filter(|_| digits.len() <= MAX_DIGITS)
-        })
-    };
-    let mut range = all_consuming((number(), opt(preceded(char('-'), number()))));
-    let (_, ((low, width), high)) = range.parse(text.trim_ascii_start()).ok()?;
-    Some(NumberRange { low, high: high.map_or(low, |(high, _)| high), width })
+    let is_number =
+        |digits: &str| digits.len() <= MAX_DIGITS && digits.bytes().all(|byte| byte.is_ascii_digit());
+    let number = |digits: &str| digits.parse().ok().filter(|_| is_number(digits));
+    let text = text.trim_ascii_start();
+    let (low, high) = text.split_once('-').unwrap_or((text, text));
+    Some(NumberRange { low: number(low)?, high: number(high)?, width: low.len() })
 }
 
 fn measure(list: &str, item: &str) -> Result<u64, HostlistError> {
-    let refuse = |slice, cause| HostlistError::new(list, slice, cause);
+    let refuse = |slice, fault: &str| HostlistError::new(list, slice, fault);
     let (mut rest, mut hosts, mut length) = (item, 1_u64, 0);
     while !rest.is_empty() {
         let (text, inside, after) = piece(rest);
@@ -132,21 +102,19 @@ fn measure(list: &str, item: &str) -> Result<u64, HostlistError> {
         let (mut choices, mut widest) = (u64::from(inside.is_none()), 0);
         for range in inside.iter().flat_map(|inside| inside.split(',')) {
             let NumberRange { low, high, width } =
-                numbers(range).ok_or_else(|| refuse(range, HostlistCause::BadRange))?;
-            let steps = high.checked_sub(low).ok_or_else(|| refuse(range, HostlistCause::Backwards))?;
+                numbers(range).ok_or_else(|| refuse(range, "is not a number or a range such as 1-4"))?;
+            let steps = high.checked_sub(low).ok_or_else(|| refuse(range, "runs backwards"))?;
             choices = choices.saturating_add(steps + 1);
             widest = widest.max(width).max(high.max(1).ilog10() as usize + 1);
         }
         if inside.is_none() && !rest.is_empty() {
-            return Err(refuse(
-                rest,
-                if rest.starts_with('[') { HostlistCause::Unclosed } else { HostlistCause::Unopened },
-            ));
+            let never = if rest.starts_with('[') { "closed" } else { "opened" };
+            return Err(refuse(rest, &format!("has a bracket that is never {never}")));
         }
         hosts = hosts.saturating_mul(choices);
         length += text.len() + widest;
         if length > MAX_NAME {
-            return Err(refuse(item, HostlistCause::LongName));
+            return Err(refuse(item, &format!("makes a name longer than {MAX_NAME} bytes")));
         }
     }
     Ok(hosts)
@@ -161,20 +129,19 @@ fn expand_item(item: &str, name: &mut String, visit: &mut impl FnMut(&str)) {
     let start = name.len();
     name.push_str(text);
     let stem = name.len();
-    match inside {
-        None => visit(name),
-        Some(inside) => {
-            for NumberRange { low, high, width } in inside.split(',').filter_map(numbers) {
-                for number in low..=high {
-                    push_padded(name, number, width);
-                    if rest.is_empty() {
-                        visit(name)
-                    } else {
-                        expand_item(rest, name, visit)
-                    }
-                    name.truncate(stem);
-                }
+    if inside.is_none() {
+        visit(name);
+    }
+    for NumberRange { low, high, width } in
+        inside.iter().flat_map(|inside| inside.split(',')).filter_map(numbers)
+    {
+        for number in low..=high {
+            push_padded(name, number, width);
+            match rest {
+                "" => visit(name),
+                _ => expand_item(rest, name, visit),
             }
+            name.truncate(stem);
         }
     }
     name.truncate(start);

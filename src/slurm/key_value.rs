@@ -64,7 +64,7 @@ impl<'a> Iterator for PrintedPairs<'a> {
 /// pay off, so this tests eight bytes at a time in a register.
 #[inline(always)]
 pub fn find_blank_or(bytes: &[u8], mark: u8) -> usize {
-    pub const ONES: u64 = u64::MAX / 255;
+    const ONES: u64 = u64::MAX / 255;
     let below = |word: u64, bound: u8| word.wrapping_sub(ONES * u64::from(bound)) & !word & (ONES << 7);
     let (words, tail) = bytes.as_chunks();
     for (index, word) in words.iter().enumerate() {

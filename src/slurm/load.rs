@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::client::Client;
 use super::conf::Conf;
-use super::snapshot::{self, IfForeign, InputDocument, RawSnapshot, Reply, SnapshotInput, TimeSources};
+use super::snapshot::{self, InputDocument, RawSnapshot, Reply, TimeSources};
 use super::units::quoted;
 use super::zone::Zone;
 use crate::model::{Cluster, Time};
@@ -41,77 +41,54 @@ pub fn wall_clock() -> Time {
 
 pub fn load(source: &Source) -> Result<Loaded> {
     let conf = read_conf(source)?;
-    Inputs::from(source)?.build(source, conf)
+    let (replies, taken, warnings) = fetch(source)?;
+    build(source, conf, &replies, taken, warnings)
 }
 
 /// Loads one snapshot twice: first without `source.overrides`, and then with them.
 pub fn load_both_ways(source: &Source) -> Result<(Loaded, Loaded)> {
     let conf = read_conf(source)?;
-    let inputs = Inputs::from(source)?;
-    let plain = inputs.build(&Source { overrides: Vec::new(), ..source.clone() }, conf.clone())?;
-    Ok((plain, inputs.build(source, conf)?))
-}
-
-/// The content of the snapshot's files, or the replies of the live cluster.
-struct Inputs {
-    inputs: Vec<SnapshotInput>,
-    taken: Option<Time>,
-    warnings: Vec<Problem>,
-}
-
-impl Inputs {
-    fn from(source: &Source) -> Result<Self> {
-        let mut warnings = Vec::new();
-        if source.snapshots.is_empty() {
-            let replies = snapshot::capture(&Client::default(), false, &mut warnings)?;
-            let inputs =
-                replies.into_iter().map(|reply| SnapshotInput { reply, if_foreign: IfForeign::Refuse });
-            return Ok(Self { inputs: inputs.collect(), taken: Some(wall_clock()), warnings });
-        }
-        Ok(Self { inputs: snapshot::read_paths(&source.snapshots)?, taken: None, warnings })
-    }
-
-    fn build(&self, source: &Source, conf: Option<Conf>) -> Result<Loaded> {
-        let replies = self.inputs.iter().map(|input| (&input.reply, input.if_foreign));
-        build(source, conf, replies, self.taken, self.warnings.clone())
-    }
+    let (replies, taken, warnings) = fetch(source)?;
+    let plain = Source { overrides: Vec::new(), ..source.clone() };
+    let plain = build(&plain, conf.clone(), &replies, taken, warnings.clone())?;
+    Ok((plain, build(source, conf, &replies, taken, warnings)?))
 }
 
 /// Builds the cluster from replies taken at `now`, each of which must be whole.
 pub fn load_replies(conf: Option<Conf>, replies: &[Reply], now: Time) -> Result<Loaded> {
-    build(
-        &Source::default(),
-        conf,
-        replies.iter().map(|reply| (reply, IfForeign::Refuse)),
-        Some(now),
-        Vec::new(),
-    )
+    build(&Source::default(), conf, replies, Some(now), Vec::new())
+}
+
+/// Reads the snapshot's files, or else asks the live cluster, which also gives a time and perhaps warnings.
+fn fetch(source: &Source) -> Result<(Vec<Reply>, Option<Time>, Vec<Problem>)> {
+    let mut warnings = Vec::new();
+    Ok(match source.snapshots.is_empty() {
+        true => (snapshot::capture(&Client::default(), false, &mut warnings)?, Some(wall_clock()), warnings),
+        false => (snapshot::read_paths(&source.snapshots)?, None, warnings),
+    })
 }
 
 fn read_conf(source: &Source) -> Result<Option<Conf>> {
     Conf::find(source.conf.as_deref()).map(|path| Conf::read(&path)).transpose()
 }
 
-fn build<'a>(
+fn build(
     source: &Source,
     conf: Option<Conf>,
-    replies: impl Iterator<Item = (&'a Reply, IfForeign)>,
+    replies: &[Reply],
     taken: Option<Time>,
     mut warnings: Vec<Problem>,
 ) -> Result<Loaded> {
-    let documents: Vec<_> =
-        replies.map(|(reply, if_foreign)| (InputDocument::new(reply), if_foreign)).collect();
+    let documents: Vec<_> = replies.iter().map(InputDocument::new).collect();
     let mut snapshot = RawSnapshot::default();
-    for (document, if_foreign) in &documents {
-        snapshot.add(document, *if_foreign, &mut warnings)?;
-    }
+    documents.iter().try_for_each(|document| snapshot.add(document, &mut warnings))?;
     if !snapshot.describes_a_cluster() {
         let problem = Problem::error("there is no snapshot here")
             .hint("name the directory or the files that hold Slurm's output");
         return Err(source.snapshots.iter().fold(problem, |problem, path| problem.in_file(path.display())));
     }
     let conf = choose_conf(source, conf, &snapshot, &mut warnings)?;
-    warnings.extend(conf.iter().flat_map(Conf::findings).cloned());
+    warnings.extend(conf.iter().flat_map(Conf::diagnostics).cloned());
 
     let (recorded, zone) = snapshot.recorded()?;
     let zone = zone.unwrap_or_else(Zone::local);
@@ -146,11 +123,8 @@ fn choose_conf(
             conf = None;
         } else {
             if is_renamed {
-                warnings.push(found.problem_at(
-                    "ClusterName",
-                    Level::Warning,
-                    "the snapshot is of another cluster",
-                ));
+                let cause = "the snapshot is of another cluster";
+                warnings.push(found.problem_at("ClusterName", Level::Warning, cause));
             }
             snapshot.setting("SLURM_VERSION").into_iter().for_each(|version| found.set_version(version));
         }
@@ -175,7 +149,5 @@ fn has_other_nodes(conf: &Conf, snapshot: &RawSnapshot) -> Result<bool> {
 fn time_beside(source: &Source) -> Option<Time> {
     let path = source.snapshots.first()?.join("../now");
     let reply = path.is_file().then(|| snapshot::read_file(&path).ok())??;
-    let (document, mut beside) = (InputDocument::new(&reply), RawSnapshot::default());
-    beside.add(&document, IfForeign::Refuse, &mut Vec::new()).ok()?;
-    beside.recorded().ok()?.0
+    RawSnapshot::of(&InputDocument::new(&reply)).ok()?.recorded().ok()?.0
 }

@@ -112,7 +112,7 @@ fn load_conf(source: &Source, workload: &Workload) -> Result<Loaded> {
         cluster: conf.cluster(),
         now: workload.start,
         zone: Zone::local(),
-        warnings: conf.findings().to_vec(),
+        warnings: conf.diagnostics().to_vec(),
         conf: None,
     })
 }

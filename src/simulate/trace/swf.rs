@@ -29,43 +29,41 @@ pub fn recognises(line: &str) -> bool {
     line.starts_with(';') || fields(line).is_ok()
 }
 
-/// The jobs and the header values read so far.
+/// The values of the header comments.
 #[derive(Default)]
-struct SwfReader {
-    workload: Workload,
-    names: Names,
+struct SwfHeader {
     epoch: i64,
     processors: Option<u32>,
     nodes: Option<u32>,
 }
 
 pub fn read(lines: &mut TraceLines) -> Result<Workload> {
-    let mut reader = SwfReader::default();
+    let (mut header, mut workload, mut names) = (SwfHeader::default(), Workload::default(), Names::default());
     let template = TraceJob { qos: Name::from(DEFAULT_QOS), ..TraceJob::default() };
     let mut user = String::new();
     while let Some(TraceLine { number, text }) = lines.next()? {
         if let Some(comment) = text.strip_prefix(';') {
-            reader.header(comment);
+            header.read(comment);
             continue;
         }
         let fields = fields(text).map_err(|problem| problem.at_line(number))?;
         if let Some(cause) = cause_to_drop(&fields) {
-            reader.workload.drop_one(cause);
+            workload.drop_one(cause);
             continue;
         }
         user.clear();
         let _ = write!(user, "user{}", fields[USER].max(0));
-        let record = TraceJob { user: reader.names.get(&user), ..reader.record(&fields, &template) };
-        reader.workload.records.push(record);
-        reserve_next_job(&mut reader.workload.records)?;
+        let record = TraceJob { user: names.get(&user), ..header.record(&fields, &template) };
+        workload.records.push(record);
+        reserve_next_job(&mut workload.records)?;
     }
     let size =
-        reader.processors.or(reader.nodes).map(|processors| MachineSize { processors, nodes: reader.nodes });
-    Ok(Workload { size, ..reader.workload })
+        header.processors.or(header.nodes).map(|processors| MachineSize { processors, nodes: header.nodes });
+    Ok(Workload { size, ..workload })
 }
 
-impl SwfReader {
-    fn header(&mut self, comment: &str) {
+impl SwfHeader {
+    fn read(&mut self, comment: &str) {
         let Some((key, value)) = comment.split_once(':') else { return };
         let value = value.split_whitespace().next().and_then(number).filter(|&value| value > 0);
         let count = value.and_then(|count| count.try_into().ok());

@@ -20,7 +20,7 @@ const SWF: &str = "; MaxNodes: 4 (batch)\n; MaxProcs: 16\n; UnixStartTime: 1000\
 const HEADER: &str = "JobID|Submit|Start|Elapsed|Timelimit|State|AllocTRES\n";
 
 fn parse(text: impl AsRef<[u8]>) -> Result<Workload> {
-    read(text.as_ref(), "trace", None, &Zone::named("UTC").unwrap())
+    read(text.as_ref(), "trace", None, &Zone::Utc)
 }
 
 fn refusal(text: impl AsRef<[u8]>) -> String {
@@ -125,8 +125,7 @@ fn delimiters_and_line_breaks_in_users_text_are_survived() {
 fn a_dump_without_a_header_needs_its_columns_named() {
     let row = "1|2026-01-01T00:00:00|2026-01-01T00:01:00|2026-01-01T00:03:00|4|\n";
     assert!(refusal(row).contains("no column is known to be Submit; name its columns with --columns"));
-    let named =
-        read(row.as_bytes(), "trace", Some("jobid%20,submit,start,end,ncpus"), &Zone::named("UTC").unwrap());
+    let named = read(row.as_bytes(), "trace", Some("jobid%20,submit,start,end,ncpus"), &Zone::Utc);
     assert_eq!(summary(&named.unwrap()), ["1 0 Some(1) 2"]);
 }
 

@@ -11,11 +11,8 @@ impl Conf {
     pub fn advice(&self, qos: &[Qos]) -> Vec<Problem> {
         let of_backfill = [backfill_off(self), short_window(self), short_timeout(self, qos)];
         let others = [preemption_half_on(self), ignored_grace(self), unmodelled(self), unlisted_nodes(self)];
-        let together = of_backfill
-            .into_iter()
-            .chain(others)
-            .flatten()
-            .filter(|_| !self.diagnostics.has_too_many_errors());
+        let is_read_whole = !self.diagnostics.has_too_many_errors();
+        let together = of_backfill.into_iter().chain(others).flatten().filter(|_| is_read_whole);
         self.diagnostics.advice.iter().cloned().chain(together).collect()
     }
 
@@ -129,6 +126,9 @@ fn unmodelled(conf: &Conf) -> Option<Problem> {
 }
 
 fn unlisted_nodes(conf: &Conf) -> Option<Problem> {
-    let problem = conf.topology.unlisted_nodes(&conf.definitions.nodes)?;
-    Some(conf.problem_at("TopologyPlugin", problem.level, problem.cause))
+    Some(conf.problem_at(
+        "TopologyPlugin",
+        Level::Note,
+        conf.topology.unlisted_nodes(&conf.definitions.nodes)?,
+    ))
 }

@@ -161,7 +161,7 @@ impl Conf {
 
     /// Returns the errors, and the warnings that a value is not taken as written. Every command shows
     /// these.
-    pub fn findings(&self) -> &[Problem] {
+    pub fn diagnostics(&self) -> &[Problem] {
         &self.diagnostics.reported
     }
 
@@ -178,14 +178,13 @@ impl Conf {
     }
 
     fn first_error(&self) -> Result<()> {
-        self.findings().iter().find(|problem| problem.level == Level::Error).cloned().map_or(Ok(()), Err)
+        self.diagnostics().iter().find(|problem| problem.level == Level::Error).cloned().map_or(Ok(()), Err)
     }
 
     fn derive(&mut self) {
         let mut diagnostics = self.file_diagnostics.clone();
         self.settings = settings::read_settings(&self.parameters, &mut diagnostics);
-        let licenses =
-            diagnostics.ok_or_report(self.parameters.keys.read("Licenses", units::license_list)).flatten();
+        let licenses = diagnostics.given(self.parameters.keys.read("Licenses", units::license_list));
         let license = |(name, total)| License { name, total, used_elsewhere: 0 };
         self.licenses = licenses.into_iter().flatten().map(license).collect();
         let plugin = self.parameters.keys.plugin("TopologyPlugin");

@@ -9,8 +9,8 @@ use super::line::Pair;
 use super::pair_set::PairSet;
 use super::{keys, node, partition};
 use crate::hostlist;
-use crate::model::{Node, NodeId, NodeSet, Partition};
-use crate::problem::{Level, Problem, Result};
+use crate::model::{Node, NodeId, NodeSet, NodeState, Outage, Partition};
+use crate::problem::{Problem, Result};
 use crate::slurm::spelling::{closest, did_you_mean};
 use crate::slurm::units::quoted;
 
@@ -51,35 +51,26 @@ impl DefinitionReader {
     pub fn add(&mut self, pairs: Vec<Pair>, diagnostics: &mut Diagnostics) -> Result<()> {
         let first = pairs[0].clone();
         let is_default = first.value().eq_ignore_ascii_case("DEFAULT");
+        let read = |keys| PairSet::of_line(pairs, keys, diagnostics);
         let (list, record) = match first.key().to_ascii_lowercase().as_str() {
             "nodename" => {
-                let mut record = PairSet::of_line(pairs, &keys::NODE, "a key of a node", diagnostics)?;
-                record.inherit(&self.node_defaults);
+                let record = read(&keys::NODE)?.inherit(&self.node_defaults);
                 if !is_default {
                     return self.add_nodes(&first, &record, diagnostics);
                 }
                 self.node_defaults = record;
                 return Ok(());
             }
-            "partitionname" => {
-                let mut record =
-                    PairSet::of_line(pairs, &keys::PARTITION, "a key of a partition", diagnostics)?;
-                record.inherit(&self.partition_defaults);
-                if is_default {
-                    partition::NOT_INHERITED.iter().for_each(|key| record.remove(key));
-                    self.partition_defaults = record;
-                    return Ok(());
-                }
-                (&mut self.partitions, record)
+            "partitionname" if is_default => {
+                self.partition_defaults = read(&keys::PARTITION)?.inherit(&self.partition_defaults);
+                partition::NOT_INHERITED.iter().for_each(|key| self.partition_defaults.remove(key));
+                return Ok(());
             }
-            "nodeset" => (
-                &mut self.node_sets,
-                PairSet::of_line(pairs, &keys::NODE_SET, "a key of NodeSet", diagnostics)?,
-            ),
-            "downnodes" => (
-                &mut self.down_nodes,
-                PairSet::of_line(pairs, &keys::DOWN_NODES, "a key of DownNodes", diagnostics)?,
-            ),
+            "partitionname" => {
+                (&mut self.partitions, read(&keys::PARTITION)?.inherit(&self.partition_defaults))
+            }
+            "nodeset" => (&mut self.node_sets, read(&keys::NODE_SET)?),
+            "downnodes" => (&mut self.down_nodes, read(&keys::DOWN_NODES)?),
             _ => return Ok(()),
         };
         if list.len() == MAX_GROUPS {
@@ -125,13 +116,9 @@ impl DefinitionReader {
         let name = names.value().len().min(hostlist::MAX_NAME);
         // The index of features costs as much as a few more nodes.
         self.bytes = self.bytes.saturating_add((count + 3).saturating_mul(items) + count * 2 * name);
-        match self.bytes <= MAX_NODE_BYTES {
-            true => Ok(()),
-            false => Err(names.error(format!(
-                "the nodes' names, features and GRES need more than {} MiB",
-                MAX_NODE_BYTES >> 20
-            ))),
-        }
+        let cause =
+            || format!("the nodes' names, features and GRES need more than {} MiB", MAX_NODE_BYTES >> 20);
+        if self.bytes <= MAX_NODE_BYTES { Ok(()) } else { Err(names.error(cause())) }
     }
 
     pub fn finish(mut self, diagnostics: &mut Diagnostics) -> Definitions {
@@ -144,8 +131,7 @@ impl DefinitionReader {
             *sets.entry(record.pairs()[0].value()).or_default() |= nodes;
         }
         for record in std::mem::take(&mut self.down_nodes) {
-            let outcome = self.mark_down(&record);
-            diagnostics.ok_or_report(outcome);
+            diagnostics.ok_or_report(self.mark_down(&record));
         }
         for record in std::mem::take(&mut self.partitions) {
             let outcome = self.add_partition(&record, &sets, diagnostics);
@@ -164,8 +150,8 @@ impl DefinitionReader {
     }
 
     fn mark_down(&mut self, record: &PairSet) -> Result<()> {
-        let state = record.get("State").map_or_else(|| Pair::given("", "State", "DOWN"), Pair::clone);
-        let state = state.read(node::state)?;
+        let down = NodeState { outage: Some(Outage::Down), ..NodeState::default() };
+        let state = record.read("State", node::state)?.unwrap_or(down);
         for id in self.resolve(record.get("DownNodes"), &NamedSets::default())? {
             self.definitions.nodes[id as usize].state = state;
         }
@@ -190,8 +176,7 @@ impl DefinitionReader {
         if let Some(earlier) = earlier.find(|earlier| earlier.is_default) {
             earlier.is_default = false;
             let cause = format!("this partition replaces {} as the default", quoted(&earlier.name));
-            diagnostics
-                .advise(name.problem(Level::Warning, name.value(), cause).hint("keep one Default=YES"));
+            diagnostics.advise(name.warning(name.value(), cause).hint("keep one Default=YES"));
         }
         self.definitions.partitions.push(partition);
         Ok(())

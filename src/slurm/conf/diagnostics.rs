@@ -41,6 +41,11 @@ impl Diagnostics {
         result.map_err(|problem| self.report(problem)).ok()
     }
 
+    /// Returns the value of a key. It is `None` if the key is absent, or after its error is reported.
+    pub fn given<T>(&mut self, result: Result<Option<T>>) -> Option<T> {
+        self.ok_or_report(result).flatten()
+    }
+
     pub fn has_errors(&self) -> bool {
         self.errors > 0
     }
@@ -51,12 +56,11 @@ impl Diagnostics {
 
     /// Warns that `name`, a slice of `pair`, is not in `keys`. Only `check` shows the warning, unless the
     /// name looks like a misspelling of a key that affects the plan.
-    pub fn report_unknown(&mut self, pair: &Pair, name: &str, what: &str, keys: &KeyTable) {
+    pub fn report_unknown(&mut self, pair: &Pair, name: &str, keys: &KeyTable) {
         if self.advice.len().max(self.reported.len()) > MAX_WARNINGS {
             return;
         }
-        let problem =
-            pair.problem(Level::Warning, name, format!("{} is not {what}, and is ignored", quoted(name)));
+        let problem = pair.warning(name, format!("{} is not {}, and is ignored", quoted(name), keys.what));
         match closest(name, keys.all()) {
             Some(meant) if keys.honoured.contains(&meant) => self.report(problem.hint(did_you_mean(meant))),
             Some(meant) => self.advise(problem.hint(did_you_mean(meant))),
@@ -68,7 +72,7 @@ impl Diagnostics {
         let place = earlier.place();
         let (file, line) = (place.file, place.line.unwrap_or_default());
         let cause = format!("{} is set again, so its value at {file}:{line} is dropped", later.key());
-        self.advise(later.problem(Level::Warning, later.key(), cause).hint("keep one; lists do not merge"));
+        self.advise(later.warning(later.key(), cause).hint("keep one; lists do not merge"));
     }
 }
 

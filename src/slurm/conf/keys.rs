@@ -2,6 +2,8 @@
 
 /// The keys that are valid in one context.
 pub struct KeyTable {
+    /// What a key is called in a message, such as "a key of a node".
+    pub what: &'static str,
     /// The keys that affect a plan. hetplan-slurm(7) lists each of them.
     pub honoured: &'static [&'static str],
     /// The keys that are accepted and ignored.
@@ -25,6 +27,7 @@ impl KeyTable {
 /// The keys that start a line of slurm.conf.
 #[rustfmt::skip]
 pub const CLUSTER: KeyTable = KeyTable {
+    what: "a key of slurm.conf",
     honoured: &[
         "AccountingStorageEnforce", "AuthInfo", "ClusterName", "DefCPUPerGPU", "DefMemPerCPU", "DefMemPerGPU",
         "DefMemPerNode", "DownNodes", "KillWait", "Licenses", "MaxMemPerCPU", "MaxMemPerNode",
@@ -89,6 +92,7 @@ pub const CLUSTER: KeyTable = KeyTable {
 
 #[rustfmt::skip]
 pub const NODE: KeyTable = KeyTable {
+    what: "a key of a node",
     honoured: &[
         "NodeName", "Boards", "CoreSpecCount", "CoresPerSocket", "CPUs", "CpuSpecList", "Feature", "Features",
         "Gres", "MemSpecLimit", "Procs", "RealMemory", "RestrictedCoresPerGPU", "Sockets", "SocketsPerBoard",
@@ -100,26 +104,15 @@ pub const NODE: KeyTable = KeyTable {
     ],
 };
 
-#[rustfmt::skip]
-pub const NODE_SET: KeyTable = KeyTable {
-    honoured: &[
-        "NodeSet", "Feature", "Nodes",
-    ],
-    others: &[],
-};
+pub const NODE_SET: KeyTable =
+    KeyTable { what: "a key of NodeSet", honoured: &["NodeSet", "Feature", "Nodes"], others: &[] };
 
-#[rustfmt::skip]
-pub const DOWN_NODES: KeyTable = KeyTable {
-    honoured: &[
-        "DownNodes", "State",
-    ],
-    others: &[
-        "Reason",
-    ],
-};
+pub const DOWN_NODES: KeyTable =
+    KeyTable { what: "a key of DownNodes", honoured: &["DownNodes", "State"], others: &["Reason"] };
 
 #[rustfmt::skip]
 pub const PARTITION: KeyTable = KeyTable {
+    what: "a key of a partition",
     honoured: &[
         "PartitionName", "AllowAccounts", "AllowGroups", "AllowQos", "Default", "DefaultTime", "DefCPUPerGPU",
         "DefMemPerCPU", "DefMemPerGPU", "DefMemPerNode", "DenyAccounts", "DenyQos", "Exclusive",
@@ -135,19 +128,16 @@ pub const PARTITION: KeyTable = KeyTable {
 };
 
 /// The keys of topology.conf.
-#[rustfmt::skip]
 pub const TOPOLOGY: KeyTable = KeyTable {
-    honoured: &[
-        "SwitchName", "Switches", "Nodes", "BlockName", "BlockSizes",
-    ],
-    others: &[
-        "LinkSpeed",
-    ],
+    what: "a key of topology.conf",
+    honoured: &["SwitchName", "Switches", "Nodes", "BlockName", "BlockSizes"],
+    others: &["LinkSpeed"],
 };
 
 /// The options in `SchedulerParameters`.
 #[rustfmt::skip]
 pub const SCHEDULER: KeyTable = KeyTable {
+    what: "an option of SchedulerParameters",
     honoured: &[
         "assoc_limit_stop", "bf_busy_nodes", "bf_hetjob_immediate", "bf_hetjob_prio",
         "bf_hetjob_sticky_preempt_timeout", "bf_hetjob_sticky_retry_delay", "bf_interval",
@@ -175,19 +165,16 @@ pub const SCHEDULER: KeyTable = KeyTable {
 };
 
 /// The options in `PreemptParameters`.
-#[rustfmt::skip]
 pub const PREEMPT: KeyTable = KeyTable {
-    honoured: &[
-        "min_exempt_priority", "reclaim_licenses", "send_user_signal", "youngest_first",
-    ],
-    others: &[
-        "reorder_count", "strict_order", "suspend_grace_time",
-    ],
+    what: "an option of PreemptParameters",
+    honoured: &["min_exempt_priority", "reclaim_licenses", "send_user_signal", "youngest_first"],
+    others: &["reorder_count", "strict_order", "suspend_grace_time"],
 };
 
 /// The words in `SelectTypeParameters`.
 #[rustfmt::skip]
 pub const SELECT: KeyTable = KeyTable {
+    what: "a word of SelectTypeParameters",
     honoured: &[
         "CR_Core", "CR_Core_Memory", "CR_CPU", "CR_CPU_Memory", "CR_LLN", "CR_Memory", "CR_ONE_TASK_PER_CORE",
         "CR_Socket", "CR_Socket_Memory", "ENFORCE_BINDING_GRES", "ONE_TASK_PER_SHARING_GRES",

@@ -113,11 +113,8 @@ impl LogicalLine {
         while !rest.is_empty() {
             let (after, (key, value)) = conf_pair(rest).map_err(|_| self.not_a_pair(rest))?;
             if pairs.len() == MAX_PAIRS {
-                return Err(self.problem(
-                    Level::Error,
-                    key,
-                    format!("the line has more than {MAX_PAIRS} keys"),
-                ));
+                let cause = format!("the line has more than {MAX_PAIRS} keys");
+                return Err(self.problem(Level::Error, key, cause));
             }
             pairs.push(Pair { line: self.clone(), key: self.span(key), value: self.span(value) });
             rest = after.trim_start();
@@ -177,6 +174,11 @@ impl Pair {
     /// Builds a problem that points at `slice` of the key or the value.
     pub fn problem(&self, level: Level, slice: &str, cause: impl Into<String>) -> Problem {
         self.line.problem(level, slice, cause)
+    }
+
+    /// Builds a warning that points at `slice` of the key or the value.
+    pub fn warning(&self, slice: &str, cause: impl Into<String>) -> Problem {
+        self.problem(Level::Warning, slice, cause)
     }
 
     /// An error about the value.

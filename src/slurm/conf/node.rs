@@ -6,7 +6,7 @@ use super::diagnostics::Diagnostics;
 use super::line::Pair;
 use super::pair_set::{PairSet, number};
 use crate::model::{Node, NodeState, Outage, Resources};
-use crate::problem::{Level, Result};
+use crate::problem::Result;
 use crate::slurm::units::{self, Parsed, quoted};
 
 /// Returns the node that each name on the line stands for, with an empty name.
@@ -14,9 +14,8 @@ pub fn read_node(record: &PairSet, diagnostics: &mut Diagnostics) -> Result<Node
     let cpu_layout = CpuLayout::read(record, diagnostics)?;
     let (gres, unconsumed_gres) = record.read("Gres", units::node_gres)?.unwrap_or_default();
     let features = record.either("Features", "Feature").into_iter().flat_map(Pair::items);
-    let cpus = cpu_layout
-        .cpus
-        .saturating_sub(cpu_layout.specialised_cores(record, diagnostics)? * cpu_layout.cpus_per_core);
+    let specialised_cpus = cpu_layout.specialised_cores(record, diagnostics)? * cpu_layout.cpus_per_core;
+    let cpus = cpu_layout.cpus.saturating_sub(specialised_cpus);
     let real_memory = record.read("RealMemory", number)?.map_or(1, |size| size.unwrap_or(u32::MAX));
     let specialised_memory_mb = u64::from(specialised_memory(record, real_memory, diagnostics)?);
     let memory_mb = u64::from(real_memory) - specialised_memory_mb;
@@ -50,7 +49,7 @@ pub fn state(text: &str) -> Parsed<NodeState> {
 /// Warns that Slurm replaces this value with `by`, and returns `by`.
 fn replaced(pair: &Pair, why: &str, by: u32, diagnostics: &mut Diagnostics) -> u32 {
     let cause = format!("{}={} {why}, so Slurm takes {by}", pair.key(), pair.value());
-    diagnostics.report(pair.problem(Level::Warning, pair.value(), cause));
+    diagnostics.report(pair.warning(pair.value(), cause));
     by
 }
 
@@ -111,14 +110,11 @@ impl CpuLayout {
 
     fn specialised_cores(&self, record: &PairSet, diagnostics: &mut Diagnostics) -> Result<u32> {
         if let Some(pair) = record.get("CpuSpecList") {
-            match self.cores_in(pair) {
-                Some(cores) => return Ok(cores),
-                None => {
-                    let cause =
-                        format!("CpuSpecList is not a list of CPUs below {}, and is ignored", self.cpus);
-                    diagnostics.report(pair.problem(Level::Warning, pair.value(), cause));
-                }
+            if let Some(cores) = self.cores_in(pair) {
+                return Ok(cores);
             }
+            let cause = format!("CpuSpecList is not a list of CPUs below {}, and is ignored", self.cpus);
+            diagnostics.report(pair.warning(pair.value(), cause));
         }
         Ok(match (record.get("CoreSpecCount"), record.number("CoreSpecCount")?.unwrap_or(0)) {
             (Some(pair), cores) if cores >= self.cores => replaced(pair, "leaves no core", 1, diagnostics),

@@ -9,9 +9,9 @@ use super::diagnostics::Diagnostics;
 use super::keys::KeyTable;
 use super::line::Pair;
 use super::pair_set::boolean;
-use crate::problem::{Level, Problem};
+use crate::problem::Problem;
 use crate::slurm::key_value;
-use crate::slurm::units::quoted;
+use crate::slurm::units::{is_listed, quoted};
 
 /// `SchedulerParameters` or `PreemptParameters`, with the values that override it.
 pub struct OptionList<'a> {
@@ -29,7 +29,7 @@ pub struct OptionValue<'a> {
 
 impl OptionValue<'_> {
     pub fn warning(&self, cause: impl Into<String>) -> Problem {
-        self.pair.problem(Level::Warning, self.value, cause)
+        self.pair.warning(self.value, cause)
     }
 }
 
@@ -109,8 +109,7 @@ impl<'a> OptionList<'a> {
             if !pair.is(self.list) {
                 if is_flag(pair.key()) && boolean(pair.value()).is_err() {
                     let cause = format!("{} is a flag, and is taken to be on", pair.key());
-                    diagnostics
-                        .report(pair.problem(Level::Warning, pair.value(), cause).hint("write YES or NO"));
+                    diagnostics.report(pair.warning(pair.value(), cause).hint("write YES or NO"));
                 }
                 continue;
             }
@@ -119,7 +118,7 @@ impl<'a> OptionList<'a> {
                 let name = key_value::split_option(item).0;
                 if seen.iter().any(|earlier| earlier.eq_ignore_ascii_case(name)) {
                     let cause = format!("{name} is given twice, and Slurm takes the first");
-                    diagnostics.advise(pair.problem(Level::Warning, item, cause).hint("keep one"));
+                    diagnostics.advise(pair.warning(item, cause).hint("keep one"));
                 } else if self.keys.has(name) {
                     seen.push(name);
                     lint_known(pair, item, name, self.keys, diagnostics);
@@ -132,29 +131,30 @@ impl<'a> OptionList<'a> {
 
     fn lint_unknown(&self, pair: &Pair, name: &str, diagnostics: &mut Diagnostics) {
         let (keys, lower) = (self.keys, name.to_ascii_lowercase());
-        let warning = |cause: String| pair.problem(Level::Warning, name, cause);
+
         if lower == "max_job_bf" {
             let problem =
-                warning("max_job_bf is ignored, and a current Slurm refuses to start with it".into());
+                pair.warning(name, "max_job_bf is ignored, and a current Slurm refuses to start with it");
             diagnostics.report(problem.hint("write bf_max_job_test"));
         } else if let Some(flag) = keys.all().find(|key| is_flag(key) && lower.contains(key)) {
-            let problem = warning(format!("{} turns {flag} on, because it holds that name", quoted(name)));
-            warn_of_flag(problem.hint("to turn a flag off, leave it out"), keys.honours(flag), diagnostics);
+            let problem =
+                pair.warning(name, format!("{} turns {flag} on, because it holds that name", quoted(name)));
+            warn_of_flag(problem, keys.honours(flag), diagnostics);
         } else {
-            diagnostics.report_unknown(pair, name, &format!("an option of {}", self.list), keys);
+            diagnostics.report_unknown(pair, name, keys);
         }
     }
 }
 
 fn lint_known(pair: &Pair, item: &str, name: &str, keys: &KeyTable, diagnostics: &mut Diagnostics) {
-    let warning = |cause: String| pair.problem(Level::Warning, item, cause);
     match key_value::split_option(item).1 {
         Some(value) if is_flag(name) && boolean(value) != Ok(true) => {
-            let problem = warning(format!("{name} is on whenever it is named, whatever its value"));
-            warn_of_flag(problem.hint("to turn a flag off, leave it out"), keys.honours(name), diagnostics);
+            let problem =
+                pair.warning(item, format!("{name} is on whenever it is named, whatever its value"));
+            warn_of_flag(problem, keys.honours(name), diagnostics);
         }
         None if keys.honours(name) && !is_flag(name) => {
-            let problem = warning(format!("{name} has no value, and is ignored"));
+            let problem = pair.warning(item, format!("{name} has no value, and is ignored"));
             diagnostics.report(problem.hint(format!("write {name}=VALUE")));
         }
         _ => {}
@@ -162,31 +162,17 @@ fn lint_known(pair: &Pair, item: &str, name: &str, keys: &KeyTable, diagnostics:
 }
 
 fn warn_of_flag(problem: Problem, bears_on_plan: bool, diagnostics: &mut Diagnostics) {
+    let problem = problem.hint("to turn a flag off, leave it out");
     if bears_on_plan { diagnostics.report(problem) } else { diagnostics.advise(problem) }
 }
 
 /// Whether this option of backfill or preemption takes no value.
 pub fn is_flag(name: &str) -> bool {
-    const FLAGS: [&str; 17] = [
-        "assoc_limit_stop",
-        "bf_allow_magnetic_slot",
-        "bf_busy_nodes",
-        "bf_continue",
-        "bf_hetjob_immediate",
-        "bf_licenses",
-        "bf_one_resv_per_job",
-        "bf_running_job_reserve",
-        "bf_topopt_enable",
-        "pack_serial_at_end",
-        "preempt_strict_order",
-        "preempt_youngest_first",
-        "reclaim_licenses",
-        "send_user_signal",
-        "strict_order",
-        "time_min_as_soft_limit",
-        "youngest_first",
-    ];
-    FLAGS.iter().any(|flag| flag.eq_ignore_ascii_case(name))
+    const FLAGS: &str = "assoc_limit_stop bf_allow_magnetic_slot bf_busy_nodes bf_continue \
+    bf_hetjob_immediate bf_licenses bf_one_resv_per_job bf_running_job_reserve bf_topopt_enable \
+    pack_serial_at_end preempt_strict_order preempt_youngest_first reclaim_licenses send_user_signal \
+    strict_order time_min_as_soft_limit youngest_first";
+    is_listed(name, FLAGS)
 }
 
 fn unit_of(name: &str) -> &'static str {

@@ -6,24 +6,19 @@ use super::line::Pair;
 use crate::model::{JobDefaults, Memory, NEVER, Seconds};
 use crate::problem::{Level, Result};
 use crate::slurm::key_value;
-use crate::slurm::units::{self, Parsed, quoted};
+use crate::slurm::units::{self, Parsed, is_among, quoted};
 
 /// At most one pair for each key, whatever its letter case.
 #[derive(Clone, Debug, Default)]
 pub struct PairSet(Vec<Pair>);
 
 impl PairSet {
-    /// Keeps the known pairs of a line such as `NodeName=...`. `what` is "a key of a node" or the like.
-    pub fn of_line(
-        pairs: Vec<Pair>,
-        keys: &KeyTable,
-        what: &str,
-        diagnostics: &mut Diagnostics,
-    ) -> Result<Self> {
+    /// Keeps the known pairs of a line such as `NodeName=...`.
+    pub fn of_line(pairs: Vec<Pair>, keys: &KeyTable, diagnostics: &mut Diagnostics) -> Result<Self> {
         let mut record = Self::default();
         for pair in pairs {
             if !keys.has(pair.key()) {
-                diagnostics.report_unknown(&pair, pair.key(), what, keys);
+                diagnostics.report_unknown(&pair, pair.key(), keys);
                 continue;
             }
             if keys.honours(pair.key()) && pair.value().contains('=') {
@@ -38,13 +33,11 @@ impl PairSet {
 
     /// Adds a pair, and returns the one that it replaces.
     pub fn insert(&mut self, pair: Pair) -> Option<Pair> {
-        match self.0.iter_mut().find(|earlier| earlier.is(pair.key())) {
-            Some(earlier) => Some(std::mem::replace(earlier, pair)),
-            None => {
-                self.0.push(pair);
-                None
-            }
+        if let Some(earlier) = self.0.iter_mut().find(|earlier| earlier.is(pair.key())) {
+            return Some(std::mem::replace(earlier, pair));
         }
+        self.0.push(pair);
+        None
     }
 
     pub fn remove(&mut self, key: &str) {
@@ -52,10 +45,11 @@ impl PairSet {
     }
 
     /// Takes from a `DEFAULT` line whatever this one does not set.
-    pub fn inherit(&mut self, defaults: &Self) {
+    pub fn inherit(mut self, defaults: &Self) -> Self {
         let missing: Vec<_> =
             defaults.0.iter().filter(|pair| self.get(pair.key()).is_none()).cloned().collect();
         self.0.extend(missing);
+        self
     }
 
     pub fn pairs(&self) -> &[Pair] {
@@ -81,9 +75,9 @@ impl PairSet {
         (!units::is_absent(name)).then(|| name.to_ascii_lowercase())
     }
 
-    /// Whether the key's comma list has this word.
-    pub fn lists(&self, key: &str, word: &str) -> bool {
-        self.get(key).is_some_and(|pair| pair.items().any(|item| item.eq_ignore_ascii_case(word)))
+    /// Whether the key's comma list has one of `words`, which have blanks between them.
+    pub fn lists(&self, key: &str, words: &str) -> bool {
+        self.get(key).is_some_and(|pair| pair.items().any(|item| units::is_listed(item, words)))
     }
 
     pub fn read<T>(&self, key: &str, parse: impl FnOnce(&str) -> Parsed<T>) -> Result<Option<T>> {
@@ -152,7 +146,7 @@ fn joined_pairs_error(pair: &Pair) -> crate::problem::Problem {
 
 /// Reads a number as C does, so `010` is 8, with `k` for 1024. `None` is unlimited.
 pub fn number(text: &str) -> Parsed<Option<u32>> {
-    if ["UNLIMITED", "INFINITE"].iter().any(|word| text.eq_ignore_ascii_case(word)) {
+    if is_among(text, &["UNLIMITED", "INFINITE"]) {
         return Ok(None);
     }
     let (digits, scale) = text.strip_suffix(['k', 'K']).map_or((text, 1), |digits| (digits, 1024));

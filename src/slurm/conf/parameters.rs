@@ -10,7 +10,7 @@ use super::pair_set::PairSet;
 use crate::problem::{Level, Problem, Result};
 use crate::slurm::key_value;
 use crate::slurm::spelling::{closest, did_you_mean};
-use crate::slurm::units::quoted;
+use crate::slurm::units::{is_listed, quoted};
 
 /// The file that a line comes from.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -55,7 +55,7 @@ impl Parameters {
         }
         if !list.honours(pair.key()) {
             let cause = format!("{} has no effect on a plan", pair.key());
-            diagnostics.report(pair.problem(Level::Warning, pair.key(), cause));
+            diagnostics.report(pair.warning(pair.key(), cause));
         }
         self.override_with(pair);
         Ok(())
@@ -74,7 +74,7 @@ impl Parameters {
         if file == ConfFile::Slurm && !is_known {
             match is_option(pair.key()) {
                 true => diagnostics.report(misplaced_option(pair)),
-                false => diagnostics.report_unknown(pair, pair.key(), "a key of slurm.conf", &keys::CLUSTER),
+                false => diagnostics.report_unknown(pair, pair.key(), &keys::CLUSTER),
             }
             return Ok(());
         }
@@ -130,14 +130,13 @@ fn is_option(name: &str) -> bool {
 
 /// Whether Slurm takes this key several times.
 fn is_repeatable(pair: &Pair) -> bool {
-    let keys = ["SlurmctldHost", "Prolog", "Epilog", "PrologSlurmctld", "EpilogSlurmctld", "PowerAction"];
-    keys.iter().any(|key| pair.is(key))
+    is_listed(pair.key(), "SlurmctldHost Prolog Epilog PrologSlurmctld EpilogSlurmctld PowerAction")
 }
 
 fn misplaced_option(pair: &Pair) -> Problem {
     let list = if keys::SCHEDULER.has(pair.key()) { "SchedulerParameters" } else { "PreemptParameters" };
     let cause = format!("{} is an option, not a key of slurm.conf, and is ignored here", pair.key());
-    pair.problem(Level::Warning, pair.key(), cause).hint(format!("move it into {list}, or to hetplan.conf"))
+    pair.warning(pair.key(), cause).hint(format!("move it into {list}, or to hetplan.conf"))
 }
 
 pub fn release_of(version: &str) -> Option<(u32, u32)> {

@@ -1,7 +1,6 @@
 //! Reads a partition, from a conf or from the output of scontrol.
 
 use super::diagnostics::{Diagnostics, those_present};
-
 use super::keys;
 use super::pair_set::PairSet;
 use super::select::consumable;
@@ -35,7 +34,7 @@ pub fn build(
         record.either("OverSubscribe", "Shared").map(|pair| pair.read(oversubscribe)).transpose()?;
     let unmodelled = those_present([
         (record.number("MaxCPUsPerSocket")?.is_some(), "MaxCPUsPerSocket"),
-        (record.flag("ExclusiveTopo")? || exclusive == Exclusive::Topology, "ExclusiveTopo"),
+        (record.flag("ExclusiveTopo")? || exclusive == Exclusive::Topo, "ExclusiveTopo"),
         (record.value("Topology").is_some_and(|name| !matches!(name, "" | "default")), "Topology"),
     ]);
     Ok(Partition {
@@ -51,7 +50,7 @@ pub fn build(
         max_nodes: record.number("MaxNodes")?,
         max_cpus_per_node: record.number("MaxCPUsPerNode")?,
         oversubscribe: match exclusive {
-            Exclusive::Node | Exclusive::Topology => OverSubscribe::Exclusive,
+            Exclusive::Node | Exclusive::Topo => OverSubscribe::Exclusive,
             Exclusive::No | Exclusive::User => sharing.unwrap_or(OverSubscribe::No),
         },
         exclusive_user: record.flag("ExclusiveUser")? || exclusive == Exclusive::User,
@@ -80,22 +79,17 @@ fn starts_jobs(text: &str) -> Parsed<bool> {
 }
 
 /// The value of a partition's `Exclusive` key.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, strum::EnumString)]
+#[strum(ascii_case_insensitive)]
 enum Exclusive {
     No,
     Node,
     User,
-    Topology,
+    Topo,
 }
 
 fn exclusive(text: &str) -> Parsed<Exclusive> {
-    match text.to_ascii_uppercase().as_str() {
-        "NO" => Ok(Exclusive::No),
-        "NODE" => Ok(Exclusive::Node),
-        "USER" => Ok(Exclusive::User),
-        "TOPO" => Ok(Exclusive::Topology),
-        _ => Err(format!("{} is not one of NO, NODE, USER and TOPO", quoted(text))),
-    }
+    text.parse().map_err(|_| format!("{} is not one of NO, NODE, USER and TOPO", quoted(text)))
 }
 
 fn oversubscribe(text: &str) -> Parsed<OverSubscribe> {

@@ -16,10 +16,7 @@ pub fn consumable(pair: &Pair, diagnostics: &mut Diagnostics) -> Option<Consumab
             "cr_socket" => chosen = Some(Consumable { unit: CpuUnit::Socket, memory }),
             "cr_core" | "cr" => chosen = Some(Consumable { unit: CpuUnit::Core, memory }),
             _ if keys::SELECT.has(word) => {}
-            _ => {
-                let what = "a word of SelectTypeParameters";
-                diagnostics.report_unknown(pair, word, what, &keys::SELECT);
-            }
+            _ => diagnostics.report_unknown(pair, word, &keys::SELECT),
         }
     }
     chosen

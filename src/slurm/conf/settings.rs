@@ -2,7 +2,6 @@
 
 use super::backfill::{INT_MAX, read_backfill};
 use super::diagnostics::Diagnostics;
-
 use super::pair_set::PairSet;
 use super::parameters::Parameters;
 use super::select::consumable;
@@ -35,16 +34,11 @@ pub fn read_settings(parameters: &Parameters, diagnostics: &mut Diagnostics) -> 
         one_task_per_core: keys.lists("SelectTypeParameters", "CR_ONE_TASK_PER_CORE"),
         topology_optional: keys.lists("TopologyParam", "TopoOptional"),
         defaults: diagnostics.ok_or_report(keys.job_defaults()).unwrap_or_default(),
-        kill_wait: diagnostics
-            .ok_or_report(keys.number("KillWait"))
-            .flatten()
-            .map_or(default.kill_wait, Seconds::from),
-        over_time_limit: diagnostics.ok_or_report(keys.over_time_limit()).flatten().unwrap_or(0),
+        kill_wait: diagnostics.given(keys.number("KillWait")).map_or(default.kill_wait, Seconds::from),
+        over_time_limit: diagnostics.given(keys.over_time_limit()).unwrap_or(0),
         requeue_delay: requeue_delay.map_or(default.requeue_delay, |delay| delay + 1),
-        private_jobs: ["job", "jobs", "all"].iter().any(|word| keys.lists("PrivateData", word)),
-        enforces_limits: ["limits", "safe", "all", "2"]
-            .iter()
-            .any(|word| keys.lists("AccountingStorageEnforce", word)),
+        private_jobs: keys.lists("PrivateData", "job jobs all"),
+        enforces_limits: keys.lists("AccountingStorageEnforce", "limits safe all 2"),
         unmodelled: Vec::new(),
     }
 }
@@ -54,9 +48,7 @@ fn takes_whole_nodes(parameters: &Parameters) -> bool {
         None => parameters.release.is_some_and(|release| release < CONS_TRES_BY_DEFAULT),
         Some("cons_tres" | "cons_res") => false,
         // Cray's plugin hands the choice to another.
-        Some(_) => !["OTHER_CONS_RES", "OTHER_CONS_TRES"]
-            .iter()
-            .any(|word| parameters.keys.lists("SelectTypeParameters", word)),
+        Some(_) => !parameters.keys.lists("SelectTypeParameters", "OTHER_CONS_RES OTHER_CONS_TRES"),
     }
 }
 
@@ -70,14 +62,10 @@ fn read_preemption(parameters: &Parameters, diagnostics: &mut Diagnostics) -> Pr
     let min_exempt_priority = options.number("min_exempt_priority", 0..=u32::MAX.into(), diagnostics);
     PreemptParams {
         rule,
-        mode: diagnostics
-            .ok_or_report(keys.read("PreemptMode", units::preempt_mode))
-            .flatten()
-            .unwrap_or_default(),
+        mode: diagnostics.given(keys.read("PreemptMode", units::preempt_mode)).unwrap_or_default(),
         // Slurm takes -1 to mean that there is none.
         exempt_time: diagnostics
-            .ok_or_report(keys.read("PreemptExemptTime", units::duration))
-            .flatten()
+            .given(keys.read("PreemptExemptTime", units::duration))
             .flatten()
             .unwrap_or(0),
         youngest_first: options.flag("youngest_first")

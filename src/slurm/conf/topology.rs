@@ -13,7 +13,7 @@ use super::line::Pair;
 use super::pair_set::{PairSet, number};
 use crate::hostlist;
 use crate::model::{Node, NodeId, NodeSet, Switch, Topology};
-use crate::problem::{Level, Problem, Result};
+use crate::problem::Result;
 use crate::slurm::units::{Parsed, quoted};
 
 /// A topology that refers to nodes by name, because a snapshot may have other nodes than the conf.
@@ -21,11 +21,10 @@ use crate::slurm::units::{Parsed, quoted};
 pub enum NamedTopology {
     #[default]
     Flat,
-    /// Each switch comes after those below it.
+    /// Each switch comes after those below it. There is none if topology.conf is missing or empty.
     Tree(Vec<TopologyUnit>),
     Blocks(Vec<TopologyUnit>, Vec<u32>),
-    /// The plugin is set, but topology.conf is missing or empty.
-    Missing(MissingTopology),
+
     /// topology.yaml, which takes the place of topology.conf.
     Yaml,
 }
@@ -48,23 +47,30 @@ pub struct TopologyUnit {
 impl NamedTopology {
     pub fn read(conf: Option<&Path>, plugin: Option<&str>, diagnostics: &mut Diagnostics) -> Result<Self> {
         let beside = |name| conf.map(|conf| conf.with_file_name(name)).filter(|path| path.exists());
-        match (plugin, beside("topology.conf")) {
+        let mut records =
+            || beside("topology.conf").map_or(Ok(Vec::new()), |path| read_records(&path, diagnostics));
+        match plugin {
             _ if beside("topology.yaml").is_some() => Ok(Self::Yaml),
-            (Some("tree"), Some(path)) => read_tree(&read_records(&path, diagnostics)?),
-            (Some("block"), Some(path)) => read_blocks(&read_records(&path, diagnostics)?),
-            (Some("tree"), None) => Ok(Self::Missing(MissingTopology::Switches)),
-            (Some("block"), None) => Ok(Self::Missing(MissingTopology::Blocks)),
+            Some("tree") => read_tree(&records()?),
+            Some("block") => read_blocks(&records()?),
             _ => Ok(Self::Flat),
         }
     }
 
     pub fn missing(&self) -> Option<MissingTopology> {
-        if let Self::Missing(missing) = *self { Some(missing) } else { None }
+        match self {
+            Self::Tree(units) if units.is_empty() => Some(MissingTopology::Switches),
+            Self::Blocks(units, _) if units.is_empty() => Some(MissingTopology::Blocks),
+            _ => None,
+        }
     }
 
     /// Resolves the names against `nodes`, and skips unknown ones as Slurm does.
     pub fn resolve(&self, nodes: &[Node]) -> Topology {
-        let (Self::Tree(units) | Self::Blocks(units, _)) = self else { return Topology::Flat };
+        let units = match self {
+            Self::Tree(units) | Self::Blocks(units, _) if !units.is_empty() => units,
+            _ => return Topology::Flat,
+        };
         let ids: FxHashMap<&str, NodeId> = nodes.iter().map(|node| node.name.as_str()).zip(0..).collect();
         let mut switches: Vec<Switch> = Vec::new();
         for unit in units {
@@ -88,19 +94,17 @@ impl NamedTopology {
     }
 
     /// Returns a note on the nodes that are under no switch, or in no block.
-    pub fn unlisted_nodes(&self, nodes: &[Node]) -> Option<Problem> {
+    pub fn unlisted_nodes(&self, nodes: &[Node]) -> Option<String> {
         let listed = match self.resolve(nodes) {
             Topology::Flat => return None,
             Topology::Tree(switches) => switches.into_iter().fold(NodeSet::new(), |all, one| all | one.nodes),
             Topology::Blocks { blocks, .. } => blocks.into_iter().fold(NodeSet::new(), |all, one| all | one),
         };
-        let unlisted_nodes = nodes.iter().zip(0..).filter(|(_, id)| !listed.contains(*id));
-        let unlisted_nodes = hostlist::fold(unlisted_nodes.map(|(node, _)| node.name.as_str()));
-        let cause = format!(
-            "topology.conf does not list {}, so no job spans them and others",
-            quoted(&unlisted_nodes)
-        );
-        (!unlisted_nodes.is_empty()).then(|| Problem::new(Level::Note, cause))
+        let others = nodes.iter().zip(0..).filter(|(_, id)| !listed.contains(*id));
+        let names = hostlist::fold(others.map(|(node, _)| node.name.as_str()));
+        let cause =
+            format!("topology.conf does not list {}, so no job spans them and others", quoted(&names));
+        (!names.is_empty()).then_some(cause)
     }
 }
 
@@ -110,7 +114,7 @@ fn read_records(path: &Path, diagnostics: &mut Diagnostics) -> Result<Vec<PairSe
         if records.len() == MAX_SWITCHES {
             return Err(pairs[0].error(format!("there are more than {MAX_SWITCHES} switches or blocks")));
         }
-        records.push(PairSet::of_line(pairs, &keys::TOPOLOGY, "a key of topology.conf", diagnostics)?);
+        records.push(PairSet::of_line(pairs, &keys::TOPOLOGY, diagnostics)?);
         Ok(())
     })?;
     Ok(records)
@@ -129,11 +133,7 @@ fn read_blocks(records: &[PairSet]) -> Result<NamedTopology> {
         blocks.push(TopologyUnit { nodes: record.get("Nodes").cloned(), below: Vec::new() });
     }
     let sizes = named(records, "BlockSizes").last().map(|(pair, _)| pair.read(block_sizes)).transpose()?;
-    Ok(if blocks.is_empty() {
-        NamedTopology::Missing(MissingTopology::Blocks)
-    } else {
-        NamedTopology::Blocks(blocks, sizes.unwrap_or_default())
-    })
+    Ok(NamedTopology::Blocks(blocks, sizes.unwrap_or_default()))
 }
 
 fn block_sizes(text: &str) -> Parsed<Vec<u32>> {
@@ -161,11 +161,7 @@ fn read_tree(records: &[PairSet]) -> Result<NamedTopology> {
         let below = below[index].iter().map(|&child| places[child]).collect();
         units.push(TopologyUnit { nodes: record.get("Nodes").cloned(), below });
     }
-    Ok(if units.is_empty() {
-        NamedTopology::Missing(MissingTopology::Switches)
-    } else {
-        NamedTopology::Tree(units)
-    })
+    Ok(NamedTopology::Tree(units))
 }
 
 /// Returns the indexes of each switch's children.

@@ -111,10 +111,6 @@ fn priority(text: &str) -> Parsed<u32> {
 }
 
 fn nice(text: &str) -> Parsed<i64> {
-    match text {
-        "" => Ok(PLAIN_NICE),
-        _ => {
-            text.parse::<i32>().map(i64::from).map_err(|_| format!("{} is not a whole number", quoted(text)))
-        }
-    }
+    let number = if text.is_empty() { Ok(PLAIN_NICE) } else { text.parse::<i32>().map(i64::from) };
+    number.map_err(|_| format!("{} is not a whole number", quoted(text)))
 }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use crate::problem::{Place, Problem, Result};
 use crate::slurm::key_value;
 use crate::slurm::spelling::closest;
-use crate::slurm::units::{Parsed, quoted};
+use crate::slurm::units::{Parsed, is_listed, quoted};
 
 // Each is `[LETTER/]NAME`, then `=` if it takes a value or `[=]` if it may.
 const MODELLED: &str = "A/account= a/array= b/begin= comment= C/constraint= contiguous cpus-per-gpu= \
@@ -57,15 +57,10 @@ pub struct OptionSpec {
 }
 
 static SPECS: LazyLock<Vec<OptionSpec>> = LazyLock::new(|| {
-    let lists = [
-        (MODELLED, SupportLevel::Modelled),
-        (UNSUPPORTED, SupportLevel::Unsupported),
-        (HARMLESS, SupportLevel::Harmless),
-    ];
-    lists
-        .into_iter()
-        .flat_map(|(list, support)| list.split(' ').map(move |text| OptionSpec::new(text, support)))
-        .collect()
+    let specs = |list: &'static str, support| list.split(' ').map(move |text| OptionSpec::new(text, support));
+    let affecting =
+        specs(MODELLED, SupportLevel::Modelled).chain(specs(UNSUPPORTED, SupportLevel::Unsupported));
+    affecting.chain(specs(HARMLESS, SupportLevel::Harmless)).collect()
 });
 
 impl OptionSpec {
@@ -81,7 +76,7 @@ impl OptionSpec {
     }
 
     pub fn is_inherited(&self) -> bool {
-        INHERITED.split(' ').any(|name| name == self.name)
+        is_listed(self.name, INHERITED)
     }
 }
 

@@ -150,11 +150,8 @@ fn tie_tasks_to_gpus(request: &mut Request, per_gpu: u32, unmodelled: &mut Vec<S
         (Some(tasks), None, None) => request.tasks = Some(tasks),
         (None, Some(tasks), None) => request.tasks_per_node = Some(tasks),
         (None, None, Some(tasks)) => {
-            request.gres_per_job.push(Gres {
-                name: "gpu".into(),
-                kind: None,
-                count: tasks.div_ceil(per_gpu).into(),
-            });
+            let count = tasks.div_ceil(per_gpu).into();
+            request.gres_per_job.push(Gres { name: "gpu".into(), kind: None, count });
         }
         _ => unmodelled.push("--ntasks-per-gpu".into()),
     }

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use super::script::Script;
 use super::*;
-use crate::model::{Cluster, Job, Time};
 use crate::model::{
-    Component, DependsOn, Gres, JobId, Memory, Qos, Request, Sharing, SwitchLimit, UNLIMITED_RUN,
+    Cluster, Component, DependsOn, Gres, Job, JobId, Memory, Qos, Request, Sharing, SwitchLimit, Time,
+    UNLIMITED_RUN,
 };
 use crate::problem::Result;
 use crate::slurm::conf::Conf;
@@ -31,12 +31,7 @@ fn cluster() -> Cluster {
 }
 
 fn submit(submission: Result<Submission>) -> Result<(Job, String)> {
-    submission?.job(&Submitter {
-        cluster: &cluster(),
-        user: "user1",
-        now: NOW,
-        zone: &Zone::named("UTC").unwrap(),
-    })
+    submission?.job(&Submitter { cluster: &cluster(), user: "user1", now: NOW, zone: &Zone::Utc })
 }
 
 fn job(options: &str) -> Job {

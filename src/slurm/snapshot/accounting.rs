@@ -7,16 +7,8 @@ use crate::problem::Result;
 use crate::slurm::units;
 
 /// Limits on usage over time, which the planner does not model.
-const UNMODELLED: [&str; 8] = [
-    "GrpWall",
-    "GrpTRESMins",
-    "GrpTRESRunMins",
-    "MaxTRESMins",
-    "MaxTRESMinsPJ",
-    "MaxTRESRunMinsPA",
-    "MaxTRESRunMinsPU",
-    "UsageThres",
-];
+const UNMODELLED: &str = "GrpWall GrpTRESMins GrpTRESRunMins MaxTRESMins MaxTRESMinsPJ MaxTRESRunMinsPA \
+    MaxTRESRunMinsPU UsageThres";
 
 pub fn read_qos(record: &Record) -> Result<Qos> {
     let name = name(record, &["Name", "QOS"]).ok_or_else(|| record.error("Name", "the QOS has no name"))?;
@@ -99,7 +91,7 @@ fn read_limits(record: &Record) -> Result<Limits> {
         min_per_job: tres(&["MinTRES", "MinTRESPJ", "MinTRESPerJob"])?,
         max_wall: record.duration(spelling(record, &["MaxWall", "MaxWallPJ"]))?,
         unmodelled: UNMODELLED
-            .into_iter()
+            .split(' ')
             .filter(is_set)
             .map(|key| key.trim_end_matches("PJ").to_owned())
             .collect(),

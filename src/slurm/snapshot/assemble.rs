@@ -4,10 +4,9 @@ use super::clock::SnapshotClock;
 use super::collection::RawSnapshot;
 use super::job::{self, JobList, JobReader};
 use super::node::NodeTable;
-use super::raw::{Format, RawRecord, RecordKind};
-
 use super::notes::SnapshotNotes;
 use super::parse;
+use super::raw::{Format, RawRecord, RecordKind};
 use super::record::Record;
 use super::{accounting, partition, policy, reservation, topology};
 use crate::model::{Cluster, JobState, License, LimitValues, Outage, Resources, Seconds, Time, Topology};
@@ -71,12 +70,16 @@ impl RawSnapshot<'_> {
 }
 
 impl<'a> ClusterBuilder<'_, 'a> {
+    /// Visits the records of one kind. Those of assoc_mgr show only some fields, so sacctmgr's replace them.
     fn for_each_record(
         &mut self,
         kind: RecordKind,
         mut visit: impl FnMut(&mut Self, &Record<'a>) -> Result<()>,
     ) -> Result<()> {
-        parse::for_each(self.snapshot.records(kind), |record| {
+        let records = self.snapshot.records(kind);
+        let has_table = matches!(kind, RecordKind::Qos | RecordKind::Association)
+            && records.clone().any(|raw| matches!(raw.format, Format::Sacctmgr(_) | Format::Json));
+        parse::for_each(records.filter(|raw| !has_table || raw.format != Format::Scontrol), |record| {
             self.notes.check_keys(record);
             visit(self, record)
         })
@@ -116,12 +119,8 @@ impl<'a> ClusterBuilder<'_, 'a> {
                 "There is no partition list, so partitions have the nodes that name them, and no limits",
             );
         }
-        partition::read(
-            snapshot.records(RecordKind::Partition),
-            &mut self.cluster.partitions.raw,
-            node_table,
-            &mut self.notes,
-        )?;
+        let records = snapshot.records(RecordKind::Partition);
+        partition::read(records, &mut self.cluster.partitions.raw, node_table, &mut self.notes)?;
         let plugin = conf.and_then(|conf| conf.value("TopologyPlugin"));
         self.cluster.topology = match (snapshot.lists(RecordKind::Block), snapshot.lists(RecordKind::Switch))
         {
@@ -132,40 +131,30 @@ impl<'a> ClusterBuilder<'_, 'a> {
         Ok(())
     }
 
-    /// Prefers the records of sacctmgr, because assoc_mgr shows only some of the fields.
-    fn best_source(&self, kind: RecordKind) -> impl Iterator<Item = RawRecord<'a>> + use<'a> {
-        let has_table =
-            self.snapshot.records(kind).any(|raw| matches!(raw.format, Format::Sacctmgr(_) | Format::Json));
-        let records = self.snapshot.records(kind).filter(|raw| !has_table || raw.format != Format::Scontrol);
-        records.collect::<Vec<_>>().into_iter()
-    }
-
     fn read_accounting(&mut self) -> Result<()> {
         let mut places = rustc_hash::FxHashMap::default();
-        parse::for_each(self.best_source(RecordKind::Qos), |record| {
-            self.notes.check_keys(record);
+        self.for_each_record(RecordKind::Qos, |this, record| {
             if record.raw.format == Format::Scontrol {
-                self.notes.note(
+                this.notes.note(
                     "assoc_mgr does not show whom a QOS may preempt: add the output of sacctmgr -P show qos",
                 );
             }
             let columns = ["Priority", "GraceTime", "Preempt", "PreemptMode", "PreemptExemptTime"];
             let is_row = matches!(record.raw.format, Format::Sacctmgr(_));
             for column in columns.into_iter().filter(|column| is_row && record.value(column).is_none()) {
-                self.notes.note_for("The QOS table lacks some columns, which are taken as not set", column);
+                this.notes.note_for("The QOS table lacks some columns, which are taken as not set", column);
             }
             let qos = accounting::read_qos(record)?;
-            match *places.entry(qos.name.clone()).or_insert(self.cluster.qos.len()) {
-                place if place < self.cluster.qos.len() => self.cluster.qos[place] = qos,
-                _ => self.cluster.qos.push(qos),
+            match *places.entry(qos.name.clone()).or_insert(this.cluster.qos.len()) {
+                place if place < this.cluster.qos.len() => this.cluster.qos[place] = qos,
+                _ => this.cluster.qos.push(qos),
             }
             Ok(())
         })?;
-        parse::for_each(self.best_source(RecordKind::Association), |record| {
-            self.notes.check_keys(record);
+        self.for_each_record(RecordKind::Association, |this, record| {
             let association =
-                accounting::read_association(record, self.cluster.settings.cluster_name.as_deref())?;
-            self.cluster.associations.extend(association);
+                accounting::read_association(record, this.cluster.settings.cluster_name.as_deref())?;
+            this.cluster.associations.extend(association);
             Ok(())
         })?;
         let mut accounts = self.cluster.associations.iter().filter(|one| one.user.is_none());
@@ -202,24 +191,14 @@ impl<'a> ClusterBuilder<'_, 'a> {
         self.clock.now = Some(taken);
         job_list.read(&written, &mut self.reader())?;
 
-        let unexplained = job::resolve_allocations(
-            &mut job_list.entries,
-            &self.cluster,
-            &self.node_table,
-            taken,
-            &mut self.notes,
-        );
+        let Self { cluster, node_table, notes, .. } = self;
+        let unexplained = job::resolve_allocations(&mut job_list.entries, cluster, node_table, taken, notes);
         self.cluster.jobs_unknown = !self.snapshot.lists(RecordKind::Job);
         if self.cluster.jobs_unknown {
             self.notes.note("There is no job list, so what the nodes report as allocated stays busy, and no commitment changes");
         }
-        for (node, busy) in self
-            .node_table
-            .nodes
-            .iter_mut()
-            .zip(unexplained)
-            .filter(|(_, busy)| *busy != Resources::default())
-        {
+        let nodes = self.node_table.nodes.iter_mut().zip(unexplained);
+        for (node, busy) in nodes.filter(|(_, busy)| *busy != Resources::default()) {
             (node.unexplained, self.cluster.partial_view) = (busy, true);
             if !self.cluster.jobs_unknown {
                 let sentence = "The view is partial (PrivateData hides jobs, or the lists are of different \
@@ -236,12 +215,8 @@ impl<'a> ClusterBuilder<'_, 'a> {
     }
 
     fn reader(&mut self) -> JobReader<'_> {
-        JobReader {
-            cluster: &self.cluster,
-            node_table: &self.node_table,
-            clock: &mut self.clock,
-            notes: &mut self.notes,
-        }
+        let Self { cluster, node_table, clock, notes, .. } = self;
+        JobReader { cluster, node_table, clock, notes }
     }
 
     /// Returns the latest time that the snapshot shows to be in the past.
@@ -306,13 +281,9 @@ impl<'a> ClusterBuilder<'_, 'a> {
 
     fn read_licenses(&mut self) -> Result<()> {
         let mut held: rustc_hash::FxHashMap<String, u64> = Default::default();
-        let components = self
-            .cluster
-            .jobs
-            .iter()
-            .flat_map(|job| &job.components)
-            .filter(|component| component.run.is_some());
-        for (name, count) in components.flat_map(|component| &component.request.licenses) {
+        let components = self.cluster.jobs.iter().flat_map(|job| &job.components);
+        let started = components.filter(|component| component.run.is_some());
+        for (name, count) in started.flat_map(|component| &component.request.licenses) {
             let sum = held.entry(name.clone()).or_default();
             *sum = sum.saturating_add(*count);
         }

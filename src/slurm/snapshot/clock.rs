@@ -1,10 +1,9 @@
 //! Reads the times in a snapshot, and learns from them when it was taken.
 
 use super::record::Record;
-use super::values::is_among;
 use crate::model::{Seconds, Time};
 use crate::problem::Result;
-use crate::slurm::units::{Parsed, quoted};
+use crate::slurm::units::{Parsed, is_among, quoted};
 use crate::slurm::zone::Zone;
 
 /// Parses timestamps, and remembers the latest one that lies in the past.

@@ -1,7 +1,7 @@
 //! Collects the records of several documents, and answers what is needed before a conf is chosen.
 
 use super::clock::SnapshotClock;
-use super::document::{IfForeign, InputDocument};
+use super::document::InputDocument;
 use super::parse;
 use super::raw::{DocumentContents, Format, RawRecord, RecordKind};
 use crate::model::Time;
@@ -17,43 +17,32 @@ pub struct RawSnapshot<'a> {
 }
 
 impl<'a> RawSnapshot<'a> {
+    /// Collects the records of one document, and drops any warnings.
+    pub fn of(document: &'a InputDocument<'a>) -> Result<Self> {
+        let mut snapshot = Self::default();
+        snapshot.add(document, &mut Vec::new()).map(|()| snapshot)
+    }
+
     /// Adds the records of one document.
-    pub fn add(
-        &mut self,
-        document: &'a InputDocument<'a>,
-        if_foreign: IfForeign,
-        warnings: &mut Vec<Problem>,
-    ) -> Result<()> {
-        let required = if_foreign == IfForeign::Refuse;
+    pub fn add(&mut self, document: &'a InputDocument<'a>, warnings: &mut Vec<Problem>) -> Result<()> {
         let contents = parse::split(document)?;
-        if contents.lists.is_empty() || (!required && only_looks_like_settings(&contents)) {
+        if contents.lists.is_empty() || (document.is_optional && only_looks_like_settings(&contents)) {
             let what = if document.text.trim().is_empty() { "empty" } else { "not part of a snapshot" };
-            let problem = match required {
-                true => {
-                    Problem::error(format!("this is {what}")).hint("hetplan-snapshot(5) lists what is read")
-                }
-                false => Problem::new(Level::Note, format!("skipped, since it is {what}")),
-            };
-            let problem = problem.in_file(document.name);
-            if required {
-                return Err(problem);
+            if !document.is_optional {
+                let problem = Problem::error(format!("this is {what}")).in_file(document.name);
+                return Err(problem.hint("hetplan-snapshot(5) lists what is read"));
             }
-            warnings.push(problem);
+            warnings.push(
+                Problem::new(Level::Note, format!("skipped, since it is {what}")).in_file(document.name),
+            );
             return Ok(());
         }
         if let Some(line) = contents.unrecognised_line {
             let hint = "begin a record with a key such as JobId= or NodeName=, and a comment with #";
-            let problem = document.point_at(line, Problem::warning("this line is skipped").hint(hint));
-            match line.starts_with(char::is_alphanumeric) && line.contains('=') {
-                true => {
-                    return Err(Problem {
-                        level: Level::Error,
-                        cause: "this line is no record".into(),
-                        ..problem
-                    });
-                }
-                false => warnings.push(problem),
+            if line.starts_with(char::is_alphanumeric) && line.contains('=') {
+                return Err(document.point_at(line, Problem::error("this line is no record").hint(hint)));
             }
+            warnings.push(document.point_at(line, Problem::warning("this line is skipped").hint(hint)));
         }
         self.documents.push(contents);
         Ok(())
@@ -81,12 +70,9 @@ impl<'a> RawSnapshot<'a> {
 
     /// Returns the first word of a setting in the snapshot. A scenario's value overrides scontrol's.
     pub fn setting(&self, key: &str) -> Option<&'a str> {
-        let all = self.settings(Format::Scenario).chain(self.settings(Format::Scontrol));
-        let mut values = all.filter(|(other, ..)| other.eq_ignore_ascii_case(key)).map(|(_, value, _)| value);
-        values
-            .next()
-            .and_then(|value| value.split_ascii_whitespace().next())
-            .filter(|value| *value != "(null)")
+        let mut all = self.settings(Format::Scenario).chain(self.settings(Format::Scontrol));
+        let (_, value, _) = all.find(|(other, ..)| other.eq_ignore_ascii_case(key))?;
+        value.split_ascii_whitespace().next().filter(|value| *value != "(null)")
     }
 
     /// Reads the output of `scontrol show config`, if the snapshot has it.

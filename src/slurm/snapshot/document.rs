@@ -14,30 +14,29 @@ pub struct Reply {
     /// A path, or the name to save it under.
     pub name: String,
     pub bytes: Vec<u8>,
+    /// The file was only found in a directory, so it is skipped if it is not part of a snapshot.
+    pub is_optional: bool,
 }
 
-/// What to do with a document that turns out not to be part of a snapshot.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum IfForeign {
-    Refuse,
-    /// It was only found in a directory, so it is skipped with a note.
-    Skip,
+impl Reply {
+    pub fn new(name: impl Into<String>, bytes: impl Into<Vec<u8>>) -> Self {
+        Self { name: name.into(), bytes: bytes.into(), is_optional: false }
+    }
 }
 
 /// The text of a [`Reply`]. Records and fields are slices of it, so an error can show their line.
 pub struct InputDocument<'a> {
     pub name: &'a str,
     pub text: Cow<'a, str>,
+    pub is_optional: bool,
 }
 
 impl<'a> InputDocument<'a> {
     pub fn new(reply: &'a Reply) -> Self {
         let text = input::decode(&reply.bytes);
         let has_only_returns = !text.contains('\n') && text.contains('\r');
-        Self {
-            name: &reply.name,
-            text: if has_only_returns { text.replace('\r', "\n").into() } else { text },
-        }
+        let text = if has_only_returns { text.replace('\r', "\n").into() } else { text };
+        Self { name: &reply.name, text, is_optional: reply.is_optional }
     }
 
     /// Returns where `slice` begins, if it lies within this document.

@@ -4,35 +4,28 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use super::document::{IfForeign, Reply};
+use super::document::Reply;
 use crate::input;
 use crate::problem::{Problem, Result};
 
 /// Any gzipped file may unpack to this size.
 const GZIP_ALLOWANCE: u64 = 64 << 20;
 
-/// The content of one file or command, and how strictly it is to be read.
-pub struct SnapshotInput {
-    pub reply: Reply,
-    pub if_foreign: IfForeign,
-}
-
-pub fn read_paths(paths: &[PathBuf]) -> Result<Vec<SnapshotInput>> {
+pub fn read_paths(paths: &[PathBuf]) -> Result<Vec<Reply>> {
     let mut inputs = Vec::new();
     for path in paths {
         if path == Path::new("-") {
-            let reply = reply(Path::new("standard input"), io::stdin().lock(), 0)?;
-            inputs.push(SnapshotInput { reply, if_foreign: IfForeign::Refuse });
+            inputs.push(reply(Path::new("standard input"), io::stdin().lock(), 0)?);
         } else if path.is_dir() {
             read_directory(path, &mut inputs)?;
         } else {
-            inputs.push(SnapshotInput { reply: read_file(path)?, if_foreign: IfForeign::Refuse });
+            inputs.push(read_file(path)?);
         }
     }
     Ok(inputs)
 }
 
-fn read_directory(directory: &Path, inputs: &mut Vec<SnapshotInput>) -> Result<()> {
+fn read_directory(directory: &Path, inputs: &mut Vec<Reply>) -> Result<()> {
     let entries =
         fs::read_dir(directory).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut paths: Vec<PathBuf> = entries.map_err(|error| Problem::io("read", directory, &error))?;
@@ -46,7 +39,7 @@ fn read_directory(directory: &Path, inputs: &mut Vec<SnapshotInput>) -> Result<(
             || [".conf", ".md", "~"].iter().any(|end| name.ends_with(end));
         // A dangling link is reported, but a subdirectory or a pipe is not opened.
         if !is_other && (path.is_file() || !path.exists()) {
-            inputs.push(SnapshotInput { reply: read_file(&path)?, if_foreign: IfForeign::Skip });
+            inputs.push(Reply { is_optional: true, ..read_file(&path)? });
         }
     }
     Ok(())
@@ -66,5 +59,5 @@ fn reply(path: &Path, mut source: impl Read, length: u64) -> Result<Reply> {
     let limit = if start == [0; 8] { 8 } else { u64::MAX };
     let bytes = input::read_bounded(start.chain(source).take(limit), length.min(limit), input::MAX_BYTES);
     let bytes = input::unpack(bytes.map_err(failed("read"))?, GZIP_ALLOWANCE).map_err(failed("unpack"))?;
-    Ok(Reply { name: path.display().to_string(), bytes })
+    Ok(Reply::new(path.display().to_string(), bytes))
 }

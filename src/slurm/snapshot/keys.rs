@@ -3,8 +3,8 @@
 use std::sync::LazyLock;
 
 use super::raw::RecordKind;
-use super::values::is_among;
 use crate::slurm::spelling::closest;
+use crate::slurm::units::{is_among, is_listed};
 
 const JOB: &str = "JobId ArrayJobId ArrayTaskId ArrayTaskThrottle HetJobId HetJobOffset HetJobIdSet JobName \
     UserId Priority Account QOS JobState Reason Dependency Requeue Restarts BatchFlag Reboot RunTime TimeLimit \
@@ -51,19 +51,20 @@ pub const FREE_TEXT: [&str; 10] = [
 const PROSE: [&str; 3] = ["JobName", "Reason", "OS"];
 
 fn read(kind: RecordKind) -> impl Iterator<Item = &'static str> {
-    let lists = match kind {
-        RecordKind::Job => [JOB, ""],
-        RecordKind::Node => [NODE, ""],
-        RecordKind::Reservation => [RESERVATION, ""],
-        RecordKind::License => [LICENSE, ""],
-        RecordKind::Qos => [QOS, LIMITS],
-        RecordKind::Association => [ASSOCIATION, LIMITS],
-        RecordKind::Switch => ["SwitchName Level Nodes Switches", ""],
-        RecordKind::Block => ["BlockName AggregatedBlock Nodes BlockSize", ""],
-        RecordKind::Timestamp => ["Now TimeZone", ""],
-        RecordKind::Partition | RecordKind::Setting => ["", ""],
+    let own = match kind {
+        RecordKind::Job => JOB,
+        RecordKind::Node => NODE,
+        RecordKind::Reservation => RESERVATION,
+        RecordKind::License => LICENSE,
+        RecordKind::Qos => QOS,
+        RecordKind::Association => ASSOCIATION,
+        RecordKind::Switch => "SwitchName Level Nodes Switches",
+        RecordKind::Block => "BlockName AggregatedBlock Nodes BlockSize",
+        RecordKind::Timestamp => "Now TimeZone",
+        RecordKind::Partition | RecordKind::Setting => "",
     };
-    lists.into_iter().flat_map(str::split_ascii_whitespace)
+    let limits = if matches!(kind, RecordKind::Qos | RecordKind::Association) { LIMITS } else { "" };
+    [own, limits].into_iter().flat_map(str::split_ascii_whitespace)
 }
 
 /// Whether hetplan reads this key. The conf reader checks the keys of partitions and settings.
@@ -77,7 +78,7 @@ pub fn is_known(kind: RecordKind, key: &str) -> bool {
     static OF_JOBS: LazyLock<Vec<&str>> = LazyLock::new(|| JOB.split_ascii_whitespace().collect());
     (kind == RecordKind::Job && is_among(key, &OF_JOBS))
         || is_read(kind, key)
-        || IGNORED.split_ascii_whitespace().any(|known| known.eq_ignore_ascii_case(key))
+        || is_listed(key, IGNORED)
         || is_prose(key)
 }
 
@@ -115,14 +116,8 @@ mod tests {
         let manual = include_str!("../../../man/hetplan-snapshot.5");
         let words: Vec<_> =
             manual.split(|next: char| next.is_whitespace() || ",.=\"".contains(next)).collect();
-        let kinds = [
-            RecordKind::Job,
-            RecordKind::Node,
-            RecordKind::Reservation,
-            RecordKind::License,
-            RecordKind::Qos,
-            RecordKind::Association,
-        ];
+        use RecordKind::*;
+        let kinds = [Job, Node, Reservation, License, Qos, Association];
         let missing: Vec<_> = kinds.into_iter().flat_map(read).filter(|key| !words.contains(key)).collect();
         assert_eq!(missing, [""; 0]);
     }

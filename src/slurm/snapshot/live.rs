@@ -1,7 +1,7 @@
 //! Runs the commands that describe a live cluster.
 
 use super::collection::RawSnapshot;
-use super::document::{IfForeign, InputDocument, Reply};
+use super::document::{InputDocument, Reply};
 use crate::problem::{Level, Problem, Result};
 use crate::slurm::client::{Client, CommandError, Failure};
 
@@ -53,19 +53,23 @@ pub fn ask(client: &Client, query: Query) -> std::result::Result<Reply, CommandE
         let command = format!("{program} {}", arguments.join(" "));
         return Err(CommandError { command, failure: Failure::Broken("the reply is empty".into()) });
     }
-    Ok(Reply { name: name.into(), bytes })
+    Ok(Reply::new(name, bytes))
 }
 
 /// Runs every command that the cluster's configuration calls for, and lists the jobs last. When `strict`,
 /// the jobs must come as JSON and a missing table is an error. Otherwise it is a warning.
 pub fn capture(client: &Client, strict: bool, warnings: &mut Vec<Problem>) -> Result<Vec<Reply>> {
     let config = ask(client, Query::Config).map_err(unreachable)?;
-    let site = SiteConfig::of(&config)?;
-    let mut replies = vec![config];
+    let document = InputDocument::new(&config);
+    let settings = RawSnapshot::of(&document)?;
+    let has = |key, word| settings.setting(key).is_some_and(|value| value.contains(word));
+    let (has_accounting, has_tree) =
+        (has("AccountingStorageType", "slurmdbd"), has("TopologyPlugin", "tree"));
+    let mut replies = vec![config.clone()];
     let tables = [
-        (Query::Qos, site.has_accounting),
-        (Query::Associations, site.has_accounting && site.enforces_associations),
-        (Query::Topology, site.has_tree || site.has_blocks),
+        (Query::Qos, has_accounting),
+        (Query::Associations, has_accounting && has("AccountingStorageEnforce", "associations")),
+        (Query::Topology, has_tree || has("TopologyPlugin", "block")),
         (Query::Licenses, true),
         (Query::Partitions, true),
         (Query::Reservations, true),
@@ -81,7 +85,7 @@ pub fn capture(client: &Client, strict: bool, warnings: &mut Vec<Problem>) -> Re
         }
     }
     replies.push(ask(client, Query::Nodes)?);
-    let json_loses_switches = site.is_22_05 && site.has_tree;
+    let json_loses_switches = has("SLURM_VERSION", "22.05") && has_tree;
     let as_json = (strict || !json_loses_switches).then(|| ask(client, Query::JobsAsJson));
     replies.push(match as_json {
         Some(Ok(reply)) => reply,
@@ -96,9 +100,7 @@ pub fn capture(client: &Client, strict: bool, warnings: &mut Vec<Problem>) -> Re
 
 /// Fails unless every reply is recognised and none is cut off.
 pub fn check_whole(replies: &[Reply]) -> Result<()> {
-    replies.iter().try_for_each(|reply| {
-        RawSnapshot::default().add(&InputDocument::new(reply), IfForeign::Refuse, &mut Vec::new())
-    })
+    replies.iter().try_for_each(|reply| RawSnapshot::of(&InputDocument::new(reply)).map(drop))
 }
 
 fn unreachable(error: CommandError) -> Problem {
@@ -109,28 +111,4 @@ fn unreachable(error: CommandError) -> Problem {
         _ => "check the controller with scontrol ping, or name a saved snapshot with --snapshot",
     };
     Problem::from(error).hint(hint)
-}
-
-/// The settings of a cluster that decide which commands to run.
-struct SiteConfig {
-    has_accounting: bool,
-    enforces_associations: bool,
-    has_tree: bool,
-    has_blocks: bool,
-    is_22_05: bool,
-}
-
-impl SiteConfig {
-    fn of(config: &Reply) -> Result<Self> {
-        let (document, mut snapshot) = (InputDocument::new(config), RawSnapshot::default());
-        snapshot.add(&document, IfForeign::Refuse, &mut Vec::new())?;
-        let has = |key, word| snapshot.setting(key).is_some_and(|value| value.contains(word));
-        Ok(Self {
-            has_accounting: has("AccountingStorageType", "slurmdbd"),
-            enforces_associations: has("AccountingStorageEnforce", "associations"),
-            has_tree: has("TopologyPlugin", "tree"),
-            has_blocks: has("TopologyPlugin", "block"),
-            is_22_05: has("SLURM_VERSION", "22.05"),
-        })
-    }
 }

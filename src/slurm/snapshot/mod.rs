@@ -30,7 +30,7 @@ mod values;
 
 pub use assemble::TimeSources;
 pub use collection::RawSnapshot;
-pub use document::{IfForeign, InputDocument, Reply};
-pub use files::{SnapshotInput, read_file, read_paths};
+pub use document::{InputDocument, Reply};
+pub use files::{read_file, read_paths};
 pub use live::{Query, ask, capture, check_whole};
 pub use save::save;

@@ -4,11 +4,10 @@ use rustc_hash::FxHashMap;
 
 use super::notes::SnapshotNotes;
 use super::record::Record;
-use super::values::is_among;
 use crate::hostlist;
 use crate::model::{Gres, Node, NodeId, NodeSet, NodeState, Outage, Resources};
 use crate::problem::Result;
-use crate::slurm::units::{self, Parsed, quoted};
+use crate::slurm::units::{self, Parsed, is_among, is_listed, quoted};
 
 /// The nodes of the conf and the snapshot, by id and by name.
 #[derive(Default)]
@@ -116,7 +115,7 @@ impl NodeTable {
     }
 }
 
-pub const UNKNOWN_NODES: &str = "Some nodes are named but not described, so they are left out";
+const UNKNOWN_NODES: &str = "Some nodes are named but not described, so they are left out";
 
 fn describe(node: &mut Node, report: &mut NodeReport, record: &Record) -> Result<()> {
     describe_cpus(node, report, record)?;
@@ -199,6 +198,7 @@ fn read_state(record: &Record) -> Result<(NodeState, bool)> {
     const HARMLESS: &str = "IDLE MIXED MIX ALLOCATED ALLOC UNKNOWN PLANNED BLOCKED CLOUD EXTERNAL DYNAMIC \
         DYNAMIC_NORM DYNAMIC_FUTURE POWER_DOWN POWER_UP POWER_DOWN_ASAP POWER_DOWN_FORCE REBOOT_REQUESTED \
         REBOOT_CANCELED RESUME UNDRAIN";
+    const DRAINED: &str = "DRAIN DRAINED DRAINING DRNG POWER_DRAIN FAIL FAILING INVALID_REG INVALID INVAL";
     let (mut state, mut reserved, mut silent) = (NodeState::default(), false, false);
     let mut set_outage = |outage| state.outage = Some(state.outage.map_or(outage, |other| other.min(outage)));
     let spelled = record.list("State").chain(record.list("StateFlags")).flat_map(|words| words.split('+'));
@@ -208,14 +208,9 @@ fn read_state(record: &Record) -> Result<(NodeState, bool)> {
         for word in marked.map(|(_, word)| *word).chain([word]) {
             let is = |words: &[&str]| is_among(word, words);
             match () {
-                () if HARMLESS.split_ascii_whitespace().any(|known| word.eq_ignore_ascii_case(known)) => {}
+                () if is_listed(word, HARMLESS) => {}
                 () if is(&["DOWN", "ERROR"]) => set_outage(Outage::Down),
-                () if is(&["DRAIN", "DRAINED", "DRAINING", "DRNG", "POWER_DRAIN"]) => {
-                    set_outage(Outage::Drained)
-                }
-                () if is(&["FAIL", "FAILING", "INVALID_REG", "INVALID", "INVAL"]) => {
-                    set_outage(Outage::Drained)
-                }
+                () if is_listed(word, DRAINED) => set_outage(Outage::Drained),
                 () if is(&["REBOOT", "REBOOT_ISSUED", "POWERING_DOWN"]) => set_outage(Outage::InTransition),
                 () if is(&["FUTURE"]) => set_outage(Outage::Absent),
                 () if is(&["NOT_RESPONDING", "NO_RESPOND"]) => silent = true,
@@ -227,8 +222,7 @@ fn read_state(record: &Record) -> Result<(NodeState, bool)> {
                         format!("{} is not a state such as IDLE, DOWN or MIXED+DRAIN", quoted(spelled));
                     return Err(record.error("State", &cause));
                 }
-                // This flag comes from a newer Slurm, so it is safest to assume that the node takes no
-                // jobs.
+                // A newer Slurm has added this flag, so it is safest to give the node no jobs.
                 () => set_outage(Outage::InTransition),
             }
         }

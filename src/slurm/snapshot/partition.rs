@@ -5,12 +5,11 @@ use super::notes::SnapshotNotes;
 use super::parse;
 use super::raw::{Format, RawRecord};
 use super::record::Record;
-use super::values::is_among;
 use crate::model::{NodeId, NodeSet, Partition};
 use crate::problem::{Problem, Result};
 use crate::slurm::conf;
 use crate::slurm::spelling::{closest, did_you_mean};
-use crate::slurm::units::quoted;
+use crate::slurm::units::{is_among, quoted};
 
 pub fn read<'a>(
     records: impl Iterator<Item = RawRecord<'a>>,

@@ -8,10 +8,10 @@ use std::str::FromStr;
 use super::fields::FieldTable;
 use super::keys;
 use super::raw::{Format, RawRecord};
-use super::values::{is_among, is_given, items, number};
+use super::values::{is_given, items, number};
 use crate::model::Seconds;
 use crate::problem::{Problem, Result};
-use crate::slurm::units::{self, Parsed, quoted};
+use crate::slurm::units::{self, Parsed, is_among, quoted};
 
 /// The fields of one record. It is reused for the next one, so reading a field allocates nothing.
 pub struct Record<'a> {
@@ -56,10 +56,7 @@ impl<'a> Record<'a> {
 
     #[inline(always)]
     pub fn value(&self, key: &str) -> Option<&str> {
-        debug_assert!(
-            !self.is_scenario() || keys::is_read(self.raw.kind, key),
-            "{key} is not in the vocabulary"
-        );
+        debug_assert!(!self.is_scenario() || keys::is_read(self.raw.kind, key), "list {key} in keys");
         self.fields.get(key)
     }
 

@@ -6,7 +6,6 @@ use super::notes::SnapshotNotes;
 use super::raw::Format;
 use super::record::{NodeDetail, Record};
 use super::values::{count_ids, number, tres_item};
-
 use crate::model::{Access, NEVER, NodeId, NodeSet, Recurrence, Reservation, ReservationFlags};
 use crate::problem::Result;
 use crate::slurm::{key_value, units};
@@ -16,11 +15,6 @@ const DAYS_AHEAD: i64 = 400;
 const FLAGS: &str = "ALL_NODES ANY_NODES DAILY FIRST_CORES FLEX FORCE_START GRES_REQ HOURLY IGNORE_JOBS \
     LICENSE_ONLY MAGNETIC MAINT MAINTENANCE NO_HOLD_JOBS_AFTER_END OVERLAP PART_NODES PURGE_COMP REPLACE \
     REPLACE_DOWN SCHED_FAILED SPEC_NODES STATIC STATIC_ALLOC TIME_FLOAT USER_DELETE WEEKDAY WEEKEND WEEKLY";
-
-fn is_flag(word: &str) -> bool {
-    let name = key_value::split_option(word).0;
-    FLAGS.split_whitespace().any(|known| known.eq_ignore_ascii_case(name))
-}
 
 pub fn read_reservation(
     record: &Record,
@@ -54,12 +48,13 @@ pub fn read_reservation(
     ];
     let recurrence = recurrences.into_iter().find(|(word, _)| flag(&[word])).map(|(_, how)| how);
     let is_by_day = recurrence.is_some() && !flag(&["HOURLY"]);
-    for word in record.list("Flags").filter(|word| !is_flag(word)) {
+    for word in record.list("Flags").filter(|word| !units::is_listed(key_value::split_option(word).0, FLAGS))
+    {
         notes.note_for("Some reservation flags are not known, and are ignored", word);
     }
     let others = ["Groups", "QOS", "AllowedPartitions"].into_iter().filter(|key| record.text(key).is_some());
     let mut unmodelled: Vec<String> = others.map(str::to_owned).collect();
-    // We cannot tell which jobs those keys admit, so only a job that names the reservation uses it.
+    // It is not known which jobs those keys admit, so only a job that names the reservation uses it.
     let magnetic = flag(&["MAGNETIC"]) && unmodelled.is_empty();
     let cores = read_cores(record, &nodes, node_table, notes)?;
     if !cores.is_empty() && record.text("TRES").is_some_and(|list| list.contains("gres/")) {

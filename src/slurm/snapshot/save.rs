@@ -13,7 +13,7 @@ use crate::slurm::zone::Zone;
 /// all, and only its owner may read it, because it shows every user's jobs.
 pub fn save(directory: &Path, replies: &[Reply], now: Time, zone: Zone) -> Result<()> {
     let text = format!("Now={}Z TimeZone={}\n", Zone::Utc.format(now), zone.name(now));
-    let timestamp = Reply { name: "now".into(), bytes: text.into_bytes() };
+    let timestamp = Reply::new("now", text);
     write_directory(directory, replies.iter().chain([&timestamp])).map_err(|error| match error.kind() {
         io::ErrorKind::DirectoryNotEmpty => Problem::error("the directory is not empty")
             .in_file(directory.display())

@@ -2,13 +2,7 @@
 
 use std::str::FromStr;
 
-use crate::slurm::units::{Parsed, quoted};
-
-/// Whether `word` is one of `words`, in any letter case.
-#[inline]
-pub fn is_among(word: &str, words: &[&str]) -> bool {
-    words.iter().any(|other| word.eq_ignore_ascii_case(other))
-}
+use crate::slurm::units::{Parsed, is_among, quoted};
 
 /// Splits a comma list. This is faster than `str::split` on such short items.
 pub fn items(list: &str) -> impl Iterator<Item = &str> {

@@ -5,7 +5,7 @@ use nom::character::complete::{alpha0, char, digit1, u64 as whole};
 use nom::combinator::{all_consuming, opt};
 use nom::sequence::preceded;
 
-use super::text::{MAX_ITEMS, is_absent, quoted};
+use super::text::{MAX_ITEMS, is_absent, is_among, quoted};
 use crate::model::Tres;
 
 /// Far above any real amount, and low enough that a few thousand of them add up safely.
@@ -34,8 +34,7 @@ impl<'a> Scaled<'a> {
             None => None,
         };
         let unit = suffix.get(1..).unwrap_or("");
-        let known = ["", "b", "ib"].iter().any(|known| unit.eq_ignore_ascii_case(known));
-        known.then_some(Self { numerator, denominator, power, unit })
+        is_among(unit, &["", "b", "ib"]).then_some(Self { numerator, denominator, power, unit })
     }
 
     /// The value times `scale`, in `unit`s, rounded up.

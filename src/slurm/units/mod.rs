@@ -19,5 +19,5 @@ pub use dependency::dependency;
 pub use gres::{gres_list, node_gres};
 pub use preempt::preempt_mode;
 pub use tasks::task_set;
-pub use text::{Parsed, is_absent, quoted};
+pub use text::{Parsed, is_absent, is_among, is_listed, quoted};
 pub use time::{duration, format_duration, time_limit};

@@ -5,7 +5,7 @@ use nom::character::complete::{char, u32 as field};
 use nom::combinator::{all_consuming, opt};
 use nom::sequence::{preceded, terminated};
 
-use super::text::quoted;
+use super::text::{is_among, quoted};
 use crate::model::Seconds;
 
 /// Slurm keeps a limit in 32 bits of minutes.
@@ -14,7 +14,7 @@ const LONGEST: Seconds = u32::MAX as Seconds * 60;
 /// Reads `M`, `M:S`, `H:M:S`, `D-H`, `D-H:M` or `D-H:M:S`, to the second. `None` is unlimited.
 pub fn duration(text: &str) -> Result<Option<Seconds>, String> {
     let text = text.trim();
-    if ["UNLIMITED", "INFINITE", "-1"].iter().any(|word| text.eq_ignore_ascii_case(word)) {
+    if is_among(text, &["UNLIMITED", "INFINITE", "-1"]) {
         return Ok(None);
     }
     let number = || field::<_, ()>.map(Seconds::from);

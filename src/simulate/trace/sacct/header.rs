@@ -12,8 +12,9 @@ pub const COMMAND: &str = "make a dump with: sacct -aXDP -S START -E END -o JobI
 const MAX_STRAYS: usize = 64;
 const MAX_COLUMNS: usize = 500;
 
-/// A column that the replay can use.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A column that the replay can use, under sacct's name for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString)]
+#[strum(ascii_case_insensitive)]
 pub enum SacctColumn {
     JobId,
     JobIdRaw,
@@ -24,76 +25,41 @@ pub enum SacctColumn {
     End,
     Elapsed,
     ElapsedRaw,
-    Limit,
-    LimitRaw,
+    Timelimit,
+    TimelimitRaw,
     State,
     Partition,
     Qos,
     Account,
     User,
-    Nodes,
-    RequestedNodes,
-    Cpus,
-    RequestedCpus,
-    AllocatedTres,
-    RequestedTres,
-    AllocatedGres,
-    RequestedMemory,
+    #[strum(serialize = "NNodes", serialize = "AllocNodes")]
+    AllocNodes,
+    ReqNodes,
+    #[strum(serialize = "NCPUS", serialize = "AllocCPUS")]
+    AllocCpus,
+    ReqCpus,
+    AllocTres,
+    ReqTres,
+    #[strum(serialize = "AllocGRES", serialize = "ReqGRES")]
+    AllocGres,
+    ReqMem,
     NodeList,
-    /// Users write it, and sacct does not escape a delimiter in it.
+    #[strum(disabled)]
     FreeText,
+    #[strum(disabled)]
     Other,
 }
 
 use SacctColumn::*;
 
-const NAMES: [(SacctColumn, &[&str]); FreeText as usize + 1] = [
-    (JobId, &["jobid"]),
-    (JobIdRaw, &["jobidraw"]),
-    (Cluster, &["cluster"]),
-    (Submit, &["submit"]),
-    (Eligible, &["eligible"]),
-    (Start, &["start"]),
-    (End, &["end"]),
-    (Elapsed, &["elapsed"]),
-    (ElapsedRaw, &["elapsedraw"]),
-    (Limit, &["timelimit"]),
-    (LimitRaw, &["timelimitraw"]),
-    (State, &["state"]),
-    (Partition, &["partition"]),
-    (Qos, &["qos"]),
-    (Account, &["account"]),
-    (User, &["user"]),
-    (Nodes, &["nnodes", "allocnodes"]),
-    (RequestedNodes, &["reqnodes"]),
-    (Cpus, &["ncpus", "alloccpus"]),
-    (RequestedCpus, &["reqcpus"]),
-    (AllocatedTres, &["alloctres"]),
-    (RequestedTres, &["reqtres"]),
-    (AllocatedGres, &["allocgres", "reqgres"]),
-    (RequestedMemory, &["reqmem"]),
-    (NodeList, &["nodelist"]),
-    (
-        FreeText,
-        &[
-            "jobname",
-            "constraints",
-            "comment",
-            "admincomment",
-            "systemcomment",
-            "extra",
-            "submitline",
-            "workdir",
-        ],
-    ),
-];
+/// Users write these columns, and sacct does not escape a delimiter in them.
+const FREE_TEXT: &str = "JobName Constraints Comment AdminComment SystemComment Extra SubmitLine WorkDir";
 
 impl SacctColumn {
     /// Reads the column names as `sacct --format` takes them.
     fn named(name: &str) -> Self {
-        let name = name.split('%').next().unwrap_or(name);
-        let name = name.trim_matches(|c: char| !c.is_ascii_graphic()).to_ascii_lowercase();
-        NAMES.iter().find(|(_, names)| names.contains(&name.as_str())).map_or(Other, |&(column, _)| column)
+        let name = name.split('%').next().unwrap_or(name).trim_matches(|c: char| !c.is_ascii_graphic());
+        name.parse().unwrap_or_else(|_| if units::is_listed(name, FREE_TEXT) { FreeText } else { Other })
     }
 
     /// A rough test, enough to tell this column's values from its neighbours'.
@@ -105,8 +71,8 @@ impl SacctColumn {
             Eligible | Start | End => is_time() || matches!(text, "Unknown" | "None"),
             Elapsed => is_length(),
             JobId | JobIdRaw => text.starts_with(|c: char| c.is_ascii_digit()),
-            ElapsedRaw | Nodes | Cpus | RequestedCpus => units::count(text).is_ok(),
-            AllocatedTres | RequestedTres => text.is_empty() || text.contains('='),
+            ElapsedRaw | AllocNodes | AllocCpus | ReqCpus => units::count(text).is_ok(),
+            AllocTres | ReqTres => text.is_empty() || text.contains('='),
             State => text.starts_with(|c: char| c.is_ascii_alphabetic()),
             _ => true,
         }
@@ -118,7 +84,7 @@ impl SacctColumn {
 pub struct SacctHeader {
     columns: Vec<SacctColumn>,
     /// Where each known column first stands.
-    positions: [Option<usize>; NAMES.len()],
+    positions: [Option<usize>; Other as usize],
     delimiter: char,
 }
 
@@ -162,7 +128,8 @@ impl SacctHeader {
     fn new(names: &str, delimiter: char) -> Self {
         let columns: Vec<SacctColumn> =
             names.split(delimiter).take(MAX_COLUMNS + 1).map(SacctColumn::named).collect();
-        let positions = NAMES.map(|(wanted, _)| columns.iter().position(|&column| column == wanted));
+        let positions =
+            std::array::from_fn(|known| columns.iter().position(|&column| column as usize == known));
         Self { columns, positions, delimiter }
     }
 
@@ -178,15 +145,11 @@ impl SacctHeader {
                 any(&[Elapsed, ElapsedRaw]) || self.has(Start) && self.has(End),
                 "Elapsed column, nor Start and End",
             ),
-            (any(&[Cpus, RequestedCpus, AllocatedTres, RequestedTres]), "NCPUS or AllocTRES column"),
+            (any(&[AllocCpus, ReqCpus, AllocTres, ReqTres]), "NCPUS or AllocTRES column"),
         ];
         let missing: Vec<&str> = needs.iter().filter(|(met, _)| !met).map(|&(_, name)| name).collect();
-        match missing.is_empty() {
-            true => Ok(self),
-            false => {
-                Err(Problem::error(format!("this dump has no {}", missing.join(", and no "))).hint(COMMAND))
-            }
-        }
+        let cause = format!("this dump has no {}", missing.join(", and no "));
+        if missing.is_empty() { Ok(self) } else { Err(Problem::error(cause).hint(COMMAND)) }
     }
 
     pub fn has(&self, column: SacctColumn) -> bool {

@@ -132,7 +132,7 @@ impl SacctReader {
 
     fn finish(mut self, header: &SacctHeader) -> Result<Workload> {
         self.add_notes(header);
-        let has_limits = header.has(SacctColumn::Limit) || header.has(SacctColumn::LimitRaw);
+        let has_limits = header.has(SacctColumn::Timelimit) || header.has(SacctColumn::TimelimitRaw);
         let mut leaders: FxHashMap<(Name, JobId), usize> = FxHashMap::default();
         let mut others = BTreeMap::new();
         for (index, ComponentRuns { key: (cluster, id, offset), mut record, outcome, from_steps }) in
@@ -184,7 +184,7 @@ impl SacctReader {
                 "Jobs with no row of their own ({from_steps}) are pieced together from their steps."
             ));
         }
-        if !header.has(SacctColumn::Limit) && !header.has(SacctColumn::LimitRaw) {
+        if !header.has(SacctColumn::Timelimit) && !header.has(SacctColumn::TimelimitRaw) {
             notes.push("There is no Timelimit column, so each job's limit is its exact run time.".into());
         }
         if self.entries.iter().any(|entry| entry.key.0 != self.entries[0].key.0) {

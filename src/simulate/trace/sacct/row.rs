@@ -22,11 +22,12 @@ pub struct RowIdentity {
 pub fn identity(row: &SacctRow, line: usize) -> Result<Option<RowIdentity>, String> {
     let Some(text) = row.get(SacctColumn::JobId).or(row.get(SacctColumn::JobIdRaw)) else {
         // Without ids, a step is recognised by its empty time limit, partition and user.
-        let is_step = [SacctColumn::Limit, SacctColumn::LimitRaw, SacctColumn::Partition, SacctColumn::User]
-            .map(|column| row.has(column).then(|| row.get(column).is_none()))
-            .into_iter()
-            .flatten()
-            .reduce(|one, other| one && other);
+        let is_step =
+            [SacctColumn::Timelimit, SacctColumn::TimelimitRaw, SacctColumn::Partition, SacctColumn::User]
+                .map(|column| row.has(column).then(|| row.get(column).is_none()))
+                .into_iter()
+                .flatten()
+                .reduce(|one, other| one && other);
         return Ok(Some(RowIdentity { id: (line as u32).into(), offset: 0, is_step: is_step == Some(true) }));
     };
     if text.contains('[') {
@@ -104,8 +105,7 @@ fn outcome(row: &SacctRow, elapsed: Option<Seconds>) -> RunOutcome {
 }
 
 fn parse_time(text: Option<&str>, zone: &Zone) -> Result<Option<Time>, String> {
-    let is_known =
-        |text: &&str| !["Unknown", "None", "N/A"].iter().any(|word| text.eq_ignore_ascii_case(word));
+    let is_known = |text: &&str| !units::is_among(text, &["Unknown", "None", "N/A"]);
     let read = |text| {
         zone.parse(text).ok_or_else(|| format!("{} is not a time such as 2026-01-31T09:30:00", quoted(text)))
     };
@@ -118,23 +118,23 @@ fn whole(text: &str) -> Result<u32, String> {
 
 /// A word, such as `UNLIMITED` or `Partition_Limit`, leaves the limit to the partition.
 fn time_limit(row: &SacctRow) -> Result<Option<Seconds>, String> {
-    let text = row.get(SacctColumn::Limit).or(row.get(SacctColumn::LimitRaw));
+    let text = row.get(SacctColumn::Timelimit).or(row.get(SacctColumn::TimelimitRaw));
     let length = text.filter(|text| text.starts_with(|c: char| c.is_ascii_digit())).map(units::duration);
     Ok(length.transpose()?.flatten().filter(|&limit| limit > 0))
 }
 
 /// Takes the allocation as the request, so that `--exclusive` and defaults are included.
 fn shape(row: &SacctRow, names: &mut Names) -> Result<Shape, String> {
-    let tres = row.get(SacctColumn::AllocatedTres).or(row.get(SacctColumn::RequestedTres));
+    let tres = row.get(SacctColumn::AllocTres).or(row.get(SacctColumn::ReqTres));
     let tres = tres.map(units::tres).transpose()?.unwrap_or_default();
     let count = |given: SacctColumn, name: &str, requested: SacctColumn| -> Result<Option<u32>, String> {
         let listed = tres.get(name).map(|&count| count.try_into().unwrap_or(u32::MAX));
         let read = |column| row.get(column).map(whole).transpose();
         Ok([read(given)?, listed, read(requested)?].into_iter().flatten().find(|&count| count > 0))
     };
-    let nodes = count(SacctColumn::Nodes, "node", SacctColumn::RequestedNodes)?;
-    let cpus = count(SacctColumn::Cpus, "cpu", SacctColumn::RequestedCpus)?.or(nodes).unwrap_or(1);
-    let memory_mb = match (tres.get("mem"), row.get(SacctColumn::RequestedMemory)) {
+    let nodes = count(SacctColumn::AllocNodes, "node", SacctColumn::ReqNodes)?;
+    let cpus = count(SacctColumn::AllocCpus, "cpu", SacctColumn::ReqCpus)?.or(nodes).unwrap_or(1);
+    let memory_mb = match (tres.get("mem"), row.get(SacctColumn::ReqMem)) {
         (Some(&all), _) => Some(all),
         (None, Some(text)) => requested_memory(text, nodes.unwrap_or(1), cpus),
         (None, None) => None,
@@ -149,18 +149,13 @@ fn shape(row: &SacctRow, names: &mut Names) -> Result<Shape, String> {
 }
 
 fn gpus(row: &SacctRow, tres: &Tres, nodes: u32) -> u64 {
-    let typed = || {
-        tres.iter()
-            .filter(|(name, _)| name.starts_with("gres/gpu:"))
-            .map(|(_, count)| *count)
-            .reduce(u64::saturating_add)
-    };
+    let typed = tres.iter().filter(|(name, _)| name.starts_with("gres/gpu:")).map(|(_, count)| *count);
     // Slurm 20.02 and earlier gave GRES for each node, in a column of their own.
     let per_node = || {
-        let list = units::gres_list(row.get(SacctColumn::AllocatedGres)?).ok()?;
+        let list = units::gres_list(row.get(SacctColumn::AllocGres)?).ok()?;
         Some(list.iter().find(|gres| gres.name == "gpu")?.count.saturating_mul(nodes.into()))
     };
-    tres.get("gres/gpu").copied().or_else(typed).or_else(per_node).unwrap_or(0)
+    tres.get("gres/gpu").copied().or_else(|| typed.reduce(u64::saturating_add)).or_else(per_node).unwrap_or(0)
 }
 
 /// Returns the job's total in MiB. Older releases print `4000Mc` per CPU and `64Gn` per node.

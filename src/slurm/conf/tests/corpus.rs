@@ -52,7 +52,7 @@ fn every_public_topology_is_read() {
             ("slurm.conf", &format!("TopologyPlugin=topology/{plugin}")),
             ("topology.conf", &text),
         ]);
-        assert_eq!(conf.findings(), [], "{name}");
+        assert_eq!(conf.diagnostics(), [], "{name}");
         let (NamedTopology::Tree(found) | NamedTopology::Blocks(found, _)) = conf.topology else {
             panic!("{name}")
         };

@@ -27,7 +27,7 @@ fn cpus_follow_from_the_hardware_as_in_slurm() {
         let conf = inspect(&[("slurm.conf", &format!("NodeName=a {keys}"))]);
         let node = &conf.cluster().nodes[0];
         assert_eq!((node.capacity.cpus, node.cpus_per_core, node.sockets), cpus_threads_sockets, "{keys}");
-        assert_eq!(conf.findings().len(), warnings, "{keys}");
+        assert_eq!(conf.diagnostics().len(), warnings, "{keys}");
     }
 }
 
@@ -113,9 +113,9 @@ fn a_tree_gathers_the_nodes_below_each_switch() {
     assert_eq!(switches, [(0, vec![0, 1]), (0, vec![2, 3]), (1, vec![0, 1, 2, 3])]);
     assert_one(&conf.advice(&[]), Level::Note, "slurm.conf:1", "does not list \"n4\"");
     let looped = with_topology("tree", "SwitchName=a Switches=b\nSwitchName=b Switches=a");
-    assert_one(looped.findings(), Level::Error, "topology.conf:1: [a]", "loop");
+    assert_one(looped.diagnostics(), Level::Error, "topology.conf:1: [a]", "loop");
     assert_one(
-        with_topology("tree", "SwitchName=a Switches=b").findings(),
+        with_topology("tree", "SwitchName=a Switches=b").diagnostics(),
         Level::Error,
         "topology.conf:1",
         "\"b\"",
@@ -130,5 +130,5 @@ fn blocks_keep_their_order() {
         (blocks.iter().map(ids).collect::<Vec<_>>(), sizes),
         (vec![vec![2, 3], vec![0, 1]], vec![2, 4])
     );
-    assert_eq!(with_topology("flat", "not read").findings(), []);
+    assert_eq!(with_topology("flat", "not read").diagnostics(), []);
 }

@@ -52,27 +52,27 @@ fn includes_resolve_against_the_main_directory() {
         ("d/lab.conf", "NodeName=a\ninclude more.conf # not d/more.conf"),
         ("more.conf", "NodeName=b"),
     ]);
-    assert_eq!(conf.findings(), []);
+    assert_eq!(conf.diagnostics(), []);
     assert_eq!(conf.cluster().nodes.iter().map(|node| &*node.name).collect::<Vec<_>>(), ["a", "b", "c"]);
 }
 
 #[test]
 fn a_copied_conf_finds_its_includes_and_says_so() {
     let conf = inspect(&[("slurm.conf", "Include /no/such/place/d/n.conf"), ("d/n.conf", "NodeName=a")]);
-    assert_one(conf.findings(), Level::Warning, "slurm.conf:1", "d/n.conf is read in its place");
+    assert_one(conf.diagnostics(), Level::Warning, "slurm.conf:1", "d/n.conf is read in its place");
     assert_eq!(conf.cluster().nodes.len(), 1);
 }
 
 #[test]
 fn an_include_loop_is_shown_where_it_closes() {
     let conf = inspect(&[("slurm.conf", "Include a.conf"), ("a.conf", "\nInclude ./slurm.conf")]);
-    assert_one(conf.findings(), Level::Error, "a.conf:2", "includes itself");
+    assert_one(conf.diagnostics(), Level::Error, "a.conf:2", "includes itself");
 }
 
 #[test]
 fn only_a_typo_that_changes_the_plan_is_shown_by_every_command() {
     let conf = inspect(&[("slurm.conf", "KilWait=5\nMailPorg=x")]);
-    assert_one(conf.findings(), Level::Warning, "slurm.conf:1: [KilWait]", "did you mean KillWait?");
+    assert_one(conf.diagnostics(), Level::Warning, "slurm.conf:1: [KilWait]", "did you mean KillWait?");
     assert_one(&conf.advice(&[]), Level::Warning, "slurm.conf:2: [MailPorg]", "did you mean MailProg?");
 }
 
@@ -86,6 +86,6 @@ fn the_last_of_a_repeated_key_wins() {
 
 #[test]
 fn reading_goes_on_past_an_error_but_not_for_ever() {
-    assert_eq!(inspect(&[("slurm.conf", "one\nKillWait=2\ntwo")]).findings().len(), 2);
-    assert_eq!(inspect(&[("slurm.conf", &"prose\n".repeat(1000))]).findings().len(), 20);
+    assert_eq!(inspect(&[("slurm.conf", "one\nKillWait=2\ntwo")]).diagnostics().len(), 2);
+    assert_eq!(inspect(&[("slurm.conf", &"prose\n".repeat(1000))]).diagnostics().len(), 20);
 }

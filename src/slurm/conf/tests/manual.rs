@@ -30,6 +30,6 @@ fn the_example_configurations_give_no_warning() {
     for slurm_conf in &slurm_confs {
         assert_eq!(clean(slurm_conf).advice(&[]), []);
         let conf = inspect(&[("slurm.conf", slurm_conf), ("hetplan.conf", hetplan_conf)]);
-        assert_eq!((conf.findings(), conf.settings().backfill.max_job_test), (&[][..], 1_000_000));
+        assert_eq!((conf.diagnostics(), conf.settings().backfill.max_job_test), (&[][..], 1_000_000));
     }
 }

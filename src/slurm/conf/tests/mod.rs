@@ -25,7 +25,7 @@ fn inspect(files: &[(&str, &str)]) -> Conf {
 /// Reads a conf that must draw no error or warning.
 fn clean(text: &str) -> Conf {
     let conf = inspect(&[("slurm.conf", text)]);
-    assert_eq!(conf.findings(), [], "{text}");
+    assert_eq!(conf.diagnostics(), [], "{text}");
     conf
 }
 
@@ -48,7 +48,7 @@ fn assert_one(problems: &[Problem], level: Level, start: &str, words: &str) {
 #[track_caller]
 fn assert_refused(text: &str, start: &str, words: &str) {
     assert_one(
-        inspect(&[("slurm.conf", text)]).findings(),
+        inspect(&[("slurm.conf", text)]).diagnostics(),
         Level::Error,
         &format!("slurm.conf:{start}"),
         words,

@@ -59,7 +59,7 @@ fn a_bad_sticky_timeout_is_named_and_the_default_is_used() {
     for value in ["-5", "soon", "30m", "", "99999999999999999999"] {
         let conf = with_options(&format!("bf_hetjob_sticky_preempt_timeout={value},bf_window=5"));
         assert_one(
-            conf.findings(),
+            conf.diagnostics(),
             Level::Warning,
             &format!("slurm.conf:1: [{value}]"),
             "sticky_preempt_timeout",
@@ -81,7 +81,7 @@ fn options_are_read_as_slurm_reads_them_with_a_warning_where_that_surprises() {
         ("max_job_bf=5", 86_400, "bf_max_job_test"),
     ] {
         let conf = with_options(options);
-        assert_one(conf.findings(), Level::Warning, "slurm.conf:1", words);
+        assert_one(conf.diagnostics(), Level::Warning, "slurm.conf:1", words);
         assert_eq!(conf.settings().backfill.window, window, "{options}");
     }
 }
@@ -170,7 +170,7 @@ fn hetplan_conf_overrides_option_by_option() {
         (backfill.window, backfill.interval, backfill.resolution, backfill.busy_nodes),
         (60, 2, 7, false)
     );
-    assert_eq!((conf.findings(), conf.advice(&[])), (&[][..], vec![]));
+    assert_eq!((conf.diagnostics(), conf.advice(&[])), (&[][..], vec![]));
     assert_eq!((conf.own_keys().collect::<Vec<_>>(), conf.value("own")), (vec!["Own"], Some("yes")));
     assert_eq!(describe(&conf.problem_at("Own", Level::Error, "no")), "hetplan.conf:4: [yes] no");
 }
@@ -193,7 +193,7 @@ fn set_overrides_a_key_or_an_option() {
         assert!(conf.clone().set(assignment).unwrap_err().to_string().contains(words), "{assignment}");
     }
     conf.set("MailProg=x").unwrap();
-    assert!(conf.findings()[0].cause.contains("no effect"));
+    assert!(conf.diagnostics()[0].cause.contains("no effect"));
 }
 
 #[test]

@@ -12,24 +12,12 @@ use crate::slurm::snapshot::clock::SnapshotClock;
 use crate::slurm::snapshot::node::NodeTable;
 use crate::slurm::snapshot::notes::SnapshotNotes;
 use crate::slurm::snapshot::record::Record;
-use crate::slurm::snapshot::values::{before_bracket, count_ids, is_among};
-use crate::slurm::units::{self, Parsed, quoted};
+use crate::slurm::snapshot::values::{before_bracket, count_ids};
+use crate::slurm::units::{self, Parsed, is_among, quoted};
 
 /// The fields that a hetjob component in a scenario takes from the previous one, as with sbatch.
-pub const INHERITED: [&str; 12] = [
-    "JobName",
-    "UserId",
-    "Account",
-    "QOS",
-    "Priority",
-    "TimeLimit",
-    "SubmitTime",
-    "EligibleTime",
-    "StartTime",
-    "Restarts",
-    "Requeue",
-    "PreemptTime",
-];
+pub const INHERITED: &str = "JobName UserId Account QOS Priority TimeLimit SubmitTime EligibleTime \
+    StartTime Restarts Requeue PreemptTime";
 const DEFAULT_TIME_LIMIT: Seconds = 3600;
 
 /// The job of one record. A hetjob has one entry for each component until they are joined.

@@ -1,7 +1,7 @@
 //! Joins job records into jobs, so that each id appears once and each hetjob is whole.
 
 use std::borrow::Cow;
-use std::collections::hash_map::Entry as Slot;
+use std::collections::hash_map::Entry;
 use std::{panic, thread};
 
 use rustc_hash::FxHashMap;
@@ -59,8 +59,8 @@ impl<'a> JobList<'a> {
     fn add(&mut self, entry: JobEntry, raw: &'a RawRecord<'a>, notes: &mut SnapshotNotes) -> Result<()> {
         let id = entry.job.id;
         let (index, earlier) = match self.seen.entry(id) {
-            Slot::Occupied(slot) => *slot.get(),
-            Slot::Vacant(slot) => {
+            Entry::Occupied(slot) => *slot.get(),
+            Entry::Vacant(slot) => {
                 slot.insert((self.entries.len(), raw));
                 self.entries.push(entry);
                 return Ok(());
@@ -80,11 +80,9 @@ impl<'a> JobList<'a> {
     }
 
     pub fn into_jobs(self, notes: &mut SnapshotNotes) -> Vec<Job> {
-        let mut groups: FxHashMap<u32, Vec<JobEntry>> = FxHashMap::default();
-        self.entries
-            .iter()
-            .filter_map(|entry| entry.hetjob)
-            .for_each(|member| _ = groups.entry(member.leader).or_default());
+        let members = self.entries.iter().filter_map(|entry| entry.hetjob);
+        let mut groups: FxHashMap<u32, Vec<JobEntry>> =
+            members.map(|member| (member.leader, Vec::new())).collect();
         let mut jobs = Vec::with_capacity(self.entries.len());
         for entry in self.entries {
             // In a scenario, the leader may leave out its `+0`.
@@ -181,7 +179,7 @@ fn inherit<'a>(record: &mut Record<'a>, previous: &mut Vec<(&'a str, Cow<'a, str
     if is_component
         && field("JobId").is_some_and(|id| hetjob_of(id, field("HetJobId").map(|id| &**id)) == own)
     {
-        for key in INHERITED {
+        for key in INHERITED.split(' ') {
             field(key).into_iter().for_each(|value| _ = record.fields.add(key, value.clone()));
         }
     }

@@ -5,8 +5,8 @@ use crate::model::{Gres, Memory, PendingReason, Request, Seconds, Sharing, Switc
 use crate::problem::Result;
 use crate::slurm::snapshot::node::{NodeTable, gres_of_tres};
 use crate::slurm::snapshot::record::Record;
-use crate::slurm::snapshot::values::{is_among, number, tres_item};
-use crate::slurm::units::{self, Parsed, quoted};
+use crate::slurm::snapshot::values::{number, tres_item};
+use crate::slurm::units::{self, Parsed, is_among, quoted};
 
 /// `nodes_held` is 0 for a pending job. A started job shows the nodes that it got, not its request.
 pub fn read_request(
@@ -27,7 +27,15 @@ pub fn read_request(
         sharing: read_sharing(record, unsupported)?,
         ..Request::default()
     };
-    read_node_lists(&mut request, record, node_table, unsupported)?;
+    let mut missing = false;
+    let required =
+        unsupported.parse(record, "ReqNodeList", |list| node_table.resolve(list, |_| missing = true))?;
+    if missing {
+        unsupported.blocked_reason = Some(PendingReason::Unknown("ReqNodeNotAvail".into()));
+    }
+    let excluded = unsupported.parse(record, "ExcNodeList", |list| node_table.resolve(list, |_| ()))?;
+    (request.required_nodes, request.excluded_nodes) =
+        (required.unwrap_or_default(), excluded.unwrap_or_default());
     read_gres(&mut request, record, unsupported)?;
     read_node_count(&mut request, record, nodes_held, unsupported)?;
     request.memory = read_memory(record, request.min_nodes, unsupported)?;
@@ -50,24 +58,6 @@ pub fn tres_field<T>(
 ) -> Result<Option<T>> {
     let key = if record.text(key).is_some() { key } else { "TRES" };
     Ok(record.parse(key, |list| tres_item(list, name).map(read).transpose())?.flatten())
-}
-
-fn read_node_lists(
-    request: &mut Request,
-    record: &Record,
-    node_table: &NodeTable,
-    unsupported: &mut UnsupportedFeatures,
-) -> Result<()> {
-    let mut missing = false;
-    let required =
-        unsupported.parse(record, "ReqNodeList", |list| node_table.resolve(list, |_| missing = true))?;
-    request.required_nodes = required.unwrap_or_default();
-    if missing {
-        unsupported.blocked_reason = Some(PendingReason::Unknown("ReqNodeNotAvail".into()));
-    }
-    let excluded = unsupported.parse(record, "ExcNodeList", |list| node_table.resolve(list, |_| ()))?;
-    request.excluded_nodes = excluded.unwrap_or_default();
-    Ok(())
 }
 
 fn read_gres(request: &mut Request, record: &Record, unsupported: &mut UnsupportedFeatures) -> Result<()> {
@@ -102,15 +92,14 @@ fn read_memory(record: &Record, nodes: u32, unsupported: &mut UnsupportedFeature
     if let Some(size) = per_gpu(record, "MemPerTres", unsupported)? {
         return Ok(Some(Memory::PerGpu(size)));
     }
-    Ok(match record.parse("MinMemoryCPU", units::megabytes)? {
-        Some(0) => Some(Memory::PerNode(0)),
-        Some(size) => Some(Memory::PerCpu(size)),
-        None => match record.parse("MinMemoryNode", units::megabytes)? {
-            Some(size) => Some(Memory::PerNode(size)),
-            None => tres_field(record, "ReqTRES", "mem", units::megabytes)?
-                .map(|total| Memory::PerNode(total.div_ceil(nodes.into()))),
-        },
-    })
+    if let Some(size) = record.parse("MinMemoryCPU", units::megabytes)? {
+        return Ok(Some(if size == 0 { Memory::PerNode(0) } else { Memory::PerCpu(size) }));
+    }
+    if let Some(size) = record.parse("MinMemoryNode", units::megabytes)? {
+        return Ok(Some(Memory::PerNode(size)));
+    }
+    let total = tres_field(record, "ReqTRES", "mem", units::megabytes)?;
+    Ok(total.map(|total| Memory::PerNode(total.div_ceil(nodes.into()))))
 }
 
 /// For a pending job the minimum in `NumNodes` is Slurm's estimate, so the request comes from the TRES.

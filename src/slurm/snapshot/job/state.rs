@@ -4,31 +4,20 @@ use super::unsupported::UnsupportedFeatures;
 use crate::model::{Dependency, DependsOn, JobState, PendingReason};
 use crate::problem::Result;
 use crate::slurm::snapshot::record::Record;
-use crate::slurm::snapshot::values::is_among;
-use crate::slurm::units::quoted;
+use crate::slurm::units::{is_among, is_listed, quoted};
 
 /// JSON lists the base state and its flags. The first of these that is present decides.
-const STATES: [(&[&str], JobState); 7] = [
-    (&["COMPLETING", "CG"], JobState::Completing),
-    (&["PENDING", "PD"], JobState::Pending),
-    (&["SUSPENDED", "S"], JobState::Suspended),
-    (&["COMPLETED", "CD"], JobState::Completed),
+const STATES: [(&str, JobState); 7] = [
+    ("COMPLETING CG", JobState::Completing),
+    ("PENDING PD", JobState::Pending),
+    ("SUSPENDED S", JobState::Suspended),
+    ("COMPLETED CD", JobState::Completed),
     (
-        &[
-            "FAILED",
-            "CANCELLED",
-            "TIMEOUT",
-            "PREEMPTED",
-            "NODE_FAIL",
-            "BOOT_FAIL",
-            "OUT_OF_MEMORY",
-            "DEADLINE",
-            "REVOKED",
-        ],
+        "FAILED CANCELLED TIMEOUT PREEMPTED NODE_FAIL BOOT_FAIL OUT_OF_MEMORY DEADLINE REVOKED",
         JobState::Failed,
     ),
-    (&["RUNNING", "R", "CONFIGURING", "SIGNALING", "STOPPED", "RESIZING"], JobState::Running),
-    (&["STAGE_OUT"], JobState::Completed),
+    ("RUNNING R CONFIGURING SIGNALING STOPPED RESIZING", JobState::Running),
+    ("STAGE_OUT", JobState::Completed),
 ];
 const REQUEUED: [&str; 3] = ["REQUEUED", "REQUEUE_FED", "EXPEDITING"];
 const REQUEUED_AND_HELD: [&str; 3] = ["REQUEUE_HOLD", "SPECIAL_EXIT", "RESV_DEL_HOLD"];
@@ -58,19 +47,9 @@ const RECOMPUTED: [&str; 20] = [
 ];
 /// The planner usually sees why such a job cannot fit. If it does not, Slurm knows more than it shows.
 const REFUSED: [&str; 2] = ["PartitionConfig", "BadConstraints"];
-const HELD: [&str; 11] = [
-    "JobHeldUser",
-    "JobHeldAdmin",
-    "JobHoldMaxRequeue",
-    "ReservationDeleted",
-    "ReservationInvalid",
-    "DependencyNeverSatisfied",
-    "InvalidAccount",
-    "InvalidQOS",
-    "AccountNotAllowed",
-    "QOSNotAllowed",
-    "BurstBufferOperation",
-];
+const HELD: &str = "JobHeldUser JobHeldAdmin JobHoldMaxRequeue ReservationDeleted \
+    ReservationInvalid DependencyNeverSatisfied InvalidAccount InvalidQOS AccountNotAllowed \
+    QOSNotAllowed BurstBufferOperation";
 
 /// Without a `JobState`, a job with nodes is running and any other is pending.
 pub fn read_state(record: &Record, unsupported: &mut UnsupportedFeatures) -> Result<JobState> {
@@ -82,7 +61,8 @@ pub fn read_state(record: &Record, unsupported: &mut UnsupportedFeatures) -> Res
         None => return Ok(by_nodes),
     };
     let has = |words| record.lists("JobState", words);
-    if let Some((_, state)) = STATES.iter().find(|(words, _)| has(words)) {
+    let shows = |words| record.list("JobState").any(|word| is_listed(word, words));
+    if let Some((_, state)) = STATES.iter().find(|(words, _)| shows(words)) {
         return Ok(*state);
     }
     if has(&REQUEUED_AND_HELD) {
@@ -108,18 +88,19 @@ pub fn blocked_reason(
     let code = reason.split(',').next().unwrap_or(reason);
     let is_limit = || ["Assoc", "QOS", "Max", "AccountingPolicy"].iter().any(|start| code.starts_with(start));
     let has_failed = || dependency.conditions.iter().any(|on| matches!(on, DependsOn::Impossible(_)));
+    let is_recomputed = is_among(code, &RECOMPUTED);
     match () {
-        () if priority == 0 && is_among(code, &RECOMPUTED) => {
-            Some(PendingReason::Held("JobHeldAdmin".into()))
+        () if priority == 0 => {
+            Some(PendingReason::Held(if is_recomputed { "JobHeldAdmin" } else { code }.into()))
         }
-        () if priority == 0 => Some(PendingReason::Held(code.to_owned())),
-        () if is_among(code, &RECOMPUTED) => unsupported.blocked_reason.take(),
-        () if code == "DependencyNeverSatisfied" && has_failed() => unsupported.blocked_reason.take(),
+        () if is_recomputed || code == "DependencyNeverSatisfied" && has_failed() => {
+            unsupported.blocked_reason.take()
+        }
         () if is_among(code, &REFUSED) => {
             unsupported.add(true, &format!("whatever makes Slurm say {code}"));
             unsupported.blocked_reason.take()
         }
-        () if is_among(code, &HELD) => Some(PendingReason::Held(code.to_owned())),
+        () if is_listed(code, HELD) => Some(PendingReason::Held(code.to_owned())),
         () if is_limit() => {
             unsupported.blocked_reason.take().or_else(|| Some(PendingReason::Limit(code.to_owned())))
         }

@@ -81,6 +81,10 @@ pub fn resolve_allocations(
 }
 
 impl NodeUsage<'_> {
+    fn capacity(&self, id: usize) -> &Resources {
+        &self.node_table.nodes[id].capacity
+    }
+
     fn add(&mut self, allocation: &[Share], state: JobState) {
         let sums = if state == JobState::Running { &mut self.running } else { &mut self.leaving };
         for share in allocation {
@@ -95,10 +99,10 @@ impl NodeUsage<'_> {
 
     fn distribute(&mut self, totals: &AllocationTotals, is_running: bool) -> Vec<Share> {
         let ids: Vec<usize> = totals.nodes.iter().map(|node| node as usize).collect();
-        let capacity = |id: usize| &self.node_table.nodes[id].capacity;
+
         let mut held = vec![Resources::default(); ids.len()];
         match totals.cpus {
-            None => held.iter_mut().zip(&ids).for_each(|(held, &id)| *held = capacity(id).clone()),
+            None => held.iter_mut().zip(&ids).for_each(|(held, &id)| *held = self.capacity(id).clone()),
             Some(total) => {
                 let cpus = self.divide(total, &ids, is_running, |amount| amount.cpus.into());
                 held.iter_mut()
@@ -111,10 +115,12 @@ impl NodeUsage<'_> {
             MemoryTotal::InAll(total) => self.divide(total, &ids, is_running, |amount| amount.memory_mb),
             MemoryTotal::By(memory) => {
                 let size = |(held, &id): (&Resources, &usize)| match memory {
-                    Memory::PerNode(0) => capacity(id).memory_mb,
+                    Memory::PerNode(0) => self.capacity(id).memory_mb,
                     Memory::PerNode(size) => size,
-                    Memory::PerCpu(size) => size.saturating_mul(held.cpus.into()).min(capacity(id).memory_mb),
-                    Memory::PerGpu(size) => size.saturating_mul(held.gpus()).min(capacity(id).memory_mb),
+                    Memory::PerCpu(size) => {
+                        size.saturating_mul(held.cpus.into()).min(self.capacity(id).memory_mb)
+                    }
+                    Memory::PerGpu(size) => size.saturating_mul(held.gpus()).min(self.capacity(id).memory_mb),
                 };
                 held.iter().zip(&ids).map(size).collect()
             }
@@ -137,10 +143,8 @@ impl NodeUsage<'_> {
         of: impl Fn(&Resources) -> u64,
     ) -> Vec<u64> {
         let reported = |id: usize| self.node_table.reports[id].allocated.as_ref().filter(|_| is_running);
-        let free = |id: usize| {
-            of(reported(id).unwrap_or(&self.node_table.nodes[id].capacity))
-                .saturating_sub(of(&self.running[id]))
-        };
+        let free =
+            |id: usize| of(reported(id).unwrap_or(self.capacity(id))).saturating_sub(of(&self.running[id]));
         let is_last = |id: usize| self.undistributed[id] == 1 && reported(id).is_some();
         let (known, open): (Vec<usize>, Vec<usize>) = ids.iter().partition(|&&id| is_last(id));
         let rest = total.checked_sub(known.iter().fold(0, |sum, &id| free(id).saturating_add(sum)));
@@ -158,35 +162,19 @@ impl NodeUsage<'_> {
     fn distribute_gres(&self, totals: &AllocationTotals, ids: &[usize], held: &mut [Resources]) {
         for gres in &totals.gres_on_each {
             for (held, &id) in held.iter_mut().zip(ids) {
-                take_gres(
-                    &mut held.gres,
-                    gres,
-                    gres.count,
-                    &self.node_table.nodes[id].capacity,
-                    &self.running[id],
-                );
+                take_gres(&mut held.gres, gres, gres.count, self.capacity(id), &self.running[id]);
             }
         }
         for gres in &totals.gres_in_all {
             let free = |(held, &id): (&Resources, &usize)| {
                 let reported =
                     self.node_table.reports[id].allocated.as_ref().map_or(0, |all| count_of(&all.gres, gres));
-                let most = if reported > 0 {
-                    reported
-                } else {
-                    count_of(&self.node_table.nodes[id].capacity.gres, gres)
-                };
+                let most = if reported > 0 { reported } else { count_of(&self.capacity(id).gres, gres) };
                 most.saturating_sub(count_of(&self.running[id].gres, gres) + count_of(&held.gres, gres))
             };
             let counts = divide_evenly(gres.count, held.iter().zip(ids).map(free).collect());
             for ((held, &id), count) in held.iter_mut().zip(ids).zip(counts) {
-                take_gres(
-                    &mut held.gres,
-                    gres,
-                    count,
-                    &self.node_table.nodes[id].capacity,
-                    &self.running[id],
-                );
+                take_gres(&mut held.gres, gres, count, self.capacity(id), &self.running[id]);
             }
         }
     }
@@ -194,7 +182,7 @@ impl NodeUsage<'_> {
     fn unexplained(&self, id: usize) -> Resources {
         let Some(reported) = &self.node_table.reports[id].allocated else { return Resources::default() };
         let (running, leaving) = (&self.running[id], &self.leaving[id]);
-        let capacity = &self.node_table.nodes[id].capacity;
+        let capacity = self.capacity(id);
         let cpus = reported.cpus.min(capacity.cpus).saturating_sub(running.cpus).saturating_sub(leaving.cpus);
         let memory_mb =
             reported.memory_mb.saturating_sub(running.memory_mb).saturating_sub(leaving.memory_mb);

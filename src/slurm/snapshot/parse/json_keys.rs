@@ -7,12 +7,12 @@ use rustc_hash::FxHashMap;
 
 use crate::slurm::snapshot::raw::RecordKind;
 use crate::slurm::snapshot::record::Record;
-use crate::slurm::snapshot::values::is_among;
+use crate::slurm::units::is_among;
 
 /// Where the value of a JSON member goes.
 pub enum JsonTarget {
     Field(&'static str),
-    /// An object with members that we read. Its path ends in `/`.
+    /// An object with members that are read. Its path ends in `/`.
     Object,
     /// A list of the CPUs and memory allocated on each node.
     Allocation,
@@ -249,9 +249,8 @@ fn mode_words(modes: &str) -> String {
 fn finish_qos(record: &mut Record) {
     if let Some(modes) = take(record, "PreemptMode") {
         let modes = mode_words(&modes);
-        record
-            .fields
-            .set("PreemptMode", modes.split(',').filter(|mode| *mode != "OFF").collect::<Vec<_>>().join(","));
+        let modes: Vec<_> = modes.split(',').filter(|mode| *mode != "OFF").collect();
+        record.fields.set("PreemptMode", modes.join(","));
     }
     drop_values(record, &["PreemptExemptTime", "GraceTime"], &["UNLIMITED", UNSET[0], ENDLESS[0]]);
     if let Some(seconds) = take(record, "PreemptExemptTime") {

@@ -6,9 +6,9 @@ use crate::slurm::snapshot::fields::MAX_FIELDS;
 use crate::slurm::snapshot::keys;
 use crate::slurm::snapshot::raw::RecordKind;
 use crate::slurm::snapshot::record::Record;
-use crate::slurm::snapshot::values::{count_ids, is_among};
+use crate::slurm::snapshot::values::count_ids;
 use crate::slurm::spelling::did_you_mean;
-use crate::slurm::units::quoted;
+use crate::slurm::units::{is_among, quoted};
 
 pub fn fill(record: &mut Record) -> Result<()> {
     let (kind, document) = (record.raw.kind, record.raw.document);

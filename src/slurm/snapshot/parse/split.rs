@@ -7,7 +7,7 @@ use crate::problem::{Problem, Result};
 use crate::slurm::key_value;
 use crate::slurm::snapshot::document::InputDocument;
 use crate::slurm::snapshot::raw::{DocumentContents, Format, RawRecord, RecordKind};
-use crate::slurm::snapshot::values::is_among;
+use crate::slurm::units::is_among;
 
 /// How many lines of prompt and banner may precede the first record.
 pub const MAX_PREAMBLE: usize = 20;
@@ -131,11 +131,8 @@ impl<'a> Splitter<'a> {
         }
         let printed = printed || (kind == RecordKind::Job && job_header(&rest[..length]).is_some());
         self.section = TextSection::Records;
-        self.push(
-            kind,
-            if printed { Format::Scontrol } else { Format::Scenario },
-            rest[..length].trim_ascii(),
-        );
+        let format = if printed { Format::Scontrol } else { Format::Scenario };
+        self.push(kind, format, rest[..length].trim_ascii());
         Ok(length)
     }
 

@@ -175,8 +175,7 @@ fn no_damage_makes_a_reader_panic() {
             let end = bytes.len().min(start + random.usize(..6));
             bytes.splice(start..end, random.choice(inserts).unwrap().bytes());
         }
-        let replies =
-            [Reply { name: "nodes".into(), bytes: NODES.into() }, Reply { name: "damaged".into(), bytes }];
+        let replies = [Reply::new("nodes", NODES), Reply::new("damaged", bytes)];
         if let Err(problem) = read_replies(&replies) {
             assert_eq!(problem.place.unwrap().file, "damaged");
             refused += 1;

@@ -9,7 +9,7 @@ mod scenarios;
 
 use std::path::Path;
 
-use super::{IfForeign, InputDocument, RawSnapshot, Reply, TimeSources, read_file};
+use super::{InputDocument, RawSnapshot, Reply, TimeSources, read_file};
 use crate::hostlist;
 use crate::model::{Cluster, Component, Job, Time};
 use crate::problem::{Problem, Result};
@@ -26,15 +26,14 @@ struct ReadSnapshot {
 }
 
 fn try_read(files: &[&str]) -> Result<ReadSnapshot> {
-    let reply =
-        |(text, number): (&&str, u32)| Reply { name: format!("file{number}"), bytes: text.as_bytes().into() };
+    let reply = |(text, number): (&&str, u32)| Reply::new(format!("file{number}"), *text);
     read_replies(&files.iter().zip(1..).map(reply).collect::<Vec<_>>())
 }
 
 fn read_replies(replies: &[Reply]) -> Result<ReadSnapshot> {
     let documents: Vec<_> = replies.iter().map(InputDocument::new).collect();
     let (mut snapshot, mut warnings) = (RawSnapshot::default(), Vec::new());
-    documents.iter().try_for_each(|document| snapshot.add(document, IfForeign::Refuse, &mut warnings))?;
+    documents.iter().try_for_each(|document| snapshot.add(document, &mut warnings))?;
     let mut conf = snapshot.printed_conf()?;
     snapshot.apply_settings(&mut conf)?;
     let (stated, zone) = snapshot.recorded()?;
