@@ -161,9 +161,9 @@ fn lint_known(pair: &Pair, item: &str, name: &str, keys: &KeyTable, diagnostics:
     }
 }
 
-fn warn_of_flag(problem: Problem, bears_on_plan: bool, diagnostics: &mut Diagnostics) {
+fn warn_of_flag(problem: Problem, affects_plan: bool, diagnostics: &mut Diagnostics) {
     let problem = problem.hint("to turn a flag off, leave it out");
-    if bears_on_plan { diagnostics.report(problem) } else { diagnostics.advise(problem) }
+    if affects_plan { diagnostics.report(problem) } else { diagnostics.advise(problem) }
 }
 
 /// Whether this option of backfill or preemption takes no value.

@@ -58,19 +58,14 @@ pub fn list_notes(
     ]);
     let choices = choices.map(|name| format!("{name} is not modelled, so Slurm may pick other nodes."));
     let release_matters = path.is_some() && parameters.release.is_none() && keys.get("SelectType").is_none();
+    let limit_stop = "assoc_limit_stop is not modelled, so Slurm may start jobs later.";
+    let one_switch =
+        "There is no topology.conf for topology/tree, so all nodes are taken to share one switch.";
+    let cons_tres = "The conf has no SelectType, so select/cons_tres is assumed, as from Slurm 23.11 on.";
     let others = those_present([
-        (
-            options.flag("assoc_limit_stop"),
-            "assoc_limit_stop is not modelled, so Slurm may start jobs later.",
-        ),
-        (
-            missing == Some(MissingTopology::Switches),
-            "There is no topology.conf for topology/tree, so all nodes are taken to share one switch.",
-        ),
-        (
-            release_matters,
-            "The conf has no SelectType, so select/cons_tres is assumed, as from Slurm 23.11 on.",
-        ),
+        (options.flag("assoc_limit_stop"), limit_stop),
+        (missing == Some(MissingTopology::Switches), one_switch),
+        (release_matters, cons_tres),
     ]);
     choices.chain(others).collect()
 }

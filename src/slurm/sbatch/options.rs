@@ -141,9 +141,9 @@ fn take_letters(word: &ShellWord, words: &mut &[ShellWord], options: &mut Vec<Gi
 
 /// Finds the option with that name, or the only one that it abbreviates.
 fn named(name: &str, word: &ShellWord) -> Result<&'static OptionSpec> {
-    let begin_so: Vec<_> = SPECS.iter().filter(|spec| spec.name.starts_with(name)).collect();
+    let matching: Vec<_> = SPECS.iter().filter(|spec| spec.name.starts_with(name)).collect();
     let shown = quoted(&format!("--{name}"));
-    match (begin_so.iter().find(|spec| spec.name == name), &begin_so[..]) {
+    match (matching.iter().find(|spec| spec.name == name), &matching[..]) {
         (Some(spec), _) | (None, [spec]) => Ok(spec),
         (None, []) => {
             let hint = match closest(name, SPECS.iter().map(|spec| spec.name)) {

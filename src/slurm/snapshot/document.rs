@@ -19,6 +19,7 @@ pub struct Reply {
 }
 
 impl Reply {
+    /// Makes a reply that must be part of a snapshot.
     pub fn new(name: impl Into<String>, bytes: impl Into<Vec<u8>>) -> Self {
         Self { name: name.into(), bytes: bytes.into(), is_optional: false }
     }

@@ -67,6 +67,11 @@ impl NodeTable {
         Ok(record.parse(key, |list| self.resolve(list, unknown))?.unwrap_or_default())
     }
 
+    /// Returns the nodes of the host list in a field, and skips the unknown ones.
+    pub fn known_in(&self, record: &Record, key: &str) -> Result<NodeSet> {
+        Ok(record.parse(key, |list| self.resolve(list, |_| ()))?.unwrap_or_default())
+    }
+
     pub fn read(&mut self, record: &Record, notes: &mut SnapshotNotes) -> Result<()> {
         let list = record.text("NodeName").ok_or_else(|| record.error("NodeName", "the node has no name"))?;
         if !record.is_scenario() {

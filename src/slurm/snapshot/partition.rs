@@ -17,15 +17,12 @@ pub fn read<'a>(
     node_table: &NodeTable,
     notes: &mut SnapshotNotes,
 ) -> Result<()> {
+    let plain = |name: &str, nodes| Partition { name: name.into(), nodes, ..Partition::default() };
     // A dynamic node is not in the conf, but its record names its partitions.
     for (name, members) in &node_table.members {
         match partitions.iter_mut().find(|partition| partition.name == *name) {
             Some(partition) => partition.nodes |= members,
-            None => partitions.push(Partition {
-                name: name.clone(),
-                nodes: members.clone(),
-                ..Partition::default()
-            }),
+            None => partitions.push(plain(name, members.clone())),
         }
     }
     parse::for_each(records, |record| {
@@ -44,7 +41,7 @@ pub fn read<'a>(
     })?;
     if partitions.is_empty() && !node_table.nodes.is_empty() {
         let nodes = (0..node_table.nodes.len() as NodeId).collect();
-        partitions.push(Partition { name: "all".into(), nodes, is_default: true, ..Partition::default() });
+        partitions.push(Partition { is_default: true, ..plain("all", nodes) });
     }
     Ok(())
 }

@@ -1,13 +1,13 @@
-//! Reads the switches or blocks of `scontrol show topology`.
+//! Reads the switches or blocks of `scontrol show topology`. Unknown nodes are skipped, as in Slurm.
 
 use rustc_hash::FxHashMap;
 
 use super::node::NodeTable;
 use super::parse;
 use super::raw::RawRecord;
-use super::record::Record;
+
 use crate::hostlist;
-use crate::model::{NodeSet, Switch, Topology};
+use crate::model::{Switch, Topology};
 use crate::problem::Result;
 use crate::slurm::units::quoted;
 
@@ -17,8 +17,10 @@ pub fn read_tree<'a>(
 ) -> Result<Topology> {
     let (mut switches, mut places) = (Vec::<Switch>::new(), FxHashMap::default());
     parse::for_each(records, |record| {
-        let mut switch =
-            Switch { level: record.number("Level")?.unwrap_or(0), nodes: nodes(record, node_table)? };
+        let mut switch = Switch {
+            level: record.number("Level")?.unwrap_or(0),
+            nodes: node_table.known_in(record, "Nodes")?,
+        };
         // Slurm lists every node below a switch, but a scenario may list only the child switches.
         let below =
             record.parse("Switches", |list| hostlist::expand(list).map_err(|error| error.to_string()))?;
@@ -44,16 +46,11 @@ pub fn read_blocks<'a>(
     parse::for_each(records, |record| {
         sizes.extend(record.positive("BlockSize")?);
         if record.text("AggregatedBlock").is_none() {
-            blocks.push(nodes(record, node_table)?);
+            blocks.push(node_table.known_in(record, "Nodes")?);
         }
         Ok(())
     })?;
     sizes.sort_unstable();
     sizes.dedup();
     Ok(Topology::Blocks { blocks, sizes })
-}
-
-/// A topology may name nodes that the cluster lacks, and Slurm passes over them.
-fn nodes(record: &Record, node_table: &NodeTable) -> Result<NodeSet> {
-    Ok(record.parse("Nodes", |list| node_table.resolve(list, |_| ()))?.unwrap_or_default())
 }

@@ -63,10 +63,8 @@ fn partition_defaults_are_inherited_as_in_slurm() {
     let [a, b] = &clean(text).cluster().partitions.raw[..] else { panic!() };
     assert_eq!((a.max_time, a.default_time, a.defaults.memory), (Some(660), None, Some(Memory::PerNode(9))));
     assert_eq!([a.oversubscribe, b.oversubscribe], [OverSubscribe::Force(4), OverSubscribe::Yes(2)]);
-    assert_eq!(
-        (&a.allowed_qos, &a.accounts),
-        (&Access::Only(vec!["low".into()]), &Access::AllBut(vec!["b".into()]))
-    );
+    assert_eq!(a.allowed_qos, Access::Only(vec!["low".into()]));
+    assert_eq!(a.accounts, Access::AllBut(vec!["b".into()]));
     assert!(!a.exclusive_user && !a.is_default && b.is_default && !b.starts_jobs);
     assert_eq!((b.priority_tier, b.consumable.unwrap().unit), (7, CpuUnit::Socket));
     assert_eq!(b.unmodelled, ["MaxCPUsPerSocket"]);
@@ -77,15 +75,12 @@ fn scontrols_words_for_nothing_leave_a_partition_plain() {
     let from_scontrol = "AllowAccounts=ALL QoS=N/A DefaultTime=NONE MaxNodes=UNLIMITED MaxTime=UNLIMITED TotalCPUs=4 \
                  MaxCPUsPerSocket=UNLIMITED OverTimeLimit=NONE SelectTypeParameters=NONE JobDefaults=(null) \
                  DefMemPerNode=UNLIMITED ExclusiveTopo=NO Exclusive=NO Topology=default";
-    let build =
-        |text: &str| partition("", NodeSet::new(), text.split(' ').filter_map(|pair| pair.split_once('=')));
+    let build = |text| partition("", NodeSet::new(), crate::slurm::key_value::PrintedPairs(text));
     assert_eq!(build(from_scontrol).unwrap(), Partition::default());
     let set = build("JobDefaults=DefCpuPerGPU=2,DefMemPerGPU=9 PreemptMode=CANCEL Exclusive=NODE").unwrap();
     assert_eq!((set.defaults.cpus_per_gpu, set.defaults.memory_per_gpu), (Some(2), Some(9)));
-    assert_eq!(
-        (set.preempt_mode.unwrap().action, set.oversubscribe),
-        (PreemptAction::Cancel, OverSubscribe::Exclusive)
-    );
+    assert_eq!(set.preempt_mode.unwrap().action, PreemptAction::Cancel);
+    assert_eq!(set.oversubscribe, OverSubscribe::Exclusive);
     assert!(build("MaxTime=soon").unwrap_err().to_string().starts_with("MaxTime: \"soon\""));
 }
 
@@ -114,21 +109,15 @@ fn a_tree_gathers_the_nodes_below_each_switch() {
     assert_one(&conf.advice(&[]), Level::Note, "slurm.conf:1", "does not list \"n4\"");
     let looped = with_topology("tree", "SwitchName=a Switches=b\nSwitchName=b Switches=a");
     assert_one(looped.diagnostics(), Level::Error, "topology.conf:1: [a]", "loop");
-    assert_one(
-        with_topology("tree", "SwitchName=a Switches=b").diagnostics(),
-        Level::Error,
-        "topology.conf:1",
-        "\"b\"",
-    );
+    let undefined = with_topology("tree", "SwitchName=a Switches=b");
+    assert_one(undefined.diagnostics(), Level::Error, "topology.conf:1", "\"b\"");
 }
 
 #[test]
 fn blocks_keep_their_order() {
     let conf = with_topology("block", "BlockName=b Nodes=n[2-3]\nBlockName=a Nodes=n[0-1]\nBlockSizes=4,2");
     let Topology::Blocks { blocks, sizes } = conf.cluster().topology else { panic!() };
-    assert_eq!(
-        (blocks.iter().map(ids).collect::<Vec<_>>(), sizes),
-        (vec![vec![2, 3], vec![0, 1]], vec![2, 4])
-    );
+    assert_eq!(blocks.iter().map(ids).collect::<Vec<_>>(), vec![vec![2, 3], vec![0, 1]]);
+    assert_eq!(sizes, vec![2, 4]);
     assert_eq!(with_topology("flat", "not read").diagnostics(), []);
 }

@@ -47,10 +47,6 @@ fn assert_one(problems: &[Problem], level: Level, start: &str, words: &str) {
 
 #[track_caller]
 fn assert_refused(text: &str, start: &str, words: &str) {
-    assert_one(
-        inspect(&[("slurm.conf", text)]).diagnostics(),
-        Level::Error,
-        &format!("slurm.conf:{start}"),
-        words,
-    );
+    let conf = inspect(&[("slurm.conf", text)]);
+    assert_one(conf.diagnostics(), Level::Error, &format!("slurm.conf:{start}"), words);
 }

@@ -58,12 +58,8 @@ fn every_backfill_option_is_read() {
 fn a_bad_sticky_timeout_is_named_and_the_default_is_used() {
     for value in ["-5", "soon", "30m", "", "99999999999999999999"] {
         let conf = with_options(&format!("bf_hetjob_sticky_preempt_timeout={value},bf_window=5"));
-        assert_one(
-            conf.diagnostics(),
-            Level::Warning,
-            &format!("slurm.conf:1: [{value}]"),
-            "sticky_preempt_timeout",
-        );
+        let place = format!("slurm.conf:1: [{value}]");
+        assert_one(conf.diagnostics(), Level::Warning, &place, "sticky_preempt_timeout");
         assert_eq!(conf.settings().backfill.sticky_timeout, 1800);
     }
 }
@@ -116,10 +112,9 @@ fn the_clusters_keys_are_read() {
     )
     .cluster();
     let (settings, preemption) = (&cluster.settings, &cluster.settings.preemption);
-    assert_eq!(
-        (preemption.rule, preemption.min_exempt_priority, preemption.exempt_time),
-        (PreemptRule::Qos, Some(100), 90)
-    );
+    assert_eq!(preemption.rule, PreemptRule::Qos);
+    assert_eq!(preemption.min_exempt_priority, Some(100));
+    assert_eq!(preemption.exempt_time, 90);
     assert!(preemption.youngest_first && preemption.send_user_signal);
     assert_eq!(settings.consumable, Consumable { unit: CpuUnit::Cpu, memory: false });
     assert!(settings.least_loaded && settings.private_jobs && settings.enforces_limits);
@@ -212,11 +207,8 @@ fn only_what_can_refuse_a_placement_forbids_preemption() {
         ("SchedulerParameters=pack_serial_at_end,bf_continue", "", 1),
     ] {
         let cluster = clean(&format!("SelectType=select/cons_tres\n{text}")).cluster();
-        assert_eq!(
-            (cluster.settings.unmodelled.join(" ").as_str(), cluster.notes.len()),
-            (unmodelled, notes),
-            "{text}"
-        );
+        assert_eq!(cluster.settings.unmodelled.join(" "), unmodelled, "{text}");
+        assert_eq!(cluster.notes.len(), notes, "{text}");
     }
     assert_eq!(
         inspect(&[("slurm.conf", ""), ("topology.yaml", "")]).settings().unmodelled,

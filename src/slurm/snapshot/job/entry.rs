@@ -56,9 +56,7 @@ impl JobReader<'_> {
         let state = state::read_state(record, &mut unsupported)?;
         let nodes = match state {
             JobState::Pending => NodeSet::new(),
-            JobState::Completed | JobState::Failed => {
-                record.parse("NodeList", |list| self.node_table.resolve(list, |_| ()))?.unwrap_or_default()
-            }
+            JobState::Completed | JobState::Failed => self.node_table.known_in(record, "NodeList")?,
             _ => self.node_table.resolve_field(record, "NodeList", self.notes)?,
         };
         let (mut entry, number) = identify(record, state)?;
@@ -86,7 +84,7 @@ impl JobReader<'_> {
                     Some(shares) => run.allocation = shares,
                     None => {
                         entry.totals =
-                            Some(Box::new(AllocationTotals::of(record, nodes, &component, self.cluster)?))
+                            Some(AllocationTotals::of(record, nodes, &component, self.cluster)?.into())
                     }
                 }
                 component.run = Some(run);
@@ -197,9 +195,7 @@ impl JobReader<'_> {
     /// Fills in what a scenario leaves out, as hetplan-snapshot(5) describes.
     fn apply_defaults(&self, component: &mut Component, record: &Record) -> Result<()> {
         if component.partitions.is_empty() {
-            let nodes =
-                record.parse("NodeList", |list| self.node_table.resolve(list, |_| ()))?.unwrap_or_default();
-            let nodes = nodes | &component.request.required_nodes;
+            let nodes = self.node_table.known_in(record, "NodeList")? | &component.request.required_nodes;
             let holding =
                 self.cluster.partitions.iter().filter(|partition| nodes.is_subset(&partition.nodes));
             let partition = holding.min_by_key(|partition| !partition.is_default);

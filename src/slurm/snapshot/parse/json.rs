@@ -69,7 +69,7 @@ fn take_reply<'a>(
 ) -> Result<()> {
     let member = |name: &str| members.iter().find(|(key, _)| key == name).map(|(_, value)| value.get());
     let raw = |kind, text| RawRecord { kind, format: Format::Json, text, document };
-    let unreadable = |text| move |error| syntax_error(document, text, &error);
+
     // Some tools save one record without the list around it.
     let bare = [("job_id", RecordKind::Job), ("real_memory", RecordKind::Node)];
     if let Some((_, kind)) = bare.into_iter().find(|(mark, _)| member(mark).is_some()) {
@@ -95,7 +95,7 @@ fn take_reply<'a>(
         contents.records.extend(records.into_iter().map(|record| raw(kind, record.get())));
     }
     if let Some(time) = member("last_update") {
-        contents.printed_after = scontrol_text(time).map_err(unreadable(time))?;
+        contents.printed_after = scontrol_text(time).map_err(|error| syntax_error(document, time, &error))?;
     }
     Ok(())
 }
@@ -112,15 +112,16 @@ fn refuse_errors(document: &InputDocument, list: &str) -> Result<()> {
 fn syntax_error(document: &InputDocument, text: &str, error: &serde_json::Error) -> Problem {
     let line = text.lines().take(error.line().max(1)).last().unwrap_or(text);
     let at = line.get(error.column().saturating_sub(1)..).unwrap_or(line);
-    let message = error.to_string();
-    let problem = match error.is_eof() {
-        true => Problem::error("the JSON is cut off").hint("take the snapshot again"),
-        false => {
-            Problem::error(format!("not Slurm's JSON: {}", message.split(" at line ").next().unwrap_or("")))
-                .hint("save the command's output unchanged")
-        }
+    let (cause, hint) = match error.is_eof() {
+        true => ("the JSON is cut off".into(), "take the snapshot again"),
+        false => (format!("not Slurm's JSON: {}", cause_of(error)), "save the command's output unchanged"),
     };
-    document.point_at(at, problem)
+    document.point_at(at, Problem::error(cause).hint(hint))
+}
+
+/// Leaves out serde's position, which does not count from the start of the file.
+fn cause_of(error: &serde_json::Error) -> String {
+    error.to_string().split(" at line ").next().unwrap_or("").to_owned()
 }
 
 pub fn fill(record: &mut Record) -> Result<()> {
@@ -128,9 +129,7 @@ pub fn fill(record: &mut Record) -> Result<()> {
     let mut nested = PerNodeMembers::default();
     let walked = walk(record, &mut nested, &mut String::new(), raw.text);
     walked.and_then(|()| add_details(record, &nested)).map_err(|error| {
-        let message = error.to_string();
-        let cause = message.split(" at line ").next().unwrap_or("");
-        raw.place(Problem::error(format!("this is not a record as Slurm prints it: {cause}")))
+        raw.place(Problem::error(format!("this is not a record as Slurm prints it: {}", cause_of(&error))))
     })?;
     json_keys::finish(record);
     Ok(())

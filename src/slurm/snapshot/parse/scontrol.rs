@@ -157,9 +157,9 @@ fn job_tail<'a>(record: &mut Record<'a>, pieces: impl Iterator<Item = &'a str>) 
         if FREE_TEXT.contains(&key) {
             // Anything that looked like a field before this key was part of a user's text.
             late.fill(None);
-            comment
-                .into_iter()
-                .for_each(|(key, start)| record.fields.set(key, span(record, start, previous)));
+            if let Some((key, start)) = comment {
+                record.fields.set(key, span(record, start, previous));
+            }
             comment = key.ends_with("Comment").then_some((key, value));
         } else if key == "Power" {
             late[2..].fill(None);

@@ -3,11 +3,10 @@
 use super::*;
 use crate::model::{Access, JobState, Memory, OverSubscribe, Recurrence, Topology};
 
-fn capture(files: [&str; 6], form: &str) -> Cluster {
-    let mut cluster =
-        read_replies(&files.map(|name| fixture_reply(&format!("captures/25.05/{form}/{name}"))))
-            .unwrap()
-            .cluster;
+/// Reads every file of one form of the capture.
+fn capture(form: &str) -> Cluster {
+    let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/captures/25.05").join(form);
+    let mut cluster = read_replies(&read_paths(&[directory]).unwrap()).unwrap().cluster;
     // JSON has neither, and a conf supplies them.
     for partition in &mut cluster.partitions {
         (partition.is_default, partition.preempt_mode) = (false, None);
@@ -28,20 +27,9 @@ fn assert_same(one: &Cluster, other: &Cluster) {
 
 #[test]
 fn text_and_json_of_25_05_give_one_cluster() {
-    let text = capture(
-        ["jobs.txt", "nodes.txt", "partitions.txt", "qos.txt", "reservations.txt", "licenses.txt"],
-        "text",
-    );
-    let json = [
-        "jobs.json.gz",
-        "nodes.json.gz",
-        "partitions.json",
-        "qos.json",
-        "reservations.json",
-        "licenses.json",
-    ];
+    let text = capture("text");
     assert_eq!((text.jobs.len(), text.nodes.len(), text.partial_view), (19, 10, false));
-    assert_same(&text, &capture(json, "json"));
+    assert_same(&text, &capture("json"));
 }
 
 #[test]
@@ -105,17 +93,14 @@ fn sacctmgr_and_assoc_mgr_give_the_same_limits() {
     for form in ["requests/assoc_mgr.txt.gz", "requests/assoc_mgr-oneline.txt.gz"] {
         let mut shown = read(&[&fixture(form)]);
         assert_noted(&shown, "whom a QOS may preempt");
-        shown
-            .associations
-            .iter_mut()
-            .zip(&tables.associations)
-            .for_each(|(one, table)| one.qos.clone_from(&table.qos));
+        for (one, table) in shown.associations.iter_mut().zip(&tables.associations) {
+            one.qos.clone_from(&table.qos);
+        }
         assert_eq!(shown.associations, tables.associations);
         let limits = &shown.qos("urgent").unwrap().limits;
-        assert_eq!(
-            (&limits.group, limits.max_wall, &limits.unmodelled),
-            (&urgent.group, Some(600), &urgent.unmodelled)
-        );
+        assert_eq!(limits.group, urgent.group);
+        assert_eq!(limits.max_wall, Some(600));
+        assert_eq!(limits.unmodelled, urgent.unmodelled);
         assert_eq!(read(&[&fixture("requests/qos.txt"), &fixture(form)]).qos, tables.qos);
     }
 }
@@ -149,10 +134,9 @@ fn json_partitions_of_each_age_are_read() {
     assert_eq!((v38.defaults.memory, v38.preempt_mode), (Some(Memory::PerCpu(500)), None));
     assert_eq!((v39.defaults.memory, v39.max_time), (Some(Memory::PerCpu(512)), Some(600)));
     assert_eq!((v39.oversubscribe, v39.nodes.len()), (OverSubscribe::Force(4), 2));
-    assert_eq!(
-        (v45.oversubscribe, v45.least_loaded, v45.preempt_mode.is_some()),
-        (OverSubscribe::Exclusive, true, true)
-    );
+    assert_eq!(v45.oversubscribe, OverSubscribe::Exclusive);
+    assert!(v45.least_loaded);
+    assert!(v45.preempt_mode.is_some());
 }
 
 #[test]
@@ -161,10 +145,8 @@ fn a_reservation_of_cores_keeps_its_cores_and_its_exclusions() {
     let reservation = &read(&[nodes, &detailed]).reservations[0];
     assert_eq!(reservation.cores, [(1, 2), (2, 3)]);
     assert_eq!(reservation.users, Access::AllBut(vec!["root".into()]));
-    assert_eq!(
-        (reservation.recurrence, reservation.end - reservation.start),
-        (Some(Recurrence::Every(86_400)), 600)
-    );
+    assert_eq!(reservation.recurrence, Some(Recurrence::Every(86_400)));
+    assert_eq!(reservation.end - reservation.start, 600);
 
     let brief: Vec<_> = detailed.lines().filter(|line| !line.contains("CoreIDs")).collect();
     let cluster = read(&[nodes, &brief.join("\n")]);

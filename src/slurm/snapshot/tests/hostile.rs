@@ -59,8 +59,7 @@ fn forged_records_are_named_and_stop_preemption() {
 
 #[test]
 fn an_allocation_that_contradicts_its_node_is_named() {
-    let job =
-        printed(99, &[("JobState", "RUNNING"), ("NodeList", "cpu2"), ("StartTime", "2026-01-01T00:00:00")]);
+    let job = printed_running(99, "NodeList=cpu2 StartTime=2026-01-01T00:00:00");
     let files = ["jobs", "nodes"].map(|name| fixture(&format!("captures/22.05/text/{name}.txt")));
     assert_noted(&read(&[&files[0], &files[1], &job]), "or some job text is forged: cpu2.");
 }
@@ -106,12 +105,8 @@ fn text_that_is_cut_inside_a_record_is_an_error() {
 #[test]
 fn a_long_list_reads_as_its_parts_do() {
     let job = |id: u32| match id % 500 {
-        0 => {
-            printed(id, &[("JobState", "RUNNING"), ("StartTime", "9"), ("NodeList", &format!("n1,lost{id}"))])
-        }
-        _ => {
-            printed(id, &[("Priority", &id.to_string()), ("SubmitTime", &(NOW + i64::from(id)).to_string())])
-        }
+        0 => printed_running(id, &format!("StartTime=9 NodeList=n1,lost{id}")),
+        _ => printed(id, &[("Priority", &format!("{id}")), ("SubmitTime", &(NOW + id as i64).to_string())]),
     };
     let text: String = (1..=1001).map(job).collect();
     let ReadSnapshot { cluster, taken, .. } = try_read(&[NODES, &text]).unwrap();
@@ -128,44 +123,19 @@ fn a_long_list_reads_as_its_parts_do() {
 #[test]
 fn deep_nesting_is_no_danger() {
     let deep = "[".repeat(200_000) + &"]".repeat(200_000);
-    assert_eq!(
-        read(&[&format!(r#"{{"jobs": [{{"job_id": 1, "x": {deep}, "flags": {deep}}}]}}"#)]).jobs.len(),
-        1
-    );
+    let text = format!(r#"{{"jobs": [{{"job_id": 1, "x": {deep}, "flags": {deep}}}]}}"#);
+    assert_eq!(read(&[&text]).jobs.len(), 1);
 }
 
 #[test]
 fn no_damage_makes_a_reader_panic() {
     let scenario = include_str!("../../../../conf/scenario/2-wait.txt");
-    let mut samples = vec![
-        scenario.to_owned(),
-        printed(1, &[("JobState", "RUNNING"), ("NodeList", "n[1-2]"), ("StartTime", "9")]),
-    ];
-    let names = [
-        "text/nodes.txt",
-        "text/qos.txt",
-        "text/reservations.txt",
-        "text/partitions.txt",
-        "json/reservations.json",
-        "json/partitions.json",
-    ];
-    samples.extend(names.map(|name| fixture(&format!("captures/25.05/{name}"))));
-    let inserts = [
-        "=",
-        "\n",
-        " ",
-        "\"",
-        "é",
-        "-",
-        "[",
-        "4294967295",
-        "99999999999999999999",
-        "0",
-        ",",
-        "+1",
-        "\0",
-        "\n   ",
-    ];
+    let mut samples = vec![scenario.to_owned(), printed_running(1, "NodeList=n[1-2] StartTime=9")];
+    let text = ["nodes", "qos", "reservations", "partitions"].map(|name| format!("text/{name}.txt"));
+    let json = ["reservations", "partitions"].map(|name| format!("json/{name}.json"));
+    samples.extend(text.iter().chain(&json).map(|name| fixture(&format!("captures/25.05/{name}"))));
+    let inserts: Vec<_> =
+        "=|\n| |\"|é|-|[|4294967295|99999999999999999999|0|,|+1|\0|\n   ".split('|').collect();
     let mut random = fastrand::Rng::with_seed(1);
     let mut refused = 0;
     for _ in 0..1200 {
@@ -173,7 +143,7 @@ fn no_damage_makes_a_reader_panic() {
         for _ in 0..random.usize(1..4) {
             let start = random.usize(..bytes.len());
             let end = bytes.len().min(start + random.usize(..6));
-            bytes.splice(start..end, random.choice(inserts).unwrap().bytes());
+            bytes.splice(start..end, random.choice(&inserts).unwrap().bytes());
         }
         let replies = [Reply::new("nodes", NODES), Reply::new("damaged", bytes)];
         if let Err(problem) = read_replies(&replies) {

@@ -34,20 +34,14 @@ fn requests_are_what_was_asked_not_what_slurm_estimates() {
         }
         assert_eq!(request("per-node").tasks_per_node, Some(3));
         assert_eq!((request("G6").gres_per_job[0].count, request("per-task").gres_per_task[0].count), (6, 1));
-        assert_eq!(
-            (request("per-gpu").memory, request("per-gpu").cpus_per_gpu),
-            (Some(Memory::PerGpu(1024)), Some(3))
-        );
-        assert_eq!(
-            (request("whole").sharing, request("whole").memory),
-            (Sharing::WholeNodes, Some(Memory::PerNode(0)))
-        );
+        assert_eq!(request("per-gpu").memory, Some(Memory::PerGpu(1024)));
+        assert_eq!(request("per-gpu").cpus_per_gpu, Some(3));
+        assert_eq!(request("whole").sharing, Sharing::WholeNodes);
+        assert_eq!(request("whole").memory, Some(Memory::PerNode(0)));
         assert_eq!(request("user").sharing, Sharing::SameUser);
         assert_eq!((request("named").required_nodes.len(), request("named").excluded_nodes.len()), (2, 1));
-        assert_eq!(
-            (request("mincpus").min_cpus_per_node, request("one-thread").threads_per_core),
-            (4, Some(1))
-        );
+        assert_eq!(request("mincpus").min_cpus_per_node, 4);
+        assert_eq!(request("one-thread").threads_per_core, Some(1));
     }
 }
 
@@ -56,7 +50,7 @@ fn only_unusual_jobs_have_anything_unmodelled() {
     let cluster = lab("jobs.json.gz");
     let waiting = cluster.jobs.iter().filter(|job| job.all_are(JobState::Pending));
     let unsupported: Vec<_> =
-        waiting.flat_map(|job| job.leader().unmodelled.iter().map(|gap| (&*job.name, &**gap))).collect();
+        waiting.flat_map(|job| job.leader().unmodelled.iter().map(|name| (&*job.name, &**name))).collect();
     assert_eq!(
         unsupported,
         [("bound", "--gres-flags=enforce-binding"), ("per-socket", "--ntasks-per-socket")]
@@ -71,8 +65,8 @@ fn only_unusual_jobs_have_anything_unmodelled() {
         ("Licenses", "a:2|b", "a choice of licenses"),
         ("KillOnInvalidDependent", "Yes,SpreadJob=Yes", "--spread-job"),
     ];
-    for (key, value, gap) in unusual {
-        assert_eq!(pending(&[(key, value)]).unmodelled, [gap]);
+    for (key, value, name) in unusual {
+        assert_eq!(pending(&[(key, value)]).unmodelled, [name]);
     }
 }
 
@@ -80,18 +74,15 @@ fn only_unusual_jobs_have_anything_unmodelled() {
 fn hetjobs_arrays_and_ended_jobs_keep_their_identity() {
     let cluster = lab("jobs.json.gz");
     let hetjob = named(&cluster, "het");
-    assert_eq!(hetjob.components.iter().map(|part| &*part.partitions[0]).collect::<Vec<_>>(), ["cpu", "gpu"]);
+    assert_eq!(hetjob.components.iter().map(|one| &*one.partitions[0]).collect::<Vec<_>>(), ["cpu", "gpu"]);
     let array: Vec<_> = cluster.jobs.iter().filter(|job| job.name == "tasks").collect();
     assert_eq!(array.iter().map(|job| job.id.task).collect::<Vec<_>>(), [None, Some(1), Some(2)]);
-    assert_eq!(
-        (array[0].pending_tasks.as_ref().unwrap().to_string(), array[0].throttle),
-        ("3-9".into(), Some(2))
-    );
+    assert_eq!(array[0].pending_tasks.as_ref().unwrap().to_string(), "3-9");
+    assert_eq!(array[0].throttle, Some(2));
     let requeued = named(&cluster, "requeued").leader();
-    assert_eq!(
-        (requeued.state, requeued.restarts, held(&cluster, requeued)),
-        (JobState::Completing, 1, vec!["cpu4 2/2000/0".into()])
-    );
+    assert_eq!(requeued.state, JobState::Completing);
+    assert_eq!(requeued.restarts, 1);
+    assert_eq!(held(&cluster, requeued), ["cpu4 2/2000/0"]);
     let after = named(&cluster, "after").leader();
     assert_eq!(after.dependency.conditions, [DependsOn::End(named(&cluster, "run").id)]);
     assert!(after.dies_with_dependency && after.blocked_reason.is_none());
@@ -104,10 +95,8 @@ fn a_hetjob_that_lacks_a_component_is_not_planned() {
     let leader = printed(7, &[("JobName", "wrap\n   HetJobIdSet=7-8")])
         .replace("JobId=7", "JobId=7 HetJobId=7 HetJobOffset=0");
     let cluster = read(&[NODES, &leader]);
-    assert_eq!(
-        (&*cluster.jobs[0].name, &record(&cluster, 7).blocked_reason),
-        ("wrap", &Some(PendingReason::Unknown("MissingComponent".into())))
-    );
+    assert_eq!(&*cluster.jobs[0].name, "wrap");
+    assert_eq!(record(&cluster, 7).blocked_reason, Some(PendingReason::Unknown("MissingComponent".into())));
 }
 
 #[test]
@@ -118,21 +107,16 @@ fn a_reason_blocks_a_job_only_where_the_planner_cannot_know() {
     for reason in free.into_iter().chain(["ReqNodeNotAvail,_UnavailableNodes:n1", "BadConstraints"]) {
         assert_eq!(blocked_reason(reason), None, "{reason}");
     }
-    assert_eq!(blocked_reason("InvalidQOS"), Some(PendingReason::Held("InvalidQOS".into())));
-    assert_eq!(blocked_reason("QOSMaxGRESPerUser"), Some(PendingReason::Limit("QOSMaxGRESPerUser".into())));
-    assert_eq!(blocked_reason("FedJobLock"), Some(PendingReason::Unknown("FedJobLock".into())));
-    assert_eq!(
-        pending(&[("Priority", "0"), ("Reason", "held_by_plugin")]).blocked_reason,
-        Some(PendingReason::Held("held_by_plugin".into()))
-    );
-    assert_eq!(
-        pending(&[("JobState", "REQUEUE_HOLD")]).blocked_reason,
-        Some(PendingReason::Held("REQUEUE_HOLD".into()))
-    );
-    assert_eq!(
-        pending(&[("ReqNodeList", "n[4-5]")]).blocked_reason,
-        Some(PendingReason::Unknown("ReqNodeNotAvail".into()))
-    );
+    for (changes, expected) in [
+        ("Reason=InvalidQOS", PendingReason::Held("InvalidQOS".into())),
+        ("Reason=QOSMaxGRESPerUser", PendingReason::Limit("QOSMaxGRESPerUser".into())),
+        ("Reason=FedJobLock", PendingReason::Unknown("FedJobLock".into())),
+        ("Priority=0 Reason=held_by_plugin", PendingReason::Held("held_by_plugin".into())),
+        ("JobState=REQUEUE_HOLD", PendingReason::Held("REQUEUE_HOLD".into())),
+        ("ReqNodeList=n[4-5]", PendingReason::Unknown("ReqNodeNotAvail".into())),
+    ] {
+        assert_eq!(pending(&Vec::from_iter(PrintedPairs(changes))).blocked_reason, Some(expected));
+    }
 }
 
 #[test]
@@ -173,16 +157,10 @@ fn oversubscribe_no_changed_its_meaning_in_26_05() {
 fn a_job_without_a_limit_never_ends() {
     assert_eq!(pending(&[("TimeLimit", "UNLIMITED")]).time_limit, None);
     assert_eq!(pending(&[("TimeLimit", "Partition_Limit")]).time_limit, None);
-    let limited = read(&[
-        NODES,
-        "PartitionName=all Nodes=ALL DefaultTime=10",
-        &printed(1, &[("TimeLimit", "UNLIMITED")]),
-    ]);
+    let unlimited = printed(1, &[("TimeLimit", "UNLIMITED")]);
+    let limited = read(&[NODES, "PartitionName=all Nodes=ALL DefaultTime=10", &unlimited]);
     assert_eq!(record(&limited, 1).time_limit, Some(UNLIMITED_RUN));
-    let text = printed(
-        1,
-        &[("JobState", "RUNNING"), ("NodeList", "n1"), ("StartTime", "1000"), ("TimeLimit", "UNLIMITED")],
-    );
+    let text = printed_running(1, "NodeList=n1 StartTime=1000 TimeLimit=UNLIMITED");
     let json = r#"{"job_id": 1, "job_state": "RUNNING", "nodes": "n1", "time_limit": null, "start_time": 1000, "end_time": 31537000}"#;
     for form in [&text, json] {
         assert_eq!(record(&read(&[NODES, form]), 1).run.as_ref().unwrap().end, NEVER);
@@ -192,16 +170,8 @@ fn a_job_without_a_limit_never_ends() {
 #[test]
 fn the_time_limit_tells_which_repeated_hour_is_meant() {
     let run = |start, end, limit| {
-        let job = printed(
-            1,
-            &[
-                ("JobState", "RUNNING"),
-                ("NodeList", "n1"),
-                ("StartTime", start),
-                ("EndTime", end),
-                ("TimeLimit", limit),
-            ],
-        );
+        let job =
+            printed_running(1, &format!("NodeList=n1 StartTime={start} EndTime={end} TimeLimit={limit}"));
         let run = record(&read(&["TimeZone=Europe/Oslo", NODES, &job]), 1).run.clone().unwrap();
         [run.start, run.end].map(|time| Zone::Utc.format_as(time, "%H:%M"))
     };

@@ -9,10 +9,11 @@ mod scenarios;
 
 use std::path::Path;
 
-use super::{InputDocument, RawSnapshot, Reply, TimeSources, read_file};
+use super::{InputDocument, RawSnapshot, Reply, TimeSources, read_file, read_paths};
 use crate::hostlist;
 use crate::model::{Cluster, Component, Job, Time};
 use crate::problem::{Problem, Result};
+use crate::slurm::key_value::PrintedPairs;
 use crate::slurm::zone::Zone;
 
 const NOW: Time = 1_767_225_600;
@@ -89,11 +90,8 @@ fn held(cluster: &Cluster, component: &Component) -> Vec<String> {
 
 #[track_caller]
 fn assert_noted(cluster: &Cluster, words: &str) {
-    assert!(
-        cluster.notes.iter().any(|note| note.contains(words)),
-        "{words:?} is not in {:#?}",
-        cluster.notes
-    );
+    let notes = &cluster.notes;
+    assert!(notes.iter().any(|note| note.contains(words)), "{words:?} is not in {notes:#?}");
 }
 
 /// A job as `scontrol show job` prints it, with some fields changed or added at the end.
@@ -132,6 +130,12 @@ fn printed(id: u32, changes: &[(&str, &str)]) -> String {
         }
     }
     text + "\n"
+}
+
+/// A running job as scontrol prints it. `changes` is `Key=Value` words.
+fn printed_running(id: u32, changes: &str) -> String {
+    let changes: Vec<_> = [("JobState", "RUNNING")].into_iter().chain(PrintedPairs(changes)).collect();
+    printed(id, &changes)
 }
 
 /// The same job as `scontrol -o` prints it.

@@ -11,22 +11,15 @@ fn node(name: &str, cpus: u32, state: &str) -> String {
     )
 }
 
-fn running(id: u32, nodes: &str, cpus: u32, more: &[(&str, &str)]) -> String {
-    let (count, tres) = (cpus.to_string(), format!("cpu={cpus},mem={cpus}000M"));
-    let fields = [
-        ("JobState", "RUNNING"),
-        ("StartTime", "1000"),
-        ("NodeList", nodes),
-        ("NumCPUs", &count),
-        ("AllocTRES", &tres),
-    ];
-    printed(id, &[&fields, more].concat())
+fn running(id: u32, nodes: &str, cpus: u32, more: &str) -> String {
+    let size = format!("NumCPUs={cpus} AllocTRES=cpu={cpus},mem={cpus}000M");
+    printed_running(id, &format!("StartTime=1000 NodeList={nodes} {size} {more}"))
 }
 
 #[test]
 fn without_details_the_nodes_say_how_a_job_is_spread() {
     let nodes = node("n1", 8, "ALLOCATED") + &node("n2", 3, "MIXED") + &node("n3", 1, "MIXED");
-    let jobs = running(1, "n[1-3]", 10, &[("TresPerNode", "gres/gpu:3")]) + &running(2, "n2", 2, &[]);
+    let jobs = running(1, "n[1-3]", 10, "TresPerNode=gres/gpu:3") + &running(2, "n2", 2, "");
     let cluster = read(&[&nodes, &jobs]);
     assert_eq!(held(&cluster, record(&cluster, 1)), ["n1 8/8000/3", "n[2-3] 1/1000/3"]);
     assert_noted(&cluster, "without -d");
@@ -42,7 +35,7 @@ fn the_labs_jobs_hold_the_same_with_and_without_details() {
 #[test]
 fn resources_that_no_job_explains_are_busy() {
     let nodes = node("n1", 6, "MIXED").replace("CfgTRES", "AllocTRES=cpu=6,gres/gpu=3 CfgTRES");
-    let cluster = read(&[&nodes, &running(1, "n1", 2, &[("TresPerNode", "gres/gpu:1")])]);
+    let cluster = read(&[&nodes, &running(1, "n1", 2, "TresPerNode=gres/gpu:1")]);
     let free = &cluster.nodes[0].unexplained;
     assert_eq!((free.cpus, free.memory_mb, free.gpus(), cluster.partial_view), (4, 4000, 2, true));
     assert_noted(&cluster, "The view is partial");
@@ -50,7 +43,7 @@ fn resources_that_no_job_explains_are_busy() {
 
 #[test]
 fn a_job_that_ended_between_two_commands_explains_its_resources() {
-    let ended = |end| running(1, "n1", 2, &[("JobState", "COMPLETED"), ("EndTime", end)]);
+    let ended = |end| running(1, "n1", 2, &format!("JobState=COMPLETED EndTime={end}"));
     let free =
         |setting, end| read(&[setting, &node("n1", 2, "MIXED"), &ended(end)]).nodes.remove(0).unexplained;
     assert_eq!(free("Now=1767225600", "1767225599"), Resources::default());

@@ -11,10 +11,9 @@ fn a_bare_job_takes_the_documented_defaults() {
     let (waiting, running) = (record(&cluster, 1), record(&cluster, 2));
     assert_eq!((&*cluster.jobs[0].user, &*waiting.qos, &*waiting.partitions[0]), ("user1", "normal", "all"));
     assert_eq!((waiting.state, waiting.priority, waiting.time_limit), (JobState::Pending, 1, Some(3600)));
-    assert_eq!(
-        (waiting.request.min_nodes, waiting.request.sharing, waiting.requeueable),
-        (1, Sharing::WholeNodes, true)
-    );
+    assert_eq!(waiting.request.min_nodes, 1);
+    assert_eq!(waiting.request.sharing, Sharing::WholeNodes);
+    assert!(waiting.requeueable);
     let run = running.run.as_ref().unwrap();
     assert_eq!((running.state, run.start, run.end), (JobState::Running, NOW, NOW + 3600));
     assert_eq!(held(&cluster, running), ["n[1-2] 8/32768/4"]);
@@ -27,10 +26,9 @@ fn a_job_that_gives_a_size_takes_only_that() {
     let cluster = read(&[NODES, jobs]);
     assert_eq!(held(&cluster, record(&cluster, 1)), ["n1 3/0/1", "n2 2/0/1"]);
     let request = &record(&cluster, 2).request;
-    assert_eq!(
-        (request.tasks, request.memory, request.gres_per_job[0].count),
-        (Some(4), Some(Memory::PerNode(4096)), 2)
-    );
+    assert_eq!(request.tasks, Some(4));
+    assert_eq!(request.memory, Some(Memory::PerNode(4096)));
+    assert_eq!(request.gres_per_job[0].count, 2);
     let with_default = read(&[NODES, "DefMemPerCPU=100", jobs]);
     assert_eq!(held(&with_default, record(&with_default, 1)), ["n1 3/300/1", "n2 2/200/1"]);
 }
@@ -73,10 +71,9 @@ fn one_file_holds_a_whole_cluster_in_any_letter_case() {
     assert_eq!((cluster.settings.kill_wait, cluster.settings.preemption.rule), (5, PreemptRule::Qos));
     assert_eq!(cluster.settings.preemption.mode.action, PreemptAction::Requeue);
     let second = &cluster.nodes[1];
-    assert_eq!(
-        (second.capacity.cpus, &*second.features[0], second.state.outage),
-        (4, "fast", Some(Outage::Drained))
-    );
+    assert_eq!(second.capacity.cpus, 4);
+    assert_eq!(&*second.features[0], "fast");
+    assert_eq!(second.state.outage, Some(Outage::Drained));
     assert_eq!((cluster.reservations[0].end, cluster.licenses[0].total), (NOW + 90_000, 2));
     let run = record(&cluster, 1).run.as_ref().unwrap();
     assert_eq!((&*cluster.jobs[0].name, run.start, run.end), ("x QOS=high", NOW - 3600, NOW + 50));
