@@ -89,7 +89,7 @@ pub fn action(cluster: &Cluster, victim: &Job) -> PreemptAction {
 }
 
 /// The QOS priority or partition tier, and the grace time, of one component.
-fn priority_and_grace(cluster: &Cluster, victim: &Component) -> (u32, Seconds) {
+pub fn priority_and_grace(cluster: &Cluster, victim: &Component) -> (u32, Seconds) {
     let priority_and_grace = match cluster.settings.preemption.rule {
         PreemptRule::PartitionTier => {
             partition_of(cluster, victim).map(|own| (own.priority_tier, own.grace_time))

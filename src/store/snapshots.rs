@@ -40,5 +40,5 @@ impl Store {
 fn compressed(reply: &Reply) -> io::Result<Reply> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
     encoder.write_all(&reply.bytes)?;
-    Ok(Reply { name: format!("{}.gz", reply.name), bytes: encoder.finish()? })
+    Ok(Reply::new(format!("{}.gz", reply.name), encoder.finish()?))
 }

@@ -76,13 +76,11 @@ impl Conf {
 
     /// Reads the `Key = value` pairs of `scontrol show config`. `origin` names them in messages.
     pub fn from_pairs<'a>(origin: &str, pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self> {
-        let mut release = None;
-        let pairs = pairs.into_iter().inspect(|(key, value)| {
-            release = release.or((*key == "SLURM_VERSION").then(|| release_of(value)).flatten());
-        });
-        let keys = PairSet::from_scontrol(origin, pairs, &keys::CLUSTER);
+        let pairs: Vec<_> = pairs.into_iter().collect();
         let mut conf = Self::default();
-        (conf.parameters.release, conf.parameters.keys) = (release, keys);
+        conf.parameters.release =
+            pairs.iter().filter(|pair| pair.0 == "SLURM_VERSION").find_map(|pair| release_of(pair.1));
+        conf.parameters.keys = PairSet::from_scontrol(origin, pairs, &keys::CLUSTER);
         conf.derive();
         conf.first_error().map(|()| conf)
     }

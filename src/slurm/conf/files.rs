@@ -8,6 +8,7 @@ use super::limits::{MAX_BYTES, MAX_FILES, MAX_INCLUDE_DEPTH};
 use super::line::{LogicalLine, Pair, lines};
 use crate::input;
 use crate::problem::{Level, Problem, Result};
+use crate::slurm::units::Parsed;
 
 /// Receives the pairs of one line. If it fails, the error is reported and reading goes on.
 pub type LineSink<'a> = &'a mut dyn FnMut(Vec<Pair>, &mut Diagnostics) -> Result<()>;
@@ -90,8 +91,7 @@ impl FileReader {
         sink: LineSink,
     ) -> Result<()> {
         let error = |cause: String| line.problem(Level::Error, name, cause);
-        let wanted =
-            self.directory.join(self.expand_cluster_name(name).map_err(|cause| error(cause.into()))?);
+        let wanted = self.directory.join(self.expand_cluster_name(name).map_err(error)?);
         let path = match self.copy_of(&wanted) {
             Some(copy) => {
                 let cause = format!("there is no such file, so {} is read in its place", copy.display());
@@ -115,18 +115,15 @@ impl FileReader {
         Ok(())
     }
 
-    fn expand_cluster_name(&self, name: &str) -> std::result::Result<String, &'static str> {
-        match &self.cluster_name {
-            _ if name.len() > 4096 => Err("the path is longer than any file system allows"),
-            _ if name.contains('*') => {
-                Err("Slurm expands no wildcard here, so each file needs its own Include")
-            }
-            Some(cluster) if cluster.len() <= 4096 => Ok(name.replace("%c", cluster)),
-            _ if name.contains("%c") => {
-                Err("%c stands for the ClusterName, which must be set above this line")
-            }
-            _ => Ok(name.to_owned()),
-        }
+    fn expand_cluster_name(&self, name: &str) -> Parsed<String> {
+        let cause = match &self.cluster_name {
+            _ if name.len() > 4096 => "the path is longer than any file system allows",
+            _ if name.contains('*') => "Slurm expands no wildcard here, so each file needs its own Include",
+            Some(cluster) if cluster.len() <= 4096 => return Ok(name.replace("%c", cluster)),
+            _ if name.contains("%c") => "%c stands for the ClusterName, which must be set above this line",
+            _ => return Ok(name.to_owned()),
+        };
+        Err(cause.into())
     }
 
     /// A conf that was copied off its cluster still names the old paths. For a missing path, this finds the

@@ -50,9 +50,7 @@ pub fn component(
         time_limit: options.read("time", time_limit)?,
         time_min: options.read("time-min", time_limit)?,
         deadline: options.read("deadline", |text| parse_time(text, by))?,
-        eligible_time: Some(
-            options.read("begin", |text| parse_time(text, by))?.unwrap_or(by.now).max(by.now),
-        ),
+        eligible_time: options.read("begin", |text| parse_time(text, by))?.max(Some(by.now)),
         dependency: options.read("dependency", |text| dependency(text, cluster))?.unwrap_or_default(),
         reservation: options.text("reservation").map(str::to_owned),
         blocked_reason: is_held.then(|| PendingReason::Held("JobHeldUser".into())),
@@ -117,14 +115,15 @@ fn parse_time(text: &str, by: &Submitter) -> Parsed<Time> {
     time.ok_or_else(|| format!("{} is not a time such as {forms}", quoted(text)))
 }
 
+/// Iterates over the ids in use, of jobs and of their components.
+pub fn job_numbers(cluster: &Cluster) -> impl Iterator<Item = u32> {
+    cluster.jobs.iter().flat_map(|job| job.components.iter().map(|one| one.number).chain([job.id.number]))
+}
+
 fn dependency(text: &str, cluster: &Cluster) -> Parsed<Dependency> {
     use DependsOn::*;
     let dependency = units::dependency(text)?;
-    let jobs = cluster
-        .jobs
-        .iter()
-        .flat_map(|job| job.components.iter().map(|component| component.number).chain([job.id.number]));
-    let listed: roaring::RoaringBitmap = jobs.collect();
+    let listed: roaring::RoaringBitmap = job_numbers(cluster).collect();
     for condition in &dependency.conditions {
         if let Start(job, _) | End(job) | Success(job) | Failure(job) | Impossible(job) = condition
             && !listed.contains(job.number)

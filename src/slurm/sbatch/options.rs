@@ -167,10 +167,10 @@ fn with_value(
 ) -> Result<GivenOption> {
     let value = match (spec.argument, attached) {
         (Argument::Nothing, Some(_)) => return Err(word.error(format!("--{} takes no value", spec.name))),
-        (Argument::Value, None) => words
-            .split_off_first()
-            .cloned()
-            .ok_or_else(|| word.error(format!("--{} needs a value", spec.name)))?,
+        (Argument::Value, None) => {
+            let missing = || word.error(format!("--{} needs a value", spec.name));
+            words.split_off_first().ok_or_else(missing)?.clone()
+        }
         (_, text) => ShellWord { text: text.unwrap_or("").to_owned(), place: word.place.clone() },
     };
     Ok(GivenOption { spec, value })

@@ -120,11 +120,8 @@ fn refuse_conflicting_memory(options: &[GivenOption]) -> Result<()> {
 }
 
 fn next_number(cluster: &Cluster) -> Result<u32> {
-    let of_job =
-        |job: &Job| job.components.iter().map(|component| component.number).fold(job.id.number, u32::max);
-    let highest = cluster.jobs.iter().map(of_job).max().unwrap_or(0);
-    let has_ids_left = highest < u32::MAX - 2 * MAX_COMPONENTS as u32;
-    has_ids_left
-        .then(|| highest + 1)
-        .ok_or_else(|| Problem::error(format!("no job id is left above {highest}")))
+    match component::job_numbers(cluster).max().unwrap_or(0) {
+        highest if highest < u32::MAX - 2 * MAX_COMPONENTS as u32 => Ok(highest + 1),
+        highest => Err(Problem::error(format!("no job id is left above {highest}"))),
+    }
 }

@@ -60,7 +60,7 @@ pub fn read_association(record: &Record, ours: Option<&str>) -> Result<Option<As
 
 /// Returns the first of `keys` that the record has. They are spellings of one key.
 fn spelling<'k>(record: &Record, keys: &[&'k str]) -> &'k str {
-    keys.iter().find(|key| record.text(key).is_some()).unwrap_or(&keys[0])
+    keys.iter().find(|key| record.has(key)).unwrap_or(&keys[0])
 }
 
 fn name(record: &Record, keys: &[&str]) -> Option<String> {

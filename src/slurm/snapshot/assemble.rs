@@ -1,5 +1,7 @@
 //! Builds the cluster from a snapshot's records and the conf, and notes what had to be assumed.
 
+use rustc_hash::FxHashMap;
+
 use super::clock::SnapshotClock;
 use super::collection::RawSnapshot;
 use super::job::{self, JobList, JobReader};
@@ -111,10 +113,8 @@ impl<'a> ClusterBuilder<'_, 'a> {
 
     fn read_partitions_and_topology(&mut self, conf: Option<&Conf>) -> Result<()> {
         let (snapshot, node_table) = (self.snapshot, &self.node_table);
-        if self.cluster.partitions.is_empty()
-            && !snapshot.lists(RecordKind::Partition)
-            && !node_table.members.is_empty()
-        {
+        let has_list = !self.cluster.partitions.is_empty() || snapshot.lists(RecordKind::Partition);
+        if !has_list && !node_table.members.is_empty() {
             self.notes.note(
                 "There is no partition list, so partitions have the nodes that name them, and no limits",
             );
@@ -122,17 +122,18 @@ impl<'a> ClusterBuilder<'_, 'a> {
         let records = snapshot.records(RecordKind::Partition);
         partition::read(records, &mut self.cluster.partitions.raw, node_table, &mut self.notes)?;
         let plugin = conf.and_then(|conf| conf.value("TopologyPlugin"));
-        self.cluster.topology = match (snapshot.lists(RecordKind::Block), snapshot.lists(RecordKind::Switch))
-        {
-            (true, _) => topology::read_blocks(snapshot.records(RecordKind::Block), node_table)?,
-            (_, true) => topology::read_tree(snapshot.records(RecordKind::Switch), node_table)?,
-            _ => plugin.and(conf).map_or(Topology::Flat, |conf| conf.topology(&node_table.nodes)),
+        self.cluster.topology = if snapshot.lists(RecordKind::Block) {
+            topology::read_blocks(snapshot.records(RecordKind::Block), node_table)?
+        } else if snapshot.lists(RecordKind::Switch) {
+            topology::read_tree(snapshot.records(RecordKind::Switch), node_table)?
+        } else {
+            plugin.and(conf).map_or(Topology::Flat, |conf| conf.topology(&node_table.nodes))
         };
         Ok(())
     }
 
     fn read_accounting(&mut self) -> Result<()> {
-        let mut places = rustc_hash::FxHashMap::default();
+        let mut places = FxHashMap::default();
         self.for_each_record(RecordKind::Qos, |this, record| {
             if record.raw.format == Format::Scontrol {
                 this.notes.note(
@@ -161,10 +162,8 @@ impl<'a> ClusterBuilder<'_, 'a> {
         let has_tree = accounts.clone().any(|account| account.parent_account.is_some());
         let is_from_slurm =
             self.snapshot.records(RecordKind::Association).any(|raw| raw.format != Format::Scenario);
-        if is_from_slurm
-            && !has_tree
-            && accounts.any(|account| account.limits.group != LimitValues::default())
-        {
+        let has_limits = accounts.any(|account| account.limits.group != LimitValues::default());
+        if is_from_slurm && has_limits && !has_tree {
             self.notes.note(
                 "The associations show no ParentName, so an account's limits do not reach those below it",
             );
@@ -228,12 +227,11 @@ impl<'a> ClusterBuilder<'_, 'a> {
     ) -> Result<Time> {
         let headings =
             self.snapshot.documents.iter().filter_map(|contents| contents.printed_after.as_deref());
-        self.clock
-            .has_passed(headings.filter_map(|text| times.zone.parse(text)).filter(|&time| time > 0).max());
-        self.clock
-            .has_passed(job_list.entries.iter().filter_map(|entry| Some(entry.vacated.as_ref()?.1)).max());
+        let printed = headings.filter_map(|text| times.zone.parse(text)).filter(|&time| time > 0);
+        let vacated = job_list.entries.iter().filter_map(|entry| Some(entry.vacated.as_ref()?.1));
+        self.clock.has_passed(printed.chain(vacated).max());
         parse::for_each(written, |record| {
-            let has_started = record.text("NodeList").is_some();
+            let has_started = record.has("NodeList");
             let keys = ["SubmitTime", "PreemptTime"].into_iter().chain(has_started.then_some("StartTime"));
             // Relative times cannot date the snapshot, and bad ones are refused later.
             keys.for_each(|key| _ = self.clock.past(record, key));
@@ -249,9 +247,8 @@ impl<'a> ClusterBuilder<'_, 'a> {
     /// Where no node record says so, a node is completing if a job on it is.
     fn mark_completing(&mut self) {
         let components = self.cluster.jobs.iter().flat_map(|job| &job.components);
-        let runs = components
-            .filter(|component| component.state == JobState::Completing)
-            .filter_map(|component| component.run.as_ref());
+        let completing = components.filter(|component| component.state == JobState::Completing);
+        let runs = completing.filter_map(|component| component.run.as_ref());
         for id in runs.flat_map(|run| &run.allocation).flat_map(|share| &share.nodes) {
             self.node_table.nodes[id as usize].state.completing = true;
         }
@@ -271,16 +268,14 @@ impl<'a> ClusterBuilder<'_, 'a> {
         let NodeTable { nodes, reports, .. } = &mut self.node_table;
         for (node, _) in nodes.iter_mut().zip(reports).filter(|(_, report)| report.reserved) {
             node.state.outage.get_or_insert(Outage::Drained);
-            self.notes.note_for(
-                "There is no list of reservations, so these reserved nodes take no work",
-                &node.name,
-            );
+            let sentence = "There is no list of reservations, so these reserved nodes take no work";
+            self.notes.note_for(sentence, &node.name);
         }
         Ok(())
     }
 
     fn read_licenses(&mut self) -> Result<()> {
-        let mut held: rustc_hash::FxHashMap<String, u64> = Default::default();
+        let mut held = FxHashMap::<String, u64>::default();
         let components = self.cluster.jobs.iter().flat_map(|job| &job.components);
         let started = components.filter(|component| component.run.is_some());
         for (name, count) in started.flat_map(|component| &component.request.licenses) {
@@ -292,7 +287,7 @@ impl<'a> ClusterBuilder<'_, 'a> {
             let count = |key| Ok::<_, Problem>(record.number::<u32>(key)?.map(u64::from));
             let total = count("Total")?.ok_or_else(|| record.error("Total", "a license needs one"))?;
             let unseen = count("Used")?.unwrap_or(0).saturating_sub(held.get(&name).copied().unwrap_or(0));
-            if record.text("Nodes").is_some() {
+            if record.has("Nodes") {
                 this.notes.note_for("Licenses that belong to some nodes are taken to serve all", &name);
             }
             let license =

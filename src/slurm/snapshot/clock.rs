@@ -39,9 +39,8 @@ impl SnapshotClock {
     pub fn span(&self, record: &Record, length: Option<Seconds>) -> Result<(Option<Time>, Option<Time>)> {
         let (starts, ends) = (self.readings(record, "StartTime")?, self.readings(record, "EndTime")?);
         let exact = starts.zip(ends).zip(length).and_then(|((starts, ends), length)| {
-            let start = [starts.0, starts.1]
-                .into_iter()
-                .find(|start| [ends.0, ends.1].contains(&(start + length)))?;
+            let fits = |start: &Time| [ends.0, ends.1].contains(&(start + length));
+            let start = [starts.0, starts.1].into_iter().find(fits)?;
             Some((Some(start), Some(start + length)))
         });
         Ok(exact.unwrap_or((starts.map(|starts| starts.0), ends.map(|ends| ends.1))))
@@ -62,11 +61,11 @@ impl SnapshotClock {
         if is_among(text, &["UNLIMITED", "INFINITE"]) {
             return Ok(0);
         }
-        self.now.and_then(|now| self.zone.parse_from(now, text)).ok_or_else(|| match is_scenario {
-            true => format!("{} is not a time such as 2026-01-31T09:00:00 or now-1hour", quoted(text)),
-            false => {
-                format!("{} is not a full date and time; print it without SLURM_TIME_FORMAT", quoted(text))
-            }
-        })
+        let expected = match is_scenario {
+            true => "a time such as 2026-01-31T09:00:00 or now-1hour",
+            false => "a full date and time; print it without SLURM_TIME_FORMAT",
+        };
+        let time = self.now.and_then(|now| self.zone.parse_from(now, text));
+        time.ok_or_else(|| format!("{} is not {expected}", quoted(text)))
     }
 }

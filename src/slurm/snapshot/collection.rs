@@ -4,6 +4,7 @@ use super::clock::SnapshotClock;
 use super::document::InputDocument;
 use super::parse;
 use super::raw::{DocumentContents, Format, RawRecord, RecordKind};
+use crate::hostlist;
 use crate::model::Time;
 use crate::problem::{Level, Problem, Result};
 use crate::slurm::conf::Conf;
@@ -117,19 +118,18 @@ impl<'a> RawSnapshot<'a> {
 
     /// Whether the snapshot describes nodes, but none for which `is_ours` holds.
     pub fn has_other_nodes_than(&self, is_ours: impl Fn(&str) -> bool) -> Result<bool> {
-        let (mut described, mut shared) = (false, false);
-        let mut records = self.records(RecordKind::Node);
-        while let Some(raw) = records.next().filter(|_| !shared) {
+        let mut shared = false;
+        for raw in self.records(RecordKind::Node) {
             parse::for_each([raw], |record| {
-                described = true;
                 // A bad host list is reported later, when the nodes are read.
-                _ = crate::hostlist::for_each(record.text("NodeName").unwrap_or(""), |name| {
-                    shared |= is_ours(name)
-                });
+                _ = hostlist::for_each(record.text("NodeName").unwrap_or(""), |name| shared |= is_ours(name));
                 Ok(())
             })?;
+            if shared {
+                return Ok(false);
+            }
         }
-        Ok(described && !shared)
+        Ok(self.records(RecordKind::Node).next().is_some())
     }
 }
 

@@ -105,10 +105,8 @@ pub fn check_whole(replies: &[Reply]) -> Result<()> {
 
 fn unreachable(error: CommandError) -> Problem {
     let hint = match error.failure {
-        Failure::NotInstalled => {
-            "run this where Slurm's commands are, or name a saved snapshot with --snapshot"
-        }
-        _ => "check the controller with scontrol ping, or name a saved snapshot with --snapshot",
+        Failure::NotInstalled => "run this where Slurm's commands are",
+        _ => "check the controller with scontrol ping",
     };
-    Problem::from(error).hint(hint)
+    Problem::from(error).hint(format!("{hint}, or name a saved snapshot with --snapshot"))
 }

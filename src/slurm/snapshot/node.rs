@@ -101,10 +101,8 @@ impl NodeTable {
             if report.listed {
                 notes.note_for("Some nodes are listed twice, and the last record counts", name);
             }
-            for key in ["CPUTot", "RealMemory", "State"] {
-                record
-                    .text(key)
-                    .ok_or_else(|| record.error(key, "it is missing, so the record is cut off"))?;
+            if let Some(key) = ["CPUTot", "RealMemory", "State"].into_iter().find(|key| !record.has(key)) {
+                return Err(record.error(key, "it is missing, so the record is cut off"));
             }
             *node = Node { name: std::mem::take(&mut node.name), ..Node::default() };
         }
@@ -135,10 +133,10 @@ fn describe(node: &mut Node, report: &mut NodeReport, record: &Record) -> Result
     node.tmp_disk_mb = record.parse("TmpDisk", units::megabytes)?.unwrap_or(node.tmp_disk_mb);
     node.weight = record.number("Weight")?.unwrap_or(node.weight);
     let spellings = ["ActiveFeatures", "AvailableFeatures", "Features", "Feature"];
-    if let Some(key) = spellings.into_iter().find(|key| record.text(key).is_some()) {
+    if let Some(key) = spellings.into_iter().find(|key| record.has(key)) {
         node.features = record.list(key).map(str::to_owned).collect();
     }
-    if record.text("State").is_some() {
+    if record.has("State") {
         (node.state, report.reserved) = read_state(record)?;
     }
     if let Some(cpus) = record.number("CPUAlloc")? {

@@ -71,7 +71,7 @@ fn partition(
         partition.exclusive_user |= known.exclusive_user;
         partition.needs_reservation |= known.needs_reservation;
         partition.preempt_mode = partition.preempt_mode.or(known.preempt_mode);
-        partition.starts_jobs &= record.text("State").is_some() || known.starts_jobs;
+        partition.starts_jobs &= record.has("State") || known.starts_jobs;
     }
     Ok(partition)
 }

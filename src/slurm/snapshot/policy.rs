@@ -12,11 +12,8 @@ pub fn assume(snapshot: &RawSnapshot, conf: Option<&Conf>, cluster: &mut Cluster
         || snapshot.settings(Format::Scontrol).next().is_some();
     let is_unset = |key| !is_from_slurm && conf.is_none_or(|conf| conf.value(key).is_none());
     let Cluster { settings, qos, associations, partitions, .. } = cluster;
-    let is_printed = snapshot
-        .documents
-        .iter()
-        .flat_map(|contents| &contents.records)
-        .any(|raw| raw.format != Format::Scenario && raw.kind != RecordKind::Timestamp);
+    let mut records = snapshot.documents.iter().flat_map(|contents| &contents.records);
+    let is_printed = records.any(|raw| raw.format != Format::Scenario && raw.kind != RecordKind::Timestamp);
     if !is_from_slurm && is_printed {
         notes.note("There is no configuration, so Slurm's defaults apply: name a slurm.conf with -f");
     }
@@ -24,10 +21,8 @@ pub fn assume(snapshot: &RawSnapshot, conf: Option<&Conf>, cluster: &mut Cluster
     let shown_modes =
         || partitions.iter().filter_map(|partition| partition.preempt_mode).map(|mode| mode.action);
     let mode = shown_modes().find(|action| *action != PreemptAction::Off).or(shown_modes().next());
-    if is_unset("PreemptType")
-        && qos.iter().any(|qos| !qos.preempts.is_empty())
-        && mode != Some(PreemptAction::Off)
-    {
+    let qos_preempts = qos.iter().any(|qos| !qos.preempts.is_empty());
+    if is_unset("PreemptType") && qos_preempts && mode != Some(PreemptAction::Off) {
         settings.preemption.rule = PreemptRule::Qos;
         if is_printed {
             notes.note("Some QOS may preempt others, so PreemptType=preempt/qos is assumed");

@@ -67,6 +67,11 @@ impl<'a> Record<'a> {
     }
 
     #[inline(always)]
+    pub fn has(&self, key: &str) -> bool {
+        self.text(key).is_some()
+    }
+
+    #[inline(always)]
     pub fn string(&self, key: &str) -> String {
         self.text(key).unwrap_or("").to_owned()
     }

@@ -27,12 +27,9 @@ pub fn read_reservation(
     let (start, end) = clock.span(record, length.flatten())?;
     let start = start.or(clock.now.filter(|_| record.is_scenario()));
     let start = start.ok_or_else(|| record.error("StartTime", "a reservation needs one"))?;
-    let end = end
-        .filter(|&end| end >= start)
-        .or(length.map(|length| length.map_or(NEVER, |length| start + length)));
-    let end = end.ok_or_else(|| {
-        record.error("EndTime", "a reservation needs a Duration, or an end after its start")
-    })?;
+    let by_length = length.map(|length| length.map_or(NEVER, |length| start + length));
+    let endless = || record.error("EndTime", "a reservation needs a Duration, or an end after its start");
+    let end = end.filter(|&end| end >= start).or(by_length).ok_or_else(endless)?;
     if !record.is_scenario() && record.value("Nodes").is_none() && record.raw.format != Format::Json {
         return Err(record.error("Nodes", "it is missing, so the record is cut off"));
     }
@@ -52,7 +49,7 @@ pub fn read_reservation(
     {
         notes.note_for("Some reservation flags are not known, and are ignored", word);
     }
-    let others = ["Groups", "QOS", "AllowedPartitions"].into_iter().filter(|key| record.text(key).is_some());
+    let others = ["Groups", "QOS", "AllowedPartitions"].into_iter().filter(|key| record.has(key));
     let mut unmodelled: Vec<String> = others.map(str::to_owned).collect();
     // It is not known which jobs those keys admit, so only a job that names the reservation uses it.
     let magnetic = flag(&["MAGNETIC"]) && unmodelled.is_empty();
@@ -107,12 +104,8 @@ fn read_cores(
     let all_cores: u64 = described().map(|node| u64::from(node.capacity.cpus / node.cpus_per_core)).sum();
     let all_cpus: u64 = described().map(|node| u64::from(node.capacity.cpus)).sum();
     let cpus = record.text("TRES").and_then(|list| number::<u64>(tres_item(list, "cpu")?).ok()?);
-    let Some(total) = record
-        .positive("CoreCnt")?
-        .filter(|&total| u64::from(total) < all_cores && cpus.is_none_or(|cpus| cpus < all_cpus))
-    else {
-        return Ok(Vec::new());
-    };
+    let is_partial = |&total: &u32| u64::from(total) < all_cores && cpus.is_none_or(|cpus| cpus < all_cpus);
+    let Some(total) = record.positive("CoreCnt")?.filter(is_partial) else { return Ok(Vec::new()) };
     if !record.is_scenario() && nodes.len() > 1 {
         let sentence = "Some reservations do not show their cores on each node, so these are spread evenly";
         notes.note_for(sentence, record.string("ReservationName"));

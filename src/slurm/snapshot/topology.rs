@@ -45,7 +45,7 @@ pub fn read_blocks<'a>(
     let (mut blocks, mut sizes) = (Vec::new(), Vec::new());
     parse::for_each(records, |record| {
         sizes.extend(record.positive("BlockSize")?);
-        if record.text("AggregatedBlock").is_none() {
+        if !record.has("AggregatedBlock") {
             blocks.push(node_table.known_in(record, "Nodes")?);
         }
         Ok(())

@@ -12,6 +12,7 @@ use crate::simulate::trace::capacity::reserve_next_job;
 use crate::simulate::trace::lines::{TraceLine, TraceLines};
 use crate::simulate::workload::{Name, Names, TraceJob, Workload};
 use crate::slurm::Zone;
+use crate::slurm::units::Parsed;
 
 /// A user's text may contain line breaks. A row that spans more lines than this is unreadable.
 const MAX_PIECES: usize = 100;
@@ -77,13 +78,7 @@ impl SacctReader {
     }
 
     /// Adds one row, and changes nothing if it fails.
-    fn line(
-        &mut self,
-        header: &SacctHeader,
-        text: &str,
-        number: usize,
-        zone: &Zone,
-    ) -> std::result::Result<(), String> {
+    fn line(&mut self, header: &SacctHeader, text: &str, number: usize, zone: &Zone) -> Parsed<()> {
         let row = header.row(text).ok_or("it has too many columns")?;
         let Some(RowIdentity { id, offset, is_step }) = row::identity(&row, number)? else {
             self.workload.drop_one("never started");
@@ -131,8 +126,8 @@ impl SacctReader {
     }
 
     fn finish(mut self, header: &SacctHeader) -> Result<Workload> {
-        self.add_notes(header);
         let has_limits = header.has(SacctColumn::Timelimit) || header.has(SacctColumn::TimelimitRaw);
+        self.add_notes(has_limits);
         let mut leaders: FxHashMap<(Name, JobId), usize> = FxHashMap::default();
         let mut others = BTreeMap::new();
         for (index, ComponentRuns { key: (cluster, id, offset), mut record, outcome, from_steps }) in
@@ -167,7 +162,7 @@ impl SacctReader {
         }
     }
 
-    fn add_notes(&mut self, header: &SacctHeader) {
+    fn add_notes(&mut self, has_limits: bool) {
         let count =
             |test: fn(&ComponentRuns) -> bool| self.entries.iter().filter(|entry| test(entry)).count();
         let running = count(|entry| entry.outcome == RunOutcome::StillRunning);
@@ -184,7 +179,7 @@ impl SacctReader {
                 "Jobs with no row of their own ({from_steps}) are pieced together from their steps."
             ));
         }
-        if !header.has(SacctColumn::Timelimit) && !header.has(SacctColumn::TimelimitRaw) {
+        if !has_limits {
             notes.push("There is no Timelimit column, so each job's limit is its exact run time.".into());
         }
         if self.entries.iter().any(|entry| entry.key.0 != self.entries[0].key.0) {

@@ -1,10 +1,11 @@
 //! Reads one row of a dump.
 
-use super::header::{SacctColumn, SacctRow};
+use super::header::SacctColumn::{self, *};
+use super::header::SacctRow;
 use crate::model::{JobId, Seconds, Time, Tres};
 use crate::simulate::workload::{DEFAULT_QOS, Names, Shape, TraceComponent, TraceJob};
 use crate::slurm::Zone;
-use crate::slurm::units::{self, quoted};
+use crate::slurm::units::{self, Parsed, quoted};
 
 /// Slurm 20.11 and earlier could store `--mem-per-cpu` with this bit set, and print it as if per node.
 const PER_CPU_BIT: u64 = 1 << 31;
@@ -19,16 +20,13 @@ pub struct RowIdentity {
 }
 
 /// Returns `None` for the row that stands for an array's pending tasks, `55_[1-9]`.
-pub fn identity(row: &SacctRow, line: usize) -> Result<Option<RowIdentity>, String> {
-    let Some(text) = row.get(SacctColumn::JobId).or(row.get(SacctColumn::JobIdRaw)) else {
+pub fn identity(row: &SacctRow, line: usize) -> Parsed<Option<RowIdentity>> {
+    let Some(text) = row.get(SacctColumn::JobId).or(row.get(JobIdRaw)) else {
         // Without ids, a step is recognised by its empty time limit, partition and user.
-        let is_step =
-            [SacctColumn::Timelimit, SacctColumn::TimelimitRaw, SacctColumn::Partition, SacctColumn::User]
-                .map(|column| row.has(column).then(|| row.get(column).is_none()))
-                .into_iter()
-                .flatten()
-                .reduce(|one, other| one && other);
-        return Ok(Some(RowIdentity { id: (line as u32).into(), offset: 0, is_step: is_step == Some(true) }));
+        let mut shown =
+            [Timelimit, TimelimitRaw, Partition, User].into_iter().filter(|&column| row.has(column));
+        let is_step = shown.clone().next().is_some() && shown.all(|column| row.get(column).is_none());
+        return Ok(Some(RowIdentity { id: (line as u32).into(), offset: 0, is_step }));
     };
     if text.contains('[') {
         return Ok(None);
@@ -49,28 +47,22 @@ pub enum RunOutcome {
 }
 
 /// Reads one run of one component.
-pub fn run(
-    row: &SacctRow,
-    id: JobId,
-    zone: &Zone,
-    names: &mut Names,
-) -> Result<(TraceJob, RunOutcome), String> {
+pub fn run(row: &SacctRow, id: JobId, zone: &Zone, names: &mut Names) -> Parsed<(TraceJob, RunOutcome)> {
     let time = |column| parse_time(row.get(column), zone);
-    let submit = time(SacctColumn::Submit)?.ok_or("it has no submit time")?;
-    let (start, end) = (time(SacctColumn::Start)?, time(SacctColumn::End)?);
-    let elapsed = match (row.get(SacctColumn::ElapsedRaw), row.get(SacctColumn::Elapsed)) {
+    let submit = time(Submit)?.ok_or("it has no submit time")?;
+    let (start, end) = (time(Start)?, time(End)?);
+    let elapsed = match (row.get(ElapsedRaw), row.get(Elapsed)) {
         (Some(seconds), _) => Some(Seconds::from(whole(seconds)?)),
         (None, Some(length)) => units::duration(length)?,
         (None, None) => start.zip(end).map(|(start, end)| (end - start).max(0)),
     };
     let time_limit = time_limit(row)?;
-    let arrival =
-        time(SacctColumn::Eligible)?.filter(|&eligible| start.is_none_or(|start| eligible <= start));
+    let arrival = time(Eligible)?.filter(|&eligible| start.is_none_or(|start| eligible <= start));
     let record = TraceJob {
         id,
-        user: names.get(row.get(SacctColumn::User).unwrap_or("")),
-        account: names.get(row.get(SacctColumn::Account).unwrap_or("")),
-        qos: names.get(&row.get(SacctColumn::Qos).unwrap_or(DEFAULT_QOS).to_lowercase()),
+        user: names.get(row.get(User).unwrap_or("")),
+        account: names.get(row.get(Account).unwrap_or("")),
+        qos: names.get(&row.get(Qos).unwrap_or(DEFAULT_QOS).to_lowercase()),
         arrival: arrival.unwrap_or(submit).max(submit),
         time_limit,
         run_time: elapsed.unwrap_or(0).min(time_limit.unwrap_or(Seconds::MAX)).max(1),
@@ -80,18 +72,17 @@ pub fn run(
             recorded_nodes: nodes(row).map(|list| names.get(list)),
         }],
     };
-    let has_start = start.is_some() || !row.has(SacctColumn::Start);
+    let has_start = start.is_some() || !row.has(Start);
     Ok((record, outcome(row, elapsed.filter(|_| has_start))))
 }
 
 fn nodes<'a>(row: &SacctRow<'a>) -> Option<&'a str> {
-    row.get(SacctColumn::NodeList).filter(|list| !list.contains(' '))
+    row.get(NodeList).filter(|list| !list.contains(' '))
 }
 
 fn outcome(row: &SacctRow, elapsed: Option<Seconds>) -> RunOutcome {
-    let state =
-        row.get(SacctColumn::State).unwrap_or("").split(' ').next().unwrap_or("").to_ascii_uppercase();
-    let got_no_nodes = row.get(SacctColumn::NodeList).is_some() && nodes(row).is_none();
+    let state = row.get(State).unwrap_or("").split(' ').next().unwrap_or("").to_ascii_uppercase();
+    let got_no_nodes = row.get(NodeList).is_some() && nodes(row).is_none();
     match (state.as_str(), elapsed) {
         // A component that was rolled back has a start, and stays pending.
         ("PENDING", _) | (_, None) | ("CANCELLED" | "DEADLINE" | "REVOKED", Some(0)) => {
@@ -104,7 +95,7 @@ fn outcome(row: &SacctRow, elapsed: Option<Seconds>) -> RunOutcome {
     }
 }
 
-fn parse_time(text: Option<&str>, zone: &Zone) -> Result<Option<Time>, String> {
+fn parse_time(text: Option<&str>, zone: &Zone) -> Parsed<Option<Time>> {
     let is_known = |text: &&str| !units::is_among(text, &["Unknown", "None", "N/A"]);
     let read = |text| {
         zone.parse(text).ok_or_else(|| format!("{} is not a time such as 2026-01-31T09:30:00", quoted(text)))
@@ -112,35 +103,35 @@ fn parse_time(text: Option<&str>, zone: &Zone) -> Result<Option<Time>, String> {
     text.filter(is_known).map(read).transpose()
 }
 
-fn whole(text: &str) -> Result<u32, String> {
+fn whole(text: &str) -> Parsed<u32> {
     units::count(text)?.try_into().map_err(|_| format!("{} is too large", quoted(text)))
 }
 
 /// A word, such as `UNLIMITED` or `Partition_Limit`, leaves the limit to the partition.
-fn time_limit(row: &SacctRow) -> Result<Option<Seconds>, String> {
-    let text = row.get(SacctColumn::Timelimit).or(row.get(SacctColumn::TimelimitRaw));
+fn time_limit(row: &SacctRow) -> Parsed<Option<Seconds>> {
+    let text = row.get(Timelimit).or(row.get(TimelimitRaw));
     let length = text.filter(|text| text.starts_with(|c: char| c.is_ascii_digit())).map(units::duration);
     Ok(length.transpose()?.flatten().filter(|&limit| limit > 0))
 }
 
 /// Takes the allocation as the request, so that `--exclusive` and defaults are included.
-fn shape(row: &SacctRow, names: &mut Names) -> Result<Shape, String> {
-    let tres = row.get(SacctColumn::AllocTres).or(row.get(SacctColumn::ReqTres));
+fn shape(row: &SacctRow, names: &mut Names) -> Parsed<Shape> {
+    let tres = row.get(AllocTres).or(row.get(ReqTres));
     let tres = tres.map(units::tres).transpose()?.unwrap_or_default();
-    let count = |given: SacctColumn, name: &str, requested: SacctColumn| -> Result<Option<u32>, String> {
+    let count = |given: SacctColumn, name: &str, requested: SacctColumn| -> Parsed<Option<u32>> {
         let listed = tres.get(name).map(|&count| count.try_into().unwrap_or(u32::MAX));
         let read = |column| row.get(column).map(whole).transpose();
         Ok([read(given)?, listed, read(requested)?].into_iter().flatten().find(|&count| count > 0))
     };
-    let nodes = count(SacctColumn::AllocNodes, "node", SacctColumn::ReqNodes)?;
-    let cpus = count(SacctColumn::AllocCpus, "cpu", SacctColumn::ReqCpus)?.or(nodes).unwrap_or(1);
-    let memory_mb = match (tres.get("mem"), row.get(SacctColumn::ReqMem)) {
+    let nodes = count(AllocNodes, "node", ReqNodes)?;
+    let cpus = count(AllocCpus, "cpu", ReqCpus)?.or(nodes).unwrap_or(1);
+    let memory_mb = match (tres.get("mem"), row.get(ReqMem)) {
         (Some(&all), _) => Some(all),
         (None, Some(text)) => requested_memory(text, nodes.unwrap_or(1), cpus),
         (None, None) => None,
     };
     Ok(Shape {
-        partitions: names.get(row.get(SacctColumn::Partition).unwrap_or("")),
+        partitions: names.get(row.get(Partition).unwrap_or("")),
         nodes,
         cpus,
         gpus: gpus(row, &tres, nodes.unwrap_or(1)).try_into().unwrap_or(u32::MAX),
@@ -152,7 +143,7 @@ fn gpus(row: &SacctRow, tres: &Tres, nodes: u32) -> u64 {
     let typed = tres.iter().filter(|(name, _)| name.starts_with("gres/gpu:")).map(|(_, count)| *count);
     // Slurm 20.02 and earlier gave GRES for each node, in a column of their own.
     let per_node = || {
-        let list = units::gres_list(row.get(SacctColumn::AllocGres)?).ok()?;
+        let list = units::gres_list(row.get(AllocGres)?).ok()?;
         Some(list.iter().find(|gres| gres.name == "gpu")?.count.saturating_mul(nodes.into()))
     };
     tres.get("gres/gpu").copied().or_else(|| typed.reduce(u64::saturating_add)).or_else(per_node).unwrap_or(0)

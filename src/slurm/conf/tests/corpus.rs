@@ -29,8 +29,7 @@ fn every_public_conf_is_read_or_refused_with_line_and_cause() {
         match (Conf::read(&main), REFUSED.iter().find(|(refused, ..)| *refused == name)) {
             (Err(error), Some((_, start, words))) => assert_one(&[error], Level::Error, start, words),
             (Ok(conf), None) => {
-                let cluster = conf.cluster();
-                assert!(!cluster.nodes.is_empty(), "{name}");
+                assert!(!conf.cluster().nodes.is_empty(), "{name}");
                 read += 1;
             }
             (outcome, _) => panic!("{name}: {:?}", outcome.err()),
@@ -48,10 +47,8 @@ fn every_public_topology_is_read() {
         ("cyclecloud-block", "block", 4),
     ] {
         let text = fs::read_to_string(corpus().join(format!("topology/{name}.conf"))).unwrap();
-        let conf = inspect(&[
-            ("slurm.conf", &format!("TopologyPlugin=topology/{plugin}")),
-            ("topology.conf", &text),
-        ]);
+        let setting = format!("TopologyPlugin=topology/{plugin}");
+        let conf = inspect(&[("slurm.conf", &setting), ("topology.conf", &text)]);
         assert_eq!(conf.diagnostics(), [], "{name}");
         let (NamedTopology::Tree(found) | NamedTopology::Blocks(found, _)) = conf.topology else {
             panic!("{name}")

@@ -120,10 +120,8 @@ fn the_clusters_keys_are_read() {
     assert!(settings.least_loaded && settings.private_jobs && settings.enforces_limits);
     assert_eq!((settings.over_time_limit, settings.requeue_delay), (NEVER, 31));
     assert_eq!(settings.defaults.memory, Some(Memory::PerCpu(16)));
-    assert_eq!(
-        cluster.licenses.iter().map(|one| (&*one.name, one.total)).collect::<Vec<_>>(),
-        [("a", 3), ("b", 3)]
-    );
+    let totals = cluster.licenses.iter().map(|one| (&*one.name, one.total)).collect::<Vec<_>>();
+    assert_eq!(totals, [("a", 3), ("b", 3)]);
 }
 
 #[test]

@@ -91,19 +91,19 @@ impl AllocationTotals {
         let partition = job.partitions.first().and_then(|name| cluster.partition(name));
         let default =
             partition.and_then(|partition| partition.defaults.memory).or(cluster.settings.defaults.memory);
-        let list = if record.text("AllocTRES").is_some() { "AllocTRES" } else { "TRES" };
+        let list = if record.has("AllocTRES") { "AllocTRES" } else { "TRES" };
         let memory = match (request.memory.or(default), tres_field(record, list, "mem", units::megabytes)?) {
             (Some(each @ Memory::PerNode(1..)), _) => MemoryTotal::By(each),
             (_, Some(total)) => MemoryTotal::InAll(total),
             // Slurm leaves memory out of the list where it does not count it.
-            (_, None) if !record.is_scenario() && record.text(list).is_some() => MemoryTotal::InAll(0),
+            (_, None) if !record.is_scenario() && record.has(list) => MemoryTotal::InAll(0),
             (memory, None) => MemoryTotal::By(memory.unwrap_or(Memory::PerNode(0))),
         };
 
-        let times = |list: &[Gres], factor: u64| {
+        let times = |list: &[Gres], factor: u64| -> Vec<Gres> {
             list.iter()
                 .map(|gres| Gres { count: gres.count.saturating_mul(factor), ..gres.clone() })
-                .collect::<Vec<_>>()
+                .collect()
         };
         let mut gres_on_each = times(&request.gres_per_socket, request.sockets_per_node.unwrap_or(1).into());
         gres_on_each.extend(request.gres_per_node.iter().cloned());

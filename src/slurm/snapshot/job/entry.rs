@@ -3,9 +3,10 @@
 use super::allocation::{self, AllocationTotals};
 use super::unsupported::UnsupportedFeatures;
 use super::{request, state};
+use crate::model::preempt_rules::priority_and_grace;
 use crate::model::{
-    Cluster, Component, Job, JobId, JobState, Memory, NEVER, NodeSet, PreemptRule, Run, Seconds, Sharing,
-    TaskSet, Time, UNLIMITED_RUN,
+    Cluster, Component, Job, JobId, JobState, Memory, NEVER, NodeSet, Run, Seconds, Sharing, TaskSet, Time,
+    UNLIMITED_RUN,
 };
 use crate::problem::Result;
 use crate::slurm::snapshot::clock::SnapshotClock;
@@ -175,21 +176,11 @@ impl JobReader<'_> {
             Some(end) if by_limit.is_none() && end - start >= UNLIMITED_RUN => NEVER,
             Some(end) => end,
             None => {
-                let grace_end = preempt_time.map(|time| time + self.grace_time(component));
+                let grace_end = preempt_time.map(|time| time + priority_and_grace(self.cluster, component).1);
                 by_limit.unwrap_or(NEVER).min(grace_end.unwrap_or(NEVER))
             }
         };
         Ok(Run { start, end, preempt_time, allocation: Vec::new() })
-    }
-
-    fn grace_time(&self, component: &Component) -> Seconds {
-        let of_partition =
-            || self.cluster.partition(component.partitions.first()?).map(|found| found.grace_time);
-        match self.cluster.settings.preemption.rule {
-            PreemptRule::PartitionTier => of_partition(),
-            _ => self.cluster.qos(&component.qos).map(|qos| qos.grace_time),
-        }
-        .unwrap_or(0)
     }
 
     /// Fills in what a scenario leaves out, as hetplan-snapshot(5) describes.
@@ -201,14 +192,14 @@ impl JobReader<'_> {
             let partition = holding.min_by_key(|partition| !partition.is_default);
             component.partitions.extend(partition.map(|partition| partition.name.clone()));
         }
-        if component.state == JobState::Running && record.text("NodeList").is_none() {
+        if component.state == JobState::Running && !record.has("NodeList") {
             return Err(record.error("NodeList", "a running job needs one"));
         }
         if component.qos.is_empty() {
             component.qos = "normal".into();
         }
         let partition = component.partitions.first().and_then(|name| self.cluster.partition(name));
-        if record.text("TimeLimit").is_none() {
+        if !record.has("TimeLimit") {
             let (start, end) = self.clock.span(record, None)?;
             let shown = start.or(self.clock.now).zip(end).map(|(start, end)| (end - start).max(1));
             let of_partition = partition.and_then(|partition| partition.default_time.or(partition.max_time));
@@ -216,7 +207,7 @@ impl JobReader<'_> {
         }
         let request = &mut component.request;
         let has_size = request.tasks.or(request.tasks_per_node).or(request.cpus_per_task).is_some()
-            || ["MinCPUsNode", "OverSubscribe", "Exclusive"].iter().any(|key| record.text(key).is_some())
+            || ["MinCPUsNode", "OverSubscribe", "Exclusive"].iter().any(|key| record.has(key))
             || request.memory.is_some()
             || request::all_gres(request).next().is_some();
         if !has_size {
@@ -272,8 +263,7 @@ fn identify(record: &Record, state: JobState) -> Result<(JobEntry, u32)> {
     if let Some((tasks, throttle)) = listed {
         job.id.number = record.positive("ArrayJobId")?.unwrap_or(id);
         job.throttle = record.positive("ArrayTaskThrottle")?.or(throttle);
-        let is_shared = state == JobState::Pending && tasks.iter().nth(1).is_some();
-        match is_shared {
+        match state == JobState::Pending && tasks.iter().nth(1).is_some() {
             true => job.pending_tasks = Some(tasks),
             false => job.id.task = tasks.iter().next(),
         }

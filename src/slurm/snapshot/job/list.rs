@@ -158,9 +158,8 @@ fn join(leader: u32, mut group: Vec<JobEntry>, notes: &mut SnapshotNotes) -> Opt
     let mut members = group.into_iter().map(|entry| entry.job);
     let mut job = Job { id: leader.into(), ..members.next()? };
     job.components.extend(members.flat_map(|member| member.components));
-    for component in
-        job.components.iter_mut().filter(|component| !is_whole && component.state == JobState::Pending)
-    {
+    let waiting = job.components.iter_mut().filter(|component| component.state == JobState::Pending);
+    for component in waiting.filter(|_| !is_whole) {
         notes.note_for("Some hetjobs lack a component, so they are not planned", job.id);
         component.blocked_reason = Some(PendingReason::Unknown("MissingComponent".into()));
     }
@@ -174,8 +173,7 @@ fn inherit<'a>(record: &mut Record<'a>, previous: &mut Vec<(&'a str, Cow<'a, str
         previous.iter().find(|(other, _)| other.eq_ignore_ascii_case(key)).map(|(_, value)| value)
     };
     let own = hetjob_of(record.value("JobId").unwrap_or(""), record.text("HetJobId"));
-    let is_component =
-        record.text("HetJobId").is_some() || record.value("JobId").is_some_and(|id| id.contains('+'));
+    let is_component = record.has("HetJobId") || record.value("JobId").is_some_and(|id| id.contains('+'));
     if is_component
         && field("JobId").is_some_and(|id| hetjob_of(id, field("HetJobId").map(|id| &**id)) == own)
     {

@@ -2,7 +2,7 @@
 
 use super::unsupported::UnsupportedFeatures;
 use crate::model::{Gres, Memory, PendingReason, Request, Seconds, Sharing, SwitchLimit, UNLIMITED_RUN};
-use crate::problem::Result;
+use crate::problem::{Problem, Result};
 use crate::slurm::snapshot::node::{NodeTable, gres_of_tres};
 use crate::slurm::snapshot::record::Record;
 use crate::slurm::snapshot::values::{number, tres_item};
@@ -56,7 +56,7 @@ pub fn tres_field<T>(
     name: &str,
     read: impl FnOnce(&str) -> Parsed<T>,
 ) -> Result<Option<T>> {
-    let key = if record.text(key).is_some() { key } else { "TRES" };
+    let key = if record.has(key) { key } else { "TRES" };
     Ok(record.parse(key, |list| tres_item(list, name).map(read).transpose())?.flatten())
 }
 
@@ -67,7 +67,7 @@ fn read_gres(request: &mut Request, record: &Record, unsupported: &mut Unsupport
     request.gres_per_socket = list("TresPerSocket")?;
     request.gres_per_job = list("TresPerJob")?;
     if record.is_scenario() && all_gres(request).next().is_none() {
-        let key = if record.text("ReqTRES").is_some() { "ReqTRES" } else { "TRES" };
+        let key = if record.has("ReqTRES") { "ReqTRES" } else { "TRES" };
         request.gres_per_job = record.parse(key, gres_of_tres)?.unwrap_or_default();
     }
     request.cpus_per_gpu = per_gpu(record, "CpusPerTres", unsupported)?.and_then(|cpus| cpus.try_into().ok());
@@ -259,19 +259,18 @@ fn note_other_unsupported(
     request: &Request,
     unsupported: &mut UnsupportedFeatures,
 ) -> Result<()> {
-    let is_set = |key: &str, flag: &[&str]| {
-        record.flag(key).map(|set| set == Some(true) || record.lists("Flags", flag))
-    };
-    let has = |key| record.text(key).is_some();
+    let is_set =
+        |key, flags| Ok::<_, Problem>(record.flag(key)? == Some(true) || record.lists("Flags", flags));
+
     let binds = is_set("GresEnforceBind", &["GRES_ENFORCE_BIND", "GRES_BINDING_ENFORCED"])?;
     unsupported.add(binds, "--gres-flags=enforce-binding");
     unsupported.add(is_set("SpreadJob", &["SPREAD_JOB"])?, "--spread-job");
     unsupported.add(record.flag("Reboot")? == Some(true), "--reboot");
     unsupported.add(record.positive("CoreSpec")?.or(record.positive("ThreadSpec")?).is_some(), "--core-spec");
     unsupported.add(record.positive("SegmentSize")?.is_some(), "--segment");
-    unsupported.add(has("BurstBuffer"), "a burst buffer");
-    unsupported.add(has("FedOrigin") || has("ClusterFeatures"), "federation");
-    unsupported.add(has("BatchFeatures"), "--batch");
+    unsupported.add(record.has("BurstBuffer"), "a burst buffer");
+    unsupported.add(record.has("FedOrigin") || record.has("ClusterFeatures"), "federation");
+    unsupported.add(record.has("BatchFeatures"), "--batch");
     unsupported.add(all_gres(request).any(|gres| matches!(&*gres.name, "mps" | "shard")), "a share of a GPU");
     Ok(())
 }

@@ -19,8 +19,6 @@ const STATES: [(&str, JobState); 7] = [
     ("RUNNING R CONFIGURING SIGNALING STOPPED RESIZING", JobState::Running),
     ("STAGE_OUT", JobState::Completed),
 ];
-const REQUEUED: [&str; 3] = ["REQUEUED", "REQUEUE_FED", "EXPEDITING"];
-const REQUEUED_AND_HELD: [&str; 3] = ["REQUEUE_HOLD", "SPECIAL_EXIT", "RESV_DEL_HOLD"];
 
 /// The reasons that are ignored, because the planner works them out itself from the job's fields.
 const RECOMPUTED: [&str; 20] = [
@@ -53,21 +51,21 @@ const HELD: &str = "JobHeldUser JobHeldAdmin JobHoldMaxRequeue ReservationDelete
 
 /// Without a `JobState`, a job with nodes is running and any other is pending.
 pub fn read_state(record: &Record, unsupported: &mut UnsupportedFeatures) -> Result<JobState> {
-    let by_nodes = if record.text("NodeList").is_some() { JobState::Running } else { JobState::Pending };
+    let by_nodes = if record.has("NodeList") { JobState::Running } else { JobState::Pending };
     let spelled = match record.text("JobState") {
         Some("PENDING") => return Ok(JobState::Pending),
         Some("RUNNING") => return Ok(JobState::Running),
         Some(spelled) => spelled,
         None => return Ok(by_nodes),
     };
-    let has = |words| record.lists("JobState", words);
+
     let shows = |words| record.list("JobState").any(|word| is_listed(word, words));
     if let Some((_, state)) = STATES.iter().find(|(words, _)| shows(words)) {
         return Ok(*state);
     }
-    if has(&REQUEUED_AND_HELD) {
+    if shows("REQUEUE_HOLD SPECIAL_EXIT RESV_DEL_HOLD") {
         unsupported.blocked_reason = Some(PendingReason::Held(spelled.to_owned()));
-    } else if !has(&REQUEUED) {
+    } else if !shows("REQUEUED REQUEUE_FED EXPEDITING") {
         if record.is_scenario() {
             let cause = format!("{} is not a state such as PENDING, RUNNING or COMPLETING", quoted(spelled));
             return Err(record.error("JobState", &cause));

@@ -154,7 +154,7 @@ fn drop_values(record: &mut Record, keys: &[&'static str], values: &[&str]) {
 }
 
 fn finish_job(record: &mut Record) {
-    if record.text("UserId").is_none() {
+    if !record.has("UserId") {
         take(record, "uid").into_iter().for_each(|uid| record.fields.set("UserId", uid));
     }
     if let Some(description) = take(record, "description") {

@@ -185,9 +185,8 @@ fn first_line(text: &str) -> &str {
 }
 
 fn after<'a>(line: &'a str, prefix: &str) -> Option<&'a str> {
-    line.split_at_checked(prefix.len())
-        .filter(|(start, _)| start.eq_ignore_ascii_case(prefix))
-        .map(|cut| cut.1)
+    let (start, rest) = line.split_at_checked(prefix.len())?;
+    start.eq_ignore_ascii_case(prefix).then_some(rest)
 }
 
 fn first_key(line: &str) -> Option<&'static (&'static str, RecordKind, &'static str)> {
@@ -214,10 +213,7 @@ fn record_length(text: &str) -> usize {
 fn overflow_length(record: &str, rest: &str) -> usize {
     let is_closed = |text: &str| text[text.trim_ascii_end().len()..].matches('\n').count() > 1;
     let (mut last, mut length) = (record, 0);
-    while length < rest.len()
-        && !is_closed(last)
-        && after(rest[length..].trim_ascii_start(), "JobId=").is_none()
-    {
+    while length < rest.len() && !is_closed(last) && !begins_a_job(&rest[length..]) {
         last = &rest[length..length + record_length(&rest[length..])];
         length += last.len();
     }
@@ -229,9 +225,7 @@ fn broken_name_length(text: &str, length: usize) -> usize {
     /// Slurm refuses a longer name.
     const LONGEST_NAME: usize = 1024;
     let mut end = length;
-    while end < text.len().min(length + LONGEST_NAME)
-        && after(text[end..].trim_ascii_start(), "JobId=").is_none()
-    {
+    while end < text.len().min(length + LONGEST_NAME) && !begins_a_job(&text[end..]) {
         let piece = &text[end..end + record_length(&text[end..])];
         end += piece.len();
         if job_header(piece).is_some() {
@@ -239,6 +233,10 @@ fn broken_name_length(text: &str, length: usize) -> usize {
         }
     }
     0
+}
+
+fn begins_a_job(text: &str) -> bool {
+    after(text.trim_ascii_start(), "JobId=").is_some()
 }
 
 fn is_setting(line: &str) -> bool {

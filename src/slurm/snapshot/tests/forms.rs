@@ -161,10 +161,8 @@ fn topologies_are_read_as_printed() {
                    SwitchName=s1 Level=0 LinkSpeed=1 Nodes=n[3-4]";
     let written = "SwitchName=s0 Nodes=n[1-2]\nSwitchName=s1 Nodes=n[3-4]\nSwitchName=top Switches=s[0-1]";
     let Topology::Tree(switches) = read(&[nodes, printed]).topology else { panic!() };
-    assert_eq!(
-        switches.iter().map(|one| (one.level, one.nodes.len())).collect::<Vec<_>>(),
-        [(0, 2), (0, 2), (1, 4)]
-    );
+    let levels = switches.iter().map(|one| (one.level, one.nodes.len())).collect::<Vec<_>>();
+    assert_eq!(levels, [(0, 2), (0, 2), (1, 4)]);
     assert_eq!(read(&[nodes, written]).topology, Topology::Tree(switches));
 
     let blocks = "Configuration data as of 2026-01-01T00:00:00\nTopologyPlugin = topology/block\n\n\

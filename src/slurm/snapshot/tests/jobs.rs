@@ -121,16 +121,12 @@ fn a_reason_blocks_a_job_only_where_the_planner_cannot_know() {
 
 #[test]
 fn dependencies_keep_their_kind_and_their_delay() {
+    use DependsOn::*;
     let text =
         "after:5+10(unfulfilled)?afterok:6_*(failed)?afternotok:7_2(unfulfilled)?singleton(unfulfilled)";
     let dependency = pending(&[("Dependency", text)]).dependency;
     let task = JobId { number: 7, task: Some(2) };
-    let expected = [
-        DependsOn::Start(5.into(), 600),
-        DependsOn::Impossible(6.into()),
-        DependsOn::Failure(task),
-        DependsOn::Singleton,
-    ];
+    let expected = [Start(5.into(), 600), Impossible(6.into()), Failure(task), Singleton];
     assert_eq!((dependency.any, dependency.conditions), (true, expected.to_vec()));
 }
 

@@ -38,10 +38,8 @@ fn components_inherit_and_arrays_are_written_as_squeue_shows_them() {
     let jobs = "JobId=42 QOS=high UserId=user2 TimeLimit=30 NumNodes=2\nJobId=42+1 NumCPUs=2\nJobId=50\n\
                 JobId=55_3 NodeList=n1\nJobId=55_[4-9%2]";
     let cluster = read(&[NODES, jobs]);
-    assert_eq!(
-        cluster.jobs.iter().map(|job| job.id.to_string()).collect::<Vec<_>>(),
-        ["42", "50", "55", "55_3"]
-    );
+    let ids = cluster.jobs.iter().map(|job| job.id.to_string()).collect::<Vec<_>>();
+    assert_eq!(ids, ["42", "50", "55", "55_3"]);
     let second = &cluster.jobs[0].components[1];
     assert_eq!(
         (second.number, &*second.qos, second.time_limit, second.request.min_nodes),
