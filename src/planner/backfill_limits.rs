@@ -18,32 +18,24 @@ pub struct BackfillLimits<'c> {
 
 impl<'c> BackfillLimits<'c> {
     pub fn new(cluster: &'c Cluster) -> Self {
-        Self {
-            cluster,
-            tests: FxHashMap::default(),
-            reservations: index_vec::index_vec![0; cluster.partitions.len()],
-            starts: 0,
-        }
+        let reservations = index_vec::index_vec![0; cluster.partitions.len()];
+        Self { cluster, tests: FxHashMap::default(), reservations, starts: 0 }
     }
 
     /// Counts a test of the job, or names the option that forbids one.
     pub fn test(&mut self, job: &'c Job) -> Result<(), &'static str> {
         let (backfill, leader) = (&self.cluster.settings.backfill, job.leader());
         let (partition, user) = (leader.partitions.first().map_or("", String::as_str), job.user.as_str());
+        let max_job_user = backfill.max_job_user.filter(|_| backfill.max_job_assoc.is_none());
         let caps = [
             ("bf_max_job_part", backfill.max_job_part, [partition, "", ""]),
             ("bf_max_job_user_part", backfill.max_job_user_part, [partition, user, ""]),
             ("bf_max_job_assoc", backfill.max_job_assoc, ["", user, &leader.account]),
-            (
-                "bf_max_job_user",
-                backfill.max_job_user.filter(|_| backfill.max_job_assoc.is_none()),
-                ["", user, ""],
-            ),
+            ("bf_max_job_user", max_job_user, ["", user, ""]),
         ];
         let caps = caps.into_iter().filter_map(|(setting, cap, group)| Some((cap?, (setting, group))));
-        if let Some((_, (setting, _))) =
-            caps.clone().find(|(cap, key)| self.tests.get(key).is_some_and(|count| count >= cap))
-        {
+        let is_reached = |(cap, key): &(u32, _)| self.tests.get(key).is_some_and(|count| count >= cap);
+        if let Some((_, (setting, _))) = caps.clone().find(is_reached) {
             return Err(setting);
         }
         caps.for_each(|(_, key)| *self.tests.entry(key).or_default() += 1);

@@ -40,11 +40,8 @@ impl Dependencies {
         }
         let mut by_number: FxHashMap<u32, Vec<JobIdx>> = FxHashMap::default();
         let times = |(at, job): (JobIdx, &Job)| {
-            let own_numbers =
-                job.components.iter().map(|component| component.number).filter(|&own| own != job.id.number);
-            own_numbers
-                .chain([job.id.number])
-                .for_each(|number| by_number.entry(number).or_default().push(at));
+            let numbers = job.components.iter().map(|each| each.number).filter(|&own| own != job.id.number);
+            numbers.chain([job.id.number]).for_each(|number| by_number.entry(number).or_default().push(at));
             let start = job.run_id().map_or(now, |run| run.start);
             let end = state.running.end_of(at).unwrap_or(now);
             if job.is_pending() { ParentTimes::Undecided } else { ParentTimes::Runs { start, end } }
@@ -95,9 +92,8 @@ impl Dependencies {
                     jobs.indices().filter(|&at| (&jobs[at].user, &jobs[at].name) == (&job.user, &job.name));
                 let ahead =
                     namesakes.filter(|&at| jobs[at].id.number != job.id.number && is_ahead(&jobs[at]));
-                return ahead.fold(Eligibility::From(now, None), |ready, at| {
-                    later(ready, self.after(state, at, None))
-                });
+                let ends = ahead.map(|at| self.after(state, at, None));
+                return ends.fold(Eligibility::From(now, None), later);
             }
         };
         let records = self.by_number.get(&parent.number).into_iter().flatten().copied();

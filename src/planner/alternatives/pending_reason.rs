@@ -13,12 +13,9 @@ pub fn blocked_reason<'c>(cluster: &'c Cluster, quotas: &mut Quotas<'c>, job: &'
     let accepted = reasons.find(|(component, blocked_reason)| {
         let PendingReason::Limit(reason) = blocked_reason else { return true };
         let partition = component.partitions.first().and_then(|name| cluster.partition(name));
-        let limits = quotas.limits_for(job, component, partition);
-        !limits.is_some_and(|limits| {
-            !limits.is_empty()
-                && limits.unmodelled.is_empty()
-                && (limits.knows_association || !reason.starts_with("Assoc"))
-        })
+        let limits = quotas.limits_for((job, component, partition));
+        let Some(limits) = limits.filter(|limits| !limits.is_empty()) else { return true };
+        !limits.unmodelled.is_empty() || (reason.starts_with("Assoc") && !limits.knows_association)
     });
     accepted.map(|(_, blocked_reason)| Why::Blocked(blocked_reason.clone()))
 }

@@ -59,7 +59,7 @@ fn unsupported_feature<'c>(quotas: &mut Quotas<'c>, alt: &Alternative<'c>) -> Op
         return Some(format!("Slurm last held it back for {reason}"));
     }
 
-    let limits = quotas.limits_for(job, component, Some(partition));
+    let limits = quotas.limits_for((job, component, Some(partition)));
     let lists = [&component.unmodelled, &partition.unmodelled, &cluster.settings.unmodelled];
     let in_lists = lists.into_iter().chain(alt.reservation().map(|own| &own.unmodelled)).flatten().next();
     let in_limits = || limits?.unmodelled.first().copied();

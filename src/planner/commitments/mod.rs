@@ -31,13 +31,12 @@ pub fn revalidate(mut revalidation: Revalidation) -> Vec<Entry> {
     }
     let (mut entries, mut broken) = (Vec::new(), Vec::new());
     for (mut commitment, resolved) in open {
-        revalidation.drop_exempt_victims(&mut commitment, &resolved);
+        revalidation.drop_exempt_victims(&mut commitment, resolved.job);
         let nodes = revalidation.readiness(&commitment, &resolved);
-        if revalidation.update.is_stale || nodes.busy.is_empty() {
-            entries.push(revalidation.book(commitment, &resolved, &nodes, Vec::new()));
-        } else if revalidation.state.grid.now > commitment.deadline {
+        let may_change = !revalidation.update.is_stale && !nodes.busy.is_empty();
+        if may_change && revalidation.state.grid.now > commitment.deadline {
             revalidation.time_out(&commitment, &nodes.busy);
-        } else if nodes.lost.is_empty() {
+        } else if !may_change || nodes.lost.is_empty() {
             entries.push(revalidation.book(commitment, &resolved, &nodes, Vec::new()));
         } else {
             broken.push((commitment, resolved, nodes));

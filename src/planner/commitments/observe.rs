@@ -67,17 +67,14 @@ impl LedgerUpdate<'_> {
                     eviction.stage = Stage::Gone;
                     continue;
                 };
-                if let (None, by_slurm @ Some(_)) =
-                    (eviction.signalled_at, preempt_rules::preempt_time(victim))
-                {
-                    (eviction.signalled_at, eviction.preempted_by_slurm) = (by_slurm, true);
+                if let (None, Some(time)) = (eviction.signalled_at, preempt_rules::preempt_time(victim)) {
+                    (eviction.signalled_at, eviction.preempted_by_slurm) = (Some(time), true);
                 }
                 let by_signal = if eviction.signalled_at.is_some() { Stage::InGrace } else { Stage::Chosen };
                 eviction.stage = preempt_rules::stage(victim).max(by_signal);
             }
-            ledger.backoffs.retain(|backoff| {
-                names.job(cluster, backoff.job).is_some_and(|at| may_yet_start(&cluster.jobs[at]))
-            });
+            let is_waiting = |id| names.job(cluster, id).is_some_and(|at| may_yet_start(&cluster.jobs[at]));
+            ledger.backoffs.retain(|backoff| is_waiting(backoff.job));
             ledger.stuck_nodes.retain(|stuck| {
                 let Some(node) = names.node(&stuck.node) else { return false };
                 let holder = stuck.run.and_then(|run| names.run(cluster, run));

@@ -7,7 +7,7 @@ use super::resolved::ResolvedCommitment;
 use super::update::{LedgerUpdate, release, stored_placements};
 use crate::model::preempt_rules::may_preempt;
 use crate::model::{
-    Change, Commitment, Entry, Eviction, JobIdx, JobState, NodeId, NodeSet, ReleaseCause, RunId, Stage,
+    Change, Commitment, Entry, Eviction, Job, JobIdx, JobState, NodeId, NodeSet, ReleaseCause, RunId, Stage,
     State, StuckNode, Time, Why,
 };
 use crate::planner::preempt::PreempteeCache;
@@ -86,13 +86,14 @@ impl<'c> Revalidation<'_, '_, 'c> {
         }
     }
 
-    pub fn drop_exempt_victims(&mut self, commitment: &mut Commitment, resolved: &ResolvedCommitment) {
+    /// Drops the victims that the policy or Slurm's rules no longer let `job` preempt.
+    pub fn drop_exempt_victims(&mut self, commitment: &mut Commitment, job: &Job) {
         let (policy, is_stale) = (self.update.policy, self.update.is_stale);
         self.drop_victims(commitment, |state, victim| {
             let victim = &state.cluster.jobs[victim];
             !is_stale
                 && (policy.protected.contains(&victim.id)
-                    || !may_preempt(state.cluster, resolved.job, victim, state.grid.now))
+                    || !may_preempt(state.cluster, job, victim, state.grid.now))
         });
     }
 
@@ -106,7 +107,7 @@ impl<'c> Revalidation<'_, '_, 'c> {
         commitment.victims.iter().filter_map(|&run| self.names.run(self.state.cluster, run)).collect()
     }
 
-    pub fn readiness(&mut self, commitment: &Commitment, resolved: &ResolvedCommitment<'c>) -> NodeReadiness {
+    pub fn readiness(&mut self, commitment: &Commitment, resolved: &ResolvedCommitment) -> NodeReadiness {
         let now = self.state.grid.now;
         let mut nodes = NodeReadiness { ready_at: now, ..NodeReadiness::default() };
         let mut in_time = commitment.deadline.max(now + 1);

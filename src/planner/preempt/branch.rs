@@ -28,7 +28,7 @@ struct Demand {
     /// For each usable node of the component: what the share needs there, and the cheapest victims for it.
     needs: Vec<Option<NodeDemand>>,
     covers: Vec<Option<Cover>>,
-    by_cost: BTreeSet<(i128, Rank, u32)>,
+    by_cost: BTreeSet<(i128, Rank, usize)>,
 }
 
 pub struct Branch<'a, 'c> {
@@ -40,7 +40,7 @@ pub struct Branch<'a, 'c> {
     widths: Vec<u32>,
     covers: CoverSearch,
     stop_at: u64,
-    best: Option<(i128, Vec<u32>)>,
+    best: Option<(i128, Vec<usize>)>,
     optimal: bool,
 }
 
@@ -65,7 +65,7 @@ pub fn cheapest(
     let optimal = search.optimal && !search.covers.gave_up;
     Ok(search.best.map(|(_, victims)| {
         let mut gone: Vec<bool> = search.fixed.iter().map(|value| *value == Fixed::Evict).collect();
-        victims.into_iter().for_each(|candidate| gone[candidate as usize] = true);
+        victims.into_iter().for_each(|candidate| gone[candidate] = true);
         (gone, optimal)
     }))
 }
@@ -90,11 +90,8 @@ fn demands(simulator: &FitSimulator, spread: &[(u32, NodeShare)]) -> Vec<Demand>
         for (count, is_required) in [(required, true), ((nodes as usize).saturating_sub(required), false)] {
             let need = |usable: &UsableNode| {
                 let node = usable.offer.node();
-                let serves = alt.set_rules.is_required(usable.offer.node()) == is_required;
-                let need = match share == alt.geometry.min_share() {
-                    true => Some(*alt.min_demand(simulator.classes, node)),
-                    false => alt.geometry.demand(simulator.classes.of(node), share),
-                };
+                let serves = alt.set_rules.is_required(node) == is_required;
+                let need = alt.demand(simulator.classes, node, share);
                 need.filter(|need| serves && need.alloc.cpus <= usable.open_cpus)
             };
             if count > 0 {
@@ -112,25 +109,22 @@ impl<'a, 'c> Branch<'a, 'c> {
         let mut demands_of = vec![Vec::new(); simulator.alts.len()];
         demands.iter().enumerate().for_each(|(at, demand)| demands_of[demand.alt].push(at));
         let mut reached = vec![0; demands.len()];
-        let mut width = |nodes: &[u32]| {
+        let mut width = |nodes: &[usize]| {
             reached.fill(0);
-            let users = nodes.iter().flat_map(|&node_idx| &simulator.components_on[node_idx as usize]);
-            users.flat_map(|&(alt, _)| &demands_of[alt as usize]).for_each(|&demand| reached[demand] += 1);
+            let users = nodes.iter().flat_map(|&node_idx| &simulator.components_on[node_idx]);
+            users.flat_map(|&(alt, _)| &demands_of[alt]).for_each(|&demand| reached[demand] += 1);
             let usable = reached.iter().zip(&demands).map(|(reached, demand)| demand.count.min(*reached));
             usable.sum::<usize>().min(nodes.len())
         };
         let candidates = &simulator.problem.candidates;
         let widths: Vec<u32> =
             candidates.iter().map(|candidate| width(&candidate.nodes).max(1) as u32).collect();
-        let fixed =
-            candidates.iter().zip(&simulator.gone).zip(&widths).map(|((candidate, may_go), &width)| {
-                match candidate.status {
-                    _ if !may_go => Fixed::Keep,
-                    CandidateStatus::Running => Fixed::Undecided(candidate.cost / i128::from(width)),
-                    CandidateStatus::Preempted | CandidateStatus::EndingSoon => Fixed::Evict,
-                }
-            });
-        let fixed = fixed.collect();
+        let initial = |at: usize| match candidates[at].status {
+            _ if !simulator.gone[at] => Fixed::Keep,
+            CandidateStatus::Running => Fixed::Undecided(candidates[at].cost / i128::from(widths[at])),
+            CandidateStatus::Preempted | CandidateStatus::EndingSoon => Fixed::Evict,
+        };
+        let fixed = (0..candidates.len()).map(initial).collect();
         let places = demands.iter().map(|demand| demand.needs.len() as u64).sum::<u64>();
         let covers = CoverSearch::new((COVER_STEPS / places.max(1)).clamp(32, 1 << 14));
         Self { simulator, demands, demands_of, fixed, widths, covers, stop_at: 0, best: None, optimal: true }
@@ -139,8 +133,8 @@ impl<'a, 'c> Branch<'a, 'c> {
     fn update_cover(&mut self, demand: usize, place: usize) {
         let (problem, demand) = (self.simulator.problem, &mut self.demands[demand]);
         let (Some(need), usable) = (&demand.needs[place], &problem.usable[demand.alt][place]) else { return };
-        let cover = self.covers.cheapest(&problem.nodes[usable.node_idx as usize], need, &self.fixed);
-        let entry = |cover: &Cover| (cover.cost, usable.offer.rank, place as u32);
+        let cover = self.covers.cheapest(&problem.nodes[usable.node_idx], need, &self.fixed);
+        let entry = |cover: &Cover| (cover.cost, usable.offer.rank, place);
         let (old, new) = (demand.covers[place].as_ref().map(entry), cover.as_ref().map(entry));
         if old != new {
             old.map(|old| demand.by_cost.remove(&old));
@@ -149,31 +143,31 @@ impl<'a, 'c> Branch<'a, 'c> {
         demand.covers[place] = cover;
     }
 
-    fn fix(&mut self, candidate: u32, value: Fixed) {
-        self.fixed[candidate as usize] = value;
+    fn fix(&mut self, candidate: usize, value: Fixed) {
+        self.fixed[candidate] = value;
         let simulator = self.simulator;
-        for &node_idx in &simulator.problem.candidates[candidate as usize].nodes {
-            for &(alt, place) in &simulator.components_on[node_idx as usize] {
-                for at in 0..self.demands_of[alt as usize].len() {
-                    self.update_cover(self.demands_of[alt as usize][at], place as usize);
+        for &node_idx in &simulator.problem.candidates[candidate].nodes {
+            for &(alt, place) in &simulator.components_on[node_idx] {
+                for at in 0..self.demands_of[alt].len() {
+                    self.update_cover(self.demands_of[alt][at], place);
                 }
             }
         }
     }
 
     /// The cheapest nodes at the split prices: their cost, and each victim once for each of those nodes.
-    fn relax(&mut self) -> Option<(i128, Vec<u32>)> {
+    fn relax(&mut self) -> Option<(i128, Vec<usize>)> {
         let wanted: Vec<usize> = self.demands.iter().map(|demand| demand.count).collect();
         let enough = wanted.iter().sum();
         let cheapest = |demand: &Demand| demand.by_cost.iter().take(enough).copied().collect::<Vec<_>>();
         let lists: Vec<_> = self.demands.iter().map(cheapest).collect();
-        let choice = |&(cost, rank, _): &(i128, Rank, u32)| (cost, rank.node);
+        let choice = |&(cost, rank, _): &(i128, Rank, usize)| (cost, rank.node);
         let choices: Vec<Vec<_>> = lists.iter().map(|list| list.iter().map(choice).collect()).collect();
         self.covers.steps += choices.iter().map(|list| list.len() as u64 / 4).sum::<u64>();
         let held = assign(&wanted, &choices, &mut self.covers.steps)?;
         let (mut cost, mut mentions) = (0, Vec::new());
         for ((demand, list), positions) in self.demands.iter().zip(&lists).zip(held) {
-            for cover in positions.into_iter().filter_map(|at| demand.covers[list[at].2 as usize].as_ref()) {
+            for cover in positions.into_iter().filter_map(|at| demand.covers[list[at].2].as_ref()) {
                 cost += cover.cost;
                 mentions.extend(&cover.candidates);
             }
@@ -186,25 +180,22 @@ impl<'a, 'c> Branch<'a, 'c> {
         budget.poll()?;
         let Some((split_cost, mentions)) = self.relax() else { return Ok(()) };
         let candidates = &self.simulator.problem.candidates;
-        let used = || mentions.chunk_by(u32::eq).map(|same| (same[0], same.len() as u32));
-        let whole_cost =
-            paid + used().map(|(candidate, _)| candidates[candidate as usize].cost).sum::<i128>();
+        let used = || mentions.chunk_by(usize::eq).map(|same| (same[0], same.len() as u32));
+        let whole_cost = paid + used().map(|(candidate, _)| candidates[candidate].cost).sum::<i128>();
         if self.best.as_ref().is_none_or(|(best, _)| whole_cost < *best) {
-            let paid_for = (0..).zip(&self.fixed).filter(|(_, value)| **value == Fixed::Evict);
-            let victims =
-                paid_for.map(|(candidate, _)| candidate).chain(used().map(|(candidate, _)| candidate));
-            self.best = Some((whole_cost, victims.collect()));
+            let paid_for = (0..candidates.len()).filter(|&at| self.fixed[at] == Fixed::Evict);
+            self.best = Some((whole_cost, paid_for.chain(used().map(|(at, _)| at)).collect()));
         }
-        let underpaid = |&(candidate, uses): &(u32, u32)| {
-            let width = self.widths[candidate as usize];
-            candidates[candidate as usize].cost / i128::from(width) * i128::from(width.saturating_sub(uses))
+        let underpaid = |&(candidate, uses): &(usize, u32)| {
+            let width = self.widths[candidate];
+            candidates[candidate].cost / i128::from(width) * i128::from(width.saturating_sub(uses))
         };
         let Some((candidate, uses)) = used().filter(|used| underpaid(used) > 0).max_by_key(underpaid) else {
             return Ok(());
         };
-        let (undecided, cost) = (self.fixed[candidate as usize], candidates[candidate as usize].cost);
+        let (undecided, cost) = (self.fixed[candidate], candidates[candidate].cost);
         let mut branches = [(Fixed::Keep, paid), (Fixed::Evict, paid + cost)];
-        if uses * 2 > self.widths[candidate as usize] {
+        if uses * 2 > self.widths[candidate] {
             branches.reverse();
         }
         for (value, paid_then) in branches {
@@ -219,7 +210,7 @@ impl<'a, 'c> Branch<'a, 'c> {
             self.fix(candidate, value);
             self.explore(paid_then, depth + 1, budget)?;
         }
-        if self.fixed[candidate as usize] != undecided {
+        if self.fixed[candidate] != undecided {
             self.fix(candidate, undecided);
         }
         Ok(())

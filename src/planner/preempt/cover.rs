@@ -16,7 +16,7 @@ pub enum Fixed {
 #[derive(Clone, Default)]
 pub struct Cover {
     pub cost: i128,
-    pub candidates: Vec<u32>,
+    pub candidates: Vec<usize>,
 }
 
 /// Keeps its buffers from one node to the next.
@@ -38,7 +38,7 @@ pub struct CoverSearch {
 
 #[derive(Clone, Copy)]
 struct Open {
-    candidate: u32,
+    candidate: usize,
     price: i128,
     resources: ResourceVec,
     minima_covered: usize,
@@ -55,7 +55,7 @@ impl CoverSearch {
         self.free.extend(node.minima());
         self.open.clear();
         for &CandidateUse { candidate, resources, minima_covered } in &node.uses {
-            match fixed[candidate as usize] {
+            match fixed[candidate] {
                 Fixed::Undecided(price) => {
                     self.open.push(Open { candidate, price, resources, minima_covered })
                 }

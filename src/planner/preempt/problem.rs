@@ -11,6 +11,7 @@ use crate::planner::search::StartQuery;
 use crate::planner::select::{Offer, suffices};
 use crate::planner::state::{Caches, ClusterState, RunningRecord, ViewKey};
 
+/// All that choosing victims needs to know. Candidates and nodes refer to each other by position.
 pub struct PreemptionProblem {
     pub candidates: Vec<Candidate>,
     pub nodes: Vec<CandidateNode>,
@@ -26,7 +27,7 @@ pub struct Candidate {
     pub cost: i128,
     /// The longest that it keeps its nodes once it is chosen, `KillWait` aside.
     pub grace: Seconds,
-    pub nodes: Vec<u32>,
+    pub nodes: Vec<usize>,
 }
 
 /// In the order in which they are best left out of a plan.
@@ -49,7 +50,7 @@ pub struct CandidateNode {
 }
 
 pub struct CandidateUse {
-    pub candidate: u32,
+    pub candidate: usize,
     pub resources: ResourceVec,
     /// How many of the node's minima come before the candidate ends.
     pub minima_covered: usize,
@@ -57,7 +58,8 @@ pub struct CandidateUse {
 
 #[derive(Clone, Copy)]
 pub struct UsableNode {
-    pub node_idx: u32,
+    /// A position in `PreemptionProblem::nodes`.
+    pub node_idx: usize,
     pub open_cpus: u32,
     /// What the node offers with every candidate gone.
     pub offer: Offer,
@@ -69,7 +71,7 @@ impl CandidateNode {
     }
 
     /// The least that is free while only the candidates for which `is_gone` holds are gone.
-    pub fn free(&self, is_gone: impl Fn(u32) -> bool) -> ResourceVec {
+    pub fn free(&self, is_gone: impl Fn(usize) -> bool) -> ResourceVec {
         let at_minimum = |(minimum, free): (usize, ResourceVec)| {
             let staying =
                 self.uses.iter().filter(|each| each.minima_covered > minimum && !is_gone(each.candidate));
@@ -125,8 +127,8 @@ struct ProblemBuilder<'a, 'c, 'p> {
     preemptee_cache: &'a mut PreempteeCache<'p>,
     candidates: Vec<Candidate>,
     nodes: Vec<CandidateNode>,
-    candidate_of: FxHashMap<JobIdx, u32>,
-    node_idx_of: FxHashMap<NodeViewKey, Vec<Option<u32>>>,
+    candidate_of: FxHashMap<JobIdx, usize>,
+    node_idx_of: FxHashMap<NodeViewKey, Vec<Option<usize>>>,
 }
 
 impl<'c> ProblemBuilder<'_, 'c, '_> {
@@ -157,14 +159,14 @@ impl<'c> ProblemBuilder<'_, 'c, '_> {
         usable
     }
 
-    fn add_node(&mut self, node: NodeId, minima: Vec<(Time, ResourceVec)>, view_key: &ViewKey) -> u32 {
-        let (state, node_idx, mut uses) = (self.state, self.nodes.len() as u32, Vec::new());
+    fn add_node(&mut self, node: NodeId, minima: Vec<(Time, ResourceVec)>, view_key: &ViewKey) -> usize {
+        let (state, node_idx, mut uses) = (self.state, self.nodes.len(), Vec::new());
         for (record, resources) in state.running.on(node).filter(|(record, _)| view_key.hides(record.job)) {
             let candidate = *self.candidate_of.entry(record.job).or_insert_with(|| {
                 self.candidates.push(candidate(state, self.preemptee_cache, record));
-                self.candidates.len() as u32 - 1
+                self.candidates.len() - 1
             });
-            self.candidates[candidate as usize].nodes.push(node_idx);
+            self.candidates[candidate].nodes.push(node_idx);
             let minima_covered = minima.partition_point(|&(time, _)| time < record.end);
             uses.push(CandidateUse { candidate, resources, minima_covered });
         }

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::problem::{Candidate, CandidateNode, CandidateStatus, PreemptionProblem};
+use super::problem::{Candidate, CandidateStatus, PreemptionProblem};
 use crate::model::{NodeId, Stop};
 use crate::planner::budget::Budget;
 use crate::planner::node_classes::NodeClasses;
@@ -18,7 +18,7 @@ pub struct FitSimulator<'a, 'c> {
     /// For each component, the offer of each of its usable nodes.
     offers: Vec<Vec<Option<Offer>>>,
     /// For each node, the components that can use it, and its position among their usable nodes.
-    pub components_on: Vec<Vec<(u32, u32)>>,
+    pub components_on: Vec<Vec<(usize, usize)>>,
     /// For each component, the sums of its offers: nodes, tasks and per-job GRES.
     totals: Vec<[u64; 3]>,
     /// For each node, how many components it makes an offer to.
@@ -53,7 +53,7 @@ impl<'a, 'c> FitSimulator<'a, 'c> {
         };
         for (alt, usable) in problem.usable.iter().enumerate() {
             for (at, usable) in usable.iter().enumerate() {
-                simulator.components_on[usable.node_idx as usize].push((alt as u32, at as u32));
+                simulator.components_on[usable.node_idx].push((alt, at));
                 simulator.replace(alt, at, Some(usable.offer));
             }
         }
@@ -62,32 +62,29 @@ impl<'a, 'c> FitSimulator<'a, 'c> {
 
     pub fn set(&mut self, candidate: usize, gone: bool) {
         if std::mem::replace(&mut self.gone[candidate], gone) != gone {
-            self.problem.candidates[candidate]
-                .nodes
-                .iter()
-                .for_each(|&node_idx| self.refresh(node_idx as usize));
+            self.problem.candidates[candidate].nodes.iter().for_each(|&at| self.refresh(at));
         }
     }
 
     pub fn set_all(&mut self, gone: Vec<bool>) {
         let mut changed = vec![false; self.problem.nodes.len()];
         for at in (0..gone.len()).filter(|&at| gone[at] != self.gone[at]) {
-            self.problem.candidates[at].nodes.iter().for_each(|&node_idx| changed[node_idx as usize] = true);
+            self.problem.candidates[at].nodes.iter().for_each(|&node| changed[node] = true);
         }
         self.gone = gone;
-        (0..changed.len()).filter(|&node_idx| changed[node_idx]).for_each(|node_idx| self.refresh(node_idx));
+        (0..changed.len()).filter(|&at| changed[at]).for_each(|at| self.refresh(at));
     }
 
     fn refresh(&mut self, at: usize) {
         let on_node = &self.problem.nodes[at];
-        let free = on_node.free(|candidate| self.gone[candidate as usize]);
+        let free = on_node.free(|candidate| self.gone[candidate]);
         let taken = self.known_fit.as_ref().and_then(|fit| fit.get(&on_node.node));
         if taken.is_some_and(|taken| !free.covers(taken)) {
             self.known_fit = None;
         }
         for position in 0..self.components_on[at].len() {
             let (alt, place) = self.components_on[at][position];
-            let (alt, place) = (alt as usize, place as usize);
+
             let open_cpus = self.problem.usable[alt][place].open_cpus;
             self.replace(alt, place, Offer::of(self.alts[alt], self.classes, on_node.node, free, open_cpus));
             self.steps += 1;
@@ -138,14 +135,9 @@ impl<'a, 'c> FitSimulator<'a, 'c> {
     pub fn try_reprieve(&mut self, candidate: usize) -> bool {
         let before = self.known_fit.take();
         self.set(candidate, false);
-        let problem = self.problem;
-        let mut nodes =
-            problem.candidates[candidate].nodes.iter().map(|&node_idx| &problem.nodes[node_idx as usize]);
-        let still_holds = |on_node: &CandidateNode, fit: &FxHashMap<NodeId, ResourceVec>| {
-            fit.get(&on_node.node)
-                .is_none_or(|taken| on_node.free(|other| self.gone[other as usize]).covers(taken))
-        };
-        if before.as_ref().is_some_and(|fit| nodes.all(|on_node| still_holds(on_node, fit))) {
+        let nodes = self.problem.candidates[candidate].nodes.iter().map(|&at| &self.problem.nodes[at]);
+        let mut taken = nodes.filter_map(|each| Some((each, before.as_ref()?.get(&each.node)?)));
+        if before.is_some() && taken.all(|(each, taken)| each.free(|at| self.gone[at]).covers(taken)) {
             self.known_fit = before;
         } else if !self.fits() {
             self.set(candidate, true);

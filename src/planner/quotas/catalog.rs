@@ -25,6 +25,9 @@ pub struct Quotas<'c> {
     limits: Option<FxHashMap<[&'c str; 4], Rc<JobLimits<'c>>>>,
 }
 
+/// A component of a job, and its partition if the snapshot has it.
+type Claimant<'c> = (&'c Job, &'c Component, Option<&'c Partition>);
+
 /// One license, array throttle or accounting limit.
 struct Quota {
     total: u64,
@@ -78,17 +81,10 @@ impl<'c> Quotas<'c> {
         (claims, broken)
     }
 
-    pub fn claims_of_running(
-        &mut self,
-        job: &'c Job,
-        component: &'c Component,
-        partition: Option<&'c Partition>,
-        run: &Run,
-    ) -> Vec<Claim> {
+    pub fn claims_of_running(&mut self, of: Claimant<'c>, run: &Run) -> Vec<Claim> {
         let mut claims = Vec::new();
         // A job that runs counts even if it breaks a limit.
-        let _ =
-            self.claim(&mut claims, (job, component, partition), || Usage::of(&run.allocation, component, 0));
+        let _ = self.claim(&mut claims, of, || Usage::of(&run.allocation, of.1, 0));
         claims
     }
 
@@ -110,7 +106,7 @@ impl<'c> Quotas<'c> {
     fn claim(
         &mut self,
         claims: &mut Vec<Claim>,
-        (job, component, partition): (&'c Job, &'c Component, Option<&'c Partition>),
+        (job, component, partition): Claimant<'c>,
         usage: impl FnOnce() -> Usage,
     ) -> Result<(), Infeasible> {
         if self.all.is_empty() && self.limits.is_none() && component.request.licenses.is_empty() {
@@ -126,7 +122,8 @@ impl<'c> Quotas<'c> {
         }
         let throttle = self.by_key.get(&QuotaKey::Array(job.id.number));
         wanted.extend(throttle.map(|&quota| self.plain_claim(quota, 1)));
-        if let Some(limits) = self.limits_for(job, component, partition).filter(|limits| !limits.is_empty()) {
+        if let Some(limits) = self.limits_for((job, component, partition)).filter(|limits| !limits.is_empty())
+        {
             let usage = usage();
             outcome = outcome.and(limits.allow(&usage));
             for &SharedLimit { quota, unit, binds, .. } in &limits.shared {
@@ -177,12 +174,7 @@ impl<'c> Quotas<'c> {
         obstacle
     }
 
-    pub fn limits_for(
-        &mut self,
-        job: &'c Job,
-        component: &'c Component,
-        partition: Option<&'c Partition>,
-    ) -> Option<Rc<JobLimits<'c>>> {
+    pub fn limits_for(&mut self, (job, component, partition): Claimant<'c>) -> Option<Rc<JobLimits<'c>>> {
         let name = partition.map_or("", |partition| &partition.name);
         let key = [component.qos.as_str(), name, &job.user, &component.account];
         if let Some(limits) = self.limits.as_ref()?.get(&key) {
@@ -190,7 +182,7 @@ impl<'c> Quotas<'c> {
         }
         let mut limits = JobLimits::default();
         for source in limits::sources(self.cluster, key) {
-            self.add_quotas(&mut limits, &source, &job.user, &component.account);
+            self.add_quotas(&mut limits, &source, key);
             limits.add_bounds(&source);
             limits.unmodelled.extend(source.limits.unmodelled.iter().map(String::as_str));
             limits.knows_association |= source.is_association;
@@ -203,7 +195,7 @@ impl<'c> Quotas<'c> {
 
     /// `None` if no limit applies to the component.
     pub fn limits_on(&mut self, alt: &Alternative<'c>) -> Option<Rc<JobLimits<'c>>> {
-        self.limits_for(alt.job, alt.component, Some(alt.partition())).filter(|limits| !limits.is_empty())
+        self.limits_for((alt.job, alt.component, Some(alt.partition()))).filter(|limits| !limits.is_empty())
     }
 
     /// The limits that are not modelled, of those that apply to the jobs seen so far.
@@ -212,13 +204,8 @@ impl<'c> Quotas<'c> {
         all.collect::<BTreeSet<_>>().into_iter()
     }
 
-    fn add_quotas(
-        &mut self,
-        limits: &mut JobLimits<'c>,
-        source: &LimitSource<'c>,
-        user: &'c str,
-        account: &'c str,
-    ) {
+    fn add_quotas(&mut self, limits: &mut JobLimits<'c>, source: &LimitSource<'c>, key: [&'c str; 4]) {
+        let [.., user, account] = key;
         let of_association = source.is_association;
         let (user_jobs, user) =
             if of_association { ("MaxJobs", [user, account]) } else { ("MaxJobsPerUser", [user, ""]) };

@@ -62,6 +62,14 @@ impl<'c> Alternative<'c> {
         }
     }
 
+    /// What `share` takes on an eligible node, if the node can hold it.
+    pub fn demand(&self, classes: &NodeClasses, node: NodeId, share: NodeShare) -> Option<NodeDemand> {
+        match share == self.geometry.min_share() {
+            true => Some(*self.min_demand(classes, node)),
+            false => self.geometry.demand(classes.of(node), share),
+        }
+    }
+
     pub fn reservation(&self) -> Option<&'c Reservation> {
         self.sharing.reservation.map(|own| &self.cluster.reservations[own])
     }

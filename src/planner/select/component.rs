@@ -70,13 +70,8 @@ pub fn distribute(
         };
         left = NodeShare { tasks: left.tasks - more.tasks, job_gres: left.job_gres - more.job_gres };
         (on_spare, more.tasks) = (on_spare - free, more.tasks + free);
-        let demand = if more == NodeShare::default() {
-            *alt.min_demand(classes, offer.node())
-        } else {
-            let share =
-                NodeShare { tasks: least.tasks + more.tasks, job_gres: least.job_gres + more.job_gres };
-            geometry.demand(classes.of(offer.node()), share)?
-        };
+        let share = NodeShare { tasks: least.tasks + more.tasks, job_gres: least.job_gres + more.job_gres };
+        let demand = alt.demand(classes, offer.node(), share)?;
         Some(NodeAssignment { node: offer.node(), alloc: demand.resolve_gres_types(&offer.free)? })
     };
     chosen.iter().map(assignment).collect()
@@ -87,9 +82,6 @@ fn spare_tasks(alt: &Alternative, classes: &NodeClasses, offer: &Offer) -> u32 {
     let (least, cpus) = (alt.geometry.min_share(), alt.min_demand(classes, offer.node()).alloc.cpus);
     let tasks = offer.share.tasks.min(cpus / alt.geometry.node_request.cpus_per_task);
     let demand = || alt.geometry.demand(classes.of(offer.node()), NodeShare { tasks, ..least });
-    if tasks > least.tasks && demand().is_some_and(|demand| demand.alloc.cpus == cpus) {
-        tasks - least.tasks
-    } else {
-        0
-    }
+    let is_free = tasks > least.tasks && demand().is_some_and(|demand| demand.alloc.cpus == cpus);
+    if is_free { tasks - least.tasks } else { 0 }
 }

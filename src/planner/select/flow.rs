@@ -14,14 +14,9 @@ pub fn assign(wanted: &[usize], choices: &[Vec<(i128, NodeId)>], steps: &mut u64
     let mut flow = Flow { choices, holder: FxHashMap::default(), first_free: vec![0; wanted.len()] };
     for (demand, &count) in wanted.iter().enumerate() {
         // As long as nobody is in its way, its cheapest nodes are the answer.
-        let unopposed = choices[demand]
-            .iter()
-            .take(count)
-            .take_while(|(_, node)| !flow.holder.contains_key(node))
-            .count();
-        flow.holder.extend(
-            choices[demand][..unopposed].iter().enumerate().map(|(at, &(_, node))| (node, (demand, at))),
-        );
+        let cheapest = choices[demand].iter().take(count);
+        let unopposed = cheapest.take_while(|(_, node)| !flow.holder.contains_key(node)).count();
+        flow.holder.extend((0..unopposed).map(|at| (choices[demand][at].1, (demand, at))));
         *steps += count as u64;
         for _ in unopposed..count {
             flow.augment(demand, steps)?;

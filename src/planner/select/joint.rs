@@ -80,16 +80,14 @@ fn in_turn(
 
 /// The fewest nodes for each component, none twice. If there are no such, the job cannot fit.
 fn matching(alts: &[&Alternative], offers: &mut [Vec<Offer>]) -> Option<Vec<NodeSet>> {
-    let (mut wanted, mut choices) = (Vec::new(), Vec::new());
+    let (mut wanted, mut choices) = (Vec::new(), Vec::<Vec<_>>::new());
     for (alt, offers) in alts.iter().zip(offers) {
         offers.sort_unstable_by_key(|offer| (std::cmp::Reverse(offer.share), offer.rank));
-        let listed =
-            |required| offers.iter().filter(move |offer| alt.set_rules.is_required(offer.node()) == required);
         let required = alt.set_rules.required.len();
         wanted.extend([required, (alt.geometry.min_nodes as usize).saturating_sub(required)]);
-        choices.extend(
-            [true, false].map(|kind| listed(kind).map(|offer| (0, offer.node())).collect::<Vec<_>>()),
-        );
+        let nodes = offers.iter().map(|offer| (0, offer.node()));
+        let (named, others) = nodes.partition(|&(_, node)| alt.set_rules.is_required(node));
+        choices.extend([named, others]);
     }
     let held = assign(&wanted, &choices, &mut 0)?;
     let nodes = |demand: usize| held[demand].iter().map(|&at| choices[demand][at].1).collect::<NodeSet>();

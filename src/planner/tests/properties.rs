@@ -58,7 +58,7 @@ fn no_node_is_overbooked_at_any_time() {
             let gone = |other: &Job| {
                 is_victim(slot, other) || (will_preempt && may_preempt(&cluster, job, other, NOW))
             };
-            in_the_way(&cluster, &entries, at, gone).assert_room_for(job, slot);
+            in_the_way(&cluster, &entries, at, gone).assert_fits(job, slot);
             preempting += usize::from(entry.state == State::Preempting);
             later_preempting += usize::from(will_preempt);
         }

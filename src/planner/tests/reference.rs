@@ -47,9 +47,9 @@ impl<'a> Uses<'a> {
     pub fn of_running(cluster: &'a Cluster, stays: impl Fn(&Job) -> bool) -> Self {
         let mut uses = Self { cluster, by_node: vec![Vec::new(); cluster.nodes.len()] };
         let components = cluster.jobs.iter().filter(|job| stays(job)).flat_map(|job| &job.components);
-        components
-            .filter_map(|component| component.run.as_ref())
-            .for_each(|run| uses.add(&run.allocation, NOW..run.end));
+        for run in components.filter_map(|component| component.run.as_ref()) {
+            uses.add(&run.allocation, NOW..run.end);
+        }
         for reservation in &cluster.reservations {
             for node in &reservation.nodes {
                 let all = Size::of(&cluster.nodes[node as usize].capacity);
@@ -60,18 +60,14 @@ impl<'a> Uses<'a> {
     }
 
     pub fn add(&mut self, allocation: &[Share], span: Range<Time>) {
-        for share in allocation {
-            share
-                .nodes
-                .iter()
-                .for_each(|node| self.by_node[node as usize].push((span.clone(), Size::of(&share.each))));
+        for Share { nodes, each } in allocation {
+            nodes.iter().for_each(|node| self.by_node[node as usize].push((span.clone(), Size::of(each))));
         }
     }
 
     pub fn add_slot(&mut self, slot: &Slot) {
-        slot.placements
-            .iter()
-            .for_each(|each| self.add(&each.allocation, slot.held_from..slot.start + slot.duration));
+        let span = slot.held_from..slot.start + slot.duration;
+        slot.placements.iter().for_each(|each| self.add(&each.allocation, span.clone()));
     }
 
     pub fn free(&self, node: NodeId, span: Range<Time>) -> Size {
@@ -118,11 +114,8 @@ impl<'a> Uses<'a> {
     fn best_nodes(&self, job: &Job, span: Range<Time>) -> Option<Vec<NodeSet>> {
         let mut taken = NodeSet::new();
         let choose = |component: &Component| {
-            let open = self
-                .open_nodes(component, &span)
-                .into_iter()
-                .map(|(node, _)| node)
-                .filter(|&node| !taken.contains(node));
+            let open = self.open_nodes(component, &span).into_iter().map(|(node, _)| node);
+            let open = open.filter(|&node| !taken.contains(node));
             let nodes: NodeSet = open.take(component.request.max_nodes? as usize).collect();
             taken |= &nodes;
             (nodes.len() == u64::from(component.request.min_nodes)).then_some(nodes)
@@ -131,7 +124,7 @@ impl<'a> Uses<'a> {
     }
 
     /// Asserts that the slot gives the job all that it asked for, from free resources.
-    pub fn assert_room_for(&self, job: &Job, slot: &Slot) {
+    pub fn assert_fits(&self, job: &Job, slot: &Slot) {
         let mut taken = NodeSet::new();
         for (component, placement) in job.components.iter().zip(&slot.placements) {
             let (nodes, request) = (nodes_of(&placement.allocation), &component.request);
@@ -139,21 +132,15 @@ impl<'a> Uses<'a> {
             assert!(nodes.is_subset(&self.cluster.partition(&component.partitions[0]).unwrap().nodes));
             let cpus: u64 =
                 placement.allocation.iter().map(|share| share.nodes.len() * u64::from(share.each.cpus)).sum();
-            assert_eq!(
-                cpus,
-                u64::from(
-                    request.tasks.unwrap_or_else(|| request.min_nodes * request.tasks_per_node.unwrap())
-                )
-            );
+            let tasks = request.tasks.unwrap_or_else(|| request.min_nodes * request.tasks_per_node.unwrap());
+            assert_eq!(cpus, u64::from(tasks));
             assert!(request.max_nodes.is_none_or(|count| nodes.len() == u64::from(count)));
-            for (share, node) in placement
-                .allocation
-                .iter()
-                .flat_map(|share| share.nodes.iter().map(move |node| (share, node)))
-            {
-                assert!(Size::of(&share.each).holds(Size::asked(request)));
-                let free = self.free(node, slot.held_from..slot.start + slot.duration);
-                assert!(free.holds(Size::of(&share.each)), "job {} overbooks node {node}", job.id);
+            for Share { nodes, each } in &placement.allocation {
+                assert!(Size::of(each).holds(Size::asked(request)));
+                for node in nodes {
+                    let free = self.free(node, slot.held_from..slot.start + slot.duration);
+                    assert!(free.holds(Size::of(each)), "job {} overbooks node {node}", job.id);
+                }
             }
             taken |= nodes;
         }
@@ -185,7 +172,7 @@ fn compare(seed: u64, params: &Params) -> (usize, usize) {
         };
         assert_eq!((entry.id, entry.state, entry.start()), (job.id, state, start), "seed {seed}");
         let Some(slot) = &entry.slot else { continue };
-        uses.assert_room_for(job, slot);
+        uses.assert_fits(job, slot);
         if let Some(best) = uses.best_nodes(job, span(slot.start)) {
             let chosen: Vec<NodeSet> =
                 slot.placements.iter().map(|each| nodes_of(&each.allocation)).collect();

@@ -55,12 +55,8 @@ pub fn cluster(seed: u64, params: &Params) -> Cluster {
         });
     }
     for (priority, name) in (1..).zip(QOS) {
-        let preempts = QOS[..priority as usize - 1].iter().take(if name == "high" {
-            2
-        } else {
-            usize::from(name == "normal")
-        });
-        let preempts = preempts.map(|name| name.to_string()).collect();
+        let outranked = if name == "high" { 2 } else { usize::from(name == "normal") };
+        let preempts = QOS[..outranked].iter().map(|name| name.to_string()).collect();
         cluster.qos.push(Qos { name: name.into(), priority, grace_time: GRACE, preempts, ..Qos::default() });
     }
     let backfill = &mut cluster.settings.backfill;
@@ -96,9 +92,9 @@ fn add_running(cluster: &mut Cluster, rng: &mut Rng) {
     for _ in 0..pick(rng, &[1, 1, 1, 2]) {
         let partition = &cluster.partitions[rng.usize(..2)];
         let each = resources(rng, partition.name == "gpu");
-        let has_room =
+        let fits =
             |node: &NodeId| !taken.contains(*node) && uses.free(*node, NOW..NOW + 1).holds(Size::of(&each));
-        let mut open: Vec<NodeId> = partition.nodes.iter().filter(has_room).collect();
+        let mut open: Vec<NodeId> = partition.nodes.iter().filter(fits).collect();
         rng.shuffle(&mut open);
         let nodes: NodeSet = open.into_iter().take(pick(rng, &[1, 1, 1, 2, 3])).collect();
         if nodes.is_empty() {

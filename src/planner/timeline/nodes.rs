@@ -11,9 +11,8 @@ pub struct Timeline(pub(super) Vec<Profile<ResourceVec>>);
 
 impl Timeline {
     pub fn idle(classes: &NodeClasses) -> Self {
-        Self(
-            (0..classes.node_count() as NodeId).map(|node| Profile::new(classes.of(node).capacity)).collect(),
-        )
+        let nodes = 0..classes.node_count() as NodeId;
+        Self(nodes.map(|node| Profile::new(classes.of(node).capacity)).collect())
     }
 
     pub fn node(&self, node: NodeId) -> &Profile<ResourceVec> {
