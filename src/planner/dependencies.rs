@@ -88,8 +88,7 @@ impl Dependencies {
             DependsOn::End(parent) | DependsOn::Success(parent) => (parent, None),
             DependsOn::Singleton => {
                 let is_ahead = |other: &Job| other.id.number < job.id.number || other.run_id().is_some();
-                let namesakes =
-                    jobs.indices().filter(|&at| (&jobs[at].user, &jobs[at].name) == (&job.user, &job.name));
+                let namesakes = jobs.indices().filter(|&at| jobs[at].has_same_user_and_name(job));
                 let ahead =
                     namesakes.filter(|&at| jobs[at].id.number != job.id.number && is_ahead(&jobs[at]));
                 let ends = ahead.map(|at| self.after(state, at, None));
@@ -98,8 +97,7 @@ impl Dependencies {
         };
         let records = self.by_number.get(&parent.number).into_iter().flatten().copied();
         let mut records = records.filter(|&at| includes(&jobs[at], parent)).peekable();
-        let failed =
-            |at: JobIdx| matches!(condition, DependsOn::Success(_)) && jobs[at].all_are(JobState::Failed);
+        let failed = |at: JobIdx| !condition.is_met_by_end(!jobs[at].all_are(JobState::Failed));
         if records.peek().is_none() {
             return unknown(parent, false);
         }
