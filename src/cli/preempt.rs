@@ -12,7 +12,6 @@ use crate::hostlist;
 use crate::model::{Eviction, JobId, Seconds, Time};
 use crate::problem::Problem;
 use crate::report::events::sentence;
-use crate::report::names::action_name;
 use crate::report::text::{PLAIN, Table, safe};
 use crate::slurm::units::format_duration;
 use crate::slurm::wall_clock;
@@ -83,7 +82,7 @@ fn show(evictions: &[Eviction], now: Time, out: &mut Output) -> Outcome {
         let nodes = hostlist::fold(eviction.nodes.iter().map(String::as_str));
         table.row(
             PLAIN,
-            [id, components, eviction.user.clone(), ran, grace, action_name(eviction.action).into(), nodes],
+            [id, components, eviction.user.clone(), ran, grace, eviction.action.to_string(), nodes],
         );
     }
     let colour = out.colour;

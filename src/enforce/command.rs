@@ -35,7 +35,7 @@ pub enum Command {
     Update(JobRecordId, JobUpdate),
     /// Writes to the output of the job with this numeric id.
     Notify(u32, String),
-    End(PreemptOp, Vec<RunId>),
+    Preempt(PreemptOp, Vec<RunId>),
     /// Commands whose order does not matter, which may run side by side.
     Together(Vec<Command>),
 }

@@ -124,14 +124,14 @@ impl<C: SlurmClient, S: StateStore> Reconciler<C, S> {
     /// Runs one action. Returns false when Slurm refused it.
     fn run_action(&mut self, action: &Action, pass: &mut Pass) -> Result<bool> {
         let command = match &action.command {
-            Command::End(op, runs) => match self.prepare(*op, runs)? {
+            Command::Preempt(op, runs) => match self.prepare(*op, runs)? {
                 runs if runs.is_empty() => return Ok(true),
-                runs => Command::End(*op, runs),
+                runs => Command::Preempt(*op, runs),
             },
             other => other.clone(),
         };
         match self.client.execute(&command) {
-            Ok(()) => self.note_success(&command, pass)?,
+            Ok(()) => self.record_success(&command, pass)?,
             Err(ExecError::NoAnswer(problem)) => return Err(problem),
             Err(ExecError::Refused(words)) => {
                 if let Some(job) = action.sets_up {
@@ -158,10 +158,10 @@ impl<C: SlurmClient, S: StateStore> Reconciler<C, S> {
         })
     }
 
-    fn note_success(&mut self, command: &Command, pass: &mut Pass) -> Result<()> {
+    fn record_success(&mut self, command: &Command, pass: &mut Pass) -> Result<()> {
         let now = self.client.now();
         match command {
-            Command::End(op, runs) if *op != PreemptOp::RequeueFinished => {
+            Command::Preempt(op, runs) if *op != PreemptOp::RequeueFinished => {
                 record(&mut self.store, pass, |state| signal::record_signal(runs, now, state))
             }
             Command::Update(record, fields) if fields.dependency.is_some() => {

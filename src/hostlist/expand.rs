@@ -1,6 +1,5 @@
 //! Expands a host list to its names.
 
-use std::fmt;
 use std::ops::Range;
 
 use nom::bytes::complete::take_till;
@@ -12,7 +11,8 @@ use nom::{IResult, Offset, Parser};
 use super::limits::{MAX_DIGITS, MAX_HOSTS, MAX_NAME};
 
 /// Why a host list cannot be read, and where.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{cause}")]
 pub struct HostlistError {
     /// The bytes of the list to point at.
     pub span: Range<usize>,
@@ -24,12 +24,6 @@ impl HostlistError {
     fn new(list: &str, slice: &str, fault: &str) -> Self {
         let (start, shown) = (list.offset(slice), slice.chars().take(60).collect::<String>());
         Self { span: start..start + slice.len(), cause: format!("{shown:?} in a host list {fault}") }
-    }
-}
-
-impl fmt::Display for HostlistError {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(&self.cause)
     }
 }
 

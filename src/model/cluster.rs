@@ -54,6 +54,17 @@ impl Cluster {
         self.qos.iter().find(|qos| qos.name == name)
     }
 
+    /// A job's own QOS and its partition's, the one whose settings win first.
+    pub fn qos_by_precedence(&self, qos: &str, partition: &str) -> impl Iterator<Item = &Qos> {
+        let own = self.qos(qos);
+        let of_partition = self.partition(partition).and_then(|it| it.qos.as_deref());
+        let mut both = [of_partition.filter(|&name| name != qos).and_then(|name| self.qos(name)), own];
+        if own.is_some_and(|own| own.flags.over_partition_qos) {
+            both.reverse();
+        }
+        both.into_iter().flatten()
+    }
+
     /// `None` where nobody is preempted, or where the QOS that would say are not known.
     pub fn longest_grace(&self) -> Option<Seconds> {
         match self.settings.preemption.rule {

@@ -93,6 +93,11 @@ impl Job {
         self.components.iter().all(|component| component.state == state)
     }
 
+    /// The latest of the components' begin times.
+    pub fn begin_time(&self) -> Option<Time> {
+        self.components.iter().filter_map(|component| component.eligible_time).max()
+    }
+
     pub fn has_dependency(&self) -> bool {
         self.components.iter().any(|component| !component.dependency.is_met())
     }
@@ -162,7 +167,8 @@ pub struct Component {
     pub unmodelled: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum JobState {
     #[default]
     Pending,

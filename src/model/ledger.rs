@@ -109,9 +109,12 @@ pub struct Eviction {
 /// How far a victim's preemption had gone when the planner last saw it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[derive(strum::Display, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Stage {
     #[default]
     Chosen,
+    #[strum(serialize = "grace")]
     InGrace,
     Completing,
     Gone,

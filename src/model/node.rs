@@ -2,6 +2,7 @@
 
 use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 /// An index into `Cluster::nodes`.
 pub type NodeId = u32;
@@ -44,42 +45,28 @@ pub fn nodes_of(allocation: &[Share]) -> NodeSet {
 }
 
 /// A compute node.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, SmartDefault, PartialEq)]
 pub struct Node {
     pub name: String,
     /// What jobs may use: specialised cores and memory are already taken off.
+    #[default(Resources { cpus: 1, memory_mb: 1, gres: Vec::new() })]
     pub capacity: Resources,
     /// `MemSpecLimit`.
     pub specialised_memory_mb: u64,
     /// How many of its CPUs make one core: 1 where Slurm counts cores as CPUs.
+    #[default = 1]
     pub cpus_per_core: u32,
+    #[default = 1]
     pub sockets: u32,
     /// GRES marked `no_consume`: a job may require them but never uses them up.
     pub unconsumed_gres: Vec<Gres>,
     pub tmp_disk_mb: u64,
     pub features: Vec<String>,
+    #[default = 1]
     pub weight: u32,
     pub state: NodeState,
     /// Allocated resources that no visible job explains. They never come free in a plan.
     pub unexplained: Resources,
-}
-
-impl Default for Node {
-    fn default() -> Self {
-        Self {
-            name: String::new(),
-            capacity: Resources { cpus: 1, memory_mb: 1, gres: Vec::new() },
-            specialised_memory_mb: 0,
-            cpus_per_core: 1,
-            sockets: 1,
-            unconsumed_gres: Vec::new(),
-            tmp_disk_mb: 0,
-            features: Vec::new(),
-            weight: 1,
-            state: NodeState::default(),
-            unexplained: Resources::default(),
-        }
-    }
 }
 
 /// The flags of a node's `State` that bear on planning.

@@ -1,14 +1,18 @@
 //! Partitions.
 
+use smart_default::SmartDefault;
+
 use super::{Consumable, JobDefaults, Memory, NodeSet, PreemptMode, Seconds, Settings};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, SmartDefault, PartialEq)]
 pub struct Partition {
     pub name: String,
     pub nodes: NodeSet,
     /// `UP` or `DRAIN`: queued jobs may start.
+    #[default = true]
     pub starts_jobs: bool,
     pub is_default: bool,
+    #[default = 1]
     pub priority_tier: u32,
     /// `None` is unlimited.
     pub max_time: Option<Seconds>,
@@ -59,39 +63,9 @@ impl Partition {
     }
 }
 
-impl Default for Partition {
-    fn default() -> Self {
-        Self {
-            name: String::new(),
-            nodes: NodeSet::new(),
-            starts_jobs: true,
-            is_default: false,
-            priority_tier: 1,
-            max_time: None,
-            default_time: None,
-            min_nodes: 0,
-            max_nodes: None,
-            max_cpus_per_node: None,
-            oversubscribe: OverSubscribe::No,
-            exclusive_user: false,
-            least_loaded: false,
-            needs_reservation: false,
-            preempt_mode: None,
-            over_time_limit: None,
-            consumable: None,
-            defaults: JobDefaults::default(),
-            grace_time: 0,
-            qos: None,
-            accounts: Access::All,
-            allowed_qos: Access::All,
-            restricted: false,
-            unmodelled: Vec::new(),
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum OverSubscribe {
+    #[default]
     No,
     Exclusive,
     /// Up to this many jobs that ask for it share a core.

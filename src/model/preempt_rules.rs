@@ -125,14 +125,9 @@ pub fn is_exempt(cluster: &Cluster, victim: &Job, now: Time) -> bool {
         let Some(run) = component.run.as_ref().filter(|_| component.state == JobState::Running) else {
             return true;
         };
-        let own = cluster.qos(&component.qos);
-        let mut both =
-            [partition_of(cluster, component).and_then(|own| cluster.qos(own.qos.as_deref()?)), own];
-        if own.is_some_and(|own| own.flags.over_partition_qos) {
-            both.reverse();
-        }
-        let exempt_time =
-            both.into_iter().flatten().find_map(|qos| qos.exempt_time).unwrap_or(preemption.exempt_time);
+        let partition = component.partitions.first().map_or("", String::as_str);
+        let mut both = cluster.qos_by_precedence(&component.qos, partition);
+        let exempt_time = both.find_map(|qos| qos.exempt_time).unwrap_or(preemption.exempt_time);
         (exempt_time > 0 && now < run.start + exempt_time)
             || preemption.min_exempt_priority.is_some_and(|most| component.priority > most)
     })

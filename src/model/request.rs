@@ -1,9 +1,12 @@
 //! What one component of a job asks for, in `sbatch`'s terms.
 
+use smart_default::SmartDefault;
+
 use super::{Gres, NodeSet, Seconds};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, SmartDefault, PartialEq)]
 pub struct Request {
+    #[default = 1]
     pub min_nodes: u32,
     /// `None` when no `-N` was given: as many nodes as the tasks need. `-N 3` is 3 and `Some(3)`.
     pub max_nodes: Option<u32>,
@@ -13,6 +16,7 @@ pub struct Request {
     pub tasks_per_node: Option<u32>,
     /// `None` is 1, unless CPUs follow from GPUs.
     pub cpus_per_task: Option<u32>,
+    #[default = 1]
     pub min_cpus_per_node: u32,
     /// `--threads-per-core`, or 1 for `--hint=nomultithread`.
     pub threads_per_core: Option<u32>,
@@ -34,37 +38,6 @@ pub struct Request {
     pub contiguous: bool,
     pub switches: Option<SwitchLimit>,
     pub licenses: Vec<(String, u64)>,
-}
-
-impl Default for Request {
-    fn default() -> Self {
-        Self {
-            min_nodes: 1,
-            max_nodes: None,
-            use_min_nodes: false,
-            tasks: None,
-            tasks_per_node: None,
-            cpus_per_task: None,
-            min_cpus_per_node: 1,
-            threads_per_core: None,
-            memory: None,
-            tmp_disk_mb: 0,
-            gres_per_node: Vec::new(),
-            gres_per_task: Vec::new(),
-            gres_per_job: Vec::new(),
-            gres_per_socket: Vec::new(),
-            sockets_per_node: None,
-            cpus_per_gpu: None,
-            sharing: Sharing::Ordinary,
-            required_nodes: NodeSet::new(),
-            excluded_nodes: NodeSet::new(),
-            constraint: None,
-            prefer: None,
-            contiguous: false,
-            switches: None,
-            licenses: Vec::new(),
-        }
-    }
 }
 
 /// In MiB.
@@ -99,7 +72,7 @@ pub enum Constraint {
     Any(Vec<Constraint>),
     /// `[a|b]`: all nodes have the same one of these.
     Same(Vec<Constraint>),
-    /// `a*2`: at least so many of the nodes have it.
+    /// `a*2`: at least this many of the nodes have it.
     AtLeast(u32, Box<Constraint>),
 }
 

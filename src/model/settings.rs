@@ -1,10 +1,11 @@
 //! The cluster-wide settings that bear on planning. The defaults are those of a current Slurm.
 
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use super::{Memory, Seconds};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, SmartDefault, PartialEq)]
 pub struct Settings {
     pub cluster_name: Option<String>,
     pub backfill: BackfillParams,
@@ -12,6 +13,7 @@ pub struct Settings {
     pub priority: PriorityWeights,
     /// `select/linear`: every job takes whole nodes.
     pub whole_nodes: bool,
+    #[default(Consumable { unit: CpuUnit::Core, memory: true })]
     pub consumable: Consumable,
     /// `CR_LLN`.
     pub least_loaded: bool,
@@ -20,10 +22,12 @@ pub struct Settings {
     /// `TopologyParam=TopoOptional`.
     pub topology_optional: bool,
     pub defaults: JobDefaults,
+    #[default = 30]
     pub kill_wait: Seconds,
     /// `NEVER` is unlimited.
     pub over_time_limit: Seconds,
     /// How long a requeued job stays ineligible.
+    #[default = 121]
     pub requeue_delay: Seconds,
     /// `PrivateData=jobs`.
     pub private_jobs: bool,
@@ -33,46 +37,31 @@ pub struct Settings {
     pub unmodelled: Vec<String>,
 }
 
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            cluster_name: None,
-            backfill: BackfillParams::default(),
-            preemption: PreemptParams::default(),
-            priority: PriorityWeights::default(),
-            whole_nodes: false,
-            consumable: Consumable { unit: CpuUnit::Core, memory: true },
-            least_loaded: false,
-            one_task_per_core: false,
-            topology_optional: false,
-            defaults: JobDefaults::default(),
-            kill_wait: 30,
-            over_time_limit: 0,
-            requeue_delay: 121,
-            private_jobs: false,
-            enforces_limits: false,
-            unmodelled: Vec::new(),
-        }
-    }
-}
-
 /// `SchedulerParameters`. Each `max_job_*` cap of `None` is no cap.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, SmartDefault, PartialEq)]
 pub struct BackfillParams {
     /// False under `sched/builtin` or `bf_interval=-1`, where Slurm starts no hetjob.
+    #[default = true]
     pub enabled: bool,
+    #[default = 30]
     pub interval: Seconds,
     /// `sched_interval`, the period of Slurm's main pass. Only a replay uses it.
+    #[default = 60]
     pub main_interval: Seconds,
+    #[default = 30]
     pub max_time: Seconds,
+    #[default = 86_400]
     pub window: Seconds,
+    #[default = 60]
     pub resolution: Seconds,
+    #[default = 500]
     pub max_job_test: u32,
     pub max_job_start: Option<u32>,
     pub max_job_part: Option<u32>,
     pub max_job_user: Option<u32>,
     pub max_job_user_part: Option<u32>,
     pub max_job_assoc: Option<u32>,
+    #[default = 20]
     pub max_job_array_resv: u32,
     /// With 1 this is EASY backfill, and with `None` conservative.
     pub job_part_count_reserve: Option<u32>,
@@ -81,44 +70,18 @@ pub struct BackfillParams {
     pub hetjob_prio: Option<HetjobPriority>,
     pub busy_nodes: bool,
     pub time_min_as_soft_limit: bool,
+    #[default = 300]
     pub max_switch_wait: Seconds,
     /// 0 turns stickiness off.
+    #[default = 1800]
     pub sticky_timeout: Seconds,
+    #[default = 300]
     pub sticky_retry_delay: Seconds,
 }
 
 impl BackfillParams {
     /// The most that Slurm accepts for `bf_window`.
     pub const LONGEST_WINDOW: Seconds = 30 * 86_400;
-}
-
-impl Default for BackfillParams {
-    fn default() -> Self {
-        Self {
-            enabled: true,
-            interval: 30,
-            main_interval: 60,
-            max_time: 30,
-            window: 86_400,
-            resolution: 60,
-            max_job_test: 500,
-            max_job_start: None,
-            max_job_part: None,
-            max_job_user: None,
-            max_job_user_part: None,
-            max_job_assoc: None,
-            max_job_array_resv: 20,
-            job_part_count_reserve: None,
-            min_age_reserve: 0,
-            min_prio_reserve: 0,
-            hetjob_prio: None,
-            busy_nodes: false,
-            time_min_as_soft_limit: false,
-            max_switch_wait: 300,
-            sticky_timeout: 1800,
-            sticky_retry_delay: 300,
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -189,6 +152,8 @@ pub struct PreemptMode {
 /// What is done to a preempted job.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[derive(strum::Display, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum PreemptAction {
     #[default]
     Off,

@@ -1,4 +1,4 @@
-//! One pass over the queue.
+//! One planning cycle.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -9,7 +9,6 @@ use super::commitments::{LedgerUpdate, NameIndex, Revalidation, revalidate};
 use super::decide::{Decider, Decision, StartBounds};
 use super::dependencies::{Dependencies, Eligibility};
 use super::preempt::PreempteeCache;
-use super::request::begin_time;
 use super::search::StartSearch;
 use super::state::{Caches, ClusterState, Holder};
 use super::{diagnosis, notes, order};
@@ -95,8 +94,8 @@ impl<'a, 'c> Cycle<'a, 'c> {
         while let Some(at) = ahead.pop().filter(|_| self.diagnosis.is_none()) {
             match self.eligibility(at) {
                 Eligibility::After(parent) => children.entry(parent).or_default().push(at),
-                Eligibility::From(time, cause) => self.plan_record(at, Ok((time, cause))),
-                Eligibility::Never(outcome, why) => self.plan_record(at, Err((outcome, why))),
+                Eligibility::From(time, cause) => self.plan_job_or_array(at, Ok((time, cause))),
+                Eligibility::Never(outcome, why) => self.plan_job_or_array(at, Err((outcome, why))),
             }
             if !children.is_empty() && !self.dependencies.is_undecided(at) {
                 ahead.extend(children.remove(&at).into_iter().flatten().rev());
@@ -108,7 +107,7 @@ impl<'a, 'c> Cycle<'a, 'c> {
         for (at, on) in in_a_circle {
             if self.diagnosis.is_none() {
                 let why = Why::Dependency { on: Some(self.state.cluster.jobs[on].id), impossible: true };
-                self.plan_record(at, Err((State::Blocked, why)));
+                self.plan_job_or_array(at, Err((State::Blocked, why)));
             }
         }
     }
@@ -119,7 +118,7 @@ impl<'a, 'c> Cycle<'a, 'c> {
             return Eligibility::Never(State::Blocked, why);
         }
 
-        match (self.dependencies.eligibility(&self.state, job), begin_time(job)) {
+        match (self.dependencies.eligibility(&self.state, job), job.begin_time()) {
             (Eligibility::From(time, _), Some(begins)) if begins > time => {
                 Eligibility::From(begins, Some(Obstacle::BeginTime))
             }
@@ -128,29 +127,29 @@ impl<'a, 'c> Cycle<'a, 'c> {
     }
 
     /// Plans a job, or one by one the pending tasks of an array.
-    fn plan_record(&mut self, at: JobIdx, ready: Readiness) {
+    fn plan_job_or_array(&mut self, at: JobIdx, ready: Readiness) {
         let cluster = self.state.cluster;
         let job = &cluster.jobs[at];
         let Some(tasks) = &job.pending_tasks else {
             if !self.committed.contains(&job.id) {
                 let decision = self.decide(at, job.id, &ready, None);
-                self.enter(at, job.id, None, decision);
+                self.apply_decision(at, job.id, None, decision);
             }
             return;
         };
         let holds_focus = self.focus.is_some_and(|focus| focus.number == job.id.number);
-        let mut reservations = 0;
+        let mut planned_tasks = 0;
         for task in tasks.iter() {
             let id = JobId { task: Some(task), ..job.id };
             if self.committed.contains(&id) {
                 continue;
             }
-            let is_spent = reservations >= cluster.settings.backfill.max_job_array_resv && !holds_focus;
+            let is_spent = planned_tasks >= cluster.settings.backfill.max_job_array_resv && !holds_focus;
             let decision = self.decide(at, id, &ready, is_spent.then_some("bf_max_job_array_resv"));
             let rest = matches!(decision, Decision::Skip(..)).then(|| tasks.starting_at(task));
-            reservations += u32::from(matches!(decision, Decision::Schedule(_, State::Planned, _)));
+            planned_tasks += u32::from(matches!(decision, Decision::Schedule(_, State::Planned, _)));
             let is_last = rest.is_some();
-            self.enter(at, id, rest.filter(|rest| rest.iter().nth(1).is_some()), decision);
+            self.apply_decision(at, id, rest.filter(|rest| rest.iter().nth(1).is_some()), decision);
             if is_last || self.diagnosis.is_some() {
                 break;
             }
@@ -169,13 +168,13 @@ impl<'a, 'c> Cycle<'a, 'c> {
             (_, Some(stop)) => return Decision::Skip(State::Deferred, Why::OutOfBudget(stop)),
             (Ok((not_before, cause)), None) => StartBounds { not_before, cause, no_reserve },
         };
-        self.test(at, id, bounds).unwrap_or_else(|stop| {
+        self.try_schedule(at, id, bounds).unwrap_or_else(|stop| {
             self.plan.stopped_by = Some(stop);
             Decision::Skip(State::Deferred, Why::OutOfBudget(stop))
         })
     }
 
-    fn test(&mut self, at: JobIdx, id: JobId, mut bounds: StartBounds) -> Result<Decision<'c>, Stop> {
+    fn try_schedule(&mut self, at: JobIdx, id: JobId, mut bounds: StartBounds) -> Result<Decision<'c>, Stop> {
         let (job, now) = (&self.state.cluster.jobs[at], self.state.grid.now);
         let mut builder = AlternativeBuilder::new(&self.state, &mut self.caches);
         let alts = match builder.component_alternatives(job) {
@@ -222,16 +221,16 @@ impl<'a, 'c> Cycle<'a, 'c> {
         })
     }
 
-    fn enter(&mut self, at: JobIdx, id: JobId, tasks: Option<TaskSet>, decision: Decision<'c>) {
+    fn apply_decision(&mut self, at: JobIdx, id: JobId, tasks: Option<TaskSet>, decision: Decision<'c>) {
         let cluster = self.state.cluster;
         if self.is_focus(at, id, tasks.as_ref()) {
             self.diagnosis.get_or_insert_default();
         }
         let (outcome, why, slot) = match decision {
             Decision::Skip(outcome, why) => (outcome, why, None),
-            Decision::Schedule(statement, outcome, why) => {
-                let commits = matches!(statement.holder, Holder::Fence(_));
-                let (mut slot, evictions) = self.state.apply(&mut self.caches.views, statement);
+            Decision::Schedule(job_booking, outcome, why) => {
+                let commits = matches!(job_booking.holder, Holder::Committed(_));
+                let (mut slot, evictions) = self.state.apply(&mut self.caches.views, job_booking);
                 if commits {
                     self.update.commit(cluster, &cluster.jobs[at], id, &mut slot, evictions);
                 }

@@ -4,7 +4,7 @@ use super::commitments::LedgerUpdate;
 use super::preempt::{PreempteeCache, VictimSet, choose_victims};
 use super::request::Alternative;
 use super::search::{JobPreemptees, ProposedStart, StartQuery, StartSearch};
-use super::state::{Booking, ClusterState, ComponentAlloc, Holder, Statement};
+use super::state::{Booking, ClusterState, ComponentAlloc, Holder, JobBooking};
 use super::timeline::TimeGrid;
 use crate::model::{Obstacle, PreemptionBlocker, Seconds, State, Stop, Time, Why};
 
@@ -13,7 +13,7 @@ const COMMIT_AHEAD: Seconds = 30;
 
 /// What a cycle does with one job, with the state and the reason that the plan shows for it.
 pub enum Decision<'c> {
-    Schedule(Statement<'c>, State, Why),
+    Schedule(JobBooking<'c>, State, Why),
     Skip(State, Why),
 }
 
@@ -155,18 +155,18 @@ impl<'c> Decider<'_, '_, 'c> {
         let components = ComponentAlloc::all(alts, set.assignments);
         let victims = self.update.evictions_for(state, job, id, &set.victims);
         let (holder, start, optimal) =
-            (Holder::Fence(id), set.clear_at.max(self.bounds.not_before), set.optimal);
-        let statement = Statement { holder, held_from: now, start, components, claims, victims, optimal };
-        let held_for = start - now + statement.duration();
-        if broken.is_some() || state.quota_usage.delay(&statement.claims, now, held_for).is_some() {
+            (Holder::Committed(id), set.clear_at.max(self.bounds.not_before), set.optimal);
+        let job_booking = JobBooking { holder, held_from: now, start, components, claims, victims, optimal };
+        let held_for = start - now + job_booking.duration();
+        if broken.is_some() || state.quota_usage.delay(&job_booking.claims, now, held_for).is_some() {
             return PreemptOutcome::NoFit;
         }
-        let nodes = statement.assignments().count() as u64;
-        if let Some(cap) = self.update.exceeded_cap(job, id, &statement.victims, nodes) {
+        let nodes = job_booking.assignments().count() as u64;
+        if let Some(cap) = self.update.exceeded_cap(job, id, &job_booking.victims, nodes) {
             return PreemptOutcome::Blocked(cap);
         }
-        let why = Why::Victims { left: statement.victims.len() };
-        PreemptOutcome::Decided(Decision::Schedule(statement, State::Preempting, why))
+        let why = Why::Victims { left: job_booking.victims.len() };
+        PreemptOutcome::Decided(Decision::Schedule(job_booking, State::Preempting, why))
     }
 
     /// Plans the job at the first time at which it could preempt, unless resources come free as soon.
@@ -186,13 +186,13 @@ impl<'c> Decider<'_, '_, 'c> {
             Some(_) => Time::MAX,
         };
         let preempting = self.search.with_preemption(preemptees, may_preempt_from..=last)?;
-        let as_soon = preempting.as_ref().map_or(last, |found| found.statement.start.min(last));
+        let as_soon = preempting.as_ref().map_or(last, |found| found.job_booking.start.min(last));
         let (found, means) = match self.search.without_preemption(from..=as_soon)? {
             None => (preempting, Means::Preemption),
             free => (free, Means::FreeResources),
         };
         // The blocker is reported only if the job would start sooner without it.
-        let sooner = from..=found.as_ref().map_or(last, |found| found.statement.start - 1);
+        let sooner = from..=found.as_ref().map_or(last, |found| found.job_booking.start - 1);
         let matters = blocker.is_some() && self.search.with_preemption(preemptees, sooner)?.is_some();
         Ok(self.conclude(found, means, blocker.filter(|_| matters)))
     }
@@ -203,21 +203,21 @@ impl<'c> Decider<'_, '_, 'c> {
         means: Means,
         blocker: Option<PreemptionBlocker>,
     ) -> Decision<'c> {
-        let Some(ProposedStart { mut statement, obstacle }) = found else { return self.skip(blocker) };
+        let Some(ProposedStart { mut job_booking, obstacle }) = found else { return self.skip(blocker) };
         let StartSearch { state, id, job_alts, .. } = self.search;
-        if statement.start == state.grid.now {
+        if job_booking.start == state.grid.now {
             // A job that fits but that Slurm keeps passing over gets its nodes fenced.
             if self.update.policy.starving.contains(&id)
-                && self.update.may_fence(state, &mut self.search.caches.quotas, id, job_alts, &statement)
+                && self.update.may_fence(state, &mut self.search.caches.quotas, id, job_alts, &job_booking)
             {
-                statement.holder = Holder::Fence(id);
+                job_booking.holder = Holder::Committed(id);
             }
-            return Decision::Schedule(statement, State::Start, Why::FitsNow);
+            return Decision::Schedule(job_booking, State::Start, Why::FitsNow);
         }
-        let bound = self.bounds.cause.take().filter(|_| statement.held_from == self.bounds.not_before);
-        let obstacle = obstacle.or(bound).unwrap_or_else(|| last_to_leave(state, &statement));
+        let bound = self.bounds.cause.take().filter(|_| job_booking.held_from == self.bounds.not_before);
+        let obstacle = obstacle.or(bound).unwrap_or_else(|| last_to_leave(state, &job_booking));
         let why = Why::Waits { obstacle, will_preempt: means == Means::Preemption, blocker };
-        Decision::Schedule(statement, State::Planned, why)
+        Decision::Schedule(job_booking, State::Planned, why)
     }
 
     /// Says why no start was found.
@@ -243,11 +243,11 @@ impl<'c> Decider<'_, '_, 'c> {
     }
 }
 
-/// The last holder to leave the statement's nodes before the statement takes them.
-fn last_to_leave(state: &ClusterState, statement: &Statement) -> Obstacle {
-    let start = statement.held_from;
+/// The last holder to leave the booking's nodes before the booking takes them.
+fn last_to_leave(state: &ClusterState, job_booking: &JobBooking) -> Obstacle {
+    let start = job_booking.held_from;
     let mut latest: Option<&Booking> = None;
-    for assignment in statement.assignments() {
+    for assignment in job_booking.assignments() {
         for (booking, _) in state.occupancy.on(assignment.node).filter(|(each, _)| each.span.end <= start) {
             if latest.is_none_or(|latest| booking.span.end >= latest.span.end) {
                 latest = Some(booking);

@@ -20,13 +20,13 @@ pub fn of_decision<'c>(
     decision: &Decision<'c>,
     ready: &StartBounds,
 ) -> Diagnosis {
-    let statement = match decision {
-        Decision::Schedule(statement, ..) => Some(statement),
+    let job_booking = match decision {
+        Decision::Schedule(job_booking, ..) => Some(job_booking),
         Decision::Skip(..) => None,
     };
     let is_taken = |job_alt: &&JobAlternative| {
         let keys = job_alt.alts.iter().map(|alt| alt.sharing);
-        statement.is_none_or(|own| keys.eq(own.components.iter().map(|component| component.sharing)))
+        job_booking.is_none_or(|own| keys.eq(own.components.iter().map(|component| component.sharing)))
     };
     let alts = job_alts.iter().rfind(is_taken).map_or(&[][..], |job_alt| &job_alt.alts);
     // The last alternative drops `--switches`, so the rules are taken from the first.
@@ -37,7 +37,7 @@ pub fn of_decision<'c>(
     // Of components that could each start as soon, none is to blame for a still later start.
     let is_to_blame = |at: &usize| {
         let is_alone = (0..components.len()).filter(|other| lateness(other) == lateness(at)).count() == 1;
-        lateness(at) > state.grid.now && (is_alone || statement.is_none_or(|own| own.start <= lateness(at)))
+        lateness(at) > state.grid.now && (is_alone || job_booking.is_none_or(|own| own.start <= lateness(at)))
     };
     let held_up_by = (0..components.len()).rev().max_by_key(lateness).filter(is_to_blame);
     Diagnosis { components, held_up_by, waits: all_waits(state, decision, ready) }
@@ -46,16 +46,17 @@ pub fn of_decision<'c>(
 /// What holds the job up apart from nodes, and what is on its nodes for longer than that.
 fn all_waits(state: &ClusterState, decision: &Decision, ready: &StartBounds) -> Vec<Wait> {
     use Obstacle::{ArrayThrottle, License, Limit, OwnReservation, Switches};
-    let Decision::Schedule(statement, _, why) = decision else { return Vec::new() };
+    let Decision::Schedule(job_booking, _, why) = decision else { return Vec::new() };
     let wait = |obstacle: &Obstacle, until| Wait { obstacle: obstacle.clone(), until, nodes: NodeSet::new() };
     let mut others = Vec::new();
     if let Why::Waits { obstacle, .. } = why
         && matches!(obstacle, ArrayThrottle(_) | License(_) | Limit(_) | OwnReservation(_) | Switches)
     {
-        others.push(wait(obstacle, statement.held_from));
+        others.push(wait(obstacle, job_booking.held_from));
     }
     others.extend(ready.cause.iter().map(|cause| wait(cause, ready.not_before)));
-    let mut all = waits(state, statement.assignments().map(|assignment| assignment.node), statement.start);
+    let mut all =
+        waits(state, job_booking.assignments().map(|assignment| assignment.node), job_booking.start);
     all.retain(|on_nodes| others.iter().all(|other| on_nodes.until > other.until));
     [all, others].concat()
 }
@@ -111,10 +112,10 @@ fn for_now(
     let blame = |holder| match holder {
         Holder::Reservation(at) if Some(at) == alt.sharing.reservation => None,
         Holder::Reservation(_) => Some((0, FilterReason::Reserved)),
-        Holder::Fence(_) => Some((1, FilterReason::Fenced)),
+        Holder::Committed(_) => Some((1, FilterReason::Fenced)),
         Holder::Planned(_) if short_at > now => Some((2, FilterReason::Promised)),
-        Holder::Hidden => Some((3, FilterReason::HiddenJobs)),
-        Holder::Running(_) | Holder::Planned(_) | Holder::Cleanup => Some((4, FilterReason::Busy)),
+        Holder::UnexplainedUse => Some((3, FilterReason::HiddenJobs)),
+        Holder::Running(_) | Holder::Planned(_) | Holder::Completing => Some((4, FilterReason::Busy)),
     };
     let blamed = present.filter_map(|(booking, _)| blame(booking.holder)).min_by_key(|(rank, _)| *rank);
     Some(blamed.map_or(FilterReason::Busy, |(_, condition)| condition))

@@ -1,30 +1,8 @@
 //! The pure core: a snapshot and a ledger go in, a plan and the next ledger come out. It reads no clock
 //! and no file, and no result depends on the order of a hash map.
 //!
-//! A search takes `&ClusterState` and `&mut Caches`, and returns a `Statement`. Only the cycle, which
-//! applies statements, and the revalidation of commitments before it, hold the state mutably.
-//!
-//! Each module imports only those listed after it:
-//!
-//! - `cycle`: one pass over the queue, which applies each decision.
-//! - `diagnosis`: why one job waits, for `hetplan explain`.
-//! - `notes`: what a plan assumed or left out.
-//! - `order`: the order of the queue.
-//! - `dependencies`: when a job becomes eligible.
-//! - `backfill_limits`: the `bf_*` limits on tests, starts and backfill reservations.
-//! - `decide`: whether one job starts now, preempts, gets a later start, or is skipped.
-//! - `commitments`: the stored plans of preemptors, which are made, kept, repaired and released.
-//! - `preempt`: the least harmful set of victims.
-//! - `search`: the earliest start of a job.
-//! - `alternatives`: the partitions, reservations and features with which a job could run.
-//! - `select`: the choice of nodes at one start time.
-//! - `state`: everything that is booked so far, and the caches that searches fill.
-//! - `quotas`: licenses, array throttles and accounting limits.
-//! - `request`: what a component needs, resolved against a partition and its hardware.
-//! - `timeline`: free resources over time. It knows no job.
-//! - `node_classes`: nodes grouped by hardware.
-//! - `resources`: the resources of one node as a vector.
-//! - `budget`: when a cycle must stop.
+//! A search takes `&ClusterState` and `&mut Caches`, and returns a `JobBooking`. Only the cycle, which
+//! applies bookings, and the revalidation of commitments before it, hold the state mutably.
 
 mod alternatives;
 mod backfill_limits;

@@ -41,7 +41,9 @@ pub fn of(
     }));
     notes.extend(unmodelled_requests(state, plan));
     notes.extend(unknown_qos(cluster));
-    if state.occupancy.oversubscribe.is_possible() && cluster.settings.preemption.rule != PreemptRule::None {
+    if state.occupancy.oversubscribe.any_conflict_possible()
+        && cluster.settings.preemption.rule != PreemptRule::None
+    {
         notes.push(
             "Preemption on shared cores is not modelled, so a job in a partition with OverSubscribe may be \
              evicted only for one that takes whole nodes."

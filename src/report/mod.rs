@@ -4,7 +4,6 @@ pub mod check;
 pub mod events;
 pub mod explanation;
 pub mod metrics;
-pub mod names;
 pub mod plan;
 pub mod problem;
 pub mod simulation;

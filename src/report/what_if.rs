@@ -4,7 +4,6 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
-use super::names::state_name;
 use super::plan::PlanView;
 use super::text::{self, Colour, Table, safe};
 use crate::explain::what_if::{DiffKind, JobDiff, PlanDiff};
@@ -81,7 +80,7 @@ impl<'a> WhatIfView<'a> {
     fn when(&self, entry: Option<&Entry>) -> String {
         let Some(entry) = entry else { return "-".into() };
         let start = entry.start().map(|start| format!(" {}", (self.after.clock)(start)));
-        format!("{}{}", state_name(entry.state), start.unwrap_or_default())
+        format!("{}{}", entry.state, start.unwrap_or_default())
     }
 
     fn nodes(&self, entry: &Entry) -> Option<String> {
@@ -109,7 +108,7 @@ impl<'a> WhatIfView<'a> {
     }
 
     fn job_json(&self, job_diff: &JobDiff) -> Value {
-        let side = |entry: &Entry| json!({"state": state_name(entry.state), "start": entry.start(), "nodes": self.nodes(entry)});
+        let side = |entry: &Entry| json!({"state": entry.state.to_string(), "start": entry.start(), "nodes": self.nodes(entry)});
         json!({
             "id": job_diff.entry().label(),
             "change": job_diff.kind.to_string(),

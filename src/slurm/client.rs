@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
-use std::{env, fmt, thread};
+use std::{env, thread};
 
 use wait_timeout::ChildExt;
 
@@ -21,19 +21,15 @@ const FIXED: [(&str, &str); 4] =
     [("TZ", "UTC0"), ("SLURM_TIME_FORMAT", "%Y-%m-%dT%H:%M:%SZ"), ("SLURM_BITSTR_LEN", "0"), ("LC_ALL", "C")];
 
 /// Runs Slurm's commands.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, smart_default::SmartDefault)]
 pub struct Client {
+    #[default(Duration::from_secs(60))]
     pub timeout: Duration,
 }
 
-impl Default for Client {
-    fn default() -> Self {
-        Self { timeout: Duration::from_secs(60) }
-    }
-}
-
 /// A command that failed.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{command}: {failure}")]
 pub struct CommandError {
     /// The program and its arguments, for display.
     pub command: String,
@@ -41,14 +37,18 @@ pub struct CommandError {
 }
 
 /// The way in which a command failed.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Failure {
+    #[error("the command is not on PATH")]
     NotInstalled,
     /// The command may have taken effect all the same.
+    #[error("no answer within {} s", .0.as_secs_f32())]
     TimedOut(Duration),
     /// It exited with an error, and said this.
+    #[error("{0}")]
     Refused(String),
     /// It could not be started, or its answer could not be read.
+    #[error("{0}")]
     Broken(String),
 }
 
@@ -110,22 +110,6 @@ fn drain(pipe: Option<impl Read + Send + 'static>) -> Receiver<io::Result<Vec<u8
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
         Self::Broken(error.to_string())
-    }
-}
-
-impl fmt::Display for Failure {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::NotInstalled => out.write_str("the command is not on PATH"),
-            Self::TimedOut(after) => write!(out, "no answer within {} s", after.as_secs_f32()),
-            Self::Refused(words) | Self::Broken(words) => out.write_str(words),
-        }
-    }
-}
-
-impl fmt::Display for CommandError {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{}: {}", self.command, self.failure)
     }
 }
 

@@ -52,7 +52,8 @@ pub struct ReservationSet {
     #[serde(rename = "stamp")]
     pub generation: Time,
     /// The reservation that each component was submitted to, if any.
-    pub own_reservations: Vec<Option<String>>,
+    #[serde(rename = "own_reservations")]
+    pub original_reservations: Vec<Option<String>>,
     /// When the pins begin by themselves.
     #[serde(rename = "opens_at")]
     pub pins_start_at: Time,

@@ -5,8 +5,6 @@ use tempfile::TempDir;
 
 use crate::support::{Ran, Run, hetplan};
 
-pub use Scenario as Story; // OLD NAME
-
 /// Time 0 of every scenario: 2026-01-01T00:00:00 UTC.
 pub const ZERO: i64 = 1_767_225_600;
 

@@ -9,7 +9,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use tempfile::{TempDir, tempdir};
 
-use crate::scenario::{Plan, Story, ZERO};
+use crate::scenario::{Plan, Scenario, ZERO};
 use crate::support::{Ran, Run, hetplan, project};
 
 const SCENARIO: &str = "Now=2026-01-01T00:00:00Z\nNodeName=n1\nJobId=1\n";
@@ -117,12 +117,12 @@ fn unlimited_and_enormous_times_are_planned_without_overflow() {
         let jobs = format!(
             "JobId=1 NodeList=n1 TimeLimit={limit}\nJobId=2 TimeLimit={limit}\nJobId=3\nJobId=4 EligibleTime=9999-12-31"
         );
-        let plan = Story::new("NodeName=n[1-2]").plan(0, &jobs);
+        let plan = Scenario::new("NodeName=n[1-2]").plan(0, &jobs);
         assert_eq!(["2", "3", "4"].map(|id| plan.place(id)), ["start n2", "deferred", "deferred"], "{limit}");
     }
     let last = Plan(plan_input(SCENARIO, &["--now", "9999-12-31T23:59:59"]).json());
     assert_eq!(last.place("1"), "start n1");
-    let refusal = Story::new("NodeName=n1").run(&["plan"], 0, "JobId=1 TimeLimit=4294967295-0").failure(1);
+    let refusal = Scenario::new("NodeName=n1").run(&["plan"], 0, "JobId=1 TimeLimit=4294967295-0").failure(1);
     assert!(refusal.contains("longer than any time"), "{refusal}");
 }
 

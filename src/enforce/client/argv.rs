@@ -38,7 +38,7 @@ impl Command {
                 vec!["notify".into(), number.to_string(), format!("hetplan: {text}")]
             }
             Self::Together(commands) => return commands.iter().flat_map(Self::argv).collect(),
-            Self::End(op, runs) => {
+            Self::Preempt(op, runs) => {
                 let ids: Vec<String> = runs.iter().map(|run| run.job.to_string()).collect();
                 return ids.chunks(JOBS_PER_COMMAND).flat_map(|ids| preempt_argv(*op, ids)).collect();
             }

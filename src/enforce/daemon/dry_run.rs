@@ -44,7 +44,7 @@ impl DryRun {
             return Ok(Pass::default());
         }
         let observed = Observed::new(&mut client.fetch(Freshness::Cached)?, None);
-        detector.note_fetch(&observed, config);
+        detector.record_fetch(&observed, config);
         let mut lines = Vec::new();
         self.followed.retain(|&job, followed| {
             let outcome = followed.outcome(&observed, job);

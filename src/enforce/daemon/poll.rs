@@ -45,7 +45,7 @@ impl PollSchedule {
             }
         };
         if let Some(observed) = &pass.observed {
-            self.detector.note_fetch(observed, config);
+            self.detector.record_fetch(observed, config);
         }
         if pass.acted {
             self.detector.force_fetch();
@@ -87,7 +87,7 @@ impl ChangeDetector {
         Ok(!(0..self.period).contains(&age) || !client.pending_hetjobs()?.is_subset(&self.pending))
     }
 
-    pub fn note_fetch(&mut self, Observed { cluster, now, .. }: &Observed, config: &Config) {
+    pub fn record_fetch(&mut self, Observed { cluster, now, .. }: &Observed, config: &Config) {
         let pending: Vec<_> = cluster.jobs.iter().filter(|job| job.is_hetjob() && job.is_pending()).collect();
         let one_waits = pending.iter().any(|job| config.covers(job));
         let while_waiting = cluster.settings.backfill.interval.min(LONGEST_FETCH_PERIOD);

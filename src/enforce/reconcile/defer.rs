@@ -20,7 +20,7 @@ const DEFER_MARGIN: Seconds = 600;
 pub struct Deferring {
     pub commands: Vec<Command>,
     /// The victims with a dependent whose begin time Slurm does not show yet.
-    pub unprotected: BTreeSet<RunId>,
+    pub awaiting_deferral: BTreeSet<RunId>,
 }
 
 /// Defers the dependents of current victims, and restores those whose victims are gone.
@@ -37,7 +37,7 @@ pub fn reconcile(observed: &Observed, state: &mut StoredState) -> Deferring {
         let victims = preemptions.iter().filter(|it| deferral.victims.contains(&it.eviction.run));
         let grace_end = victims.map(|it| it.due().unwrap_or(observed.now + it.eviction.grace)).max();
         let fields = match grace_end {
-            Some(end) => defer(deferral, dependent, end.max(observed.now), &mut deferring.unprotected),
+            Some(end) => defer(deferral, dependent, end.max(observed.now), &mut deferring.awaiting_deferral),
             None => restore(observed, deferral, dependent),
         };
         let is_needed = grace_end.is_some() || fields.is_some();
@@ -86,13 +86,13 @@ fn defer(
     deferral: &mut Deferral,
     dependent: Dependent,
     grace_end: Time,
-    unprotected: &mut BTreeSet<RunId>,
+    awaiting_deferral: &mut BTreeSet<RunId>,
 ) -> Option<JobUpdate> {
     deferral.tries = 0;
     if dependent.component().eligible_time >= Some(grace_end + DEFER_MARGIN / 2) {
         return None;
     }
-    unprotected.extend(&deferral.victims);
+    awaiting_deferral.extend(&deferral.victims);
     deferral.until = deferral.until.max(grace_end + DEFER_MARGIN);
     Some(JobUpdate { begin: Some(deferral.until), ..JobUpdate::default() })
 }

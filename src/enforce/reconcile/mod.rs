@@ -58,7 +58,7 @@ pub fn reconcile(
     let mut commands = preemptions::track(observed, state);
     let deferring = defer::reconcile(observed, state);
     commands.extend(deferring.commands);
-    commands.extend(signal::due_victims(observed, &phases, &deferring.unprotected, state));
+    commands.extend(signal::advance_victims(observed, &phases, &deferring.awaiting_deferral, state));
     commands.extend(cleanup::delete_reservations(observed, state, &phases, scope));
     actions.extend(commands.into_iter().map(Action::from));
     Reconciled { actions, notices: planned.notices }

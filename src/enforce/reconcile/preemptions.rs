@@ -74,8 +74,9 @@ pub fn track(observed: &Observed, state: &mut StoredState) -> Vec<Command> {
             state.enforcer.preemptions.push(Preemption::new(eviction));
         }
     }
-    note_slurms_victims(observed, state);
-    commands.extend((!to_requeue.is_empty()).then_some(Command::End(PreemptOp::RequeueFinished, to_requeue)));
+    record_slurms_victims(observed, state);
+    commands
+        .extend((!to_requeue.is_empty()).then_some(Command::Preempt(PreemptOp::RequeueFinished, to_requeue)));
     commands
 }
 
@@ -122,8 +123,13 @@ fn track_exit(
         state.record(observed.now, EventKind::Spared(victim(eviction)));
         return false;
     }
-    let may_return = job.is_some_and(|job| exit.is_some() && final_op(job, eviction) == PreemptOp::Requeue);
-    if may_return && !eviction.preempted_by_slurm && eviction.grace > 0 && preemption.tries <= 2 * MAX_TRIES {
+    let should_requeue =
+        job.is_some_and(|job| exit.is_some() && final_op(job, eviction) == PreemptOp::Requeue);
+    if should_requeue
+        && !eviction.preempted_by_slurm
+        && eviction.grace > 0
+        && preemption.tries <= 2 * MAX_TRIES
+    {
         preemption.tries += observed.one_try();
         to_requeue.push(run);
         return true;
@@ -139,7 +145,7 @@ fn track_exit(
 
 /// Notes the victims that Slurm itself has begun to preempt. They get no signal from us, and Slurm's grace
 /// time in full.
-fn note_slurms_victims(observed: &Observed, state: &mut StoredState) {
+fn record_slurms_victims(observed: &Observed, state: &mut StoredState) {
     let mut events = Vec::new();
     for preemption in &mut state.enforcer.preemptions {
         let Some(since) = observed.running(preemption.eviction.run).and_then(preempt_time) else { continue };

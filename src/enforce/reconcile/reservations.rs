@@ -90,7 +90,7 @@ fn fence_name(set: &ReservationSet) -> ReservationName {
 }
 
 fn pin_names(set: &ReservationSet) -> impl Iterator<Item = ReservationName> {
-    let roles = set.own_reservations.iter().cloned().enumerate();
+    let roles = set.original_reservations.iter().cloned().enumerate();
     roles.map(|(component, from)| ReservationName { role: Role::Pin { component, from }, ..fence_name(set) })
 }
 
@@ -120,7 +120,7 @@ impl SetReconciler<'_> {
     fn is_stale(&self, set: &ReservationSet) -> bool {
         let (now, footprint) = (self.observed.now, &self.observed.footprint);
         let wrong_fence = footprint.reservation(&fence_name(set)).is_some_and(|fence| {
-            let lapsed = fence.end <= now && !self.is_open(set);
+            let lapsed = fence.end <= now && !self.pins_active(set);
             lapsed || fence.start > now || !self.has_nodes(fence, self.commitment.nodes())
         });
         let wrong_pin = pin_names(set).zip(&self.commitment.components).any(|(name, planned)| {
@@ -129,9 +129,9 @@ impl SetReconciler<'_> {
                 too_short || (pin.start <= now && !self.clear) || !self.has_nodes(pin, planned.nodes())
             })
         });
-        let mut components = self.job.components.iter().zip(&set.own_reservations);
+        let mut components = self.job.components.iter().zip(&set.original_reservations);
         let moved = components.any(|(it, own)| it.reservation.is_some() && it.reservation != *own);
-        wrong_fence || wrong_pin || moved || set.own_reservations.len() != self.job.components.len()
+        wrong_fence || wrong_pin || moved || set.original_reservations.len() != self.job.components.len()
     }
 
     fn new_set(&self, stale: Option<ReservationSet>) -> ReservationSet {
@@ -140,13 +140,13 @@ impl SetReconciler<'_> {
         let latest = others.map(|(name, _)| name.generation).fold(stale.generation, Time::max);
         // Slurm detaches a job from a pin that ends. Then only the old set knows its original reservation.
         let own = |offset: usize| {
-            let remembered = || stale.own_reservations.get(offset).cloned().flatten();
+            let remembered = || stale.original_reservations.get(offset).cloned().flatten();
             self.job.components[offset].reservation.clone().or_else(remembered)
         };
         ReservationSet {
             job: self.job.id,
             generation: self.observed.now.max(latest + 1),
-            own_reservations: (0..self.job.components.len()).map(own).collect(),
+            original_reservations: (0..self.job.components.len()).map(own).collect(),
             pins_start_at: 0,
             ..stale
         }
@@ -172,7 +172,7 @@ impl SetReconciler<'_> {
         let name = fence_name(set);
         let end = set.pins_start_at + FENCE_OVERLAP;
         match self.observed.footprint.reservation(&name) {
-            _ if self.is_open(set) => None,
+            _ if self.pins_active(set) => None,
             None => {
                 let nodes = self.commitment.nodes().map(str::to_owned).collect();
                 Some(Command::CreateFence { name: name.to_string(), nodes, end })
@@ -216,7 +216,7 @@ impl SetReconciler<'_> {
     }
 
     /// Whether all pins have begun on clear nodes. They then keep other jobs out without the fence.
-    fn is_open(&self, set: &ReservationSet) -> bool {
+    fn pins_active(&self, set: &ReservationSet) -> bool {
         self.clear && pin_names(set).all(|name| self.has_begun(&name))
     }
 

@@ -12,34 +12,34 @@ use crate::model::{Component, Eviction, Job, JobId, JobState, Ledger, PendingRea
 use crate::store::{EventKind, Preemption, StoredState};
 
 /// Signals the victims whose commitments are ready, and ends those whose grace is over. The victims in
-/// `unprotected` must wait, because one of their dependents is not deferred yet.
-pub fn due_victims(
+/// `awaiting_deferral` must wait, because one of their dependents is not deferred yet.
+pub fn advance_victims(
     observed: &Observed,
     phases: &BTreeMap<JobId, Phase>,
-    unprotected: &BTreeSet<RunId>,
+    awaiting_deferral: &BTreeSet<RunId>,
     state: &mut StoredState,
 ) -> Vec<Command> {
     let StoredState { ledger, enforcer, .. } = state;
     let runs = enforcer.preemptions.iter().filter(|it| it.grace_from.is_none()).map(|it| it.eviction.run);
-    let unready = runs.filter(|run| unprotected.contains(run));
+    let unready = runs.filter(|run| awaiting_deferral.contains(run));
     // All victims of a commitment get the signal at once, or none does.
     let delayed = BTreeSet::from_iter(unready.flat_map(|run| preemptors(ledger, run)));
-    let is_ready = |job: JobId| phases.get(&job) == Some(&Phase::Ready);
-    let is_safe = |job: JobId| is_ready(job) || phases.get(&job) == Some(&Phase::Starting);
+    let may_signal_for = |job: JobId| phases.get(&job) == Some(&Phase::Ready);
+    let may_end_for = |job: JobId| may_signal_for(job) || phases.get(&job) == Some(&Phase::Starting);
     let (mut notifications, mut ops) = (Vec::new(), BTreeMap::<PreemptOp, Vec<RunId>>::new());
     for preemption in &mut enforcer.preemptions {
         let (run, waiting_jobs) = (preemption.eviction.run, || preemptors(ledger, preemption.eviction.run));
         let Some(job) = observed.job(run.job).filter(|job| is_running(job, run)) else { continue };
         let op = match preemption.due() {
             Some(due) => {
-                let is_over =
-                    observed.now >= due && (waiting_jobs().next().is_none() || waiting_jobs().any(is_safe));
+                let is_over = observed.now >= due
+                    && (waiting_jobs().next().is_none() || waiting_jobs().any(may_end_for));
                 is_over.then(|| final_op(job, &preemption.eviction))
             }
-            None if is_manual(preemption) || waiting_jobs().any(is_ready) => {
+            None if is_manual(preemption) || waiting_jobs().any(may_signal_for) => {
                 let is_delayed = !is_manual(preemption)
-                    && waiting_jobs().all(|job| !is_ready(job) || delayed.contains(&job));
-                let is_unprotected = unprotected.contains(&run);
+                    && waiting_jobs().all(|job| !may_signal_for(job) || delayed.contains(&job));
+                let is_unprotected = awaiting_deferral.contains(&run);
                 preemption.tries += if is_unprotected || !is_delayed { observed.one_try() } else { 0 };
                 (!is_unprotected && !is_delayed).then(|| start_op(job, &preemption.eviction))
             }
@@ -55,7 +55,7 @@ pub fn due_victims(
         }
     }
     let notifications = (!notifications.is_empty()).then_some(Command::Together(notifications));
-    notifications.into_iter().chain(ops.into_iter().map(|(op, runs)| Command::End(op, runs))).collect()
+    notifications.into_iter().chain(ops.into_iter().map(|(op, runs)| Command::Preempt(op, runs))).collect()
 }
 
 /// The first operation on a victim. Like Slurm, it skips the signal where there is no grace.
@@ -86,7 +86,7 @@ pub fn confirm(op: PreemptOp, runs: &[RunId], jobs: &[Job], state: &StoredState)
         let waits = |it: &Component| it.state == JobState::Pending && is_pinned(it) && !is_held(it);
         jobs.get(&id).is_some_and(|job| job.components.iter().all(waits))
     };
-    let is_right = |run: RunId| {
+    let still_applies = |run: RunId| {
         let (job, preemption) = (jobs.get(&run.job)?, state.enforcer.preemption(run)?);
         Some(match (op, preemption.grace_from) {
             (PreemptOp::RequeueFinished, _) => exit_of(job, run).is_some(),
@@ -98,7 +98,7 @@ pub fn confirm(op: PreemptOp, runs: &[RunId], jobs: &[Job], state: &StoredState)
             }
         })
     };
-    runs.iter().copied().filter(|&run| is_right(run) == Some(true)).collect()
+    runs.iter().copied().filter(|&run| still_applies(run) == Some(true)).collect()
 }
 
 fn unsignalled<'a>(all: &'a mut [Preemption], runs: &[RunId]) -> impl Iterator<Item = &'a mut Preemption> {
@@ -110,7 +110,7 @@ pub fn record_attempt(runs: &[RunId], now: Time, state: &mut StoredState) {
     for preemption in unsignalled(&mut state.enforcer.preemptions, runs) {
         preemption.signal_tried_at.get_or_insert(now);
         preemption.eviction.signalled_at = Some(now);
-        note_signal(&mut state.ledger, &preemption.eviction, now);
+        record_in_ledger(&mut state.ledger, &preemption.eviction, now);
     }
 }
 
@@ -120,13 +120,13 @@ pub fn record_signal(runs: &[RunId], now: Time, state: &mut StoredState) {
     for preemption in unsignalled(&mut state.enforcer.preemptions, runs) {
         // `now` is rounded down, and no grace may be short by a part of a second.
         (preemption.grace_from, preemption.tries) = (Some(now + 1), 0);
-        note_signal(&mut state.ledger, &preemption.eviction, now);
+        record_in_ledger(&mut state.ledger, &preemption.eviction, now);
         events.push(EventKind::Signalled(victim(&preemption.eviction)));
     }
     events.into_iter().for_each(|kind| state.record(now, kind));
 }
 
-fn note_signal(ledger: &mut Ledger, eviction: &Eviction, now: Time) {
+fn record_in_ledger(ledger: &mut Ledger, eviction: &Eviction, now: Time) {
     match ledger.evictions.iter_mut().find(|listed| listed.run == eviction.run) {
         Some(listed) => listed.signalled_at = Some(now),
         None => ledger.evictions.push(Eviction { signalled_at: Some(now), ..eviction.clone() }),

@@ -33,8 +33,8 @@ fn ignored_by_slurm(observed: &Observed, commitment: &Commitment) -> Option<Stri
     let job = observed.job(commitment.job)?;
     let pins = observed.footprint.reservations.iter().filter(|(name, _)| name.job == commitment.job);
     let begun = pins.map(|(_, pin)| pin.start).filter(|&start| start <= observed.now);
-    let eligible = job.components.iter().filter_map(|component| component.eligible_time);
-    let since = begun.chain(eligible).fold(commitment.clear_since?.max(observed.steady_since?), Time::max);
+    let since =
+        begun.chain(job.begin_time()).fold(commitment.clear_since?.max(observed.steady_since?), Time::max);
     let waiting = job.components.iter().filter(|component| component.state == JobState::Pending);
     let reasons = BTreeSet::from_iter(waiting.map(|component| component.reason.as_str()));
     (observed.now - since > three_cycles(&observed.cluster.settings.backfill)).then(|| {

@@ -162,7 +162,7 @@ impl TestSite {
 
     fn check(&mut self, command: &Command) {
         match command {
-            Command::End(op, runs) => runs.iter().for_each(|&run| self.check_op(*op, run)),
+            Command::Preempt(op, runs) => runs.iter().for_each(|&run| self.check_op(*op, run)),
             Command::CreateFence { name, .. } | Command::CreatePin { name, .. } => {
                 let job = ReservationName::parse(name).unwrap().job;
                 assert!(self.state.ledger.commitment(job).is_some(), "{name} is made before it is stored");

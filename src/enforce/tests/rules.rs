@@ -141,7 +141,7 @@ fn a_refused_set_up_is_undone_and_not_tried_again_at_once() {
 #[test]
 fn a_victim_that_cannot_be_signalled_is_never_requeued() {
     let mut site = TestSite::full();
-    site.refuses = Some(|command| matches!(command, Command::End(PreemptOp::Signal, _)));
+    site.refuses = Some(|command| matches!(command, Command::Preempt(PreemptOp::Signal, _)));
     let mut harness = Harness::new(site);
     assert!(release_cause(&mut harness).contains("could not be signalled"));
     assert!(harness.site().slurm.job(3).all_are(JobState::Running));

@@ -236,7 +236,7 @@ impl Slurmctld {
             Command::Together(commands) => {
                 commands.iter().map(|it| self.execute(it)).fold(Ok(()), Response::and)
             }
-            Command::End(op, runs) => {
+            Command::Preempt(op, runs) => {
                 runs.iter().map(|run| self.apply(*op, run.job)).fold(Ok(()), Response::and)
             }
         }

@@ -175,7 +175,7 @@ fn by_size(classes: &NodeClasses, alt: &Alternative, unit: &str) -> (Vec<u64>, V
     nodes.into_iter().unzip()
 }
 
-/// The usage of the minimum share on so many nodes of the class at this position of `eligible.classes`.
+/// The usage of the minimum share on this many nodes of the class at this position of `eligible.classes`.
 fn usage_on(classes: &NodeClasses, alt: &Alternative, class: usize, nodes: u32) -> Usage {
     let each = classes.all[alt.eligible.classes[class].0].resources(&alt.demands[class].alloc);
     Usage::of(&[Share { nodes: (0..nodes).collect(), each }], alt.component, alt.duration)

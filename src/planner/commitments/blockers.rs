@@ -6,7 +6,7 @@ use crate::planner::alternatives::JobAlternative;
 use crate::planner::node_classes::jobs_per_core;
 use crate::planner::quotas::Quotas;
 use crate::planner::request::Alternative;
-use crate::planner::state::{ClusterState, Statement};
+use crate::planner::state::{ClusterState, JobBooking};
 
 impl LedgerUpdate<'_> {
     pub fn blocker<'c>(
@@ -33,18 +33,18 @@ impl LedgerUpdate<'_> {
         }
     }
 
-    /// Whether a job that fits now may commit to the nodes of `statement`.
+    /// Whether a job that fits now may commit to the nodes of `booking`.
     pub fn may_fence<'c>(
         &self,
         state: &ClusterState,
         quotas: &mut Quotas<'c>,
         id: JobId,
         job_alts: &[JobAlternative<'_, 'c>],
-        statement: &Statement,
+        job_booking: &JobBooking,
     ) -> bool {
-        let (job, nodes) = (job_alts[0].alts[0].job, statement.assignments().count() as u64);
+        let (job, nodes) = (job_alts[0].alts[0].job, job_booking.assignments().count() as u64);
         self.blocker(quotas, id, job_alts).is_none()
-            && !statement.assignments().any(|on| state.fenced.contains(on.node))
+            && !job_booking.assignments().any(|on| state.fenced.contains(on.node))
             && self.exceeded_cap(job, id, &[], nodes).is_none()
     }
 }

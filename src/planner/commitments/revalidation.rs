@@ -11,9 +11,8 @@ use crate::model::{
     State, StuckNode, Time, Why,
 };
 use crate::planner::preempt::PreempteeCache;
-use crate::planner::request::begin_time;
 use crate::planner::resources::NodeAssignment;
-use crate::planner::state::{Caches, ClusterState, ComponentAlloc, Holder, Statement, ViewKey};
+use crate::planner::state::{Caches, ClusterState, ComponentAlloc, Holder, JobBooking, ViewKey};
 
 pub struct Revalidation<'a, 'p, 'c> {
     pub state: &'a mut ClusterState<'c>,
@@ -181,7 +180,7 @@ impl<'c> Revalidation<'_, '_, 'c> {
         let at_the_soonest = if is_clear { now } else { commitment.expected_start.max(now + 1) };
         // An older snapshot shows victims running on that the ledger knows to be gone.
         let ready_at = if now < self.update.ledger.as_of { now } else { nodes.ready_at };
-        let start = ready_at.max(begin_time(resolved.job).unwrap_or(now)).max(at_the_soonest);
+        let start = ready_at.max(resolved.job.begin_time().unwrap_or(now)).max(at_the_soonest);
         let alts: Vec<_> = resolved.alts.iter().collect();
         let (claims, _) = self.caches.quotas.claims_of(&self.state.classes, &alts, &resolved.assignments);
         let mut components = ComponentAlloc::all(&alts, resolved.assignments.clone());
@@ -191,10 +190,10 @@ impl<'c> Revalidation<'_, '_, 'c> {
                 alloc.duration = now - start;
             }
         }
-        let (holder, optimal) = (Holder::Fence(commitment.job), commitment.optimal);
-        let statement =
-            Statement { holder, held_from: now, start, components, claims, victims: new_victims, optimal };
-        let (mut slot, evictions) = self.state.apply(&mut self.caches.views, statement);
+        let (holder, optimal) = (Holder::Committed(commitment.job), commitment.optimal);
+        let job_booking =
+            JobBooking { holder, held_from: now, start, components, claims, victims: new_victims, optimal };
+        let (mut slot, evictions) = self.state.apply(&mut self.caches.views, job_booking);
         self.update.record(evictions);
         let known: FxHashSet<RunId> = commitment.victims.iter().copied().collect();
         commitment.victims.extend(slot.victims.iter().filter(|run| !known.contains(run)));

@@ -10,7 +10,7 @@ use crate::model::{
 use crate::planner::state::ClusterState;
 
 pub(super) const HOUR: Seconds = 3600;
-/// After so many releases that followed a signal, a job waits for an operator.
+/// After this many releases that followed a signal, a job waits for an operator.
 const MAX_RELEASES: u32 = 3;
 
 /// The ledger that a cycle is editing, and the changes made so far.

@@ -80,10 +80,11 @@ fn search(simulator: &mut FitSimulator, grace: Seconds, budget: &mut Budget) -> 
         simulator.set_all(may_go.clone());
         if simulator.fits() {
             let optimal = ceiling.is_none() || cheapest(simulator, &may_go, budget)?;
-            // An optimal set has no needless victim among those with a cost, so only the others are checked.
+            // This finds the fit from which `reprieve` starts.
             simulator.fits();
-            let first = if optimal { CandidateStatus::Preempted } else { CandidateStatus::Running };
-            simulator.reprieve(first, budget)?;
+            // An optimal set has no needless victim among those with a cost, so only the others are checked.
+            let reprieve_from = if optimal { CandidateStatus::Preempted } else { CandidateStatus::Running };
+            simulator.reprieve(reprieve_from, budget)?;
             return Ok(Some(optimal && !simulator.gave_up));
         }
     }

@@ -76,14 +76,9 @@ pub(super) fn sources<'c>(
     cluster: &'c Cluster,
     [qos, partition, user, account]: [&str; 4],
 ) -> Vec<LimitSource<'c>> {
-    let own = cluster.qos(qos);
-    let of_partition =
-        cluster.partition(partition).and_then(|own| own.qos.as_deref()).filter(|&name| name != qos);
-    let mut both = [of_partition.and_then(|of_partition| cluster.qos(of_partition)), own];
-    if own.is_some_and(|own| own.flags.over_partition_qos) {
-        both.reverse();
-    }
-    let of_qos = both.into_iter().flatten().map(|qos| (format!("QOS {}", qos.name), &qos.limits, false));
+    let of_qos = cluster
+        .qos_by_precedence(qos, partition)
+        .map(|qos| (format!("QOS {}", qos.name), &qos.limits, false));
     let of_associations = associations(cluster, user, account, partition).into_iter().map(|each| {
         let user = each.user.as_ref().map(|user| format!("user {user} in ")).unwrap_or_default();
         let place = each.partition.as_ref().map(|partition| format!(" on {partition}")).unwrap_or_default();

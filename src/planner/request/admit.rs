@@ -151,11 +151,6 @@ pub fn magnetic_reservations(
     })
 }
 
-/// The latest of the components' begin times.
-pub fn begin_time(job: &Job) -> Option<Time> {
-    job.components.iter().filter_map(|component| component.eligible_time).max()
-}
-
 /// The component's own time limit, or else the partition's default or maximum.
 pub fn time_limit(component: &Component, partition: Option<&Partition>) -> Seconds {
     let default = || partition.and_then(|partition| partition.default_time.or(partition.max_time));

@@ -160,7 +160,7 @@ impl<'c> Geometry<'c> {
         }
     }
 
-    /// The same share on each of so many nodes.
+    /// The same share on each of this many nodes.
     pub fn even(&self, nodes: u32, share: NodeShare) -> Self {
         Self {
             node_request: self.node_request.clone(),
@@ -183,7 +183,7 @@ impl<'c> Geometry<'c> {
         !self.tasks.is_even() && !self.job_gres.is_even()
     }
 
-    /// What each node gets if the totals are spread evenly over so many nodes.
+    /// What each node gets if the totals are spread evenly over this many nodes.
     pub fn even_share(&self, nodes: u32) -> NodeShare {
         let each = |of: Distribution| of.total.div_ceil(nodes).max(of.least);
         NodeShare { tasks: each(self.tasks), job_gres: each(self.job_gres) }

@@ -10,8 +10,7 @@ mod sharing;
 mod topology;
 
 pub use admit::{
-    begin_time, check_partition, magnetic_reservations, own_reservation, time_limit, time_min_limit,
-    within_bounds,
+    check_partition, magnetic_reservations, own_reservation, time_limit, time_min_limit, within_bounds,
 };
 pub use alternative::{Alternative, thresholds};
 pub use eligible::{EligibleNodesCache, NodeFilter, NodeStates, has_features, tally};

@@ -8,7 +8,7 @@ use crate::model::{Cluster, Constraint, NodeId, Partition, Request};
 #[derive(Clone, Default)]
 pub struct NodeSetRules<'c> {
     pub required: Vec<NodeId>,
-    /// `a*2`: at least so many nodes with each feature.
+    /// `a*2`: at least this many nodes with each feature.
     pub counts: Vec<(u32, &'c Constraint)>,
     pub contiguous: bool,
     pub topology: Option<Rc<TopologyIndex>>,

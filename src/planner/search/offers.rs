@@ -7,7 +7,7 @@ use crate::model::{NodeId, Time};
 use crate::planner::select::{Offer, suffices};
 use crate::planner::timeline::{NodeCheck, SparseMask, Threshold, count_nodes, nodes_in};
 
-/// With at most so many surplus nodes, checking them all is quicker than separating the idle ones.
+/// With at most this many surplus nodes, checking them all is quicker than separating the idle ones.
 const SMALL_SURPLUS: usize = 8;
 /// How many nodes `has_too_few_nodes` checks before it counts again.
 const BATCH: usize = 16;

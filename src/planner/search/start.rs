@@ -10,7 +10,7 @@ use crate::planner::alternatives::JobAlternative;
 use crate::planner::budget::Budget;
 use crate::planner::request::Alternative;
 use crate::planner::resources::NodeAssignment;
-use crate::planner::state::{Caches, ClusterState, ComponentAlloc, Holder, Preemptees, Statement, ViewKey};
+use crate::planner::state::{Caches, ClusterState, ComponentAlloc, Holder, JobBooking, Preemptees, ViewKey};
 
 /// For each component, the jobs that it may preempt. Empty if no component may preempt any.
 pub type JobPreemptees = Vec<Option<Rc<Preemptees>>>;
@@ -28,7 +28,7 @@ pub struct StartSearch<'a, 'b, 'c> {
 
 /// A start that was found, ready to be applied.
 pub struct ProposedStart<'c> {
-    pub statement: Statement<'c>,
+    pub job_booking: JobBooking<'c>,
     /// What set the start, if it was neither busy nodes nor the first time asked for.
     pub obstacle: Option<Obstacle>,
 }
@@ -41,7 +41,7 @@ impl<'c> StartSearch<'_, '_, 'c> {
     ) -> Result<Option<ProposedStart<'c>>, Stop> {
         let mut best: Option<ProposedStart> = None;
         for job_alt in self.job_alts {
-            let last = best.as_ref().map_or(*starts.end(), |best| best.statement.start - 1);
+            let last = best.as_ref().map_or(*starts.end(), |best| best.job_booking.start - 1);
             let duration_offset = time_min_offset(&job_alt.alts);
             let query = StartQuery { duration_offset, ..StartQuery::of(job_alt, *starts.start()..=last) };
             if let Some(found) = self.propose(&query)? {
@@ -59,14 +59,14 @@ impl<'c> StartSearch<'_, '_, 'c> {
     ) -> Result<Option<ProposedStart<'c>>, Stop> {
         let mut best: Option<ProposedStart> = None;
         for (job_alt, preemptees) in self.job_alts.iter().zip(preemptees).filter(|(_, all)| !all.is_empty()) {
-            let last = best.as_ref().map_or(*starts.end(), |best| best.statement.held_from - 1);
+            let last = best.as_ref().map_or(*starts.end(), |best| best.job_booking.held_from - 1);
             let longest_grace = preemptees.iter().flatten().filter_map(|each| each.graces.last()).max();
             let duration_offset = longest_grace.unwrap_or(&0) + self.state.cluster.settings.kill_wait;
             let query =
                 StartQuery { preemptees, duration_offset, ..StartQuery::of(job_alt, *starts.start()..=last) };
             if let Some(mut found) = self.propose(&query)? {
-                let wait = self.wait_for_victims(&query, &found.statement);
-                found.statement.start = (found.statement.held_from + wait).max(self.state.grid.now + 1);
+                let wait = self.wait_for_victims(&query, &found.job_booking);
+                found.job_booking.start = (found.job_booking.held_from + wait).max(self.state.grid.now + 1);
                 best = Some(found);
             }
         }
@@ -99,9 +99,9 @@ impl<'c> StartSearch<'_, '_, 'c> {
             let (holder, components) =
                 (Holder::Planned(self.id), ComponentAlloc::all(query.alts, assignments));
             let (held_from, victims) = (start, Vec::new());
-            let statement = Statement { holder, held_from, start, components, claims, victims, optimal };
+            let job_booking = JobBooking { holder, held_from, start, components, claims, victims, optimal };
             let obstacle = obstacle.or_else(|| start_obstacle(query, start));
-            return Ok(Some(ProposedStart { statement, obstacle }));
+            return Ok(Some(ProposedStart { job_booking, obstacle }));
         }
         Ok(None)
     }
@@ -112,28 +112,28 @@ impl<'c> StartSearch<'_, '_, 'c> {
         query: &StartQuery<'_, 'c>,
         mut short: ProposedStart<'c>,
     ) -> Result<ProposedStart<'c>, Stop> {
-        let (state, alt, start) = (self.state, query.alts[0], short.statement.start);
+        let (state, alt, start) = (self.state, query.alts[0], short.job_booking.start);
         if let Some(full) =
             self.propose(&StartQuery { duration_offset: 0, starts: start..=start, ..query.clone() })?
         {
-            return Ok(ProposedStart { statement: full.statement, ..short });
+            return Ok(ProposedStart { job_booking: full.job_booking, ..short });
         }
         let (timeline, _) = self.caches.views.get(state, &query.view_key(0));
         let free_until = |on: &NodeAssignment| timeline.node(on.node).lasts_until(start, &on.alloc.resources);
-        let ends = short.statement.assignments().map(free_until).chain(alt.component.deadline);
-        let end = ends.fold(state.quota_usage.lasts_until(&short.statement.claims, start), Time::min);
+        let ends = short.job_booking.assignments().map(free_until).chain(alt.component.deadline);
+        let end = ends.fold(state.quota_usage.lasts_until(&short.job_booking.claims, start), Time::min);
         // The rules for sharing nodes were checked for the shorter time only.
         let end = if state.occupancy.restricts(&alt.sharing) { start } else { end };
         let whole_minutes = end.saturating_sub(start) / 60 * 60;
-        short.statement.components[0].duration = whole_minutes.clamp(query.duration(), alt.duration);
+        short.job_booking.components[0].duration = whole_minutes.clamp(query.duration(), alt.duration);
         Ok(short)
     }
 
-    /// How long the jobs that the statement would have to preempt may stay on its nodes.
-    fn wait_for_victims(&mut self, query: &StartQuery<'_, 'c>, statement: &Statement) -> Seconds {
-        let (state, start) = (self.state, statement.held_from);
+    /// How long the jobs that the booking would have to preempt may stay on its nodes.
+    fn wait_for_victims(&mut self, query: &StartQuery<'_, 'c>, job_booking: &JobBooking) -> Seconds {
+        let (state, start) = (self.state, job_booking.held_from);
         let mut longest = 0;
-        for (offset, component) in statement.components.iter().enumerate() {
+        for (offset, component) in job_booking.components.iter().enumerate() {
             let Some(preemptees) = query.view_key(offset).preemptees else { continue };
             let (timeline, _) =
                 self.caches.views.get(state, &ViewKey::without_preemption(query.alts[offset]));

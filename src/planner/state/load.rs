@@ -112,11 +112,11 @@ impl<'c> ClusterState<'c> {
                 state.book(views, Booking { holder, span, sharing: None }, nodes);
             }
         };
-        book(self, Holder::Cleanup, now..now + 1, &self.completing_nodes());
+        book(self, Holder::Completing, now..now + 1, &self.completing_nodes());
         let hidden = (0..).zip(&cluster.nodes).filter(|(_, node)| node.unexplained != Resources::default());
         let hidden =
             hidden.map(|(id, node)| self.classes.assign(id, &node.unexplained, self.classes.cpu_scale));
-        book(self, Holder::Hidden, now..NEVER, &hidden.collect::<Vec<_>>());
+        book(self, Holder::UnexplainedUse, now..NEVER, &hidden.collect::<Vec<_>>());
         for (idx, reservation) in cluster.reservations.iter_enumerated() {
             let nodes = reserved_resources(reservation, &self.classes);
             let licenses = quotas.claims_of_reservation(reservation);

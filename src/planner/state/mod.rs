@@ -2,18 +2,18 @@
 
 mod caches;
 mod cluster_state;
+mod job_booking;
 mod load;
 mod occupancy;
 mod oversubscribe;
 mod reservations;
 mod running;
-mod statement;
 mod update;
 mod views;
 
 pub use caches::Caches;
 pub use cluster_state::ClusterState;
+pub use job_booking::{ComponentAlloc, JobBooking};
 pub use occupancy::{Booking, Holder};
 pub use running::{Preemptees, RunningRecord, is_freshly_completing};
-pub use statement::{ComponentAlloc, Statement};
 pub use views::{ViewCache, ViewKey};

@@ -11,10 +11,11 @@ use crate::planner::resources::NodeAssignment;
 pub enum Holder {
     Running(JobId),
     Planned(JobId),
-    Fence(JobId),
+    Committed(JobId),
     Reservation(ReservationIdx),
-    Cleanup,
-    Hidden,
+    Completing,
+    /// Allocated to no visible job. It never comes free.
+    UnexplainedUse,
 }
 
 index_vec::define_index_type! {
@@ -43,9 +44,9 @@ impl Holder {
         match self {
             Self::Running(job) => Obstacle::Running(job),
             Self::Planned(job) => Obstacle::Planned(job),
-            Self::Fence(job) => Obstacle::Fence(job),
+            Self::Committed(job) => Obstacle::Fence(job),
             Self::Reservation(at) => Obstacle::Reservation(cluster.reservations[at].name.clone()),
-            Self::Cleanup | Self::Hidden => Obstacle::Cleanup,
+            Self::Completing | Self::UnexplainedUse => Obstacle::Cleanup,
         }
     }
 }

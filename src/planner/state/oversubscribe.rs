@@ -11,30 +11,30 @@ pub struct OversubscribeRules<'c> {
     settings: &'c Settings,
 }
 
-fn lets_share(partition: &Partition) -> bool {
+fn allows_oversubscribe(partition: &Partition) -> bool {
     jobs_per_core(partition, Sharing::Oversubscribe) > 1
 }
 
-fn makes_share(partition: &Partition) -> bool {
+fn forces_oversubscribe(partition: &Partition) -> bool {
     jobs_per_core(partition, Sharing::Ordinary) > 1
 }
 
 impl<'c> OversubscribeRules<'c> {
     pub fn new(cluster: &'c Cluster) -> Self {
         let partitions = &cluster.partitions;
-        let sharing: Vec<_> = partitions.iter().filter(|each| lets_share(each)).collect();
-        let plain: Vec<_> = partitions.iter().filter(|each| !makes_share(each)).collect();
+        let sharing: Vec<_> = partitions.iter().filter(|each| allows_oversubscribe(each)).collect();
+        let plain: Vec<_> = partitions.iter().filter(|each| !forces_oversubscribe(each)).collect();
         let can_meet = |partition: &Partition| {
             let touches =
                 |others: &[&Partition]| others.iter().any(|it| !it.nodes.is_disjoint(&partition.nodes));
             let takes_whole_nodes =
                 cluster.settings.whole_nodes || partition.oversubscribe == OverSubscribe::Exclusive;
-            !takes_whole_nodes && touches(if makes_share(partition) { &plain } else { &sharing })
+            !takes_whole_nodes && touches(if forces_oversubscribe(partition) { &plain } else { &sharing })
         };
         Self { partitions, settings: &cluster.settings, can_meet: partitions.iter().map(can_meet).collect() }
     }
 
-    pub fn is_possible(&self) -> bool {
+    pub fn any_conflict_possible(&self) -> bool {
         self.can_meet.contains(&true)
     }
 
@@ -49,14 +49,20 @@ impl<'c> OversubscribeRules<'c> {
 
     /// Whether the job shares no cores while its neighbors may. They spread over the idle cores first.
     pub fn needs_idle_cores(&self, sharing: &SharingKey) -> bool {
-        self.restricts(sharing) && !self.shares(sharing) && lets_share(&self.partitions[sharing.partition])
+        self.restricts(sharing)
+            && !self.shares(sharing)
+            && allows_oversubscribe(&self.partitions[sharing.partition])
     }
 
     /// Whether `sharing` must stay off a node on which `other` runs.
     pub fn conflicts(&self, sharing: &SharingKey, other: &SharingKey) -> bool {
         let elsewhere = self.partitions.get(other.partition).filter(|_| other.partition != sharing.partition);
         self.restricts(sharing)
-            && if self.shares(sharing) { !self.shares(other) } else { elsewhere.is_some_and(lets_share) }
+            && if self.shares(sharing) {
+                !self.shares(other)
+            } else {
+                elsewhere.is_some_and(allows_oversubscribe)
+            }
     }
 
     fn shares(&self, sharing: &SharingKey) -> bool {

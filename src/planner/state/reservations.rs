@@ -7,7 +7,7 @@ use crate::planner::node_classes::NodeClasses;
 use crate::planner::resources::NodeAssignment;
 
 const DAY: Seconds = 86_400;
-/// A recurring reservation is booked so many times, which is over a month of an hourly one.
+/// A recurring reservation is booked this many times, which is over a month of an hourly one.
 const MAX_OCCURRENCES: usize = 800;
 /// How far past the window a recurring reservation is booked, for jobs that run on beyond it.
 const PAST_THE_WINDOW: Seconds = 8 * DAY;

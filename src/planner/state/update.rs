@@ -1,20 +1,20 @@
 //! The changes to a loaded state. Each takes the views of the timeline too, to keep them in step.
 
 use super::cluster_state::ClusterState;
+use super::job_booking::{ComponentAlloc, JobBooking};
 use super::occupancy::{Booking, BookingIdx, Holder};
-use super::statement::{ComponentAlloc, Statement};
 use super::views::TimelineViews;
 use crate::model::{Eviction, JobIdx, Placement, Slot, Time};
 use crate::planner::resources::NodeAssignment;
 
 impl<'c> ClusterState<'c> {
-    /// Books the statement. Returns the plan's record of it, and the evictions of its victims.
-    pub fn apply(&mut self, views: &mut TimelineViews, statement: Statement<'c>) -> (Slot, Vec<Eviction>) {
-        let duration = statement.duration();
-        if matches!(statement.holder, Holder::Fence(_)) {
-            self.fenced.extend(statement.assignments().map(|each| each.node));
+    /// Books the booking. Returns the plan's record of it, and the evictions of its victims.
+    pub fn apply(&mut self, views: &mut TimelineViews, job_booking: JobBooking<'c>) -> (Slot, Vec<Eviction>) {
+        let duration = job_booking.duration();
+        if matches!(job_booking.holder, Holder::Committed(_)) {
+            self.fenced.extend(job_booking.assignments().map(|each| each.node));
         }
-        let Statement { holder, held_from, start, components, claims, victims, optimal } = statement;
+        let JobBooking { holder, held_from, start, components, claims, victims, optimal } = job_booking;
         victims.iter().for_each(|(job, eviction)| self.mark_preempted(views, *job, eviction));
         self.quota_usage.charge(&claims, held_from..start + duration);
         let place = |ComponentAlloc { sharing, duration, assignments }| {

@@ -30,7 +30,7 @@ pub struct ViewKey {
 /// nodes, by what else makes requests comparable, and by the logarithm of the node count.
 pub struct ViewCache<'c> {
     pub index: TimelineIndex,
-    /// When so many nodes first pass the index for so long.
+    /// A lower bound on the start, by node count and duration.
     pub index_bounds: FxHashMap<(u32, IndexFilter, u32), DominanceCache<2>>,
     /// When a request of some size first fits.
     pub fit_bounds: FxHashMap<(u32, RequestClass<'c>, u32), DominanceCache<SIZE_FIGURES>>,

@@ -38,7 +38,7 @@ fn touched(tier: usize, samples: &Range<usize>) -> Range<usize> {
 }
 
 impl Bitmap {
-    /// `by_sample` has a row of so many words for each sample.
+    /// `by_sample` has a row of this many words for each sample.
     pub fn new(by_sample: Vec<u64>, words: usize) -> Self {
         let mut tiers: [Vec<u64>; TIERS] = Default::default();
         tiers[0] = by_sample;

@@ -10,7 +10,6 @@ use crate::explain::planned_preemptions::PlannedPreemption;
 use crate::explain::reason;
 use crate::hostlist;
 use crate::model::{self, ComponentDiagnosis, Job, Obstacle, Seconds, Time, nodes_of};
-use crate::report::names::{action_name, stage_name, state_name};
 use crate::report::plan::JobJson;
 
 #[derive(Serialize)]
@@ -164,8 +163,8 @@ impl<'a> ExplanationView<'a> {
             user: &eviction.user,
             for_job: eviction.for_job.map(|job| job.to_string()),
             message: &eviction.message,
-            action: action_name(eviction.action),
-            stage: stage_name(eviction.stage),
+            action: eviction.action.into(),
+            stage: eviction.stage.into(),
             grace_s: eviction.grace,
             signalled: eviction.signalled_at,
             nodes: hostlist::fold(eviction.nodes.iter().map(String::as_str)),
@@ -192,5 +191,5 @@ fn need_json(diagnosed: &ComponentDiagnosis) -> NeedJson<'_> {
 
 fn suggestion_json(Suggestion { edit, state, start, victims }: &Suggestion, job: &Job) -> SuggestionJson {
     let (change, commands) = (phrases::edit(edit, job), edit.commands(job));
-    SuggestionJson { change, commands, state: state_name(*state), start: *start, victims: *victims }
+    SuggestionJson { change, commands, state: state.into(), start: *start, victims: *victims }
 }

@@ -3,7 +3,6 @@
 use crate::explain::job::Explanation;
 use crate::explain::reason::FormatTime;
 use crate::model::{Cluster, Eviction, Seconds};
-use crate::report::names::job_state_name;
 use crate::report::plan::PlanView;
 
 /// An explanation, with what is needed to render it.
@@ -19,7 +18,7 @@ impl<'a> ExplanationView<'a> {
 
     /// The state of a job that is not pending.
     pub(super) fn state_name(&self) -> &'static str {
-        self.explanation.job.map_or("gone", |job| job_state_name(job.leader().state))
+        self.explanation.job.map_or("gone", |job| job.leader().state.into())
     }
 
     /// How long a victim has run, or had when it was signalled.

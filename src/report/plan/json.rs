@@ -7,7 +7,6 @@ use super::summary::ChangeText;
 use super::view::PlanView;
 use crate::explain::reason;
 use crate::model::{Entry, Eviction, Placement, Share, Time, nodes_of};
-use crate::report::names::{action_name, stage_name, state_name};
 
 #[derive(Serialize)]
 struct PlanJson<'a> {
@@ -88,7 +87,7 @@ impl<'a> PlanView<'a> {
             id: entry.label(),
             name: &job.name,
             user: &job.user,
-            state: state_name(entry.state),
+            state: entry.state.into(),
             start: entry.start(),
             end: slot.map(|slot| slot.start + slot.duration),
             deadline: slot.and_then(|slot| slot.deadline),
@@ -122,7 +121,7 @@ fn victims_json(eviction: &Eviction) -> impl Iterator<Item = VictimJson<'_>> {
         job: eviction.run.job.to_string(),
         user: &eviction.user,
         message: &eviction.message,
-        action: action_name(eviction.action),
-        stage: stage_name(eviction.stage),
+        action: eviction.action.into(),
+        stage: eviction.stage.into(),
     })
 }

@@ -7,7 +7,6 @@ use crate::explain::reason;
 use crate::explain::words::count;
 use crate::hostlist;
 use crate::model::{Change, Entry, State, Stop};
-use crate::report::names::state_name;
 
 const STATES: [State; 5] = [State::Start, State::Preempting, State::Planned, State::Blocked, State::Deferred];
 
@@ -50,7 +49,7 @@ impl PlanView<'_> {
                 let victims = entries().flat_map(|entry| self.victims(entry)).map(|victim| victim.run);
                 format!("{jobs} preempting ({})", count(victims.collect::<FxHashSet<_>>().len(), "victim"))
             }
-            _ => format!("{jobs} {}", state_name(state)),
+            _ => format!("{jobs} {state}"),
         })
     }
 

@@ -8,7 +8,6 @@ use super::view::PlanView;
 use crate::explain::reason::FULL_LIMITS;
 use crate::hostlist;
 use crate::model::{Entry, NodeSet, Slot, State, nodes_of};
-use crate::report::names::{action_name, stage_name, state_name};
 use crate::report::text::{self, Colour, Table, safe};
 
 /// Longer job names are cut, as `squeue` cuts them. JSON has them whole.
@@ -56,8 +55,8 @@ impl<'a> PlanView<'a> {
                 victim.cpus.to_string(),
                 victim.gpus.to_string(),
                 hostlist::fold(victim.nodes.iter().map(String::as_str)),
-                action_name(victim.action).into(),
-                stage_name(victim.stage).into(),
+                victim.action.to_string(),
+                victim.stage.to_string(),
                 victim.message.clone(),
             ];
             table.row(text::BAD, cells);
@@ -89,7 +88,7 @@ impl<'a> PlanView<'a> {
             partition.unwrap_or_else(|| component.partitions.join(",")),
             shortened(&job.name),
             job.user.clone(),
-            state_name(entry.state).into(),
+            entry.state.to_string(),
             entry.start().map_or_else(|| "N/A".into(), self.clock),
             nodes.as_ref().map_or(component.request.min_nodes.into(), NodeSet::len).to_string(),
             nodes.map_or_else(|| "-".into(), |nodes| self.hostlist(&nodes)),

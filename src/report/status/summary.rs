@@ -6,7 +6,6 @@ use serde::Serialize;
 
 use crate::hostlist;
 use crate::model::{Commitment, Eviction, JobId, Ledger, Seconds, Stage, StuckNode, Time};
-use crate::report::names::{action_name, stage_name};
 use crate::slurm::Zone;
 use crate::store::{Event, EventKind, VictimRecord};
 
@@ -194,8 +193,8 @@ fn victim_row(eviction: &Eviction) -> VictimRow {
         id: eviction.run.job.to_string(),
         user: eviction.user.clone(),
         nodes: hostlist::fold(eviction.nodes.iter().map(String::as_str)),
-        stage: stage_name(eviction.stage.max(least)),
-        action: action_name(eviction.action),
+        stage: eviction.stage.max(least).into(),
+        action: eviction.action.into(),
         grace_ends: eviction.signalled_at.map(|signalled| signalled + eviction.grace),
         message: eviction.message.clone(),
     }

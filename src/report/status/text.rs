@@ -5,7 +5,6 @@ use std::io::{self, Write};
 use super::summary::{BackoffRow, CommitmentRow, StatusReport, StuckRow, VictimRow};
 use crate::model::{JobId, Stage};
 use crate::report::events::sentence;
-use crate::report::names::stage_name;
 use crate::report::text::{BAD, BOLD, Colour, DIM, NOTICE, PLAIN, Table, safe};
 use crate::slurm::Zone;
 use crate::slurm::units::format_duration;
@@ -105,7 +104,7 @@ fn write_victims(victims: &[VictimRow], out: &mut impl Write, colour: Colour, zo
     let mut table = Table::new(&[">VICTIM", "USER", "NODELIST", "STAGE", "GRACE_ENDS", "THEN", "MESSAGE"]);
     for victim in victims {
         let ends = victim.grace_ends.map_or("-".to_owned(), |end| zone.format(end));
-        let style = if victim.stage == stage_name(Stage::Gone) { DIM } else { PLAIN };
+        let style = if victim.stage == Stage::Gone.to_string() { DIM } else { PLAIN };
         table.row(
             style,
             [&victim.id, &victim.user, &victim.nodes, victim.stage, &ends, victim.action, &victim.message],

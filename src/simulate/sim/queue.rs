@@ -18,7 +18,7 @@ impl SimCluster<'_> {
     pub(super) fn enqueue(&mut self, index: WorkloadIdx, mut job: Job) {
         let outcome = &mut self.history.outcomes[index];
         (outcome.queued, outcome.state) = (true, SimJobState::Waiting);
-        let eligible = job.components.iter().filter_map(|component| component.eligible_time).max();
+        let eligible = job.begin_time();
         // An arrival is progress, but a requeue is not.
         if outcome.starts == 0 {
             self.note_progress(eligible.unwrap_or(self.now));

@@ -6,7 +6,7 @@ use crate::problem::{Level, Problem, Result};
 use crate::slurm::spelling::{closest, did_you_mean};
 use crate::slurm::units::quoted;
 
-/// After so many errors, reading stops.
+/// After this many errors, reading stops.
 const MAX_ERRORS: usize = 20;
 /// Further warnings are left out.
 const MAX_WARNINGS: usize = 500;

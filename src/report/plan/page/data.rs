@@ -5,7 +5,6 @@ use serde::Serialize;
 
 use crate::explain::planned_preemptions::{PlannedPreemption, PlannedPreemptions};
 use crate::model::{self, Entry, Eviction, NEVER, NodeId, NodeSet, RunId, Seconds, State, Time};
-use crate::report::names::{job_state_name, state_name};
 use crate::report::plan::view::PlanView;
 use crate::report::text::safe;
 
@@ -119,7 +118,7 @@ impl<'a> PlanView<'a> {
 
     fn pending_job(&self, entry: &'a Entry) -> ChartJob {
         let mut job = ChartJob::named(entry.label(), &self.cluster.jobs[entry.job]);
-        job.kind = state_name(entry.state);
+        job.kind = entry.state.into();
         job.lines.push(self.reason(entry));
         let Some(slot) = &entry.slot else { return job };
         (job.start, job.end) = (slot.start, slot.start + slot.duration);
@@ -153,7 +152,7 @@ impl<'a> PlanView<'a> {
         let mut job = ChartJob::named(source.id.to_string(), source);
         job.end = runs().map(|run| run.end).max()?.max(self.plan.now);
         job.components = runs().map(|run| shares(&run.allocation)).collect();
-        job.kind = job_state_name(source.leader().state);
+        job.kind = source.leader().state.into();
         let limit = match job.end < NEVER {
             true => format!("its time is up {}", (self.clock)(job.end)),
             false => "it has no time limit".into(),

@@ -9,7 +9,7 @@ use crate::planner::resources::NodeAssignment;
 /// Everything that one decision books. Searches return it and only `ClusterState::apply` consumes it,
 /// so a search that fails or runs out of budget leaves no trace.
 #[must_use]
-pub struct Statement<'c> {
+pub struct JobBooking<'c> {
     pub holder: Holder,
     /// When its nodes are closed to other jobs. This is before `start` if it waits for victims.
     pub held_from: Time,
@@ -35,7 +35,7 @@ impl<'c> ComponentAlloc<'c> {
     }
 }
 
-impl Statement<'_> {
+impl JobBooking<'_> {
     pub fn duration(&self) -> Seconds {
         self.components.iter().map(|component| component.duration).max().unwrap_or(0)
     }
