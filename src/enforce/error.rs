@@ -3,18 +3,13 @@
 use crate::problem::Problem;
 
 /// Why a pass did not finish.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
 pub enum LoopError {
     /// The controller or the disk failed. A later pass may succeed.
-    Transient(Problem),
+    Transient(#[from] Problem),
     /// Going on could do harm.
     Fatal(Problem),
-}
-
-impl From<Problem> for LoopError {
-    fn from(problem: Problem) -> Self {
-        Self::Transient(problem)
-    }
 }
 
 impl From<LoopError> for Problem {

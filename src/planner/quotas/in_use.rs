@@ -17,17 +17,13 @@ pub struct QuotaUsage {
 }
 
 /// The use of one quota.
+#[derive(smart_default::SmartDefault)]
 struct Balance {
     /// The amount in use, negated, so that adding the quota's capacity gives what is free.
+    #[default(Profile::new(0))]
     profile: Profile<i64>,
     /// Empty except for a limit on nodes.
     nodes: NodeRefCounts,
-}
-
-impl Default for Balance {
-    fn default() -> Self {
-        Self { profile: Profile::new(0), nodes: NodeRefCounts::default() }
-    }
 }
 
 impl QuotaUsage {

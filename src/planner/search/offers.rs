@@ -5,12 +5,12 @@ use std::mem;
 use super::query::ComponentQuery;
 use crate::model::{NodeId, Time};
 use crate::planner::select::{Offer, suffices};
-use crate::planner::timeline::{NodeCheck, SparseMask, Threshold, count_nodes, nodes_in};
+use crate::planner::timeline::{
+    NodeCheck, PREFETCH_BATCH, Profile, SparseMask, Threshold, count_nodes, nodes_in,
+};
 
 /// With at most this many surplus nodes, checking them all is quicker than separating the idle ones.
 const SMALL_SURPLUS: usize = 8;
-/// How many nodes `has_too_few_nodes` checks before it counts again.
-const BATCH: usize = 16;
 
 impl ComponentQuery<'_, '_> {
     /// The offers of `scratch.candidates` if they suffice, or else the first time at which they might.
@@ -60,7 +60,7 @@ impl ComponentQuery<'_, '_> {
         let (mut unchecked, mut offers) = (&queue[..], Vec::new());
         while (1..=unchecked.len()).contains(&wanted.saturating_sub(passed + offers.len())) {
             let batch;
-            (batch, unchecked) = unchecked.split_at(unchecked.len().min(BATCH));
+            (batch, unchecked) = unchecked.split_at(unchecked.len().min(PREFETCH_BATCH));
             self.check_nodes(batch, start, &mut offers);
         }
         self.scratch.queue = queue;
@@ -104,7 +104,11 @@ impl ComponentQuery<'_, '_> {
     /// Adds the offers of these nodes. Returns the first time at which one without an offer may have one.
     fn check_nodes(&mut self, nodes: &[NodeId], start: Time, offers: &mut Vec<Offer>) -> Time {
         let mut retry_at = Time::MAX;
-        for &node in nodes {
+        for (at, &node) in nodes.iter().enumerate() {
+            if at % PREFETCH_BATCH == 0 {
+                let batch = nodes[at..].iter().take(PREFETCH_BATCH);
+                Profile::prefetch(batch.map(|&node| self.timeline.node(node)), start);
+            }
             let offer = self.check_node(node, start);
             self.scratch.record_check(node, offer.err());
             match offer {

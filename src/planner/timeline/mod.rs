@@ -15,6 +15,6 @@ pub use dominance::DominanceCache;
 pub use grid::TimeGrid;
 pub use index::{ALL, Direction, IndexFilter, Threshold, Thresholds, TimelineIndex};
 pub use nodes::Timeline;
-pub use profile::Profile;
+pub use profile::{PREFETCH_BATCH, Profile};
 pub use scratch::{NodeCheck, Scratch};
 pub use sparse_mask::{SparseMask, count_nodes, nodes_in};

@@ -1,10 +1,14 @@
 //! An amount that changes in steps over time.
 
 use std::cell::Cell;
+use std::hint;
 use std::ops::Range;
 
 use crate::model::{Seconds, Time};
 use crate::planner::resources::Amount;
+
+/// How many profiles `prefetch` takes at once.
+pub const PREFETCH_BATCH: usize = 16;
 
 /// Each value holds from its time until the next. The first holds from `Time::MIN`.
 /// The times are kept apart so that finding a step touches little memory.
@@ -18,11 +22,10 @@ pub struct Profile<T> {
 
 impl<T: Amount> Profile<T> {
     pub fn new(value: T) -> Self {
-        let mut steps =
-            Self { times: Vec::with_capacity(16), values: Vec::with_capacity(16), latest: Cell::new(0) };
-        steps.times.push(Time::MIN);
-        steps.values.push(value);
-        steps
+        let (mut times, mut values) = (Vec::with_capacity(16), Vec::with_capacity(16));
+        times.push(Time::MIN);
+        values.push(value);
+        Self { times, values, latest: Cell::new(0) }
     }
 
     fn position(&self, time: Time) -> usize {
@@ -46,6 +49,33 @@ impl<T: Amount> Profile<T> {
         let steps = (self.position(span.start)..self.times.len())
             .take_while(move |&step| self.times[step] < span.end);
         steps.map(move |step| (self.times[step].max(span.start), self.values[step]))
+    }
+
+    /// Finds the step at `time` in several profiles in lockstep, so that their cache misses overlap.
+    /// Without this, 100,000 jobs on 10,000 nodes take 30% longer (tests/bench/scale.py).
+    pub fn prefetch<'a>(profiles: impl Iterator<Item = &'a Self>, time: Time)
+    where
+        T: 'a,
+    {
+        // Short profiles stay in the cache.
+        let mut long = profiles.filter(|profile| profile.times.len() > 16);
+        let Some(first) = long.next() else { return };
+        let mut batch = [(first, 0); PREFETCH_BATCH];
+        let count = 1 + batch[1..].iter_mut().zip(long).map(|(entry, profile)| entry.0 = profile).count();
+        let batch = &mut batch[..count];
+        let longest = batch.iter().map(|(profile, _)| profile.times.len()).max().unwrap_or(1);
+        for bit in (0..=longest.ilog2()).rev() {
+            for (profile, step) in &mut *batch {
+                let further = (*step + (1 << bit)).min(profile.times.len() - 1);
+                *step = hint::select_unpredictable(profile.times[further] <= time, further, *step);
+            }
+        }
+        for &mut (profile, step) in batch {
+            profile.latest.set(step);
+            hint::black_box(
+                [0, 2, 4].map(|ahead| profile.values[(step + ahead).min(profile.times.len() - 1)]),
+            );
+        }
     }
 
     /// The least that is free during `span` if that covers `demand`; else the first value that does not.
