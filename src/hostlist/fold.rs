@@ -1,6 +1,6 @@
 //! Folds names into a host list.
 
-use super::limits::MAX_DIGITS;
+use super::expand::MAX_DIGITS;
 
 /// Slurm refuses a longer range.
 const MAX_RANGE: u64 = 65_536;

@@ -2,10 +2,8 @@
 
 mod expand;
 mod fold;
-mod limits;
 #[cfg(test)]
 mod tests;
 
-pub use expand::{HostlistError, count, expand, for_each};
+pub use expand::{HostlistError, MAX_HOSTS, MAX_NAME, count, expand, for_each};
 pub use fold::fold;
-pub use limits::{MAX_HOSTS, MAX_NAME};
