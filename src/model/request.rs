@@ -14,6 +14,14 @@ pub struct Request {
     /// `None` is one task a node, or `tasks_per_node` of them.
     pub tasks: Option<u32>,
     pub tasks_per_node: Option<u32>,
+    /// `--ntasks-per-gpu`.
+    pub tasks_per_gpu: Option<u32>,
+    /// `--ntasks-per-core`.
+    pub tasks_per_core: Option<u32>,
+    /// `--ntasks-per-socket`.
+    pub tasks_per_socket: Option<u32>,
+    /// `--spread-job`: as many nodes as there can be.
+    pub spread_job: bool,
     /// `None` is 1, unless CPUs follow from GPUs.
     pub cpus_per_task: Option<u32>,
     #[default = 1]
@@ -30,6 +38,8 @@ pub struct Request {
     pub gres_per_socket: Vec<Gres>,
     pub sockets_per_node: Option<u32>,
     pub cpus_per_gpu: Option<u32>,
+    /// `--gres-flags=enforce-binding`: its cores must be on the sockets of its GRES.
+    pub binds_gres: bool,
     pub sharing: Sharing,
     pub required_nodes: NodeSet,
     pub excluded_nodes: NodeSet,
@@ -37,6 +47,8 @@ pub struct Request {
     pub prefer: Option<Constraint>,
     pub contiguous: bool,
     pub switches: Option<SwitchLimit>,
+    /// `--segment`: its nodes come in groups of this size, each within one block.
+    pub segment: Option<u32>,
     pub licenses: Vec<(String, u64)>,
 }
 
@@ -59,6 +71,8 @@ pub enum Sharing {
     WholeNodes,
     /// `--exclusive=user`.
     SameUser,
+    /// `--exclusive=topo`: no other job runs in its blocks or on its leaf switches.
+    WholeTopology,
     /// `--oversubscribe`.
     Oversubscribe,
 }
