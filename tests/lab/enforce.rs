@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::{MetadataExt, chown};
 
-use crate::harness::{Setup, await_true, succeed};
+use crate::harness::{Release, Setup, await_true, succeed};
 use crate::scenarios::failures::{MidGrace, mid_grace};
 use crate::scenarios::support::{HETJOB, ScenarioLab, with_lua};
 
@@ -125,6 +125,7 @@ fn a_hetjob_without_a_time_limit_gets_its_own_reservation_back() {
 #[ignore = "needs Slurm and root"]
 fn a_switch_limit_that_the_json_hides_evicts_nobody() {
     let tree = with_lua()
+        .release(Release::V22_05)
         .conf("TopologyPlugin=topology/tree")
         .file("topology.conf", "SwitchName=s0 Nodes=cpu1,gpu1");
     let lab = ScenarioLab::of(tree.with("SCHED", "bf_interval=3600"), 1);

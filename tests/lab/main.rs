@@ -2,6 +2,8 @@
 //! They mostly wait, so run many at once:
 //!
 //!     cargo test --test lab -- --ignored --test-threads 8
+//!
+//! `SLURM_RELEASE` chooses 22.05, 24.11 or 26.05 (the default). `.ci/run setup` installs them.
 
 mod differential;
 mod enforce;

@@ -2,6 +2,7 @@
 
 mod program;
 mod record;
+mod release;
 
 use std::fs::{self, Permissions};
 use std::io::{Seek, Write};
@@ -15,6 +16,7 @@ use tempfile::TempDir;
 
 pub use program::Enforcer;
 pub use record::Record;
+pub use release::Release;
 
 /// A job script that outlives SIGTERM, so that it ends only when it is killed.
 pub const FOREVER: &str = "trap '' TERM; while :; do sleep 600 & wait; done";
@@ -30,12 +32,19 @@ pub fn project_file(path: &str) -> PathBuf {
 /// How a lab differs from the default: `cpu[1-4]` and `gpu[1-4]`, with 8 CPUs each.
 #[derive(Default)]
 pub struct Setup {
+    release: Release,
     variables: Vec<(&'static str, String)>,
     lines: Vec<String>,
     files: Vec<(&'static str, String)>,
 }
 
 impl Setup {
+    /// For a test of one release's own ways. Others take the release that `SLURM_RELEASE` names.
+    pub fn release(mut self, release: Release) -> Self {
+        self.release = release;
+        self
+    }
+
     /// One of the variables that `slurm-lab` lists at its top.
     pub fn with(mut self, variable: &'static str, value: impl ToString) -> Self {
         self.variables.push((variable, value.to_string()));
@@ -57,14 +66,14 @@ impl Setup {
     pub fn up(self) -> Lab {
         let home = tempfile::Builder::new().prefix("hetplan-lab-").tempdir().unwrap();
         fs::set_permissions(home.path(), Permissions::from_mode(0o755)).unwrap();
-        let lab = Lab { home };
+        let lab = Lab { home, release: self.release };
         fs::create_dir(lab.scratch("beside")).unwrap();
         for (name, text) in &self.files {
             fs::write(lab.scratch("beside").join(name), text).unwrap();
         }
         let mut up = lab.script("up");
         up.args(&self.lines).envs(self.variables).env("BESIDE", lab.scratch("beside"));
-        up.env("LAB_OWNER", std::process::id().to_string());
+        up.env("LAB_OWNER", std::process::id().to_string()).env("SLURM_RELEASE", self.release.name());
         succeed(up.env("LAB_CACHE", Path::new(env!("CARGO_TARGET_TMPDIR")).join("slurm-lab")));
         lab
     }
@@ -73,6 +82,7 @@ impl Setup {
 /// Taken down on drop. A failed test keeps its directory and says where.
 pub struct Lab {
     home: TempDir,
+    pub release: Release,
 }
 
 impl Lab {
