@@ -13,6 +13,8 @@ mod footprint;
 mod observed;
 pub mod operator;
 mod pass;
+#[allow(dead_code)]
+pub mod real_preemption;
 mod reconcile;
 #[cfg(test)]
 mod tests;

@@ -8,6 +8,8 @@ use super::{Memory, Seconds};
 #[derive(Clone, Debug, SmartDefault, PartialEq)]
 pub struct Settings {
     pub cluster_name: Option<String>,
+    /// The year and month of the controller's release.
+    pub release: Option<(u32, u32)>,
     pub backfill: BackfillParams,
     pub preemption: PreemptParams,
     pub priority: PriorityWeights,

@@ -25,6 +25,7 @@ pub fn read_settings(parameters: &Parameters, diagnostics: &mut Diagnostics) -> 
     let requeue_delay = scheduler.number("requeue_delay", 0..=INT_MAX, diagnostics).or(credential_life(keys));
     Settings {
         cluster_name: keys.value("ClusterName").map(str::to_lowercase),
+        release: parameters.release,
         backfill,
         preemption: read_preemption(parameters, diagnostics),
         priority: priority_weights(keys),
