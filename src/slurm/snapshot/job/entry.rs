@@ -109,11 +109,9 @@ impl JobReader<'_> {
         unsupported.add(record.list("QOS").nth(1).is_some(), "a list of QOS");
         unsupported.add(record.list("Reservation").nth(1).is_some(), "a list of reservations");
         let kill_flags = ["KILL_INV_DEP", "KILL_INVALID_DEPENDENCY"];
-        let request = request::read_request(record, nodes_held, self.node_table, unsupported)?;
-        if self.cluster.settings.one_task_per_core && request::tasks_per_core(record)? == Some(1) {
-            // Under CR_ONE_TASK_PER_CORE every job shows this option, whether or not it asked.
-            unsupported.unmodelled.retain(|name| name != "--ntasks-per-core");
-        }
+        let mut request = request::read_request(record, nodes_held, self.node_table, unsupported)?;
+        // Under CR_ONE_TASK_PER_CORE every job shows this option, whether or not it asked.
+        request.tasks_per_core.take_if(|tasks| *tasks == 1 && self.cluster.settings.one_task_per_core);
         Ok(Component {
             state,
             account: record.string("Account"),
@@ -207,6 +205,7 @@ impl JobReader<'_> {
         }
         let request = &mut component.request;
         let has_size = request.tasks.or(request.tasks_per_node).or(request.cpus_per_task).is_some()
+            || request.tasks_per_socket.or(request.tasks_per_core).is_some()
             || ["MinCPUsNode", "OverSubscribe", "Exclusive"].iter().any(|key| record.has(key))
             || request.memory.is_some()
             || request::all_gres(request).next().is_some();

@@ -2,7 +2,7 @@
 
 use super::unsupported::UnsupportedFeatures;
 use crate::model::{Gres, Memory, PendingReason, Request, Seconds, Sharing, SwitchLimit, UNLIMITED_RUN};
-use crate::problem::{Problem, Result};
+use crate::problem::Result;
 use crate::slurm::snapshot::node::{NodeTable, gres_of_tres};
 use crate::slurm::snapshot::record::Record;
 use crate::slurm::snapshot::values::{number, tres_item};
@@ -23,7 +23,10 @@ pub fn read_request(
         prefer: unsupported.parse(record, "Prefer", units::constraint)?.flatten(),
         contiguous: record.flag("Contiguous")?.unwrap_or(false),
         use_min_nodes: record.lists("Flags", &["USE_MIN_NODES", "PREFER_MINIMUM_NODE_COUNT"]),
+        spread_job: is_set(record, "SpreadJob", &["SPREAD_JOB"])?,
+        binds_gres: is_set(record, "GresEnforceBind", &["GRES_ENFORCE_BIND", "GRES_BINDING_ENFORCED"])?,
         switches: read_switches(record)?,
+        segment: record.positive("SegmentSize")?,
         sharing: read_sharing(record, unsupported)?,
         ..Request::default()
     };
@@ -156,28 +159,24 @@ fn four_counts(text: &str) -> Parsed<[Option<u32>; 4]> {
     Ok(counts)
 }
 
-pub fn tasks_per_core(record: &Record) -> Result<Option<u32>> {
-    let [.., per_core] = record.parse("NtasksPerN:B:S:C", four_counts)?.unwrap_or_default();
-    Ok(per_core.or(record.positive("NtasksPerCore")?))
-}
-
 fn read_task_layout(
     request: &mut Request,
     record: &Record,
     unsupported: &mut UnsupportedFeatures,
 ) -> Result<()> {
-    let [per_node, _, per_socket, _] = record.parse("NtasksPerN:B:S:C", four_counts)?.unwrap_or_default();
+    let [per_node, _, per_socket, per_core] =
+        record.parse("NtasksPerN:B:S:C", four_counts)?.unwrap_or_default();
     let [_, _, cores, threads] = record.parse("ReqB:S:C:T", four_counts)?.unwrap_or_default();
     request.tasks_per_node = per_node.or(record.positive("NtasksPerNode")?);
     request.threads_per_core = threads.or(record.positive("ThreadsPerCore")?);
-    unsupported.add(per_socket.or(record.positive("NtasksPerSocket")?).is_some(), "--ntasks-per-socket");
-    // `--hint=nomultithread` sets this together with one thread per core, which is modelled.
-    let per_core = tasks_per_core(record)?;
-    unsupported.add(per_core.is_some() && per_core != request.threads_per_core, "--ntasks-per-core");
+    request.tasks_per_socket = per_socket.or(record.positive("NtasksPerSocket")?);
+    request.tasks_per_gpu = record.positive("NtasksPerTRES")?;
+    // `--hint=nomultithread` sets this together with one thread per core, which says as much.
+    let per_core = per_core.or(record.positive("NtasksPerCore")?);
+    request.tasks_per_core = per_core.filter(|_| per_core != request.threads_per_core);
     unsupported.add(cores.or(record.positive("CoresPerSocket")?).is_some(), "--cores-per-socket");
     unsupported
         .add(request.sockets_per_node.is_some() && request.gres_per_socket.is_empty(), "--sockets-per-node");
-    unsupported.add(record.positive("NtasksPerTRES")?.is_some(), "--ntasks-per-gpu");
     Ok(())
 }
 
@@ -234,7 +233,8 @@ fn read_sharing(record: &Record, unsupported: &mut UnsupportedFeatures) -> Resul
         () if is(&["NO", "EXCLUSIVE"]) => Ok(Sharing::WholeNodes),
         () if is(&["YES"]) => Ok(Sharing::Oversubscribe),
         () if is(&["USER"]) => Ok(Sharing::SameUser),
-        () if record.is_scenario() && !is(&["MCS", "TOPO"]) => {
+        () if is(&["TOPO"]) => Ok(Sharing::WholeTopology),
+        () if record.is_scenario() && !is(&["MCS"]) => {
             Err(record.error(key, &format!("{} is not one of OK, NO, YES, USER, MCS and TOPO", quoted(word))))
         }
         () => {
@@ -254,20 +254,18 @@ fn read_switches(record: &Record) -> Result<Option<SwitchLimit>> {
     Ok(Some(SwitchLimit { count, wait: wait.unwrap_or(UNLIMITED_RUN) }))
 }
 
+/// Reads an option that text shows as the field `key`, and JSON as one of `flags`.
+fn is_set(record: &Record, key: &str, flags: &[&str]) -> Result<bool> {
+    Ok(record.flag(key)? == Some(true) || record.lists("Flags", flags))
+}
+
 fn note_other_unsupported(
     record: &Record,
     request: &Request,
     unsupported: &mut UnsupportedFeatures,
 ) -> Result<()> {
-    let is_set =
-        |key, flags| Ok::<_, Problem>(record.flag(key)? == Some(true) || record.lists("Flags", flags));
-
-    let binds = is_set("GresEnforceBind", &["GRES_ENFORCE_BIND", "GRES_BINDING_ENFORCED"])?;
-    unsupported.add(binds, "--gres-flags=enforce-binding");
-    unsupported.add(is_set("SpreadJob", &["SPREAD_JOB"])?, "--spread-job");
     unsupported.add(record.flag("Reboot")? == Some(true), "--reboot");
     unsupported.add(record.positive("CoreSpec")?.or(record.positive("ThreadSpec")?).is_some(), "--core-spec");
-    unsupported.add(record.positive("SegmentSize")?.is_some(), "--segment");
     unsupported.add(record.has("BurstBuffer"), "a burst buffer");
     unsupported.add(record.has("FedOrigin") || record.has("ClusterFeatures"), "federation");
     unsupported.add(record.has("BatchFeatures"), "--batch");

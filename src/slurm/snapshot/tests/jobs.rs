@@ -51,19 +51,16 @@ fn only_unusual_jobs_have_anything_unmodelled() {
     let waiting = cluster.jobs.iter().filter(|job| job.all_are(JobState::Pending));
     let unsupported: Vec<_> =
         waiting.flat_map(|job| job.leader().unmodelled.iter().map(|name| (&*job.name, &**name))).collect();
-    assert_eq!(
-        unsupported,
-        [("bound", "--gres-flags=enforce-binding"), ("per-socket", "--ntasks-per-socket")]
-    );
+    assert_eq!(unsupported, []);
+    assert!(named(&cluster, "bound").leader().request.binds_gres);
+    assert!(named(&cluster, "per-socket").leader().request.tasks_per_socket.is_some());
     let unusual = [
         ("BurstBuffer", "#DW", "a burst buffer"),
         ("CoreSpec", "2", "--core-spec"),
         ("OverSubscribe", "MCS", "--exclusive=mcs"),
-        ("SegmentSize", "2", "--segment"),
         ("QOS", "high,low", "a list of QOS"),
         ("NumNodes", "2,4,8", "a list of node counts"),
         ("Licenses", "a:2|b", "a choice of licenses"),
-        ("KillOnInvalidDependent", "Yes,SpreadJob=Yes", "--spread-job"),
     ];
     for (key, value, name) in unusual {
         assert_eq!(pending(&[(key, value)]).unmodelled, [name]);
