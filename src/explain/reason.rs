@@ -168,6 +168,7 @@ pub fn blocker(blocker: &PreemptionBlocker, clock: FormatTime) -> String {
             )
         }
         PreemptionBlocker::Unsupported(what) => what.clone(),
+        PreemptionBlocker::Refused(words) => format!("Slurm refuses the nodes that it could have: {words}"),
         PreemptionBlocker::Cap { what, over, allowed, wanted } => {
             format!("that would make {wanted} {what} for {over}, and the cap is {allowed}")
         }
@@ -292,6 +293,7 @@ pub fn release_cause(cause: &ReleaseCause) -> String {
             format!("the commitment timeout passed and {} never cleared", fold(nodes))
         }
         ReleaseCause::BeyondRepair(nodes) => format!("it lost {} and could not be repaired", fold(nodes)),
+        ReleaseCause::Refused(words) => format!("Slurm refuses its nodes: {words}"),
         ReleaseCause::Operator => "an operator released it".to_owned(),
         ReleaseCause::NotEnforced(why) => why.clone(),
     }

@@ -38,8 +38,11 @@ pub struct Commitment {
     pub job: JobId,
     pub user: String,
     pub made_at: Time,
-    /// After the longest grace and `KillWait`.
+    /// After the longest grace, `KillWait` and `start_delay`.
     pub expected_start: Time,
+    /// What the policy expected Slurm to take once the nodes are clear.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub start_delay: Seconds,
     /// The commitment is released if its nodes are not clear by then.
     pub deadline: Time,
     /// The time limit that it was planned with.
@@ -55,7 +58,16 @@ pub struct Commitment {
     pub clear_since: Option<Time>,
 }
 
+fn is_zero(seconds: &Seconds) -> bool {
+    *seconds == 0
+}
+
 impl Commitment {
+    /// When its nodes were expected to be clear.
+    pub fn clear_at(&self) -> Time {
+        self.expected_start.saturating_sub(self.start_delay)
+    }
+
     pub fn nodes(&self) -> impl Iterator<Item = &str> {
         self.components.iter().flat_map(StoredPlacement::nodes)
     }
@@ -171,6 +183,8 @@ pub enum ReleaseCause {
     TimedOut(Vec<String>),
     /// With the names of the nodes that were lost.
     BeyondRepair(Vec<String>),
+    /// Slurm would not start the job on its nodes, and said this.
+    Refused(String),
     Operator,
     /// The enforcer could not carry it out, for this reason.
     NotEnforced(String),

@@ -117,6 +117,8 @@ pub enum PreemptionBlocker {
     },
     /// Something is not modelled or cannot be seen.
     Unsupported(String),
+    /// Slurm would not start it on the only nodes that it could have, and said this.
+    Refused(String),
     /// A cap of the policy: what it counts, and over what.
     Cap {
         what: &'static str,

@@ -5,10 +5,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::alternatives::{AlternativeBuilder, blocked_reason};
 use super::backfill_limits::BackfillLimits;
 use super::budget::Budget;
-use super::commitments::{LedgerUpdate, NameIndex, Revalidation, revalidate};
+use super::commitments::{LedgerUpdate, NameIndex, Revalidation, revalidate, without_refused_nodes};
 use super::decide::{Decider, Decision, StartBounds};
 use super::dependencies::{Dependencies, Eligibility};
 use super::preempt::PreempteeCache;
+use super::request::Alternative;
 use super::search::StartSearch;
 use super::state::{Caches, ClusterState, Holder};
 use super::{diagnosis, notes, order};
@@ -91,8 +92,11 @@ impl<'a, 'c> Cycle<'a, 'c> {
         let mut ahead = order::queue(self.state.cluster);
         ahead.reverse();
         let mut children: FxHashMap<JobIdx, Vec<JobIdx>> = FxHashMap::default();
-        while let Some(at) = ahead.pop().filter(|_| self.diagnosis.is_none()) {
-            match self.eligibility(at) {
+        let mut left = ahead.iter().filter(|&&at| self.needs_entry(at)).count();
+        while let Some(at) = ahead.pop().filter(|_| self.diagnosis.is_none() && left > 0) {
+            let eligibility = self.eligibility(at);
+            left -= usize::from(!matches!(eligibility, Eligibility::After(_)) && self.needs_entry(at));
+            match eligibility {
                 Eligibility::After(parent) => children.entry(parent).or_default().push(at),
                 Eligibility::From(time, cause) => self.plan_job_or_array(at, Ok((time, cause))),
                 Eligibility::Never(outcome, why) => self.plan_job_or_array(at, Err((outcome, why))),
@@ -105,11 +109,18 @@ impl<'a, 'c> Cycle<'a, 'c> {
             children.into_iter().flat_map(|(on, all)| all.into_iter().map(move |at| (at, on))).collect();
         in_a_circle.sort_unstable();
         for (at, on) in in_a_circle {
-            if self.diagnosis.is_none() {
+            if self.diagnosis.is_none() && self.needs_entry(at) {
                 let why = Why::Dependency { on: Some(self.state.cluster.jobs[on].id), impossible: true };
                 self.plan_job_or_array(at, Err((State::Blocked, why)));
             }
         }
+    }
+
+    /// Whether the cycle must go on until it has decided this job.
+    fn needs_entry(&self, at: JobIdx) -> bool {
+        let (cluster, policy) = (self.state.cluster, self.update.policy);
+        let job = &cluster.jobs[at];
+        !policy.stop_after_scope || (policy.scope.covers(cluster, job) && !self.committed.contains(&job.id))
     }
 
     fn eligibility(&mut self, at: JobIdx) -> Eligibility {
@@ -198,18 +209,43 @@ impl<'a, 'c> Cycle<'a, 'c> {
         let partitions = alts.iter().flatten().map(|alt| alt.sharing.partition);
         bounds.no_reserve =
             bounds.no_reserve.or_else(|| self.limits.denies_reservation(job, partitions, now));
+        let refusal = self.update.policy.refusals_of(id).last().map(|refusal| refusal.words.as_str());
+        let elsewhere = refusal.map(|_| self.commit_elsewhere(id, &alts, &bounds)).transpose()?.flatten();
         let bounds_in_focus = is_focus.then(|| bounds.clone());
         let (state, caches, budget) = (&self.state, &mut self.caches, &mut self.budget);
         let search = StartSearch { state, caches, budget, id, job_alts: &job_alts, broken_limit: None };
-        let decision =
-            Decider { search, preemptees: &mut self.preemptee_cache, update: &self.update, bounds }
-                .decide()?;
+        let (preemptees, update) = (&mut self.preemptee_cache, &self.update);
+        let decision = match elsewhere {
+            Some(decision) => decision,
+            None => Decider { search, preemptees, update, bounds, refusal }.decide()?,
+        };
         self.budget.tested += 1;
         if let Some(bounds) = bounds_in_focus {
             self.diagnosis =
                 Some(diagnosis::of_decision(state, &mut self.caches, &job_alts, &decision, &bounds));
         }
         Ok(decision)
+    }
+
+    /// A commitment that avoids the nodes that Slurm has refused for the job, if there is one.
+    fn commit_elsewhere(
+        &mut self,
+        id: JobId,
+        alts: &[Vec<Alternative<'c>>],
+        bounds: &StartBounds,
+    ) -> Result<Option<Decision<'c>>, Stop> {
+        let Self { state, caches, budget, update, preemptee_cache: preemptees, .. } = self;
+        let Some(alts) = without_refused_nodes(state, caches, update.policy, id, alts) else {
+            return Ok(None);
+        };
+        let Ok(job_alts) = AlternativeBuilder::new(state, caches).job_alternatives(&alts) else {
+            return Ok(None);
+        };
+        let search = StartSearch { state, caches, budget, id, job_alts: &job_alts, broken_limit: None };
+        let decision =
+            Decider { search, preemptees, update, bounds: bounds.clone(), refusal: None }.decide()?;
+        let commits = matches!(&decision, Decision::Schedule(it, ..) if it.holder == Holder::Committed(id));
+        Ok(commits.then_some(decision))
     }
 
     /// An array's id without a task stands for its first pending task.

@@ -48,6 +48,8 @@ pub struct Decider<'a, 'b, 'c> {
     pub preemptees: &'a mut PreempteeCache<'c>,
     pub update: &'a LedgerUpdate<'a>,
     pub bounds: StartBounds,
+    /// Slurm's words, if it has refused nodes that the search may choose.
+    pub refusal: Option<&'a str>,
 }
 
 impl<'c> Decider<'_, '_, 'c> {
@@ -61,6 +63,7 @@ impl<'c> Decider<'_, '_, 'c> {
         }
         let StartSearch { caches, id, job_alts, .. } = &mut self.search;
         let mut blocker = self.update.blocker(&mut caches.quotas, *id, job_alts);
+        blocker = blocker.or_else(|| Some(PreemptionBlocker::Refused(self.refusal?.to_owned())));
         let begins_soon = self.bounds.cause == Some(Obstacle::BeginTime) && from <= now + COMMIT_AHEAD;
         if blocker.is_none() && (from == now || begins_soon) {
             match self.try_preempt_now(&preemptees)? {
@@ -208,6 +211,7 @@ impl<'c> Decider<'_, '_, 'c> {
         if job_booking.start == state.grid.now {
             // A job that fits but that Slurm keeps passing over gets its nodes fenced.
             if self.update.policy.starving.contains(&id)
+                && self.refusal.is_none()
                 && self.update.may_fence(state, &mut self.search.caches.quotas, id, job_alts, &job_booking)
             {
                 job_booking.holder = Holder::Committed(id);

@@ -3,16 +3,18 @@
 mod blockers;
 mod caps;
 mod observe;
+mod refusals;
 mod repair;
 mod resolved;
 mod revalidation;
 mod update;
 
 pub use observe::NameIndex;
+pub use refusals::without_refused_nodes;
 pub use revalidation::Revalidation;
 pub use update::{LedgerUpdate, release};
 
-use crate::model::Entry;
+use crate::model::{Entry, ReleaseCause};
 use resolved::ResolvedCommitment;
 
 /// Keeps, repairs or releases each commitment. Returns a plan entry for each one that remains.
@@ -21,6 +23,10 @@ pub fn revalidate(mut revalidation: Revalidation) -> Vec<Entry> {
     for commitment in revalidation.update.ledger.commitments.clone() {
         if revalidation.has_started(&commitment) {
             revalidation.finish(commitment);
+            continue;
+        }
+        if let Some(refusal) = refusals::refusal_of(revalidation.update.policy, &commitment) {
+            revalidation.release(&commitment, ReleaseCause::Refused(refusal.words.clone()));
             continue;
         }
         let Revalidation { state, caches, names, .. } = &mut revalidation;

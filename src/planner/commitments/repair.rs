@@ -67,6 +67,7 @@ impl<'c> Revalidation<'_, '_, 'c> {
                 job_gres: all.job_gres.max(each.job_gres),
             };
             let share = shares.map(|offer| offer.share).fold(alt.geometry.min_share(), most);
+            let taken = &taken | self.update.policy.refused_nodes(self.state.cluster, commitment.job, offset);
             let mut builder = AlternativeBuilder::new(self.state, self.caches);
             requests.push(builder.replacement_request(alt, on_lost.count() as u32, share, &taken)?);
         }

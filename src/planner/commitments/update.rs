@@ -92,6 +92,7 @@ impl<'a> LedgerUpdate<'a> {
             user: job.user.clone(),
             made_at: self.now,
             expected_start: slot.start,
+            start_delay: 0,
             deadline: self.now + timeout,
             duration: slot.duration,
             components: stored_placements(cluster, job, slot),
