@@ -13,6 +13,24 @@ pub fn gres_list(text: &str) -> Result<Vec<Gres>, String> {
     Ok(all)
 }
 
+/// As `gres_list`, for what a job asks for: of two entries for one name and type, the last counts.
+pub fn requested_gres(text: &str) -> Result<Vec<Gres>, String> {
+    let mut list = gres_list(text)?;
+    if text.contains(',') {
+        let mut later = Vec::new();
+        for (gres, _) in text.rsplit(',').filter_map(|each| item(each.trim())) {
+            if let Some(same) = list.iter().position(|other| other.name == gres.name && other.kind == gres.kind)
+                && !later.contains(&same)
+            {
+                list[same].count = gres.count;
+                later.push(same);
+            }
+        }
+        list.retain(|gres| gres.count > 0);
+    }
+    Ok(list)
+}
+
 /// As `gres_list`, with those marked `no_consume` in a second list.
 pub fn node_gres(text: &str) -> Result<(Vec<Gres>, Vec<Gres>), String> {
     let (mut consumed, mut unconsumed) = (Vec::<Gres>::new(), Vec::new());
