@@ -33,6 +33,8 @@ const KEYS: [&str; 15] = [
 pub struct Config {
     /// Its scope is empty until `Partitions` gives one.
     pub policy: Policy,
+    /// How `ALL` was spelled, if the scope was given so.
+    word_for_all: Option<String>,
     pub metrics_file: Option<PathBuf>,
     pub interval: Seconds,
     /// How long after the victims should be gone the pins begin by themselves.
@@ -56,6 +58,7 @@ impl Default for Config {
                 per_hour: caps(4),
                 ..Policy::default()
             },
+            word_for_all: None,
             metrics_file: None,
             interval: 5,
             dead_man_delay: 60,
@@ -105,9 +108,10 @@ impl Config {
     /// Sets the scope from `ALL` or from a list of partitions.
     pub fn set_scope(&mut self, list: &str) {
         let names = list.split(',').map(str::trim).filter(|name| !name.is_empty());
-        self.policy.scope = match list.eq_ignore_ascii_case("ALL") {
-            true => Scope::Hetjobs,
-            false => Scope::HetjobsIn(names.map(str::to_owned).collect()),
+        self.word_for_all = Some(list.trim().to_owned()).filter(|word| word.eq_ignore_ascii_case("ALL"));
+        self.policy.scope = match self.word_for_all {
+            Some(_) => Scope::Hetjobs,
+            None => Scope::HetjobsIn(names.map(str::to_owned).collect()),
         };
     }
 
@@ -121,6 +125,14 @@ impl Config {
     }
 
     pub fn check_scope(&self, partitions: &[&str]) -> Result<(), Problem> {
+        if let Some(word) = self.word_for_all.as_deref().filter(|word| partitions.contains(word)) {
+            let every = ["ALL", "all", "All"].into_iter().find(|other| !partitions.contains(other));
+            let problem =
+                Problem::error(format!("{word:?} may mean the partition of that name, or every partition"));
+            let hint =
+                format!("write \"{word},\" for that one, or {} for all", every.unwrap_or("their names"));
+            return Err(problem.hint(hint));
+        }
         let Scope::HetjobsIn(names) = &self.policy.scope else { return Ok(()) };
         names.iter().find(|name| !partitions.contains(&name.as_str())).map_or(Ok(()), |unknown| {
             let problem = Problem::error(format!("there is no partition {unknown:?}"));
@@ -246,6 +258,20 @@ mod tests {
         let mut expected = Config { metrics_file: config.metrics_file.clone(), ..Config::default() };
         expected.set_scope("cpu,gpu");
         assert_eq!((config, problems, directory), (expected, Vec::new(), state_directory(None)));
+    }
+
+    #[test]
+    fn a_partition_named_all_is_not_taken_for_every_partition() {
+        let check = |list| {
+            let mut config = Config::default();
+            config.set_scope(list);
+            config.check_scope(&["all", "other"]).map(|()| config.policy.scope)
+        };
+        assert!(
+            check("all").unwrap_err().to_string().ends_with("write \"all,\" for that one, or ALL for all")
+        );
+        assert_eq!(check("all,"), Ok(Scope::HetjobsIn(vec!["all".into()])));
+        assert_eq!(check("ALL"), Ok(Scope::Hetjobs));
     }
 
     #[test]

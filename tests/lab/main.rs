@@ -11,5 +11,6 @@ mod examples;
 mod harness;
 mod harness_tests;
 mod live_plan;
+mod sbatch_options;
 mod scenarios;
 mod what_if;

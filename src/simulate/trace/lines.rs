@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use crate::input;
 use crate::problem::{Problem, Result};
 
-const MAX_LINE: u64 = 1 << 20;
+const MAX_LINE: usize = 1 << 20;
 /// Any gzipped trace may unpack to this size.
 const GZIP_ALLOWANCE: u64 = 4 << 20;
 
@@ -14,6 +14,8 @@ pub struct TraceLine<'a> {
     pub number: usize,
     /// The text without the white space around it.
     pub text: &'a str,
+    /// The text with it, since a tab may be a delimiter.
+    pub untrimmed: &'a str,
 }
 
 /// A reader of lines that can step back by one.
@@ -41,25 +43,36 @@ impl<'a> TraceLines<'a> {
                 break;
             }
         }
-        Ok(Some(TraceLine { number: self.number, text: self.line.trim_ascii() }))
+        Ok(Some(TraceLine { number: self.number, text: self.line.trim_ascii(), untrimmed: &self.line }))
     }
 
     /// Makes `next` return the same line again.
     pub fn put_back(&mut self) {
-        self.repeat = true;
+        self.repeat = !self.line.is_empty();
     }
 
+    /// A line ends with LF, CR or both, which it keeps.
     fn read_line(&mut self) -> Result<()> {
-        self.line.clear();
+        let mut line = std::mem::take(&mut self.line).into_bytes();
+        line.clear();
         self.number += 1;
-        let mut bounded = (&mut self.source).take(MAX_LINE + 1);
-        let outcome = bounded.read_line(&mut self.line);
-        if bounded.limit() == 0 {
-            return Err(
-                Problem::error("this line is longer than 1 MiB").hint("check that the file is a trace")
-            );
+        while !matches!(line.last(), Some(b'\n' | b'\r')) {
+            let buffer = self.source.fill_buf().map_err(unreadable)?;
+            let length = memchr::memchr2(b'\n', b'\r', buffer).map_or(buffer.len(), |end| end + 1);
+            line.extend_from_slice(&buffer[..length]);
+            self.source.consume(length);
+            if line.len() > MAX_LINE {
+                let problem = Problem::error("this line is longer than 1 MiB");
+                return Err(problem.hint("check that the file is a trace"));
+            } else if length == 0 {
+                break;
+            }
         }
-        outcome.map(drop).map_err(unreadable)
+        if line.ends_with(b"\r") && self.source.fill_buf().map_err(unreadable)?.starts_with(b"\n") {
+            self.source.consume(1);
+        }
+        self.line = String::from_utf8(line).map_err(|error| unreadable(io::Error::other(error)))?;
+        Ok(())
     }
 }
 

@@ -29,21 +29,23 @@ pub fn read(input: impl Read, name: &str, columns: Option<&str>, zone: &Zone) ->
 fn read_records(input: impl Read, columns: Option<&str>, zone: &Zone) -> Result<Workload> {
     let mut lines = TraceLines::new(input)?;
     if let Some(columns) = columns {
-        return sacct::read(&mut lines, sacct::SacctHeader::named(columns)?, zone);
+        let header = sacct::SacctHeader::named(columns, lines.next()?.map_or("", |first| first.text))?;
+        lines.put_back();
+        return sacct::read(&mut lines, header, zone);
     }
-    let mut has_bars = false;
+    let mut has_fields = false;
     for _ in 0..MAX_PREAMBLE {
-        let Some(TraceLine { number, text }) = lines.next()? else { break };
-        if let Some(header) = sacct::SacctHeader::recognise(text) {
+        let Some(TraceLine { number, text, untrimmed }) = lines.next()? else { break };
+        if let Some(header) = sacct::SacctHeader::recognise(untrimmed) {
             return sacct::read(&mut lines, header.map_err(|problem| problem.at_line(number))?, zone);
         }
         if swf::recognises(text) {
             lines.put_back();
             return swf::read(&mut lines);
         }
-        has_bars |= text.matches('|').count() > 2;
+        has_fields |= text.matches(sacct::DELIMITERS).count() > 2;
     }
-    Err(match has_bars {
+    Err(match has_fields {
         true => Problem::error("this dump has no header line, so no column is known to be Submit")
             .hint("name its columns with --columns, as they were given to sacct --format"),
         false => Problem::error("this is neither an SWF log nor the output of sacct -P").hint(sacct::COMMAND),

@@ -41,7 +41,7 @@ pub fn read(lines: &mut TraceLines) -> Result<Workload> {
     let (mut header, mut workload, mut names) = (SwfHeader::default(), Workload::default(), Names::default());
     let template = TraceJob { qos: Name::from(DEFAULT_QOS), ..TraceJob::default() };
     let mut user = String::new();
-    while let Some(TraceLine { number, text }) = lines.next()? {
+    while let Some(TraceLine { number, text, .. }) = lines.next()? {
         if let Some(comment) = text.strip_prefix(';') {
             header.read(comment);
             continue;

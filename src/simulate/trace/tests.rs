@@ -73,6 +73,72 @@ fn ordinary_variants_read_alike() {
     }
 }
 
+const PLAIN: &str = "JobID|User|JobName|Submit|Elapsed|Timelimit|NCPUS|AllocTRES|Comment\n\
+    1|user1|a, \"b\"; c|2026-01-05T00:00:12|02:35:53|06:00:00|8|cpu=8,mem=4G|\n\
+    1.0||\"step|2026-01-05T00:00:14|02:35:50||8|cpu=8,mem=4G|\n\
+    2|user2|d|2026-01-05T00:00:18|00:28:27|1-00:00:00|4|cpu=4,mem=4G|\n";
+
+/// `PLAIN` as a spreadsheet would save it, with each cell passed through `edit`.
+fn resaved(builder: &csv::WriterBuilder, edit: impl Fn(&str) -> &str) -> Vec<u8> {
+    let mut writer = builder.from_writer(Vec::new());
+    PLAIN.lines().for_each(|line| writer.write_record(line.split('|').map(&edit)).unwrap());
+    writer.into_inner().unwrap()
+}
+
+#[test]
+fn a_dump_from_a_spreadsheet_reads_as_the_dump_itself() {
+    use csv::{QuoteStyle, Terminator};
+    let clean = parse(PLAIN).unwrap();
+    assert_eq!((clean.records.len(), clean.causes().as_str()), (2, ""));
+    fn as_floats(cell: &str) -> &str {
+        [("1", "1.0"), ("2", "2.0"), ("4", "4.00"), ("8", "8,0")]
+            .iter()
+            .find(|it| it.0 == cell)
+            .map_or(cell, |it| it.1)
+    }
+    for delimiter in *b",;\t|" {
+        for (style, end) in
+            [(QuoteStyle::Necessary, Terminator::CRLF), (QuoteStyle::Always, Terminator::Any(b'\r'))]
+        {
+            let mut builder = csv::WriterBuilder::new();
+            builder.delimiter(delimiter).quote_style(style).terminator(end);
+            for text in [
+                resaved(&builder, |cell| cell),
+                resaved(&builder, as_floats),
+                resaved(&builder, |cell| if cell == "1.0" { "1" } else { cell }),
+                resaved(&builder, |cell| if cell == "d" { "two\nlines" } else { cell }),
+            ] {
+                assert_eq!(parse(&text).as_ref(), Ok(&clean), "{}", String::from_utf8_lossy(&text));
+            }
+        }
+    }
+    let in_one_column: String =
+        PLAIN.lines().map(|line| format!("\"{}\"\n", line.replace('"', "\"\""))).collect();
+    assert_eq!(parse(in_one_column).as_ref(), Ok(&clean));
+    assert_eq!(parse(PLAIN.replace('\n', ",,\n")), Ok(clean));
+}
+
+#[test]
+fn a_value_that_a_spreadsheet_has_changed_is_refused() {
+    for (intact, changed) in [
+        ("2", "1.23457E+06"),
+        ("2", "1.234"),
+        ("4", "1,024"),
+        ("00:28:27", "00:28"),
+        ("00:28:27", "0.0197"),
+        ("2026-01-05T00:00:18", "1/5/2026 0:00"),
+        ("2026-01-05T00:00:18", "2026-01-05 00:00"),
+        ("2026-01-05T00:00:18", "46027"),
+    ] {
+        let error =
+            refusal(resaved(&csv::WriterBuilder::new(), |cell| if cell == intact { changed } else { cell }));
+        assert!(
+            error.starts_with("trace:4:") && error.contains(changed) && error.contains("spreadsheet"),
+            "{error}"
+        );
+    }
+}
+
 #[test]
 fn steps_arrays_and_unfinished_jobs() {
     let workload = dump(

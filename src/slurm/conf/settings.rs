@@ -33,6 +33,7 @@ pub fn read_settings(parameters: &Parameters, diagnostics: &mut Diagnostics) -> 
         consumable: select.and_then(|pair| consumable(pair, diagnostics)).unwrap_or(by_default),
         least_loaded: keys.lists("SelectTypeParameters", "CR_LLN"),
         one_task_per_core: keys.lists("SelectTypeParameters", "CR_ONE_TASK_PER_CORE"),
+        binds_gres: keys.lists("SelectTypeParameters", "ENFORCE_BINDING_GRES"),
         topology_optional: keys.lists("TopologyParam", "TopoOptional"),
         defaults: diagnostics.ok_or_report(keys.job_defaults()).unwrap_or_default(),
         kill_wait: diagnostics.given(keys.number("KillWait")).map_or(default.kill_wait, Seconds::from),

@@ -1,7 +1,8 @@
 //! Builds one component from its options, and refuses what slurmctld would refuse.
 
+use super::conflicts::refuse_conflicts;
 use super::defaults::{Guess, guess_defaults};
-use super::options::{OptionSet, SupportLevel};
+use super::options::{GivenOption, OptionSet};
 use super::request::request;
 use crate::model::{Cluster, Component, Dependency, DependsOn, PendingReason, Seconds, Time, UNLIMITED_RUN};
 use crate::problem::{Problem, Result};
@@ -28,13 +29,13 @@ pub fn component(
     let cluster = by.cluster;
     let partitions = partitions(options, cluster)?;
     let defaults = guess_defaults(options, user, &partitions, cluster)?;
-    let named = options.0.iter().filter(|given| given.spec.support == SupportLevel::Unsupported);
-    let mut unmodelled = named.map(|given| format!("--{}", given.spec.name)).collect();
+    refuse_conflicts(options, cluster)?;
+    let mut unmodelled = options.0.iter().filter_map(GivenOption::unsupported).collect();
     let request = request(options, cluster, &mut unmodelled)?;
     let licenses = request.licenses.iter().map(|(name, _)| name.as_str());
     must_exist(options, "licenses", licenses, cluster.licenses.iter().map(|license| license.name.as_str()))?;
     let reservations = cluster.reservations.iter().map(|reservation| reservation.name.as_str());
-    must_exist(options, "reservation", options.text("reservation"), reservations)?;
+    must_exist(options, "reservation", options.first_listed("reservation"), reservations)?;
     if !cluster.qos.is_empty() {
         must_exist(options, "qos", [defaults.qos.as_str()], cluster.qos.iter().map(|qos| qos.name.as_str()))?;
     }
@@ -52,7 +53,7 @@ pub fn component(
         deadline: options.read("deadline", |text| parse_time(text, by))?,
         eligible_time: options.read("begin", |text| parse_time(text, by))?.max(Some(by.now)),
         dependency: options.read("dependency", |text| dependency(text, cluster))?.unwrap_or_default(),
-        reservation: options.text("reservation").map(str::to_owned),
+        reservation: options.first_listed("reservation").map(str::to_owned),
         blocked_reason: is_held.then(|| PendingReason::Held("JobHeldUser".into())),
         requeueable: requeue.is_none_or(|given| given.spec.name == "requeue"),
         batch: true,

@@ -33,7 +33,8 @@ pub fn guess_defaults(
     cluster: &Cluster,
 ) -> Result<SubmitDefaults> {
     let mut guesses = Vec::new();
-    let mut given_or = |name, label, guess: Option<(String, &str)>| match (options.text(name), guess) {
+    let mut given_or = |name, label, guess: Option<(String, &str)>| match (options.first_listed(name), guess)
+    {
         (Some(given), _) => given.to_lowercase(),
         (None, Some((guess, basis))) => {
             guesses.push(Guess { value: format!("{label} {guess}"), basis: basis.to_owned() });

@@ -4,6 +4,7 @@
 //! the job asks of nodes) or `component` (everything else) then reads it.
 
 mod component;
+mod conflicts;
 mod defaults;
 mod options;
 mod request;

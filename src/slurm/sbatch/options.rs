@@ -10,31 +10,32 @@ use crate::slurm::units::{Parsed, is_listed, quoted};
 // Each is `[LETTER/]NAME`, then `=` if it takes a value or `[=]` if it may.
 const MODELLED: &str = "A/account= a/array= b/begin= comment= C/constraint= contiguous cpus-per-gpu= \
     c/cpus-per-task= deadline= d/dependency= x/exclude= exclusive[=] G/gpus= gpus-per-node= gpus-per-socket= \
-    gpus-per-task= gres= hint= H/hold J/job-name= kill-on-invalid-dep= L/licenses= mem= mem-per-cpu= \
-    mem-per-gpu= mincpus= nice[=] no-requeue w/nodelist= N/nodes= n/ntasks= ntasks-per-gpu= ntasks-per-node= \
-    s/oversubscribe p/partition= prefer= priority= q/qos= requeue[=] reservation= sockets-per-node= switches= \
-    tasks-per-node= threads-per-core= t/time= time-min= tmp= tres-per-task= uid= use-min-nodes";
-const UNSUPPORTED: &str = "batch= bb= bbf= cluster-constraint= M/clusters= consolidate-segments S/core-spec= \
-    cores-per-socket= extra= B/extra-node-info= gres-flags= mcs-label= network= F/nodefile= ntasks-per-core= \
-    ntasks-per-socket= O/overcommit reboot resources= resv-ports[=] segment= spread-job spread-segments \
-    thread-spec=";
-const HARMLESS: &str = "acctg-freq= D/chdir= container= container-id= cpu-freq= delay-boot= m/distribution= \
-    e/error= export= export-file= get-user-env[=] gid= gpu-bind= gpu-freq= ignore-pbs i/input= mail-type= \
-    mail-user= mem-bind= mem-update= k/no-kill[=] oom-kill-step[=] open-mode= o/output= parsable power= \
-    profile= propagate[=] Q/quiet runtime= signal= stepmgr test-only tres-bind= v/verbose W/wait \
-    wait-all-nodes= wckey= wrap= x11[=]";
+    gpus-per-task= gres= gres-flags= hint= H/hold ignore-pbs J/job-name= kill-on-invalid-dep= L/licenses= mem= \
+    mem-per-cpu= mem-per-gpu= mincpus= nice[=] no-requeue w/nodelist= N/nodes= n/ntasks= ntasks-per-core= \
+    ntasks-per-gpu= ntasks-per-node= ntasks-per-socket= ntasks-per-tres= s/oversubscribe p/partition= prefer= \
+    priority= q/qos= requeue[=] reservation= segment= sockets-per-node= spread-job switches= tasks-per-node= \
+    threads-per-core= t/time= time-min= tmp= tres-per-task= uid= use-min-nodes";
+const UNSUPPORTED: &str = "batch= bb= bbf= cluster= cluster-constraint= M/clusters= consolidate-segments \
+    S/core-spec= cores-per-socket= external extra= B/extra-node-info= mcs-label= network= F/nodefile= \
+    O/overcommit reboot resources= resv-ports[=] spread-segments thread-spec=";
+const HARMLESS: &str = "acctg-freq= D/chdir= container= container-id= container-type= context= cpu-freq= \
+    delay-boot= m/distribution= e/error= export= export-file= get-user-env[=] gid= gpu-bind= gpu-freq= h/help \
+    i/input= mail-type= mail-user= mem-bind= mem-update= k/no-kill[=] oom-kill-step[=] open-mode= o/output= \
+    parsable power= profile= propagate[=] Q/quiet runtime= signal= stepmgr test-only tres-bind= usage v/verbose \
+    V/version W/wait wait-all-nodes= wckey= wrap= x11[=]";
 
-/// The options that a component of a hetjob inherits from the previous one.
-const INHERITED: &str = "account array batch bbf begin cluster-constraint clusters comment deadline dependency \
-    exclude extra hold job-name kill-on-invalid-dep mcs-label mem nice no-requeue prefer priority qos reboot \
-    requeue reservation time time-min uid";
+/// The options that a component of a hetjob inherits from the previous one. `--hint` goes another way.
+const INHERITED: &str = "account array batch bbf begin cluster cluster-constraint clusters comment deadline \
+    dependency exclude extra hold ignore-pbs job-name kill-on-invalid-dep mcs-label mem nice no-requeue prefer \
+    priority qos reboot requeue reservation signal time time-min uid";
 
 /// How far hetplan follows an option.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum SupportLevel {
+enum SupportLevel {
     Modelled,
     /// It affects where or when the job starts, in a way that hetplan does not model.
     Unsupported,
+    /// But for the values that `GivenOption::unsupported` names.
     Harmless,
 }
 
@@ -51,7 +52,7 @@ enum Argument {
 #[derive(Debug)]
 pub struct OptionSpec {
     pub name: &'static str,
-    pub support: SupportLevel,
+    support: SupportLevel,
     letter: Option<char>,
     argument: Argument,
 }
@@ -101,6 +102,29 @@ pub struct GivenOption {
 }
 
 impl GivenOption {
+    /// Its name, if hetplan does not model the option or this value of it.
+    pub fn unsupported(&self) -> Option<String> {
+        let (name, value) = (self.spec.name, self.value.text.to_ascii_lowercase());
+        let with_word = |words: &[&str]| {
+            let word = words.iter().find(|word| value.split([',', ':', '=']).any(|given| given == **word))?;
+            Some(format!("--{name}={word}"))
+        };
+        match name {
+            _ if self.spec.support == SupportLevel::Unsupported => Some(format!("--{name}")),
+            "distribution" => with_word(&["arbitrary", "plane"]),
+            "exclusive" => with_word(&["mcs"]),
+            "gres-flags" => with_word(&["one-task-per-sharing"]),
+            "hint" => with_word(&["memory_bound"]),
+            // The job may then run into a reservation that has `MaxStartDelay`.
+            "signal" => value.split_once(':')?.0.contains('r').then(|| "--signal=R".into()),
+            "licenses" => value.contains('|').then(|| "a choice of licenses".into()),
+            "nodes" => value.contains([',', ':']).then(|| "a list of node counts".into()),
+            "qos" => value.contains(',').then(|| "a list of QOS".into()),
+            "reservation" => value.contains(',').then(|| "a list of reservations".into()),
+            _ => None,
+        }
+    }
+
     pub fn error(&self, cause: impl std::fmt::Display) -> Problem {
         self.value.error(format!("--{}: {cause}", self.spec.name))
     }
@@ -191,6 +215,11 @@ impl OptionSet {
 
     pub fn text(&self, name: &str) -> Option<&str> {
         self.get(name).map(|given| given.value.text.as_str())
+    }
+
+    /// The first of a list of alternatives.
+    pub fn first_listed(&self, name: &str) -> Option<&str> {
+        self.text(name)?.split(',').next()
     }
 
     pub fn has(&self, name: &str) -> bool {

@@ -15,6 +15,8 @@ const MAX_BYTES: u64 = 4 << 20;
 pub struct Script {
     /// The options of each component.
     pub components: Vec<Vec<GivenOption>>,
+    /// `#PBS` or `#BSUB`, if a line begins so.
+    pub foreign: Option<&'static str>,
     pub warnings: Vec<Problem>,
 }
 
@@ -50,7 +52,9 @@ impl Script {
             warnings.push(warning.in_file(file));
         }
         let components = components.iter().map(|words| options_of(words)).collect::<Result<_>>()?;
-        Ok(Self { components, warnings })
+        let foreign =
+            ["#PBS", "#BSUB"].into_iter().find(|mark| text.lines().any(|line| line.starts_with(mark)));
+        Ok(Self { components, foreign, warnings })
     }
 }
 

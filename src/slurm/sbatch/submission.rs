@@ -5,7 +5,6 @@ use std::path::Path;
 use super::component::{self, Submitter};
 use super::defaults::Guess;
 use super::options::{GivenOption, OptionSet, take_options};
-use super::request::MEMORY_OPTIONS;
 use super::script::{Script, split};
 use crate::model::{Cluster, Job};
 use crate::problem::{Place, Problem, Result};
@@ -13,6 +12,9 @@ use crate::slurm::units;
 
 /// Slurm's limit on the components of a hetjob.
 const MAX_COMPONENTS: usize = 128;
+/// With any of these, sbatch ignores `--hint`.
+const OVERRIDE_A_HINT: [&str; 5] =
+    ["cores-per-socket", "extra-node-info", "ntasks-per-core", "sockets-per-node", "threads-per-core"];
 
 /// The parsed options of one call of sbatch.
 pub struct Submission {
@@ -20,6 +22,8 @@ pub struct Submission {
     components: Vec<OptionSet>,
     /// The job's name, unless `-J` gives one.
     name: String,
+    /// The mark of another scheduler's directives, which sbatch would translate.
+    foreign: Option<&'static str>,
     pub warnings: Vec<Problem>,
 }
 
@@ -63,16 +67,21 @@ impl Submission {
             )));
         }
         let mut components = Vec::new();
-        let mut merged = OptionSet::default();
+        let (mut merged, mut hint) = (OptionSet::default(), None::<GivenOption>);
         for offset in 0..count {
             merged.0.retain(|given| given.spec.is_inherited());
-            for options in [&script.components, &command_line].into_iter().filter_map(|all| all.get(offset)) {
-                refuse_conflicting_memory(options)?;
-                options.iter().for_each(|given| merged.add(given.clone()));
+            let [directives, arguments] =
+                [&script.components, &command_line].map(|all| all.get(offset).into_iter().flatten());
+            // sbatch leaves a hint in its own environment, which ranks between these two.
+            directives.chain(&hint).chain(arguments).for_each(|given| merged.add(given.clone()));
+            if merged.last_of(&OVERRIDE_A_HINT).is_some() {
+                merged.0.retain(|given| given.spec.name != "hint");
             }
+            hint = merged.get("hint").cloned().or(hint);
             components.push(merged.clone());
         }
-        Ok(Self { components, name, warnings: script.warnings })
+        let foreign = script.foreign.filter(|_| !components[0].has("ignore-pbs"));
+        Ok(Self { components, name, foreign, warnings: script.warnings })
     }
 
     /// Returns the pending job, with the next free id, and a sentence on what was assumed about it.
@@ -85,7 +94,8 @@ impl Submission {
             if let Some(array) = options.get("array").filter(|_| self.components.len() > 1) {
                 return Err(array.error("a hetjob cannot be an array"));
             }
-            let (component, more) = component::component(options, number, user, by)?;
+            let (mut component, more) = component::component(options, number, user, by)?;
+            component.unmodelled.extend(self.foreign.map(|mark| format!("a {mark} directive")));
             for Guess { value, basis } in more {
                 if !guessed.contains(&value) {
                     let offset = components.len();
@@ -110,13 +120,6 @@ impl Submission {
             if guesses.is_empty() { String::new() } else { format!(", assuming {}", guesses.join(", ")) };
         Ok((job, format!("Job {number} is hypothetical, as if submitted now by {user}{assumed}.")))
     }
-}
-
-fn refuse_conflicting_memory(options: &[GivenOption]) -> Result<()> {
-    let mut ways = options.iter().filter(|given| MEMORY_OPTIONS.contains(&given.spec.name));
-    let Some(first) = ways.next().map(|given| given.spec.name) else { return Ok(()) };
-    let other = ways.find(|given| given.spec.name != first);
-    other.map_or(Ok(()), |other| Err(other.error(format!("it excludes --{first}")).hint("keep one")))
 }
 
 fn next_number(cluster: &Cluster) -> Result<u32> {

@@ -82,9 +82,48 @@ fn resources_become_a_request() {
     assert_eq!(request(options), expected);
     assert_eq!(request("-G a100:3").gres_per_job, gpus(Some("a100"), 3));
     assert_eq!(request("--tres-per-task=cpu=3,gres/gpu=1"), request("-c3 --gpus-per-task=1"));
-    assert_eq!(request("-n6 --ntasks-per-gpu=2"), request("-n6 -G3"));
+    assert_eq!(request("-G3 --ntasks-per-gpu=2"), request("-n6 -G3 --ntasks-per-tres=2"));
+    assert_eq!(request("-N2 --threads-per-core=2").tasks, Some(4));
+    assert_eq!(request("-n2 -w cpu[1-3]"), request("-N2 -n2 -w cpu[1-3]"));
     assert_eq!(request("-N4 -n2"), request("-N2 -n2"));
     assert_eq!(request("-N1 -w cpu[1-6]"), request("-N1 -x gpu[1-4]"));
+}
+
+#[test]
+fn the_options_of_gpu_clusters_become_a_request() {
+    let options = "--ntasks-per-gpu=2 --ntasks-per-core=3 --ntasks-per-socket=4 --spread-job --segment=5 \
+                   --gres-flags=Enforce-Binding --exclusive=topo";
+    let expected = Request {
+        tasks_per_gpu: Some(2),
+        tasks_per_core: Some(3),
+        tasks_per_socket: Some(4),
+        spread_job: true,
+        segment: Some(5),
+        binds_gres: true,
+        sharing: Sharing::WholeTopology,
+        ..Request::default()
+    };
+    assert_eq!(request(options), expected);
+    assert!(job(options).leader().unmodelled.is_empty());
+}
+
+#[test]
+fn of_gpus_given_twice_the_last_entry_counts_until_slurm_refuses_them() {
+    for options in ["--gres=gpu:1 --gpus-per-node=2", "--gres=gpu:2,gpu:1", "--gpus-per-node=2,1"] {
+        assert_eq!(request(options).gres_per_node, gpus(None, 1), "{options}");
+    }
+    let mut cluster = cluster();
+    cluster.settings.release = Some((26, 5));
+    let by = Submitter { cluster: &cluster, user: "user1", now: NOW, zone: &Zone::Utc };
+    let refusal = Submission::from_command_line("--gres=gpu:1 --gpus-per-node=2").unwrap().job(&by);
+    assert!(refusal.unwrap_err().to_string().contains("excludes --gpus-per-node"));
+}
+
+#[test]
+fn a_hint_goes_on_to_later_components_unless_they_override_it() {
+    let hetjob = job("--hint=compute_bound : -n1 : --ntasks-per-core=2 : -n1 : --hint=multithread");
+    let threads: Vec<_> = hetjob.components.iter().map(|each| each.request.threads_per_core).collect();
+    assert_eq!(threads, [Some(1), Some(1), None, Some(1), None]);
 }
 
 #[test]
@@ -104,12 +143,12 @@ fn times_arrays_and_dependencies_are_read() {
 
 #[test]
 fn a_component_hands_on_only_what_sbatch_hands_on() {
-    let hetjob = job("-p gpu -N2 -t5 --mem=1G -q high : -n3 : --mem-per-cpu=5");
+    let hetjob = job("-p gpu -N2 -t5 --mem=1G -q high : -n3 : --mem=5");
     let [first, second, third] = &hetjob.components[..] else { panic!() };
     assert_eq!((hetjob.id, [first.number, second.number, third.number]), (8.into(), [8, 9, 10]));
     assert_eq!((&second.partitions[0][..], &second.qos[..], second.time_limit), ("cpu", "high", Some(300)));
     assert_eq!((second.request.max_nodes, second.request.memory), (None, Some(Memory::PerNode(1024))));
-    assert_eq!((third.request.tasks, third.request.memory), (None, Some(Memory::PerCpu(5))));
+    assert_eq!((third.request.tasks, third.request.memory), (None, Some(Memory::PerNode(5))));
 }
 
 #[test]
@@ -125,10 +164,21 @@ fn what_is_assumed_is_said() {
 
 #[test]
 fn what_is_not_modelled_is_named() {
-    assert_eq!(
-        job("--spread-job --exclusive=topo --mail-type=ALL").leader().unmodelled,
-        ["--spread-job", "--exclusive=topo"]
-    );
+    for (options, name) in [
+        ("--reboot --mail-type=ALL -m cyclic:block --signal=B:USR1", "--reboot"),
+        ("--exclusive=mcs", "--exclusive=mcs"),
+        ("-m plane=2", "--distribution=plane"),
+        ("--gres-flags=enforce-binding,one-task-per-sharing", "--gres-flags=one-task-per-sharing"),
+        ("--hint=memory_bound", "--hint=memory_bound"),
+        ("--signal=RB:USR1@60", "--signal=R"),
+        ("-N2-8:2", "a list of node counts"),
+        ("-q high,normal", "a list of QOS"),
+    ] {
+        assert_eq!(job(options).leader().unmodelled, [name]);
+    }
+    let script = Script::parse("a.sh", "#!/bin/sh\n#PBS -l nodes=2").unwrap();
+    let (job, _) = submit(Submission::new(Vec::new(), script, "a".into())).unwrap();
+    assert_eq!(job.leader().unmodelled, ["a #PBS directive"]);
 }
 
 #[test]
@@ -144,6 +194,11 @@ fn what_sbatch_would_refuse_is_refused() {
         ("-N3-2", "backwards"),
         ("--mem=1.5G", "write 1536M"),
         ("--mem=1G --mem-per-cpu=1G", "excludes --mem"),
+        ("--mem=1G : --mem-per-cpu=1G", "inherit --mem"),
+        ("--exclusive -s", "excludes --exclusive"),
+        ("--gres=gpu:a100:1,gpu:1", "with and without a type"),
+        ("--gres-flags=enforce", "not one of disable-binding"),
+        ("-N6 --segment=4", "no multiple of 4"),
         ("-p gpus", "did you mean gpu?"),
         ("-q top", "it has normal, high"),
         ("-L viewer", "none called"),

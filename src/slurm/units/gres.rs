@@ -19,7 +19,8 @@ pub fn requested_gres(text: &str) -> Result<Vec<Gres>, String> {
     if text.contains(',') {
         let mut later = Vec::new();
         for (gres, _) in text.rsplit(',').filter_map(|each| item(each.trim())) {
-            if let Some(same) = list.iter().position(|other| other.name == gres.name && other.kind == gres.kind)
+            if let Some(same) =
+                list.iter().position(|other| other.name == gres.name && other.kind == gres.kind)
                 && !later.contains(&same)
             {
                 list[same].count = gres.count;

@@ -2,6 +2,8 @@
 
 use rustc_hash::FxHashSet;
 
+use super::dialect::{DELIMITERS, Dialect, Rewriter};
+use super::spreadsheet::without_zero_fraction;
 use crate::problem::{Problem, Result};
 use crate::slurm::units;
 
@@ -85,7 +87,7 @@ pub struct SacctHeader {
     columns: Vec<SacctColumn>,
     /// Where each known column first stands.
     positions: [Option<usize>; Other as usize],
-    delimiter: char,
+    pub dialect: Dialect,
 }
 
 /// The fields of one row.
@@ -104,6 +106,25 @@ impl<'a> SacctRow<'a> {
         let field = self.fields[self.header.positions[column as usize]?].trim();
         (!field.is_empty()).then_some(field)
     }
+
+    /// The same for a column that may hold a whole number.
+    pub fn number(&self, column: SacctColumn) -> Option<&'a str> {
+        self.get(column).map(without_zero_fraction)
+    }
+
+    /// Whether it has a field that sacct leaves empty for a step.
+    pub fn names_owner(&self) -> bool {
+        match self.has(User) || self.has(Partition) {
+            true => self.get(User).or(self.get(Partition)).is_some(),
+            false => self.get(Timelimit).or(self.get(TimelimitRaw)).is_some(),
+        }
+    }
+
+    /// Whether it has some of `columns`, and all of those are empty.
+    pub fn leaves_empty(&self, columns: &[SacctColumn]) -> bool {
+        columns.iter().any(|&column| self.has(column))
+            && columns.iter().all(|&column| self.get(column).is_none())
+    }
 }
 
 impl SacctHeader {
@@ -112,25 +133,30 @@ impl SacctHeader {
         if line.starts_with(|c: char| c.is_ascii_digit()) {
             return None;
         }
-        let is_header = |header: &Self| header.positions.iter().flatten().count() >= 2;
-        ['|', ';', '\t']
-            .into_iter()
-            .map(|delimiter| Self::new(line, delimiter))
-            .find(is_header)
-            .map(Self::checked)
+        let read = |delimiter| {
+            let dialect = Dialect::of(line, delimiter);
+            let header =
+                Self::new(Rewriter::new(Dialect { is_plain: false, ..dialect }).rewrite(line, 0), dialect);
+            // A pasted command names the columns with commas too.
+            let least = if delimiter == ',' { 3 } else { 2 };
+            let is_command = delimiter == ',' && (line.contains(" -") || line.contains("format="));
+            (header.positions.iter().flatten().count() >= least && !is_command).then_some(header)
+        };
+        DELIMITERS.into_iter().filter(|&delimiter| line.contains(delimiter)).find_map(read).map(Self::checked)
     }
 
     /// From the names as `--format` takes them.
-    pub fn named(names: &str) -> Result<Self> {
-        Self { delimiter: '|', ..Self::new(names, ',') }.checked()
+    pub fn named(names: &str, first_row: &str) -> Result<Self> {
+        let delimiter = DELIMITERS.into_iter().find(|&each| first_row.matches(each).count() >= 2);
+        Self::new(&names.replace(',', "|"), Dialect::of(first_row, delimiter.unwrap_or('|'))).checked()
     }
 
-    fn new(names: &str, delimiter: char) -> Self {
+    fn new(names: &str, dialect: Dialect) -> Self {
         let columns: Vec<SacctColumn> =
-            names.split(delimiter).take(MAX_COLUMNS + 1).map(SacctColumn::named).collect();
+            names.split('|').take(MAX_COLUMNS + 1).map(SacctColumn::named).collect();
         let positions =
             std::array::from_fn(|known| columns.iter().position(|&column| column as usize == known));
-        Self { columns, positions, delimiter }
+        Self { columns, positions, dialect }
     }
 
     fn checked(self) -> Result<Self> {
@@ -156,13 +182,17 @@ impl SacctHeader {
         self.positions[column as usize].is_some()
     }
 
-    pub fn is_short(&self, line: &str) -> bool {
-        line.matches(self.delimiter).count() + 1 < self.columns.len()
+    pub fn width(&self) -> usize {
+        self.columns.len()
     }
 
-    /// `None` when the fields cannot be matched to the columns.
+    pub fn is_short(&self, line: &str) -> bool {
+        line.matches('|').count() + 1 < self.columns.len()
+    }
+
+    /// Takes a line from a `Rewriter`. `None` when the fields cannot be matched to the columns.
     pub fn row<'a>(&'a self, line: &'a str) -> Option<SacctRow<'a>> {
-        let mut fields: Vec<&str> = line.split(self.delimiter).collect();
+        let mut fields: Vec<&str> = line.split('|').collect();
         // `sacct -p` ends each row with a delimiter, which a list of columns does not show.
         if fields.len() == self.columns.len() + 1
             && fields.last() == Some(&"")

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
+use super::dialect::Rewriter;
 use super::header::{COMMAND, SacctColumn, SacctHeader};
 use super::row::{self, RowIdentity, RunOutcome};
+use super::spreadsheet::refuse_altered;
 use crate::model::{JobId, Time};
 use crate::problem::{Problem, Result};
 use crate::simulate::trace::capacity::reserve_next_job;
@@ -45,16 +47,25 @@ pub fn read(lines: &mut TraceLines, mut header: SacctHeader, zone: &Zone) -> Res
     let mut reader = SacctReader::default();
     // The pieces of a row with line breaks in it, and the line where it began.
     let mut broken: Option<(usize, String)> = None;
-    while let Some(TraceLine { number, text }) = lines.next()? {
+    let mut rewriter = Rewriter::new(header.dialect);
+    while let Some(TraceLine { number, untrimmed, .. }) = lines.next()? {
+        let text = rewriter.rewrite(untrimmed, header.width());
+        if !header.dialect.is_plain
+            && let Some(row) = header.row(text)
+        {
+            refuse_altered(&row, zone).map_err(|problem| problem.at_line(number))?;
+        }
         let goes_on = |(first, _): &(usize, String)| header.is_short(text) && number - first < MAX_PIECES;
         if let Some((first, _)) = broken.take_if(|row| !goes_on(row)) {
             reader.drop_unreadable(first, "it has too few columns".into());
         }
+        let is_users_list = broken.is_some() && header.dialect.is_plain && !text.contains('|');
         if !header.is_short(text) && reader.line(&header, text, number, zone).is_ok() {
             reserve_next_job(&mut reader.entries)?;
-        } else if let Some(next) = SacctHeader::recognise(text) {
+        } else if let Some(next) = SacctHeader::recognise(untrimmed).filter(|_| !is_users_list) {
             // Dumps of several periods may stand one after the other.
             header = next.map_err(|problem| problem.at_line(number))?;
+            rewriter = Rewriter::new(header.dialect);
         } else if broken.is_some() || text.contains(char::is_alphanumeric) {
             let (first, mut joined) = broken.take().unwrap_or((number, String::new()));
             joined.push_str(text);
@@ -79,7 +90,10 @@ impl SacctReader {
 
     /// Adds one row, and changes nothing if it fails.
     fn line(&mut self, header: &SacctHeader, text: &str, number: usize, zone: &Zone) -> Parsed<()> {
-        let row = header.row(text).ok_or("it has too many columns")?;
+        let row = header.row(text).ok_or(match header.dialect.delimiter {
+            ',' => "it has too many columns, as a field with commas is not in quotes",
+            _ => "it has too many columns",
+        })?;
         let Some(RowIdentity { id, offset, is_step }) = row::identity(&row, number)? else {
             self.workload.drop_one("never started");
             return Ok(());
@@ -87,6 +101,9 @@ impl SacctReader {
         let key = (self.names.get(row.get(SacctColumn::Cluster).unwrap_or("")), id, offset);
         let earlier = self.latest.get(&key).copied();
         let has_ids = header.has(SacctColumn::JobId) || header.has(SacctColumn::JobIdRaw);
+        // A spreadsheet writes the id of step 7.0 as 7.
+        let of_jobs = [SacctColumn::Timelimit, SacctColumn::TimelimitRaw, SacctColumn::Partition];
+        let is_step = is_step || (earlier.is_some() && row.leaves_empty(&of_jobs));
         if is_step && (!has_ids || earlier.is_some_and(|index| !self.entries[index].from_steps)) {
             return Ok(());
         }

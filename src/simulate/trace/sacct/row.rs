@@ -21,11 +21,10 @@ pub struct RowIdentity {
 
 /// Returns `None` for the row that stands for an array's pending tasks, `55_[1-9]`.
 pub fn identity(row: &SacctRow, line: usize) -> Parsed<Option<RowIdentity>> {
-    let Some(text) = row.get(SacctColumn::JobId).or(row.get(JobIdRaw)) else {
-        // Without ids, a step is recognised by its empty time limit, partition and user.
-        let mut shown =
-            [Timelimit, TimelimitRaw, Partition, User].into_iter().filter(|&column| row.has(column));
-        let is_step = shown.clone().next().is_some() && shown.all(|column| row.get(column).is_none());
+    // `7.0` is a step, unless a spreadsheet has written the id of job 7 so.
+    let id = |column| if row.names_owner() { row.number(column) } else { row.get(column) };
+    let Some(text) = id(SacctColumn::JobId).or_else(|| id(JobIdRaw)) else {
+        let is_step = row.leaves_empty(&[Timelimit, TimelimitRaw, Partition, User]);
         return Ok(Some(RowIdentity { id: (line as u32).into(), offset: 0, is_step }));
     };
     if text.contains('[') {
@@ -48,10 +47,10 @@ pub enum RunOutcome {
 
 /// Reads one run of one component.
 pub fn run(row: &SacctRow, id: JobId, zone: &Zone, names: &mut Names) -> Parsed<(TraceJob, RunOutcome)> {
-    let time = |column| parse_time(row.get(column), zone);
+    let time = |column| parse_time(row.number(column), zone);
     let submit = time(Submit)?.ok_or("it has no submit time")?;
     let (start, end) = (time(Start)?, time(End)?);
-    let elapsed = match (row.get(ElapsedRaw), row.get(Elapsed)) {
+    let elapsed = match (row.number(ElapsedRaw), row.get(Elapsed)) {
         (Some(seconds), _) => Some(Seconds::from(whole(seconds)?)),
         (None, Some(length)) => units::duration(length)?,
         (None, None) => start.zip(end).map(|(start, end)| (end - start).max(0)),
@@ -109,7 +108,7 @@ fn whole(text: &str) -> Parsed<u32> {
 
 /// A word, such as `UNLIMITED` or `Partition_Limit`, leaves the limit to the partition.
 fn time_limit(row: &SacctRow) -> Parsed<Option<Seconds>> {
-    let text = row.get(Timelimit).or(row.get(TimelimitRaw));
+    let text = row.number(Timelimit).or(row.number(TimelimitRaw));
     let length = text.filter(|text| text.starts_with(|c: char| c.is_ascii_digit())).map(units::duration);
     Ok(length.transpose()?.flatten().filter(|&limit| limit > 0))
 }
@@ -120,7 +119,7 @@ fn shape(row: &SacctRow, names: &mut Names) -> Parsed<Shape> {
     let tres = tres.map(units::tres).transpose()?.unwrap_or_default();
     let count = |given: SacctColumn, name: &str, requested: SacctColumn| -> Parsed<Option<u32>> {
         let listed = tres.get(name).map(|&count| count.try_into().unwrap_or(u32::MAX));
-        let read = |column| row.get(column).map(whole).transpose();
+        let read = |column| row.number(column).map(whole).transpose();
         Ok([read(given)?, listed, read(requested)?].into_iter().flatten().find(|&count| count > 0))
     };
     let nodes = count(AllocNodes, "node", ReqNodes)?;
