@@ -24,22 +24,13 @@ const DEFAULT_MEMORY: Difference = "DefMemPerCPU beside \\-\\-mem\\-per\\-gpu";
 const NODE_WITHOUT_GPU: Difference = "More nodes than GPUs";
 const THREADS: Difference = "Threads against a limit";
 const UNEQUAL_SOCKETS: Difference = "Sockets of unequal size";
-const CPUS_PER_GPU: Difference = "More tasks than \\-\\-cpus\\-per\\-gpu gives CPUs";
 const CAP_AND_OWNER: Difference = "MaxCPUsPerNode beside \\-\\-exclusive=user";
 const CAP_AND_PREEMPTION: Difference = "Preemption for MaxCPUsPerNode";
 const SHARED_CORES: Difference = "Preemption on shared cores";
 
 /// The differences that a second submission can show to be the cause.
-pub const REPHRASINGS: [Difference; 8] = [
-    PREFERENCE,
-    SOCKETS,
-    FIRST_CHOICE,
-    WHOLE_SOCKETS,
-    UNEQUAL_SOCKETS,
-    DEFAULT_MEMORY,
-    CPUS_PER_GPU,
-    CAP_AND_OWNER,
-];
+pub const REPHRASINGS: [Difference; 7] =
+    [PREFERENCE, SOCKETS, FIRST_CHOICE, WHOLE_SOCKETS, UNEQUAL_SOCKETS, DEFAULT_MEMORY, CAP_AND_OWNER];
 
 /// A job that hetplan would run and Slurm would not, without what this difference hangs on. The
 /// difference is the cause only if Slurm starts that one.
@@ -49,7 +40,9 @@ pub fn rephrased(site: &Site, case: &Case, difference: Difference) -> Option<Pro
         PREFERENCE if probe.has("--prefer") && slurm.words.contains("submission failed") => {
             Some(probe.without("--prefer"))
         }
-        SOCKETS if probe.has("--gpus-per-socket") => Some(probe.on_any_socket()),
+        SOCKETS if probe.has("--gpus-per-socket") || probe.has("enforce-binding") => {
+            Some(probe.on_any_socket())
+        }
         FIRST_CHOICE if !hetplan.placements.is_empty() => {
             Some(probe.without("--prefer").placed(&hetplan.placements))
         }
@@ -59,7 +52,6 @@ pub fn rephrased(site: &Site, case: &Case, difference: Difference) -> Option<Pro
         UNEQUAL_SOCKETS if site.selector.contains("CR_Socket") && spans_unequal_sockets(site, case) => {
             Some(probe.with_memory_per_node(&hetplan.placements).placed(&hetplan.placements).on_whole_nodes())
         }
-        CPUS_PER_GPU if probe.has_more_tasks_than_gpus_give_cpus() => Some(probe.without("--cpus-per-gpu")),
         CAP_AND_OWNER if probe.has("--exclusive=user") && is_capped(site, probe) => {
             Some(probe.without("--exclusive=user"))
         }
@@ -75,8 +67,8 @@ fn is_capped(site: &Site, probe: &Probe) -> bool {
 }
 
 fn spans_unequal_sockets(site: &Site, case: &Case) -> bool {
-    let sizes = &site.islands[case.probe.island].cpus_per_socket;
-    let differ = |pair: &[String]| sizes[&pair[0]] != sizes[&pair[1]];
+    let island = &site.islands[case.probe.island];
+    let differ = |pair: &[String]| island.cpus_per_socket(&pair[0]) != island.cpus_per_socket(&pair[1]);
     case.hetplan.placements.iter().any(|placement| placement.nodes.windows(2).any(differ))
 }
 
@@ -86,7 +78,7 @@ pub fn difference(site: &Site, case: &Case) -> Option<Difference> {
     let both_start = slurm.verdict.is_now() && hetplan.verdict.is_now();
     let is_capped = is_capped(site, probe);
     let takes_sockets = site.selector.contains("CR_Socket");
-    let is_large = |node: &String| takes_sockets && island.cpus_per_socket[node] > MAX_CPUS_PER_NODE;
+    let is_large = |node: &String| takes_sockets && island.cpus_per_socket(node) > MAX_CPUS_PER_NODE;
     let passes_cap = slurm.sizes.iter().any(|&(cpus, nodes)| cpus > MAX_CPUS_PER_NODE * nodes)
         || slurm.started_on.iter().flatten().any(is_large);
     let takes_more = |&(cpus, nodes): &(u32, u32)| u64::from(cpus / nodes) > hetplan.placements[0].cpus;

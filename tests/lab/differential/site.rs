@@ -1,39 +1,50 @@
 //! A seeded random cluster. It is made of islands that share no node, limit or license, so that one
 //! scheduling cycle can judge one job on each.
 
-use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use fastrand::Rng;
 
+use super::hardware::Hardware;
 use super::{one_in, pick};
-use crate::harness::{Lab, Setup};
+use crate::harness::{Lab, Release, Setup, await_true};
 
-/// Seeds take these in turn, so that a few clusters cover them all.
-const SELECTORS: [&str; 10] = [
-    "select/cons_tres CR_Core_Memory",
-    "select/cons_tres CR_CPU_Memory",
-    "select/linear CR_Memory",
-    "select/cons_tres CR_Core",
-    "select/cons_tres CR_Core_Memory,CR_LLN",
-    "select/cons_tres CR_Socket_Memory",
-    "select/cons_tres CR_CPU",
-    "select/cons_tres CR_Core_Memory,CR_ONE_TASK_PER_CORE",
-    "select/cons_tres CR_Core_Memory",
-    "select/linear CR_ONE_TASK_PER_CORE",
+/// Each with its weight. GPU clusters mostly allocate cores and memory.
+const SELECTORS: [(&str, usize); 9] = [
+    ("select/cons_tres CR_Core_Memory", 9),
+    ("select/cons_tres CR_CPU_Memory", 3),
+    ("select/cons_tres CR_Core", 2),
+    ("select/cons_tres CR_Core_Memory,CR_LLN", 1),
+    ("select/cons_tres CR_Core_Memory,CR_ONE_TASK_PER_CORE", 1),
+    ("select/cons_tres CR_Socket_Memory", 1),
+    ("select/cons_tres CR_CPU", 1),
+    ("select/linear CR_Memory", 1),
+    ("select/linear CR_ONE_TASK_PER_CORE", 1),
 ];
 const PREEMPTERS: [&str; 3] = ["preempt/qos", "preempt/partition_prio", "preempt/none"];
 /// Without power saving the nodes stay powered down. One that is powering up would be lost when the conf
 /// is read again.
 const FOR_THE_TEST: &str = "DebugFlags=Backfill\nReconfigFlags=KeepPartInfo\nSuspendTime=-1";
-pub const MAX_CPUS_PER_NODE: u32 = 4;
-pub const FEATURES: [&str; 3] = ["red", "green", "blue"];
+pub const MAX_CPUS_PER_NODE: u32 = 24;
+const FEATURES: [&str; 3] = ["red", "green", "blue"];
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Network {
+    #[default]
+    Flat,
+    /// Two leaf switches under one.
+    Tree,
+    /// Two blocks of four nodes.
+    Blocks,
+}
 
 pub struct Site {
+    pub release: Release,
     pub selector: &'static str,
     pub preempter: &'static str,
-    pub has_switches: bool,
     pub islands: Vec<Island>,
+    /// Each island has a topology of its own, in topology.yaml.
+    has_yaml: bool,
     conf: String,
 }
 
@@ -43,68 +54,82 @@ pub struct Site {
 pub struct Island {
     pub name: char,
     pub nodes: u32,
-    /// The most that any of its nodes has.
-    pub cpus: u32,
-    pub gpus: u32,
+    /// Its nodes in their order, each kind with its count.
+    pub kinds: Vec<(Hardware, u32)>,
+    pub network: Network,
     /// Its reservation that `user1` may name.
     pub reservation: Option<String>,
-    /// By the node's name.
-    pub cpus_per_socket: BTreeMap<String, u32>,
     gres_conf: String,
-    /// The RealMemory of each kind of node.
-    memories: Vec<u32>,
-    /// Its part of slurm.conf, and the commands that set up the rest.
+    /// Its part of slurm.conf, and the input of sacctmgr and of scontrol that sets up the rest.
     pub conf: String,
+    pub accounting: String,
     pub commands: String,
 }
 
 impl Site {
-    pub fn new(seed: u64, islands: usize, rng: &mut Rng) -> Self {
-        let selector = SELECTORS[seed as usize % SELECTORS.len()];
+    pub fn new(release: Release, seed: u64, islands: usize, rng: &mut Rng) -> Self {
+        let selectors: Vec<&str> = SELECTORS.iter().flat_map(|&(name, weight)| vec![name; weight]).collect();
+        let selector = pick(rng, &selectors);
         let preempter = PREEMPTERS[seed as usize % PREEMPTERS.len()];
         let (select_type, parameters) = selector.split_once(' ').unwrap();
         let mode = if preempter == "preempt/none" { "OFF" } else { "CANCEL" };
         let mut conf = format!(
             "SelectType={select_type}\nSelectTypeParameters={parameters}\nPreemptType={preempter}\nPreemptMode={mode}\n\
              DefMemPerCPU={}\n",
-            pick(rng, &[250, 500, 1000]),
+            pick(rng, &[500, 1000, 1500]),
         );
-        let has_switches = one_in(rng, 3);
-        if has_switches {
-            conf += "TopologyPlugin=topology/tree\n";
-        }
-        let islands: Vec<Island> =
-            ('a'..='z').take(islands).map(|name| Island::new(name, selector, rng)).collect();
+        let has_blocks = release >= Release::V24_11 && selector.contains("cons_tres");
+        let networks = [Network::Flat, Network::Flat, Network::Tree, Network::Blocks];
+        let networks = &networks[..if has_blocks { 4 } else { 3 }];
+        let (shared, has_yaml) = (pick(rng, networks), !one_in(rng, 3) && release >= Release::V26_05);
+        conf += match shared {
+            Network::Tree if !has_yaml => "TopologyPlugin=topology/tree\n",
+            Network::Blocks if !has_yaml => "TopologyPlugin=topology/block\n",
+            _ => "",
+        };
+        let island = |name| {
+            let network = if has_yaml { pick(rng, networks) } else { shared };
+            Island::new(name, selector, network, has_yaml, rng)
+        };
+        let islands: Vec<Island> = ('a'..='z').take(islands).map(island).collect();
         let licenses: Vec<String> = islands.iter().map(|island| format!("{}lic:4", island.name)).collect();
         writeln!(conf, "Licenses={}", licenses.join(",")).unwrap();
-        Self { selector, preempter, has_switches, islands, conf }
+        Self { release, selector, preempter, islands, has_yaml, conf }
     }
 
     pub fn up(&self) -> Lab {
-        let mut setup = Setup::default().with("SLURMD", 0).with("CPU_NODES", 0).with("GPU_NODES", 0);
-        setup = setup.with(
+        let mut setup = Setup::default().release(self.release).with("SLURMD", 0);
+        setup = setup.with("CPU_NODES", 0).with("GPU_NODES", 0).with(
             "SCHED",
             "bf_interval=1,bf_max_time=600,sched_interval=1,bf_window=10080,max_switch_wait=86400",
         );
-        setup = setup.conf(FOR_THE_TEST).conf(&self.conf);
-        let mut switches = String::new();
-        for Island { name, nodes, conf, .. } in &self.islands {
-            setup = setup.conf(conf);
-            writeln!(switches, "SwitchName={name}left Nodes={name}[1-2]").unwrap();
-            writeln!(switches, "SwitchName={name}right Nodes={name}[3-{nodes}]").unwrap();
-            writeln!(switches, "SwitchName={name}top Switches={name}left,{name}right").unwrap();
-        }
+        setup = setup.conf(FOR_THE_TEST).conf(&self.conf).conf(&self.joined(|island| island.conf.clone()));
         // select/linear crashes on the devices of a node that has never registered.
         if self.selector.contains("cons_tres") {
-            let gres: String = self.islands.iter().map(|island| island.gres_conf.as_str()).collect();
-            setup = setup.file("gres.conf", &gres);
+            setup = setup.file("gres.conf", &self.joined(|island| island.gres_conf.clone()));
         }
-        if self.has_switches {
-            setup = setup.file("topology.conf", &switches);
-        }
+        let topology = self.joined(Island::topology_conf);
+        setup = match self.islands[0].network {
+            _ if self.has_yaml => {
+                let default = "- topology: plain\n  cluster_default: true\n  flat: true\n";
+                setup.file("topology.yaml", &format!("---\n{default}{}", self.joined(Island::topology_yaml)))
+            }
+            Network::Flat => setup,
+            Network::Tree => setup.file("topology.conf", &topology),
+            Network::Blocks => setup.file("topology.conf", &format!("{topology}BlockSizes=4,8\n")),
+        };
         let lab = setup.up();
-        lab.shell(&self.islands.iter().map(|island| island.commands.as_str()).collect::<String>());
+        feed(&lab, "sacctmgr -i", &self.joined(|island| island.accounting.clone()));
+        // The controller hears of the accounting a little later, and in order.
+        let last = self.islands.last().unwrap().name;
+        let known = format!("scontrol show assoc_mgr flags=assoc accounts={last}two");
+        await_true("the controller knows the accounts", || lab.slurm(&known).contains("UserName=user2"));
+        feed(&lab, "scontrol", &self.joined(|island| island.commands.clone()));
         lab
+    }
+
+    pub fn joined(&self, part: impl Fn(&Island) -> String) -> String {
+        self.islands.iter().map(part).collect()
     }
 
     /// The settings that all islands share.
@@ -114,20 +139,31 @@ impl Site {
     }
 }
 
+/// Gives many commands to one sacctmgr or scontrol, which is much cheaper than one for each.
+pub fn feed(lab: &Lab, program: &str, commands: &str) {
+    let said = lab.shell(&format!("{program} 2>&1 <<'END' || :\n{commands}exit\nEND\n"));
+    let is_refusal =
+        |line: &&str| ["error", "invalid", "unknown"].iter().any(|word| line.to_lowercase().contains(word));
+    assert_eq!(said.lines().find(is_refusal), None, "{program} said: {said}");
+}
+
 impl Island {
-    fn new(name: char, selector: &str, rng: &mut Rng) -> Self {
-        let mut island = Self { name, ..Self::default() };
-        for count in [2, rng.u32(1..=3)] {
-            island.add_nodes(count, selector, rng);
+    fn new(name: char, selector: &str, network: Network, has_yaml: bool, rng: &mut Rng) -> Self {
+        let mut island = Self { name, network, ..Self::default() };
+        let first = Hardware::new(true, selector, rng);
+        let second = if rng.bool() { first.clone() } else { Hardware::new(rng.bool(), selector, rng) };
+        let counts = if network == Network::Blocks { [4, 4] } else { [rng.u32(2..=3), rng.u32(1..=3)] };
+        for (hardware, count) in [first, second].into_iter().zip(counts) {
+            island.add_nodes(hardware, count, rng);
         }
-        island.add_partition("main", 1, 2, rng);
-        island.add_partition("spare", rng.u32(1..=2), 1, rng);
+        let topology = if has_yaml { format!("Topology={name}net") } else { String::new() };
+        island.add_partition("main", 1, 2, &topology, rng);
+        island.add_partition("spare", pick(rng, &[1, 1, 2]), 1, &topology, rng);
         island.add_accounting(rng);
         island.add_reservations(selector, rng);
         if one_in(rng, 6) {
             let node = rng.u32(1..=island.nodes);
-            writeln!(island.commands, "scontrol update NodeName={name}{node} State=DRAIN Reason=test")
-                .unwrap();
+            writeln!(island.commands, "update NodeName={name}{node} State=DRAIN Reason=test").unwrap();
         }
         island
     }
@@ -136,7 +172,7 @@ impl Island {
     pub fn lift_reservation(&self, role: &str) -> String {
         let name = format!("ReservationName={}{role}", self.name);
         let passes = self.commands.lines().any(|line| line.contains(&name) && !line.contains("TIME_FLOAT"));
-        if passes { format!("scontrol delete {name}\n") } else { String::new() }
+        if passes { format!("delete {name}\n") } else { String::new() }
     }
 
     /// The names of those that have one of these settings.
@@ -147,49 +183,70 @@ impl Island {
 
     /// Whether the memory that jobs may use is not one and the same RealMemory on every node.
     pub fn has_unequal_memory(&self) -> bool {
-        self.conf.contains("MemSpecLimit") || self.memories.iter().any(|&memory| memory != self.memories[0])
+        self.conf.contains("MemSpecLimit") || self.kinds[0].0.memory_mb != self.kinds[1].0.memory_mb
     }
 
-    fn add_nodes(&mut self, count: u32, selector: &str, rng: &mut Rng) {
-        let (sockets, cores, threads) = (rng.u32(1..=2), pick(rng, &[2, 4, 6]), pick(rng, &[1, 1, 2]));
-        let memory = pick(rng, &[8000, 16000, 32000]);
-        self.memories.push(memory);
-        let mut keys = format!(
-            "Sockets={sockets} CoresPerSocket={cores} ThreadsPerCore={threads} RealMemory={memory} Weight={}",
-            rng.u32(1..=2),
-        );
-        let (gres, gpus) =
-            pick(rng, &[("", 0), ("gpu:2", 2), ("gpu:big:4", 4), ("gpu:big:2,gpu:small:2", 4)]);
-        if gpus > 0 {
-            write!(keys, " Gres={gres}").unwrap();
-        }
-        match rng.u32(..10) {
-            // Only a slurmd turns CoreSpecCount into such a list.
-            0 if selector.contains("cons_tres") && !selector.contains("CR_Socket") => {
-                keys += ["", " CpuSpecList=0", " CpuSpecList=0,1"][threads as usize]
+    pub fn cpus_per_socket(&self, node: &str) -> u32 {
+        let is_second = node[1..].parse::<u32>().unwrap() > self.kinds[0].1;
+        let (hardware, _) = &self.kinds[usize::from(is_second)];
+        hardware.cores * hardware.threads
+    }
+
+    /// The host lists of its two leaf switches or blocks.
+    fn halves(&self) -> [String; 2] {
+        let Self { name, nodes, .. } = self;
+        [format!("{name}[1-{}]", nodes.div_ceil(2)), format!("{name}[{}-{nodes}]", nodes.div_ceil(2) + 1)]
+    }
+
+    fn topology_conf(&self) -> String {
+        let (name, [left, right]) = (self.name, self.halves());
+        match self.network {
+            Network::Flat => String::new(),
+            Network::Tree => format!(
+                "SwitchName={name}left Nodes={left}\nSwitchName={name}right Nodes={right}\n\
+                 SwitchName={name}top Switches={name}left,{name}right\n"
+            ),
+            Network::Blocks => {
+                format!("BlockName={name}left Nodes={left}\nBlockName={name}right Nodes={right}\n")
             }
-            1 => keys += " MemSpecLimit=2000",
-            2 if threads == 2 => write!(keys, " CPUs={}", sockets * cores).unwrap(),
-            _ => {}
         }
+    }
+
+    fn topology_yaml(&self) -> String {
+        let (name, [left, right]) = (self.name, self.halves());
+        let leaves = |key| {
+            format!(
+                "      - {key}: {name}left\n        nodes: {left}\n      - {key}: {name}right\n        nodes: {right}\n"
+            )
+        };
+        let body = match self.network {
+            Network::Flat => "flat: true\n".to_owned(),
+            Network::Tree => format!(
+                "tree:\n    switches:\n      - switch: {name}top\n        children: {name}left,{name}right\n{}",
+                leaves("switch")
+            ),
+            Network::Blocks => {
+                format!("block:\n    block_sizes:\n      - 4\n      - 8\n    blocks:\n{}", leaves("block"))
+            }
+        };
+        format!("- topology: {name}net\n  cluster_default: false\n  {body}")
+    }
+
+    fn add_nodes(&mut self, hardware: Hardware, count: u32, rng: &mut Rng) {
+        let (name, keys, weight) = (self.name, hardware.keys(), rng.u32(1..=2));
+        self.gres_conf += &hardware.gres_conf(&format!("{name}[{}-{}]", self.nodes + 1, self.nodes + count));
         for _ in 0..count {
             self.nodes += 1;
-            let features: Vec<&str> = FEATURES.into_iter().filter(|_| rng.bool()).chain(["any"]).collect();
-            let (name, number, features) = (self.name, self.nodes, features.join(","));
-            self.cpus_per_socket.insert(format!("{name}{number}"), cores * threads);
+            let features: Vec<&str> =
+                FEATURES.into_iter().filter(|_| !one_in(rng, 3)).chain(["any"]).collect();
             // A name that does not resolve stalls the controller for seconds.
-            let node = format!("NodeName={name}{number} NodeAddr=127.0.0.1 State=CLOUD");
-            writeln!(self.conf, "{node} {keys} Features={features}").unwrap();
-            for (index, (kind, count)) in gres.split_terminator(',').map(gpus_of).enumerate() {
-                let files = format!("/dev/gpu[{}-{}]", index * count, (index + 1) * count - 1);
-                writeln!(self.gres_conf, "NodeName={name}{number} Name=gpu {kind} File={files}").unwrap();
-            }
+            let node = format!("NodeName={name}{} NodeAddr=127.0.0.1 State=CLOUD", self.nodes);
+            writeln!(self.conf, "{node} {keys} Weight={weight} Features={}", features.join(",")).unwrap();
         }
-        self.cpus = self.cpus.max(sockets * cores * threads);
-        self.gpus = self.gpus.max(gpus);
+        self.kinds.push((hardware, count));
     }
 
-    fn add_partition(&mut self, role: &str, first_node: u32, tier: u32, rng: &mut Rng) {
+    fn add_partition(&mut self, role: &str, first_node: u32, tier: u32, topology: &str, rng: &mut Rng) {
         let Self { name, nodes, .. } = *self;
         let choices = [
             "MaxTime=180",
@@ -201,47 +258,51 @@ impl Island {
             "ExclusiveUser=YES",
             "LLN=YES",
             pick(rng, &["DefMemPerNode=4000", "DefMemPerCPU=2000"]),
-            pick(rng, &["MaxMemPerCPU=2000", "MaxMemPerNode=12000"]),
+            pick(rng, &["MaxMemPerCPU=4000", "MaxMemPerNode=120000"]),
             pick(rng, &["DefCpuPerGPU=2", "DefMemPerGPU=3000"]),
             &format!("AllowAccounts={name}one"),
             &format!("DenyQos={name}low"),
         ];
-        let mut keys: Vec<&str> = choices.into_iter().filter(|_| one_in(rng, 14)).collect();
+        let mut keys: Vec<&str> = choices.into_iter().filter(|_| one_in(rng, 24)).collect();
         keys.dedup_by_key(|key| key.split('=').next());
+        // Several products write it on every partition.
+        if one_in(rng, 6) && !keys.iter().any(|key| key.starts_with("OverSubscribe")) {
+            keys.push("OverSubscribe=YES");
+        }
         // A reservation of licenses alone needs a default partition.
         keys.extend((name == 'a' && role == "main").then_some("Default=YES"));
         let keys = keys.join(" ");
         let line =
             format!("PartitionName={name}{role} Nodes={name}[{first_node}-{nodes}] PriorityTier={tier}");
-        writeln!(self.conf, "{line} DefaultTime=60 {keys}").unwrap();
+        writeln!(self.conf, "{line} DefaultTime=60 {keys} {topology}").unwrap();
     }
 
     fn add_accounting(&mut self, rng: &mut Rng) {
         let name = self.name;
         let qos_limits = [
-            "GrpTRES=cpu=12",
-            "GrpTRES=gres/gpu=3",
-            "GrpTRES=node=2",
-            "GrpTRES=mem=20000",
+            "GrpTRES=cpu=96",
+            "GrpTRES=gres/gpu=12",
+            "GrpTRES=node=3",
+            "GrpTRES=mem=400000",
             "GrpJobs=2",
             "MaxJobsPerUser=1",
             "MaxJobsPerAccount=2",
-            "MaxTRESPerUser=cpu=8",
-            "MaxTRESPerUser=gres/gpu=2",
-            "MaxTRESPerAccount=cpu=10",
-            "MaxTRESPerJob=cpu=6",
-            "MaxTRESPerJob=node=1",
-            "MaxTRESPerNode=cpu=4",
+            "MaxTRESPerUser=cpu=64",
+            "MaxTRESPerUser=gres/gpu=8",
+            "MaxTRESPerAccount=cpu=80",
+            "MaxTRESPerJob=cpu=48",
+            "MaxTRESPerJob=node=2",
+            "MaxTRESPerNode=cpu=32",
             "MinTRESPerJob=cpu=2",
             "MaxWall=180",
             "Flags=PartitionTimeLimit,PartitionMaxNodes,PartitionMinNodes",
         ];
         let account_limits = [
-            "GrpTRES=cpu=16",
-            "GrpTRES=gres/gpu=4",
+            "GrpTRES=cpu=128",
+            "GrpTRES=gres/gpu=16",
             "GrpJobs=3",
             "MaxJobs=2",
-            "MaxTRESPerJob=cpu=8",
+            "MaxTRESPerJob=cpu=64",
             "MaxWall=180",
         ];
         let mut some = |limits: &[&'static str], odds| if one_in(rng, odds) { pick(rng, limits) } else { "" };
@@ -255,20 +316,18 @@ impl Island {
                 "add user user1,user2 Account={name}one,{name}two QOS={name}low,{name}high DefaultQOS={name}low"
             ),
         ];
-        lines.iter().for_each(|line| writeln!(self.commands, "sacctmgr -i {line}").unwrap());
         if one_in(rng, 5) {
-            writeln!(self.commands, "sacctmgr -i add qos {name}part {}", pick(rng, &qos_limits)).unwrap();
-            // The controller hears of a new QOS a little later.
-            let update = format!("scontrol update PartitionName={name}main QOS={name}part");
-            writeln!(self.commands, "for _ in $(seq 300); do {update} && break; sleep 0.2; done").unwrap();
+            writeln!(self.accounting, "add qos {name}part {}", pick(rng, &qos_limits)).unwrap();
+            writeln!(self.commands, "update PartitionName={name}main QOS={name}part").unwrap();
         }
+        lines.iter().for_each(|line| writeln!(self.accounting, "{line}").unwrap());
     }
 
     /// Every edge lies far from where a time limit of 30, 60, 120 or 240 minutes could end.
     fn add_reservations(&mut self, selector: &str, rng: &mut Rng) {
         let Self { name, nodes, .. } = *self;
         let mut create = |role: &str, keys: &str| {
-            writeln!(self.commands, "scontrol create ReservationName={name}{role} {keys}").unwrap();
+            writeln!(self.commands, "create ReservationName={name}{role} {keys}").unwrap();
         };
         if one_in(rng, 4) {
             let start = pick(rng, &["now", "now", "now", "now+105minutes"]);
@@ -293,10 +352,4 @@ impl Island {
             );
         }
     }
-}
-
-/// `gpu:big:2` as gres.conf's `Type=big`, and its count.
-fn gpus_of(gres: &str) -> (String, usize) {
-    let (kind, count) = gres.rsplit_once(':').unwrap();
-    (kind.strip_prefix("gpu:").map(|kind| format!("Type={kind}")).unwrap_or_default(), count.parse().unwrap())
 }

@@ -10,12 +10,14 @@ use fastrand::Rng;
 
 use super::known::{self, Difference};
 use super::one_in;
-use super::probe::Probe;
-use super::site::Site;
+use super::probe::{Probe, USERS};
+use super::site::{Site, feed};
 use super::verdict::{Opinion, Queue, Verdict};
 use crate::harness::{Lab, succeed};
 
 const LEAD_SECONDS: u64 = 300;
+/// Jobs that each island is offered before the first that is judged.
+const FILLERS: usize = 2;
 
 pub struct Case {
     pub probe: Probe,
@@ -47,6 +49,7 @@ pub struct Trial<'a> {
 impl<'a> Trial<'a> {
     pub fn run(site: &'a Site, lab: &'a Lab, iterations: usize, rng: &mut Rng) -> Vec<Case> {
         let mut trial = Self { site, lab, running: Vec::new(), cases: Vec::new() };
+        trial.fill(rng);
         for iteration in 0..iterations {
             let first = trial.cases.len();
             trial.iteration(iteration, rng);
@@ -54,32 +57,48 @@ impl<'a> Trial<'a> {
             // Its own generator, so that what Slurm did with earlier jobs changes no later one.
             let mut rng = rng.fork();
             let ended = trial.running.extract_if(.., |_| one_in(&mut rng, 12));
-            on_each(lab, "scancel -Q ", ended.map(|(job, _)| job));
+            cancel(lab, ended.map(|(job, _)| job));
         }
         trial.retry_on_empty_islands();
         trial.cases
     }
 
+    fn fill(&mut self, rng: &mut Rng) {
+        let islands = (0..FILLERS).flat_map(|_| 0..self.site.islands.len());
+        let probes: Vec<Probe> =
+            islands.map(|island| Probe::new(self.site, island, &[], &mut rng.fork())).collect();
+        let answers = self.submit(&probes, "");
+        self.running
+            .extend(answers.into_iter().zip(probes).filter_map(|(job, probe)| Some((job.ok()?, probe))));
+        self.cancel_waiting(&Queue::settled(self.lab));
+    }
+
+    fn cancel_waiting(&mut self, queue: &Queue) {
+        let ended = self.running.extract_if(.., |(job, _)| !queue.runs_whole(*job));
+        cancel(self.lab, ended.map(|(job, _)| job));
+    }
+
     fn iteration(&mut self, iteration: usize, rng: &mut Rng) {
         self.forget_former_owners();
         let begin = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs() + LEAD_SECONDS;
-        let submit = |island| {
+        let probe = |island| {
             let running: Vec<u32> = self.running_on(island).map(|(job, _)| *job).collect();
-            let probe = Probe::new(self.site, island, &running, &mut rng.fork());
-            let answer = self.submit(&probe, &format!("--begin=uts{begin}"));
-            (probe, answer)
+            Probe::new(self.site, island, &running, &mut rng.fork())
         };
-        let submitted: Vec<_> = (0..self.site.islands.len()).map(submit).collect();
+        let probes: Vec<Probe> = (0..self.site.islands.len()).map(probe).collect();
+        let answers = self.submit(&probes, &format!("--begin=uts{begin}"));
         let (conf, directory) =
             (self.lab.dir().join("slurm.conf"), self.lab.scratch(&format!("iteration{iteration}")));
         succeed(self.lab.hetplan("snapshot").arg(&directory));
         let replay = format!("-f {} --snapshot {} --now {begin}", conf.display(), directory.display());
         let plan = self.lab.hetplan_json(&format!("plan {replay}"));
 
-        let jobs = submitted.iter().filter_map(|(_, answer)| answer.clone().ok());
-        on_each(self.lab, "scontrol update StartTime=now JobId=", jobs);
+        let lift = |job: &u32| format!("update StartTime=now JobId={job}\n");
+        // Slurm may have ended one of the jobs meanwhile, as it does at a deadline, so none must succeed.
+        let lifts: String = answers.iter().flatten().map(lift).collect();
+        self.lab.shell(&format!("scontrol <<END || :\n{lifts}exit\nEND\n"));
         let queue = Queue::settled(self.lab);
-        for (probe, answer) in submitted {
+        for (probe, answer) in probes.into_iter().zip(answers) {
             let neighbours = self.running_on(probe.island).map(|(_, probe)| probe.clone()).collect();
             let hetplan = match &answer {
                 Ok(job) => Opinion::of_plan(&plan, &job.to_string()),
@@ -89,26 +108,36 @@ impl<'a> Trial<'a> {
             self.running.extend(job.map(|job| (job, probe.clone())));
             self.cases.push(Case { probe, job, slurm, hetplan, shown: None, replay, neighbours });
         }
-        let ended = self.running.extract_if(.., |(job, _)| !queue.runs_whole(*job));
-        on_each(self.lab, "scancel -Q ", ended.map(|(job, _)| job));
+        self.cancel_waiting(&queue);
     }
 
     /// A node loses its `--exclusive=user` owner when its epilog ends, and these nodes run none. Reading
     /// the conf again makes Slurm work the owners out from the jobs that run.
     fn forget_former_owners(&self) {
-        self.lab.shell("if scontrol show node | grep -q Owner=user; then scontrol reconfigure; fi");
+        self.lab
+            .shell("if scontrol show node | grep -qE 'Owner=user|BLOCKED'; then scontrol reconfigure; fi");
     }
 
     fn running_on(&self, island: usize) -> impl Iterator<Item = &(u32, Probe)> {
         self.running.iter().filter(move |(_, probe)| probe.island == island)
     }
 
-    /// The job's id, or sbatch's refusal.
-    fn submit(&self, probe: &Probe, more: &str) -> Result<u32, String> {
-        let mut sbatch = self.lab.inside(&format!("sbatch --parsable {} --wrap true", probe.options(more)));
-        let output = sbatch.env("LAB_USER", probe.user).output().unwrap();
-        let refusal = String::from_utf8_lossy(&output.stderr).replace("sbatch: error: ", "");
-        String::from_utf8_lossy(&output.stdout).trim().parse().map_err(|_| refusal.trim().replace('\n', "; "))
+    /// Each job's id, or sbatch's refusal.
+    fn submit(&self, probes: &[Probe], more: &str) -> Vec<Result<u32, String>> {
+        let mut answers = vec![Err(String::new()); probes.len()];
+        for user in USERS {
+            let own = || probes.iter().enumerate().filter(|(_, probe)| probe.user == user);
+            let line = |(_, probe): (_, &Probe)| {
+                format!("sbatch --parsable {} --wrap true 2>&1; echo @\n", probe.options(more))
+            };
+            let mut shell = self.lab.inside("sh -c");
+            let said = succeed(shell.arg(own().map(line).collect::<String>()).env("LAB_USER", user));
+            for ((index, _), said) in own().zip(said.split("@\n")) {
+                let refusal = || said.replace("sbatch: error: ", "").trim().replace('\n', "; ");
+                answers[index] = said.lines().find_map(|line| line.parse().ok()).ok_or_else(refusal);
+            }
+        }
+        answers
     }
 
     /// A refused job is in no snapshot, so hetplan is asked what would become of it.
@@ -125,9 +154,9 @@ impl<'a> Trial<'a> {
             return Vec::new();
         }
         self.forget_former_owners();
-        let answers: Vec<_> = probes.iter().map(|probe| self.submit(probe, "")).collect();
+        let answers = self.submit(probes, "");
         let queue = Queue::settled(self.lab);
-        on_each(self.lab, "scancel -Q ", answers.iter().flatten().copied());
+        cancel(self.lab, answers.iter().flatten().copied());
         answers.iter().map(|answer| queue.opinion(answer)).collect()
     }
 
@@ -138,27 +167,27 @@ impl<'a> Trial<'a> {
     }
 
     /// Submits these cases again, each without what a listed difference hangs on.
-    fn rephrase(&mut self, mut indexes: Vec<usize>, adapt: impl Fn(Probe) -> Probe) {
-        for difference in known::REPHRASINGS {
+    fn rephrase(&mut self, indexes: Vec<usize>, adapt: impl Fn(Probe) -> Probe) {
+        for round in 0..known::REPHRASINGS.len() {
             let rephrased = |&index: &usize| {
-                Some((index, adapt(known::rephrased(self.site, &self.cases[index], difference)?)))
+                let case = Some(&self.cases[index]).filter(|case| case.shown.is_none())?;
+                let apply = |difference| Some((difference, known::rephrased(self.site, case, difference)?));
+                let (difference, probe) = known::REPHRASINGS.into_iter().filter_map(apply).nth(round)?;
+                Some(((index, difference), adapt(probe)))
             };
             let (tried, probes): (Vec<_>, Vec<_>) = indexes.iter().filter_map(rephrased).unzip();
-            for (index, opinion) in tried.into_iter().zip(self.put_to_slurm(&probes)) {
+            for ((index, difference), opinion) in tried.into_iter().zip(self.put_to_slurm(&probes)) {
                 self.cases[index].shown = opinion.verdict.is_now().then_some(difference);
             }
-            indexes.retain(|&index| self.cases[index].shown.is_none());
         }
     }
 
     /// Slurm's estimates promise starts that never come. So a job that it left waiting can run only if
     /// it does start once all that time would remove is gone.
     fn retry_on_empty_islands(&mut self) {
-        on_each(self.lab, "scancel -Q ", self.running.drain(..).map(|(job, _)| job));
+        cancel(self.lab, self.running.drain(..).map(|(job, _)| job));
         for (role, names_one) in [("ahead", true), ("own", false)] {
-            self.lab.shell(
-                &self.site.islands.iter().map(|island| island.lift_reservation(role)).collect::<String>(),
-            );
+            feed(self.lab, "scontrol", &self.site.joined(|island| island.lift_reservation(role)));
             let is_due = |case: &Case| case.probe.has("--reservation") == names_one;
             for batch in self.batches(|case| is_due(case) && case.slurm.verdict == Verdict::Later) {
                 let probes: Vec<Probe> =
@@ -197,7 +226,10 @@ impl<'a> Trial<'a> {
     }
 }
 
-/// Slurm may have ended one of the jobs meanwhile, as it does at a deadline, so none must succeed.
-fn on_each(lab: &Lab, command: &str, jobs: impl Iterator<Item = u32>) {
-    lab.shell(&jobs.map(|job| format!("{command}{job} || :\n")).collect::<String>());
+/// Slurm may have ended one of the jobs meanwhile, as it does at a deadline, so this need not succeed.
+fn cancel(lab: &Lab, jobs: impl Iterator<Item = u32>) {
+    let jobs: String = jobs.map(|job| format!(" {job}")).collect();
+    if !jobs.is_empty() {
+        lab.shell(&format!("scancel -Q{jobs} || :"));
+    }
 }

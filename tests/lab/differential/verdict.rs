@@ -200,12 +200,12 @@ fn main_passes(lab: &Lab) -> u64 {
 
 /// Waits for the end of a backfill cycle that begins after this call.
 fn await_backfill_cycle(lab: &Lab) {
-    let (from, mut poked) = (lab.controller_log().len(), Instant::now());
+    let (from, mut poked) = (lab.controller_log().len(), None::<Instant>);
     await_some("a backfill cycle has ended", || {
-        if poked.elapsed() > Duration::from_secs(2) {
+        if poked.is_none_or(|poked| poked.elapsed() > Duration::from_secs(2)) {
             // Backfill runs only after a change.
             lab.slurm("scontrol update PartitionName=amain State=UP");
-            poked = Instant::now();
+            poked = Some(Instant::now());
         }
         let log = lab.controller_log();
         let cycle = log[from..].split_once("_attempt_backfill: beginning")?.1;
