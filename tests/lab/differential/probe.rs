@@ -33,6 +33,12 @@ impl Probe {
         let memory = rng.u32(..10);
         let component = |_| [shared.clone(), request(site, place, memory, rng)].concat();
         let mut components: Vec<Vec<String>> = (0..count).map(component).collect();
+        // sbatch 26.05 refuses --gres=gpu beside --gpus-per-node, even in another component.
+        if components.iter().flatten().any(|option| option.starts_with("--gres=gpu:")) {
+            for option in components.iter_mut().flatten() {
+                *option = option.replace("--gpus-per-node=", "--gres=gpu:");
+            }
+        }
         if let [options] = &mut components[..] {
             // Slurm preempts for one task of an array at a time, with long pauses between.
             let may_preempt = match site.preempter {
@@ -155,6 +161,12 @@ impl Probe {
     /// For each component, the count of `--gpus`.
     pub fn gpus_asked(&self) -> impl Iterator<Item = Option<u32>> {
         self.components.iter().map(|options| number(options, "--gpus="))
+    }
+
+    /// It keeps other users off its nodes.
+    pub fn owns_nodes(&self, site: &Site) -> bool {
+        self.has("--exclusive=user")
+            || site.islands[self.island].partitions_with(&["ExclusiveUser"]).any(|name| self.has(name))
     }
 
     pub fn has(&self, option: &str) -> bool {

@@ -7,13 +7,14 @@ use std::collections::BTreeSet;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use fastrand::Rng;
+use serde_json::Value;
 
 use super::known::{self, Difference};
 use super::one_in;
 use super::probe::{Probe, USERS};
 use super::site::{Site, feed};
 use super::verdict::{Opinion, Queue, Verdict};
-use crate::harness::{Lab, succeed};
+use crate::harness::{Lab, Record, succeed};
 
 const LEAD_SECONDS: u64 = 300;
 /// Jobs that each island is offered before the first that is judged.
@@ -56,7 +57,8 @@ impl<'a> Trial<'a> {
             trial.rephrase_where_only_hetplan_starts(first);
             // Its own generator, so that what Slurm did with earlier jobs changes no later one.
             let mut rng = rng.fork();
-            let ended = trial.running.extract_if(.., |_| one_in(&mut rng, 12));
+            let ended =
+                trial.running.extract_if(.., |(_, probe)| one_in(&mut rng, 12) && !probe.owns_nodes(site));
             cancel(lab, ended.map(|(job, _)| job));
         }
         trial.retry_on_empty_islands();
@@ -79,31 +81,28 @@ impl<'a> Trial<'a> {
     }
 
     fn iteration(&mut self, iteration: usize, rng: &mut Rng) {
-        self.forget_former_owners();
         let begin = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs() + LEAD_SECONDS;
         let probe = |island| {
             let running: Vec<u32> = self.running_on(island).map(|(job, _)| *job).collect();
             Probe::new(self.site, island, &running, &mut rng.fork())
         };
         let probes: Vec<Probe> = (0..self.site.islands.len()).map(probe).collect();
+        self.forget_former_owners(&probes);
         let answers = self.submit(&probes, &format!("--begin=uts{begin}"));
         let (conf, directory) =
             (self.lab.dir().join("slurm.conf"), self.lab.scratch(&format!("iteration{iteration}")));
         succeed(self.lab.hetplan("snapshot").arg(&directory));
         let replay = format!("-f {} --snapshot {} --now {begin}", conf.display(), directory.display());
-        let plan = self.lab.hetplan_json(&format!("plan {replay}"));
+        let (plan, ids) = self.plan(&replay, &probes, &answers);
 
         let lift = |job: &u32| format!("update StartTime=now JobId={job}\n");
         // Slurm may have ended one of the jobs meanwhile, as it does at a deadline, so none must succeed.
         let lifts: String = answers.iter().flatten().map(lift).collect();
         self.lab.shell(&format!("scontrol <<END || :\n{lifts}exit\nEND\n"));
         let queue = Queue::settled(self.lab);
-        for (probe, answer) in probes.into_iter().zip(answers) {
+        for ((probe, answer), id) in probes.into_iter().zip(answers).zip(ids) {
             let neighbours = self.running_on(probe.island).map(|(_, probe)| probe.clone()).collect();
-            let hetplan = match &answer {
-                Ok(job) => Opinion::of_plan(&plan, &job.to_string()),
-                Err(_) => self.what_if(&replay, &probe),
-            };
+            let hetplan = Opinion::of_plan(&plan, &id);
             let (slurm, job, replay) = (queue.opinion(&answer), answer.ok(), replay.clone());
             self.running.extend(job.map(|job| (job, probe.clone())));
             self.cases.push(Case { probe, job, slurm, hetplan, shown: None, replay, neighbours });
@@ -112,10 +111,25 @@ impl<'a> Trial<'a> {
     }
 
     /// A node loses its `--exclusive=user` owner when its epilog ends, and these nodes run none. Reading
-    /// the conf again makes Slurm work the owners out from the jobs that run.
-    fn forget_former_owners(&self) {
-        self.lab
-            .shell("if scontrol show node | grep -qE 'Owner=user|BLOCKED'; then scontrol reconfigure; fi");
+    /// the conf again makes Slurm work the owners out from the jobs that run. That takes seconds, so it is
+    /// done only if a former owner is in the way of one of these jobs.
+    fn forget_former_owners(&self, probes: &[Probe]) {
+        let queue = Queue::read(self.lab);
+        let owners = self.running.iter().filter(|(_, probe)| probe.owns_nodes(self.site));
+        let owned: Vec<String> =
+            owners.flat_map(|(job, _)| queue.opinion(&Ok(*job)).started_on).flatten().collect();
+        let is_in_the_way = |node: &Record| {
+            let (name, owner) = (&node["NodeName"], &node["Owner"]);
+            let keeps_off = |probe: &Probe| {
+                name.starts_with(self.site.islands[probe.island].name) && !owner.starts_with(probe.user)
+            };
+            owner.starts_with("user")
+                && !owned.iter().any(|owned| owned == name)
+                && probes.iter().any(keeps_off)
+        };
+        if Record::parse_all(&self.lab.slurm("scontrol show node")).iter().any(is_in_the_way) {
+            self.lab.slurm("scontrol reconfigure");
+        }
     }
 
     fn running_on(&self, island: usize) -> impl Iterator<Item = &(u32, Probe)> {
@@ -140,12 +154,20 @@ impl<'a> Trial<'a> {
         answers
     }
 
-    /// A refused job is in no snapshot, so hetplan is asked what would become of it.
-    fn what_if(&self, replay: &str, probe: &Probe) -> Opinion {
-        let mut plan = self.lab.hetplan(&format!("plan {replay} --json --submit"));
-        let plan = succeed(plan.arg(probe.options(&format!("--uid={}", probe.user))));
-        let plan: serde_json::Value = serde_json::from_str(&plan).unwrap();
-        Opinion::of_plan(&plan, plan["what_if"]["submitted"][0].as_str().unwrap())
+    /// A refused job is in no snapshot, so it is a what-if. Returns the plan with all jobs' ids.
+    fn plan(&self, replay: &str, probes: &[Probe], answers: &[Result<u32, String>]) -> (Value, Vec<String>) {
+        let mut command = self.lab.hetplan(&format!("plan {replay} --json"));
+        for (probe, _) in probes.iter().zip(answers).filter(|(_, answer)| answer.is_err()) {
+            command.arg("--submit").arg(probe.options(&format!("--uid={}", probe.user)));
+        }
+        let plan: Value = serde_json::from_str(&succeed(&mut command)).unwrap();
+        let mut what_ifs = plan["what_if"]["submitted"].as_array().into_iter().flatten();
+        let id = |answer: &Result<u32, String>| match answer {
+            Ok(job) => job.to_string(),
+            Err(_) => what_ifs.next().unwrap().as_str().unwrap().to_owned(),
+        };
+        let ids = answers.iter().map(id).collect();
+        (plan, ids)
     }
 
     /// Slurm's opinions of jobs of different islands. None of them stays.
@@ -153,7 +175,7 @@ impl<'a> Trial<'a> {
         if probes.is_empty() {
             return Vec::new();
         }
-        self.forget_former_owners();
+        self.forget_former_owners(probes);
         let answers = self.submit(probes, "");
         let queue = Queue::settled(self.lab);
         cancel(self.lab, answers.iter().flatten().copied());
