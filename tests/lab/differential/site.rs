@@ -261,10 +261,13 @@ impl Island {
             pick(rng, &["MaxMemPerCPU=4000", "MaxMemPerNode=120000"]),
             pick(rng, &["DefCpuPerGPU=2", "DefMemPerGPU=3000"]),
             &format!("AllowAccounts={name}one"),
-            &format!("DenyQos={name}low"),
         ];
         let mut keys: Vec<&str> = choices.into_iter().filter(|_| one_in(rng, 24)).collect();
         keys.dedup_by_key(|key| key.split('=').next());
+        if one_in(rng, 24) {
+            // The controller would not start with a QOS that does not exist yet.
+            writeln!(self.commands, "update PartitionName={name}{role} DenyQos={name}low").unwrap();
+        }
         // Several products write it on every partition.
         if one_in(rng, 6) && !keys.iter().any(|key| key.starts_with("OverSubscribe")) {
             keys.push("OverSubscribe=YES");

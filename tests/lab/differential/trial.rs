@@ -151,6 +151,12 @@ impl<'a> Trial<'a> {
                 answers[index] = said.lines().find_map(|line| line.parse().ok()).ok_or_else(refusal);
             }
         }
+        // Slurm 26.05 may refuse a hetjob and yet keep a later component, as a job of its own.
+        if probes.iter().zip(&answers).any(|(probe, answer)| probe.components.len() > 1 && answer.is_err()) {
+            let is_known =
+                |job: u32| answers.contains(&Ok(job)) || self.running.iter().any(|(known, _)| *known == job);
+            cancel(self.lab, Queue::read(self.lab).jobs().filter(|&job| !is_known(job)));
+        }
         answers
     }
 

@@ -160,6 +160,10 @@ impl Queue {
         })
     }
 
+    pub fn jobs(&self) -> impl Iterator<Item = u32> {
+        self.rows.iter().map(|row| row.job)
+    }
+
     pub fn runs_whole(&self, job: u32) -> bool {
         let mut rows = self.rows.iter().filter(|row| row.job == job).peekable();
         rows.peek().is_some() && rows.all(|row| !row.is_pending)
