@@ -14,7 +14,10 @@ pub struct Cluster {
     /// In the order of the conf. A `NodeId` is an index into this.
     pub nodes: Vec<Node>,
     pub partitions: IndexVec<PartitionIdx, Partition>,
+    /// The default topology.
     pub topology: Topology,
+    /// The others of topology.yaml, by name.
+    pub other_topologies: Vec<(String, Topology)>,
     /// Empty when there is no QOS table, which rules out preemption by QOS.
     pub qos: Vec<Qos>,
     pub associations: Vec<Association>,
@@ -37,6 +40,11 @@ impl Cluster {
 
     pub fn partition_index(&self, name: &str) -> Option<PartitionIdx> {
         self.partitions.position(|partition| partition.name == name)
+    }
+
+    pub fn topology_of(&self, partition: &Partition) -> &Topology {
+        let own = self.other_topologies.iter().find(|(name, _)| partition.topology.as_ref() == Some(name));
+        own.map_or(&self.topology, |(_, topology)| topology)
     }
 
     pub fn reservation_index(&self, name: &str) -> Option<ReservationIdx> {
@@ -100,6 +108,23 @@ pub enum Topology {
         /// `BlockSizes`, in nodes, ascending. Empty when not given.
         sizes: Vec<u32>,
     },
+}
+
+impl Topology {
+    /// The base blocks, or the nodes of each leaf switch.
+    pub fn units(&self) -> Vec<&NodeSet> {
+        match self {
+            Self::Flat => Vec::new(),
+            Self::Tree(switches) => switches.iter().filter(|it| it.level == 0).map(|it| &it.nodes).collect(),
+            Self::Blocks { blocks, .. } => blocks.iter().collect(),
+        }
+    }
+
+    /// `nodes`, and all that share a unit with one of them.
+    pub fn whole_units(&self, nodes: &NodeSet) -> NodeSet {
+        let touched = self.units().into_iter().filter(|unit| !unit.is_disjoint(nodes));
+        touched.fold(nodes.clone(), |all, unit| all | unit)
+    }
 }
 
 /// A switch of a tree topology.

@@ -64,6 +64,8 @@ pub struct Node {
     pub features: Vec<String>,
     #[default = 1]
     pub weight: u32,
+    /// Its own `Topology=`: where it is in each topology, as `name:unit,...`.
+    pub topology: Option<Box<str>>,
     pub state: NodeState,
     /// Allocated resources that no visible job explains. They never come free in a plan.
     pub unexplained: Resources,

@@ -2,7 +2,7 @@
 
 use smart_default::SmartDefault;
 
-use super::{Consumable, JobDefaults, Memory, NodeSet, PreemptMode, Seconds, Settings};
+use super::{Consumable, JobDefaults, Memory, NodeSet, PreemptMode, Seconds, Settings, Sharing};
 
 #[derive(Clone, Debug, SmartDefault, PartialEq)]
 pub struct Partition {
@@ -23,6 +23,10 @@ pub struct Partition {
     pub max_cpus_per_node: Option<u32>,
     pub oversubscribe: OverSubscribe,
     pub exclusive_user: bool,
+    /// `ExclusiveTopo`: each job has its blocks or leaf switches to itself.
+    pub exclusive_topology: bool,
+    /// The name of its topology, if it has one of its own.
+    pub topology: Option<String>,
     /// `LLN`.
     pub least_loaded: bool,
     /// `ReqResv`.
@@ -44,6 +48,11 @@ pub struct Partition {
 }
 
 impl Partition {
+    /// Whether such a job keeps all others out of its blocks, or off its leaf switches.
+    pub fn takes_whole_topology(&self, sharing: Sharing) -> bool {
+        self.exclusive_topology || sharing == Sharing::WholeTopology
+    }
+
     pub fn consumes(&self, settings: &Settings) -> Consumable {
         self.consumable.unwrap_or(settings.consumable)
     }

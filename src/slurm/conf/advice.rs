@@ -116,7 +116,8 @@ fn ignored_grace(conf: &Conf) -> Option<Problem> {
 }
 
 fn unmodelled(conf: &Conf) -> Option<Problem> {
-    let of_partitions = conf.definitions.partitions.iter().flat_map(|partition| {
+    let partitions = conf.cluster().partitions;
+    let of_partitions = partitions.iter().flat_map(|partition| {
         partition.unmodelled.iter().map(|name| format!("{name} of partition {}", partition.name))
     });
     let names: Vec<_> = conf.settings.unmodelled.iter().cloned().chain(of_partitions).collect();

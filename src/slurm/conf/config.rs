@@ -2,15 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
-use super::definitions::{DefinitionReader, Definitions};
+use super::definitions::{DefinitionReader, Definitions, OpenPartition};
 use super::diagnostics::Diagnostics;
 use super::files::FileReader;
+use super::limits::MAX_YAML_BYTES;
 use super::line::Pair;
 use super::pair_set::PairSet;
 use super::parameters::{ConfFile, Parameters, release_of};
-use super::topology::{MissingTopology, NamedTopology};
+use super::topology::{MissingTopology, Topologies};
+use super::topology_units::set_topologies;
+use super::topology_yaml::read_yaml;
 use super::{keys, settings, unsupported};
-use crate::model::{Cluster, License, Node, Settings, Topology};
+use crate::input;
+use crate::model::{Cluster, License, Settings};
 use crate::problem::{Level, Place, Problem, Result};
 use crate::slurm::units;
 
@@ -35,7 +39,7 @@ pub struct Conf {
     // `derive` computes the remaining fields from those above.
     pub(super) settings: Settings,
     licenses: Vec<License>,
-    pub(super) topology: NamedTopology,
+    pub(super) topology: Topologies,
     pub(super) diagnostics: Diagnostics,
 }
 
@@ -132,12 +136,14 @@ impl Conf {
 
     /// Builds the cluster that the conf describes, which has no jobs.
     pub fn cluster(&self) -> Cluster {
-        self.build_cluster(self.topology.missing())
+        let (mut cluster, nodes) = (self.cluster_without_topology(false), &self.definitions.nodes);
+        set_topologies(&mut cluster, self.topology.resolve(nodes), nodes);
+        cluster
     }
 
-    /// Does the same as `cluster`, but without reporting a missing topology.conf.
-    pub fn cluster_with_external_topology(&self) -> Cluster {
-        self.build_cluster(None)
+    /// The cluster before its topologies are set. If they are `given_elsewhere`, no topology.conf is missed.
+    pub fn cluster_without_topology(&self, given_elsewhere: bool) -> Cluster {
+        self.build_cluster(self.topology.missing().filter(|_| !given_elsewhere))
     }
 
     fn build_cluster(&self, missing: Option<MissingTopology>) -> Cluster {
@@ -145,16 +151,19 @@ impl Conf {
             settings: Settings { unmodelled: self.unsupported(missing), ..self.settings.clone() },
             nodes: self.definitions.nodes.clone(),
             partitions: self.definitions.partitions.clone().into(),
-            topology: self.topology(&self.definitions.nodes),
             licenses: self.licenses.clone(),
             notes: unsupported::list_notes(&self.parameters, self.path(), missing),
             ..Cluster::default()
         }
     }
 
-    /// Resolves topology.conf against `nodes`, which may differ from the conf's own.
-    pub fn topology(&self, nodes: &[Node]) -> Topology {
-        self.topology.resolve(nodes)
+    pub fn topologies(&self) -> &Topologies {
+        &self.topology
+    }
+
+    /// The partitions that take in nodes which the conf does not define.
+    pub fn open_partitions(&self) -> &[OpenPartition] {
+        &self.definitions.open_partitions
     }
 
     /// Returns the errors, and the warnings that a value is not taken as written. Every command shows
@@ -172,11 +181,22 @@ impl Conf {
     }
 
     fn unsupported(&self, missing: Option<MissingTopology>) -> Vec<String> {
-        unsupported::list_unsupported(&self.parameters, &self.definitions, &self.topology, missing)
+        unsupported::list_unsupported(&self.parameters, &self.definitions, missing)
     }
 
     fn first_error(&self) -> Result<()> {
         self.diagnostics().iter().find(|problem| problem.level == Level::Error).cloned().map_or(Ok(()), Err)
+    }
+
+    fn read_topologies(&self, diagnostics: &mut Diagnostics) -> Result<Topologies> {
+        let yaml = self.path().map(|conf| conf.with_file_name("topology.yaml")).filter(|path| path.exists());
+        let Some(path) = yaml else {
+            let plugin = self.parameters.keys.plugin("TopologyPlugin");
+            return Topologies::read(self.path(), plugin.as_deref(), diagnostics);
+        };
+        let text =
+            input::read_text(&path, MAX_YAML_BYTES).map_err(|error| Problem::io("read", &path, &error))?;
+        read_yaml(&path.display().to_string(), &text)
     }
 
     fn derive(&mut self) {
@@ -185,8 +205,7 @@ impl Conf {
         let licenses = diagnostics.given(self.parameters.keys.read("Licenses", units::license_list));
         let license = |(name, total)| License { name, total, used_elsewhere: 0 };
         self.licenses = licenses.into_iter().flatten().map(license).collect();
-        let plugin = self.parameters.keys.plugin("TopologyPlugin");
-        let topology = NamedTopology::read(self.path(), plugin.as_deref(), &mut diagnostics);
+        let topology = self.read_topologies(&mut diagnostics);
         self.topology = diagnostics.ok_or_report(topology).unwrap_or_default();
         self.settings.unmodelled = self.unsupported(self.topology.missing());
         self.diagnostics = diagnostics;

@@ -19,8 +19,23 @@ use crate::slurm::units::quoted;
 pub struct Definitions {
     pub nodes: Vec<Node>,
     pub partitions: Vec<Partition>,
+    pub open_partitions: Vec<OpenPartition>,
     /// Some node has `RestrictedCoresPerGPU`.
     pub restricts_cores: bool,
+}
+
+/// A partition that dynamic nodes join, through `ALL` or the features of its node sets.
+#[derive(Clone, Debug, Default)]
+pub struct OpenPartition {
+    pub name: String,
+    takes_all: bool,
+    features: Vec<String>,
+}
+
+impl OpenPartition {
+    pub fn takes(&self, node: &Node) -> bool {
+        self.takes_all || node.features.iter().any(|feature| self.features.contains(feature))
+    }
 }
 
 /// Creates nodes as their lines arrive. Lines that refer to nodes wait for `finish`, as they may come
@@ -42,6 +57,21 @@ pub struct DefinitionReader {
 
 /// The nodes of each `NodeSet` line.
 type NamedSets<'a> = FxHashMap<&'a str, NodeSet>;
+
+fn open_partition(record: &PairSet, sets: &FxHashMap<&str, &PairSet>) -> OpenPartition {
+    let lists_all =
+        |record: &PairSet| record.value("Nodes").is_some_and(|all| all.eq_ignore_ascii_case("ALL"));
+    let name = record.pairs()[0].value().into();
+    let mut open = OpenPartition { name, takes_all: lists_all(record), features: Vec::new() };
+    let mut add_set = |name: &str| {
+        let Some(set) = sets.get(name) else { return };
+        open.takes_all |= lists_all(set);
+        open.features.extend(set.value("Feature").map(str::to_owned));
+    };
+    // The list was checked when its nodes were resolved.
+    let _ = record.get("Nodes").filter(|_| !sets.is_empty()).map(|list| each_host(list, &mut add_set));
+    open
+}
 
 impl DefinitionReader {
     pub fn takes(first: &Pair) -> bool {
@@ -111,7 +141,9 @@ impl DefinitionReader {
     /// Refuses a line whose nodes would take too much memory, before they are made.
     fn check_memory(&mut self, names: &Pair, record: &PairSet, count: usize) -> Result<()> {
         const EACH_ITEM: usize = 64;
-        let lists = ["Features", "Feature", "Gres", "CpuSpecList"].iter().filter_map(|key| record.get(key));
+        let lists = ["Features", "Feature", "Gres", "CpuSpecList", "Topology"]
+            .iter()
+            .filter_map(|key| record.get(key));
         let items: usize = lists.map(|list| list.value().len() + list.items().count() * EACH_ITEM).sum();
         let name = names.value().len().min(hostlist::MAX_NAME);
         // The index of features costs as much as a few more nodes.
@@ -133,9 +165,12 @@ impl DefinitionReader {
         for record in std::mem::take(&mut self.down_nodes) {
             diagnostics.ok_or_report(self.mark_down(&record));
         }
+        let set_lines = node_sets.iter().map(|record| (record.pairs()[0].value(), record)).collect();
         for record in std::mem::take(&mut self.partitions) {
             let outcome = self.add_partition(&record, &sets, diagnostics);
-            diagnostics.ok_or_report(outcome);
+            if diagnostics.ok_or_report(outcome).is_some() && !diagnostics.has_errors() {
+                self.definitions.open_partitions.push(open_partition(&record, &set_lines));
+            }
         }
         self.definitions
     }

@@ -96,11 +96,11 @@ pub const NODE: KeyTable = KeyTable {
     honoured: &[
         "NodeName", "Boards", "CoreSpecCount", "CoresPerSocket", "CPUs", "CpuSpecList", "Feature", "Features",
         "Gres", "MemSpecLimit", "Procs", "RealMemory", "RestrictedCoresPerGPU", "Sockets", "SocketsPerBoard",
-        "State", "ThreadsPerCore", "TmpDisk", "Weight",
+        "State", "ThreadsPerCore", "TmpDisk", "Topology", "Weight",
     ],
     others: &[
         "BcastAddr", "CpuBind", "GresConf", "NodeAddr", "NodeHostname", "Parameters", "Port", "Reason",
-        "SuspendTime", "Topology", "TRESWeights",
+        "SuspendTime", "TRESWeights",
     ],
 };
 

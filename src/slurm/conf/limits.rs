@@ -17,5 +17,10 @@ pub const MAX_NODE_BYTES: usize = 256 << 20;
 pub const MAX_GROUPS: usize = 10_000;
 /// The switches or blocks in topology.conf.
 pub const MAX_SWITCHES: usize = 100_000;
+/// The size of topology.yaml, its topologies, its nesting and its aliases.
+pub const MAX_YAML_BYTES: u64 = 16 << 20;
+pub const MAX_TOPOLOGIES: usize = 1000;
+pub const MAX_YAML_DEPTH: usize = 16;
+pub const MAX_YAML_ALIASES: usize = 1000;
 /// The names in all host lists of a conf together.
 pub const MAX_NAMES: u64 = 10_000_000;

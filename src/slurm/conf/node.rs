@@ -28,6 +28,7 @@ pub fn read_node(record: &PairSet, diagnostics: &mut Diagnostics) -> Result<Node
         tmp_disk_mb: record.number("TmpDisk")?.unwrap_or(0).into(),
         features: features.map(str::to_owned).collect(),
         weight: record.read("Weight", number)?.map_or(1, |weight| weight.unwrap_or(u32::MAX - 1)),
+        topology: record.value("Topology").filter(|places| !places.is_empty()).map(Into::into),
         state: record.read("State", state)?.unwrap_or_default(),
         ..Node::default()
     })
@@ -37,11 +38,11 @@ pub fn read_node(record: &PairSet, diagnostics: &mut Diagnostics) -> Result<Node
 pub fn state(text: &str) -> Parsed<NodeState> {
     let out = |outage| Ok(NodeState { outage: Some(outage), ..NodeState::default() });
     match text.to_ascii_uppercase().as_str() {
-        "UNKNOWN" | "IDLE" | "UP" | "ALLOCATED" | "MIXED" => Ok(NodeState::default()),
+        "UNKNOWN" | "IDLE" | "UP" | "ALLOCATED" | "MIXED" | "EXTERNAL" => Ok(NodeState::default()),
         "CLOUD" => Ok(NodeState { powered_down: true, ..NodeState::default() }),
         "DOWN" | "ERROR" => out(Outage::Down),
         "DRAIN" | "DRAINED" | "DRAINING" | "FAIL" | "FAILING" => out(Outage::Drained),
-        "FUTURE" | "EXTERNAL" => out(Outage::Absent),
+        "FUTURE" => out(Outage::Absent),
         _ => Err(format!("{} is not one of UNKNOWN, CLOUD, DOWN, DRAIN, FAIL and FUTURE", quoted(text))),
     }
 }

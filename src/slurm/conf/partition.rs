@@ -32,11 +32,7 @@ pub fn build(
     let exclusive = record.read("Exclusive", exclusive)?.unwrap_or(Exclusive::No);
     let sharing =
         record.either("OverSubscribe", "Shared").map(|pair| pair.read(oversubscribe)).transpose()?;
-    let unmodelled = those_present([
-        (record.number("MaxCPUsPerSocket")?.is_some(), "MaxCPUsPerSocket"),
-        (record.flag("ExclusiveTopo")? || exclusive == Exclusive::Topo, "ExclusiveTopo"),
-        (record.value("Topology").is_some_and(|name| !matches!(name, "" | "default")), "Topology"),
-    ]);
+    let unmodelled = those_present([(record.number("MaxCPUsPerSocket")?.is_some(), "MaxCPUsPerSocket")]);
     Ok(Partition {
         name: name.to_owned(),
         nodes,
@@ -54,6 +50,8 @@ pub fn build(
             Exclusive::No | Exclusive::User => sharing.unwrap_or(OverSubscribe::No),
         },
         exclusive_user: record.flag("ExclusiveUser")? || exclusive == Exclusive::User,
+        exclusive_topology: record.flag("ExclusiveTopo")? || exclusive == Exclusive::Topo,
+        topology: record.value("Topology").filter(|name| !name.is_empty()).map(str::to_owned),
         least_loaded: record.flag("LLN")?,
         needs_reservation: record.flag("ReqResv")?,
         preempt_mode: record.read("PreemptMode", units::preempt_mode)?,

@@ -1,8 +1,8 @@
-//! Reads topology.conf, for the tree and block plugins.
+//! Reads topology.conf, for the tree and block plugins, or the topology.yaml that takes its place.
 
 use std::path::Path;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::diagnostics::Diagnostics;
 use super::files::FileReader;
@@ -11,22 +11,23 @@ use super::keys;
 use super::limits::{MAX_NODES, MAX_SWITCHES};
 use super::line::Pair;
 use super::pair_set::{PairSet, number};
+use super::topology_units::{DEFAULT_TOPOLOGY, TopologyKind, Unit, Units};
 use crate::hostlist;
-use crate::model::{Node, NodeId, NodeSet, Switch, Topology};
+use crate::model::{Node, NodeId, NodeSet, Topology};
 use crate::problem::Result;
 use crate::slurm::units::{Parsed, quoted};
 
+/// The topologies of a cluster, the default first.
+#[derive(Clone, Debug, Default)]
+pub struct Topologies(pub(super) Vec<NamedTopology>);
+
 /// A topology that refers to nodes by name, because a snapshot may have other nodes than the conf.
 #[derive(Clone, Debug, Default)]
-pub enum NamedTopology {
-    #[default]
-    Flat,
+pub struct NamedTopology {
+    pub name: String,
+    pub kind: TopologyKind,
     /// Each switch comes after those below it. There is none if topology.conf is missing or empty.
-    Tree(Vec<TopologyUnit>),
-    Blocks(Vec<TopologyUnit>, Vec<u32>),
-
-    /// topology.yaml, which takes the place of topology.conf.
-    Yaml,
+    pub units: Vec<TopologyUnit>,
 }
 
 /// What a missing topology.conf would have listed.
@@ -39,71 +40,73 @@ pub enum MissingTopology {
 /// A switch or a block.
 #[derive(Clone, Debug)]
 pub struct TopologyUnit {
+    name: String,
     nodes: Option<Pair>,
     /// The indexes of its child switches.
     below: Vec<usize>,
 }
 
-impl NamedTopology {
-    pub fn read(conf: Option<&Path>, plugin: Option<&str>, diagnostics: &mut Diagnostics) -> Result<Self> {
-        let beside = |name| conf.map(|conf| conf.with_file_name(name)).filter(|path| path.exists());
-        let mut records =
-            || beside("topology.conf").map_or(Ok(Vec::new()), |path| read_records(&path, diagnostics));
-        match plugin {
-            _ if beside("topology.yaml").is_some() => Ok(Self::Yaml),
-            Some("tree") => read_tree(&records()?),
-            Some("block") => read_blocks(&records()?),
-            _ => Ok(Self::Flat),
-        }
+impl Topologies {
+    /// Reads the topology.conf beside `conf`. Of its switches and blocks, the plugin takes one sort.
+    pub(super) fn read(
+        conf: Option<&Path>,
+        plugin: Option<&str>,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<Self> {
+        let path = conf.map(|conf| conf.with_file_name("topology.conf")).filter(|path| path.exists());
+        let mut records = || path.as_ref().map_or(Ok(Vec::new()), |path| read_records(path, diagnostics));
+        let only = match plugin {
+            Some("tree") => NamedTopology::tree(&records()?, &mut HostCounter::default())?,
+            Some("block") => NamedTopology::blocks(&records()?, &mut HostCounter::default())?,
+            _ => NamedTopology::default(),
+        };
+        Ok(Self(vec![NamedTopology { name: DEFAULT_TOPOLOGY.into(), ..only }]))
     }
 
-    pub fn missing(&self) -> Option<MissingTopology> {
-        match self {
-            Self::Tree(units) if units.is_empty() => Some(MissingTopology::Switches),
-            Self::Blocks(units, _) if units.is_empty() => Some(MissingTopology::Blocks),
+    /// Whether it says nothing, as `scontrol show topoconf` does where there is no topology.yaml.
+    pub fn is_blank(&self) -> bool {
+        self.0.iter().all(|each| each.name == DEFAULT_TOPOLOGY && each.kind == TopologyKind::UNKNOWN)
+    }
+
+    pub(super) fn missing(&self) -> Option<MissingTopology> {
+        match self.0.first().filter(|default| default.units.is_empty())?.kind {
+            TopologyKind::Tree => Some(MissingTopology::Switches),
+            TopologyKind::Blocks(_) => Some(MissingTopology::Blocks),
             _ => None,
         }
     }
 
     /// Resolves the names against `nodes`, and skips unknown ones as Slurm does.
-    pub fn resolve(&self, nodes: &[Node]) -> Topology {
-        let units = match self {
-            Self::Tree(units) | Self::Blocks(units, _) if !units.is_empty() => units,
-            _ => return Topology::Flat,
-        };
-        let ids: FxHashMap<&str, NodeId> = nodes.iter().map(|node| node.name.as_str()).zip(0..).collect();
-        let mut switches: Vec<Switch> = Vec::new();
-        for unit in units {
-            let mut switch = Switch::default();
+    pub fn resolve(&self, nodes: &[Node]) -> Vec<Units> {
+        let named = nodes.iter().take_while(|_| self.0.iter().any(|each| !each.units.is_empty()));
+        let ids: FxHashMap<&str, NodeId> = named.map(|node| node.name.as_str()).zip(0..).collect();
+        let unit = |unit: &TopologyUnit| {
+            let mut nodes = NodeSet::new();
             // The list was checked when it was read.
-            let _ =
-                unit.nodes.as_ref().map(|list| each_host(list, |name| switch.nodes.extend(ids.get(name))));
-            for lower in unit.below.iter().map(|&place| &switches[place]) {
-                switch.level = switch.level.max(lower.level + 1);
-                switch.nodes |= &lower.nodes;
-            }
-            switches.push(switch);
-        }
-        match self {
-            Self::Blocks(_, sizes) => {
-                let blocks = switches.into_iter().map(|block| block.nodes).collect();
-                Topology::Blocks { blocks, sizes: sizes.clone() }
-            }
-            _ => Topology::Tree(switches),
-        }
+            let _ = unit.nodes.as_ref().map(|list| each_host(list, |name| nodes.extend(ids.get(name))));
+            Unit { name: unit.name.clone(), nodes, level: 0, below: unit.below.clone() }
+        };
+        let units = |NamedTopology { name, kind, units }: &NamedTopology| Units {
+            name: name.clone(),
+            kind: kind.clone(),
+            units: units.iter().map(unit).collect(),
+            is_current: false,
+        };
+        self.0.iter().map(units).collect()
     }
 
-    /// Returns a note on the nodes that are under no switch, or in no block.
-    pub fn unlisted_nodes(&self, nodes: &[Node]) -> Option<String> {
-        let listed = match self.resolve(nodes) {
+    /// Returns a note on the nodes that a cluster's only topology has under no switch, or in no block.
+    pub(super) fn unlisted_nodes(&self, nodes: &[Node]) -> Option<String> {
+        let [only] = <[Units; 1]>::try_from(self.resolve(nodes)).ok()?;
+        let file = if only.name == DEFAULT_TOPOLOGY { "topology.conf" } else { "topology.yaml" };
+        let listed = match only.into_topology(nodes) {
             Topology::Flat => return None,
             Topology::Tree(switches) => switches.into_iter().fold(NodeSet::new(), |all, one| all | one.nodes),
             Topology::Blocks { blocks, .. } => blocks.into_iter().fold(NodeSet::new(), |all, one| all | one),
         };
         let others = nodes.iter().zip(0..).filter(|(_, id)| !listed.contains(*id));
         let names = hostlist::fold(others.map(|(node, _)| node.name.as_str()));
-        let cause =
-            format!("topology.conf does not list {}, so no job spans them and others", quoted(&names));
+        let cause = format!("{file} does not list {}, so no job spans them and others", quoted(&names));
         (!names.is_empty()).then_some(cause)
     }
 }
@@ -125,15 +128,44 @@ fn named<'a>(records: &'a [PairSet], key: &'a str) -> impl Iterator<Item = (&'a 
     records.iter().filter_map(move |record| Some((record.get(key)?, record)))
 }
 
-fn read_blocks(records: &[PairSet]) -> Result<NamedTopology> {
-    let mut names = HostCounter::default();
-    let mut blocks = Vec::new();
-    for (_, record) in named(records, "BlockName") {
-        record.get("Nodes").map(|list| names.add_list(list)).transpose()?;
-        blocks.push(TopologyUnit { nodes: record.get("Nodes").cloned(), below: Vec::new() });
+impl NamedTopology {
+    pub(super) fn blocks(records: &[PairSet], names: &mut HostCounter) -> Result<Self> {
+        let (mut units, mut seen) = (Vec::new(), FxHashSet::default());
+        for (name, record) in named(records, "BlockName") {
+            if !seen.insert(name.value()) {
+                return Err(name.error(format!("the block {} is defined twice", quoted(name.value()))));
+            }
+            let nodes = record.get("Nodes").cloned();
+            nodes.as_ref().map(|list| names.add_list(list)).transpose()?;
+            units.push(TopologyUnit { name: name.value().into(), nodes, below: Vec::new() });
+        }
+        let sizes =
+            named(records, "BlockSizes").last().map(|(pair, _)| pair.read(block_sizes)).transpose()?;
+        Ok(Self { kind: TopologyKind::Blocks(sizes.unwrap_or_default()), units, ..Self::default() })
     }
-    let sizes = named(records, "BlockSizes").last().map(|(pair, _)| pair.read(block_sizes)).transpose()?;
-    Ok(NamedTopology::Blocks(blocks, sizes.unwrap_or_default()))
+
+    pub(super) fn tree(records: &[PairSet], names: &mut HostCounter) -> Result<Self> {
+        let switches: Vec<_> = named(records, "SwitchName").collect();
+        let below = children(&switches, names)?;
+        let order = bottom_up(&below)
+            .map_err(|looped| switches[looped].0.error("it lies above a loop of switches"))?;
+        let (mut places, mut sizes) = (vec![0; switches.len()], vec![0; switches.len()]);
+        let mut units = Vec::new();
+        for index in order {
+            let (name, record) = switches[index];
+            let own = record.get("Nodes").map_or(Ok(0), |list| names.add_list(list))?;
+            let inherited: u64 = below[index].iter().map(|&child| sizes[child]).sum();
+            names.add_set(inherited, name)?;
+            (places[index], sizes[index]) = (units.len(), (own + inherited).min(MAX_NODES as u64));
+            let below = below[index].iter().map(|&child| places[child]).collect();
+            units.push(TopologyUnit {
+                name: name.value().into(),
+                nodes: record.get("Nodes").cloned(),
+                below,
+            });
+        }
+        Ok(Self { kind: TopologyKind::Tree, units, ..Self::default() })
+    }
 }
 
 fn block_sizes(text: &str) -> Parsed<Vec<u32>> {
@@ -141,27 +173,10 @@ fn block_sizes(text: &str) -> Parsed<Vec<u32>> {
     let mut sizes = text.split(',').map(size).collect::<Parsed<Vec<_>>>()?;
     sizes.sort_unstable();
     sizes.dedup();
-    Ok(sizes)
-}
-
-fn read_tree(records: &[PairSet]) -> Result<NamedTopology> {
-    let switches: Vec<_> = named(records, "SwitchName").collect();
-    let mut names = HostCounter::default();
-    let below = children(&switches, &mut names)?;
-    let order =
-        bottom_up(&below).map_err(|looped| switches[looped].0.error("it lies above a loop of switches"))?;
-    let (mut places, mut sizes) = (vec![0; switches.len()], vec![0; switches.len()]);
-    let mut units = Vec::new();
-    for index in order {
-        let (name, record) = switches[index];
-        let own = record.get("Nodes").map_or(Ok(0), |list| names.add_list(list))?;
-        let inherited: u64 = below[index].iter().map(|&child| sizes[child]).sum();
-        names.add_set(inherited, name)?;
-        (places[index], sizes[index]) = (units.len(), (own + inherited).min(MAX_NODES as u64));
-        let below = below[index].iter().map(|&child| places[child]).collect();
-        units.push(TopologyUnit { nodes: record.get("Nodes").cloned(), below });
+    match sizes.iter().find(|&size| size % sizes[0] != 0 || !(size / sizes[0]).is_power_of_two()) {
+        Some(size) => Err(format!("{size} is not {} times a power of two", sizes[0])),
+        None => Ok(sizes),
     }
-    Ok(NamedTopology::Tree(units))
 }
 
 /// Returns the indexes of each switch's children.

@@ -5,14 +5,13 @@ use std::path::Path;
 use super::definitions::Definitions;
 use super::diagnostics::those_present;
 use super::parameters::Parameters;
-use super::topology::{MissingTopology, NamedTopology};
+use super::topology::MissingTopology;
 use crate::slurm::units;
 
 /// Lists those that can make Slurm refuse a placement that fits. With any, hetplan preempts nobody.
 pub fn list_unsupported(
     parameters: &Parameters,
     definitions: &Definitions,
-    topology: &NamedTopology,
     missing: Option<MissingTopology>,
 ) -> Vec<String> {
     let keys = &parameters.keys;
@@ -27,7 +26,6 @@ pub fn list_unsupported(
         (selects("ENFORCE_BINDING_GRES"), "SelectTypeParameters=ENFORCE_BINDING_GRES"),
         (selects("ONE_TASK_PER_SHARING_GRES"), "SelectTypeParameters=ONE_TASK_PER_SHARING_GRES"),
         (definitions.restricts_cores, "RestrictedCoresPerGPU"),
-        (matches!(topology, NamedTopology::Yaml), "topology.yaml"),
         (missing == Some(MissingTopology::Blocks), "topology/block without its topology.conf"),
     ];
     let foreign = [

@@ -11,9 +11,9 @@ use super::parse;
 use super::raw::{Format, RawRecord, RecordKind};
 use super::record::Record;
 use super::{accounting, partition, policy, reservation, topology};
-use crate::model::{Cluster, JobState, License, LimitValues, Outage, Resources, Seconds, Time, Topology};
+use crate::model::{Cluster, JobState, License, LimitValues, Outage, Resources, Seconds, Time};
 use crate::problem::{Problem, Result};
-use crate::slurm::conf::Conf;
+use crate::slurm::conf::{Conf, Topologies, set_topologies};
 use crate::slurm::zone::Zone;
 
 /// How far the time in a `now` file beside the snapshot may lie from the snapshot's own times.
@@ -48,16 +48,15 @@ impl RawSnapshot<'_> {
         times: &TimeSources,
         warnings: &mut Vec<Problem>,
     ) -> Result<(Cluster, Time)> {
-        let has_topology = self.lists(RecordKind::Block) || self.lists(RecordKind::Switch);
-        let mut cluster = conf
-            .map(if has_topology { Conf::cluster_with_external_topology } else { Conf::cluster })
-            .unwrap_or_default();
+        let yaml = topology::yaml_of(self)?;
+        let has_topology = yaml.is_some() || self.lists(RecordKind::Block) || self.lists(RecordKind::Switch);
+        let mut cluster = conf.map(|conf| conf.cluster_without_topology(has_topology)).unwrap_or_default();
         let node_table = NodeTable::new(std::mem::take(&mut cluster.nodes));
         let clock = SnapshotClock { zone: times.zone, now: times.stated, latest: None };
         let mut builder =
             ClusterBuilder { snapshot: self, cluster, node_table, clock, notes: SnapshotNotes::default() };
         builder.read_nodes()?;
-        builder.read_partitions_and_topology(conf)?;
+        builder.read_partitions_and_topology(conf, yaml.as_ref())?;
         builder.read_accounting()?;
         policy::assume(self, conf, &mut builder.cluster, &mut builder.notes);
         let taken = builder.read_jobs(times)?;
@@ -95,6 +94,10 @@ impl<'a> ClusterBuilder<'_, 'a> {
             _ = this.clock.past(record, "LastBusyTime");
             this.node_table.read(record, &mut this.notes)
         })?;
+        let unmodelled = &mut self.cluster.settings.unmodelled;
+        if self.node_table.restricts_cores && !unmodelled.iter().any(|name| name == "RestrictedCoresPerGPU") {
+            unmodelled.push("RestrictedCoresPerGPU".into());
+        }
         let NodeTable { nodes, reports, .. } = &mut self.node_table;
         for (node, _) in nodes.iter_mut().zip(reports).filter(|(_, report)| is_from_slurm && !report.listed) {
             node.state.outage = Some(Outage::Absent);
@@ -111,7 +114,7 @@ impl<'a> ClusterBuilder<'_, 'a> {
         Ok(())
     }
 
-    fn read_partitions_and_topology(&mut self, conf: Option<&Conf>) -> Result<()> {
+    fn read_partitions_and_topology(&mut self, conf: Option<&Conf>, yaml: Option<&Topologies>) -> Result<()> {
         let (snapshot, node_table) = (self.snapshot, &self.node_table);
         let has_list = !self.cluster.partitions.is_empty() || snapshot.lists(RecordKind::Partition);
         if !has_list && !node_table.members.is_empty() {
@@ -120,15 +123,11 @@ impl<'a> ClusterBuilder<'_, 'a> {
             );
         }
         let records = snapshot.records(RecordKind::Partition);
+        let open = conf.map_or(&[][..], Conf::open_partitions);
+        partition::add_dynamic_nodes(&mut self.cluster.partitions.raw, open, node_table);
         partition::read(records, &mut self.cluster.partitions.raw, node_table, &mut self.notes)?;
-        let plugin = conf.and_then(|conf| conf.value("TopologyPlugin"));
-        self.cluster.topology = if snapshot.lists(RecordKind::Block) {
-            topology::read_blocks(snapshot.records(RecordKind::Block), node_table)?
-        } else if snapshot.lists(RecordKind::Switch) {
-            topology::read_tree(snapshot.records(RecordKind::Switch), node_table)?
-        } else {
-            plugin.and(conf).map_or(Topology::Flat, |conf| conf.topology(&node_table.nodes))
-        };
+        let topologies = topology::read(snapshot, yaml, conf, node_table)?;
+        set_topologies(&mut self.cluster, topologies, &node_table.nodes);
         Ok(())
     }
 
@@ -210,6 +209,7 @@ impl<'a> ClusterBuilder<'_, 'a> {
         }
         self.cluster.jobs = job_list.into_jobs(&mut self.notes).into();
         self.mark_completing();
+        topology::hold_blocked_nodes(&mut self.cluster, &mut self.node_table, &mut self.notes);
         Ok(taken)
     }
 

@@ -18,7 +18,7 @@ const JOB: &str = "JobId ArrayJobId ArrayTaskId ArrayTaskThrottle HetJobId HetJo
     TresPerJob TresPerNode TresPerSocket TresPerTask";
 const NODE: &str = "NodeName CPUs CPUTot CPUEfctv CPUAlloc Sockets CoresPerSocket ThreadsPerCore CoreSpecCount \
     RealMemory MemSpecLimit AllocMem TmpDisk Weight Features Feature ActiveFeatures AvailableFeatures Gres \
-    GresUsed AllocTRES State StateFlags Partitions LastBusyTime";
+    GresUsed AllocTRES State StateFlags Partitions LastBusyTime Topology RestrictedCoresPerGPU";
 const RESERVATION: &str = "ReservationName StartTime EndTime Duration Nodes CoreCnt NodeName CoreIDs Flags \
     TRES Users Groups Accounts QOS AllowedPartitions Licenses";
 const LICENSE: &str = "LicenseName Total Used LastDeficit Nodes";
@@ -61,7 +61,7 @@ fn read(kind: RecordKind) -> impl Iterator<Item = &'static str> {
         RecordKind::Switch => "SwitchName Level Nodes Switches",
         RecordKind::Block => "BlockName AggregatedBlock Nodes BlockSize",
         RecordKind::Timestamp => "Now TimeZone",
-        RecordKind::Partition | RecordKind::Setting => "",
+        RecordKind::Partition | RecordKind::Setting | RecordKind::Topologies => "",
     };
     let limits = if matches!(kind, RecordKind::Qos | RecordKind::Association) { LIMITS } else { "" };
     [own, limits].into_iter().flat_map(str::split_ascii_whitespace)

@@ -17,6 +17,8 @@ pub enum Query {
     Reservations,
     Licenses,
     Topology,
+    /// Every topology of topology.yaml, from 25.05 on.
+    Topologies,
     Qos,
     Associations,
     Nodes,
@@ -34,6 +36,7 @@ impl Query {
             Self::Reservations => ("reservations.txt", "scontrol", &["show", "reservation"]),
             Self::Licenses => ("licenses.txt", "scontrol", &["show", "licenses"]),
             Self::Topology => ("topology.txt", "scontrol", &["show", "topology"]),
+            Self::Topologies => ("topology.yaml", "scontrol", &["show", "topoconf"]),
             Self::Qos => ("qos.txt", "sacctmgr", &["-P", "show", "qos"]),
             Self::Associations => {
                 ("associations.txt", "sacctmgr", &["-P", "show", "assoc", ASSOCIATION_COLUMNS])
@@ -70,6 +73,7 @@ pub fn capture(client: &Client, strict: bool, warnings: &mut Vec<Problem>) -> Re
         (Query::Qos, has_accounting),
         (Query::Associations, has_accounting && has("AccountingStorageEnforce", "associations")),
         (Query::Topology, has_tree || has("TopologyPlugin", "block")),
+        (Query::Topologies, settings.setting("SLURM_VERSION").is_some_and(|version| version >= "25.05")),
         (Query::Licenses, true),
         (Query::Partitions, true),
         (Query::Reservations, true),

@@ -15,6 +15,10 @@ pub struct NodeTable {
     pub nodes: Vec<Node>,
     /// One entry for each of `nodes`.
     pub reports: Vec<NodeReport>,
+    /// How many of `nodes`, from the first, the conf defines.
+    pub defined: usize,
+    /// Some node has `RestrictedCoresPerGPU`.
+    pub restricts_cores: bool,
     ids: FxHashMap<String, NodeId>,
     /// The values set by `NodeName=DEFAULT`.
     template: Node,
@@ -32,12 +36,20 @@ pub struct NodeReport {
     pub threads_per_core: Option<u32>,
     /// The node's state says that it is in an active reservation.
     pub reserved: bool,
+    /// It says that a job with `--exclusive=topo` keeps others off it.
+    pub blocked: bool,
 }
 
 impl NodeTable {
     pub fn new(nodes: Vec<Node>) -> Self {
         let ids = nodes.iter().map(|node| node.name.clone()).zip(0..).collect();
-        Self { reports: vec![NodeReport::default(); nodes.len()], nodes, ids, ..Self::default() }
+        Self {
+            reports: vec![NodeReport::default(); nodes.len()],
+            defined: nodes.len(),
+            nodes,
+            ids,
+            ..Self::default()
+        }
     }
 
     pub fn id(&self, name: &str) -> Option<NodeId> {
@@ -74,6 +86,9 @@ impl NodeTable {
 
     pub fn read(&mut self, record: &Record, notes: &mut SnapshotNotes) -> Result<()> {
         let list = record.text("NodeName").ok_or_else(|| record.error("NodeName", "the node has no name"))?;
+        // scontrol adds the cores in brackets.
+        self.restricts_cores |=
+            record.text("RestrictedCoresPerGPU").is_some_and(|cores| !cores.starts_with('0'));
         if !record.is_scenario() {
             return self.read_one(list, record, notes);
         }
@@ -137,7 +152,10 @@ fn describe(node: &mut Node, report: &mut NodeReport, record: &Record) -> Result
         node.features = record.list(key).map(str::to_owned).collect();
     }
     if record.has("State") {
-        (node.state, report.reserved) = read_state(record)?;
+        node.state = read_state(record, report)?;
+    }
+    if let Some(places) = record.text("Topology").filter(|places| !places.is_empty()) {
+        node.topology = Some(places.into());
     }
     if let Some(cpus) = record.number("CPUAlloc")? {
         let memory_mb = record.parse("AllocMem", units::megabytes)?.unwrap_or(0);
@@ -187,9 +205,8 @@ pub fn gres_of_tres(list: &str) -> Parsed<Vec<Gres>> {
     Ok(all)
 }
 
-/// Reads a base state and its flags, as scontrol, JSON or sinfo spells them. The second value says whether
-/// the node is in an active reservation.
-fn read_state(record: &Record) -> Result<(NodeState, bool)> {
+/// Reads a base state and its flags, as scontrol, JSON or sinfo spells them.
+fn read_state(record: &Record, report: &mut NodeReport) -> Result<NodeState> {
     const MARKS: [(char, &str); 6] = [
         ('*', "NOT_RESPONDING"),
         ('~', "POWERED_DOWN"),
@@ -198,11 +215,12 @@ fn read_state(record: &Record) -> Result<(NodeState, bool)> {
         ('^', "REBOOT_ISSUED"),
         ('$', "MAINTENANCE"),
     ];
-    const HARMLESS: &str = "IDLE MIXED MIX ALLOCATED ALLOC UNKNOWN PLANNED BLOCKED CLOUD EXTERNAL DYNAMIC \
+    const HARMLESS: &str = "IDLE MIXED MIX ALLOCATED ALLOC UNKNOWN PLANNED CLOUD EXTERNAL DYNAMIC \
         DYNAMIC_NORM DYNAMIC_FUTURE POWER_DOWN POWER_UP POWER_DOWN_ASAP POWER_DOWN_FORCE REBOOT_REQUESTED \
         REBOOT_CANCELED RESUME UNDRAIN";
     const DRAINED: &str = "DRAIN DRAINED DRAINING DRNG POWER_DRAIN FAIL FAILING INVALID_REG INVALID INVAL";
-    let (mut state, mut reserved, mut silent) = (NodeState::default(), false, false);
+    let (mut state, mut silent) = (NodeState::default(), false);
+    (report.reserved, report.blocked) = (false, false);
     let mut set_outage = |outage| state.outage = Some(state.outage.map_or(outage, |other| other.min(outage)));
     let spelled = record.list("State").chain(record.list("StateFlags")).flat_map(|words| words.split('+'));
     for spelled in spelled.filter(|word| !word.is_empty()) {
@@ -219,7 +237,8 @@ fn read_state(record: &Record) -> Result<(NodeState, bool)> {
                 () if is(&["NOT_RESPONDING", "NO_RESPOND"]) => silent = true,
                 () if is(&["COMPLETING", "COMP"]) => state.completing = true,
                 () if is(&["POWERED_DOWN", "POWERING_UP", "POWER"]) => state.powered_down = true,
-                () if is(&["RESERVED", "RESV", "MAINTENANCE", "MAINT"]) => reserved = true,
+                () if is(&["RESERVED", "RESV", "MAINTENANCE", "MAINT"]) => report.reserved = true,
+                () if is(&["BLOCKED", "BLOCK"]) => report.blocked = true,
                 () if record.is_scenario() => {
                     let cause =
                         format!("{} is not a state such as IDLE, DOWN or MIXED+DRAIN", quoted(spelled));
@@ -234,5 +253,5 @@ fn read_state(record: &Record) -> Result<(NodeState, bool)> {
     if silent && !state.powered_down {
         state.outage = state.outage.or(Some(Outage::NotResponding));
     }
-    Ok((state, reserved))
+    Ok(state)
 }

@@ -11,6 +11,16 @@ use crate::slurm::conf;
 use crate::slurm::spelling::{closest, did_you_mean};
 use crate::slurm::units::{is_among, quoted};
 
+/// Adds the nodes that the conf does not define to the partitions that take them in.
+pub fn add_dynamic_nodes(partitions: &mut [Partition], open: &[conf::OpenPartition], node_table: &NodeTable) {
+    for (partition, open) in
+        partitions.iter_mut().zip(open).filter(|(partition, open)| partition.name == open.name)
+    {
+        let dynamic = (0..).zip(&node_table.nodes).skip(node_table.defined);
+        partition.nodes.extend(dynamic.filter(|(_, node)| open.takes(node)).map(|(id, _)| id));
+    }
+}
+
 pub fn read<'a>(
     records: impl Iterator<Item = RawRecord<'a>>,
     partitions: &mut Vec<Partition>,
@@ -69,6 +79,8 @@ fn partition(
         partition.restricted |= known.restricted;
         partition.least_loaded |= known.least_loaded;
         partition.exclusive_user |= known.exclusive_user;
+        partition.exclusive_topology |= known.exclusive_topology;
+        partition.topology = partition.topology.or_else(|| known.topology.clone());
         partition.needs_reservation |= known.needs_reservation;
         partition.preempt_mode = partition.preempt_mode.or(known.preempt_mode);
         partition.starts_jobs &= record.has("State") || known.starts_jobs;

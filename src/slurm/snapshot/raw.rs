@@ -17,6 +17,8 @@ pub enum RecordKind {
     Association,
     Switch,
     Block,
+    /// A whole topology.yaml.
+    Topologies,
     /// One key of the configuration.
     Setting,
     /// When the snapshot was taken, and in which zone.

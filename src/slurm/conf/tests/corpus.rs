@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use super::topology::NamedTopology;
 use super::*;
 
 fn corpus() -> PathBuf {
@@ -50,9 +49,6 @@ fn every_public_topology_is_read() {
         let setting = format!("TopologyPlugin=topology/{plugin}");
         let conf = inspect(&[("slurm.conf", &setting), ("topology.conf", &text)]);
         assert_eq!(conf.diagnostics(), [], "{name}");
-        let (NamedTopology::Tree(found) | NamedTopology::Blocks(found, _)) = conf.topology else {
-            panic!("{name}")
-        };
-        assert_eq!(found.len(), units, "{name}");
+        assert_eq!(conf.topology.0[0].units.len(), units, "{name}");
     }
 }

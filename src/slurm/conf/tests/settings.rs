@@ -208,8 +208,4 @@ fn only_what_can_refuse_a_placement_forbids_preemption() {
         assert_eq!(cluster.settings.unmodelled.join(" "), unmodelled, "{text}");
         assert_eq!(cluster.notes.len(), notes, "{text}");
     }
-    assert_eq!(
-        inspect(&[("slurm.conf", ""), ("topology.yaml", "")]).settings().unmodelled,
-        ["topology.yaml"]
-    );
 }

@@ -42,13 +42,14 @@ const JOB: &str = "job_id=JobId array_job_id=ArrayJobId array_task_id=ArrayTaskI
     tres_per_job=TresPerJob tres_per_node=TresPerNode tres_per_socket=TresPerSocket tres_per_task=TresPerTask \
     job_resources/allocated_nodes=[nodes] job_resources/nodes/allocation=[nodes] gres_detail=[gres]";
 
-const NODE: &str = "name=NodeName cpus=CPUTot effective_cpus=CPUEfctv alloc_cpus=CPUAlloc sockets=Sockets \
+const NODE: &str = "name=NodeName topology=Topology res_cores_per_gpu=RestrictedCoresPerGPU \
+    cpus=CPUTot effective_cpus=CPUEfctv alloc_cpus=CPUAlloc sockets=Sockets \
     cores=CoresPerSocket threads=ThreadsPerCore specialized_cores=CoreSpecCount real_memory=RealMemory \
     specialized_memory=MemSpecLimit alloc_memory=AllocMem temporary_disk=TmpDisk weight=Weight \
     features=AvailableFeatures active_features=ActiveFeatures gres=Gres gres_used=GresUsed tres_used=AllocTRES \
     state=State state_flags=StateFlags partitions=Partitions last_busy=LastBusyTime";
 
-const PARTITION: &str = "name=PartitionName nodes=Nodes nodes/configured=Nodes state=State \
+const PARTITION: &str = "name=PartitionName topology=Topology nodes=Nodes nodes/configured=Nodes state=State \
     partition/state=State flags=flags preemption_mode=modes preempt_mode=modes \
     allowed_accounts=AllowAccounts accounts/allowed=AllowAccounts denied_accounts=DenyAccounts \
     accounts/deny=DenyAccounts allowed_groups=AllowGroups groups/allowed=AllowGroups allowed_qos=AllowQos \

@@ -5,6 +5,7 @@ mod json_keys;
 mod scenario;
 mod scontrol;
 mod split;
+mod yaml;
 
 use super::document::InputDocument;
 use super::raw::{DocumentContents, Format, RawRecord};
@@ -13,6 +14,9 @@ use crate::problem::Result;
 
 /// Finds the records in a document. One that is no part of a snapshot yields no list at all.
 pub fn split<'a>(document: &'a InputDocument<'a>) -> Result<DocumentContents<'a>> {
+    if let Some(contents) = yaml::split(document) {
+        return Ok(contents);
+    }
     match json::body(&document.text) {
         Some(body) => json::split(document, body),
         None => split::split(document),
