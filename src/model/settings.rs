@@ -41,6 +41,13 @@ pub struct Settings {
     pub unmodelled: Vec<String>,
 }
 
+impl Settings {
+    /// An unknown release counts as the newest.
+    pub fn is_before(&self, release: (u32, u32)) -> bool {
+        self.release.is_some_and(|own| own < release)
+    }
+}
+
 /// `SchedulerParameters`. Each `max_job_*` cap of `None` is no cap.
 #[derive(Clone, Debug, SmartDefault, PartialEq)]
 pub struct BackfillParams {

@@ -41,15 +41,6 @@ pub fn of(
     }));
     notes.extend(unmodelled_requests(state, plan));
     notes.extend(unknown_qos(cluster));
-    if state.occupancy.oversubscribe.any_conflict_possible()
-        && cluster.settings.preemption.rule != PreemptRule::None
-    {
-        notes.push(
-            "Preemption on shared cores is not modelled, so a job in a partition with OverSubscribe may be \
-             evicted only for one that takes whole nodes."
-                .into(),
-        );
-    }
     if preemptees.passed_over_suspension {
         notes.push(
             "Suspension is not planned: jobs that Slurm would suspend are taken to run to their limit."

@@ -253,17 +253,19 @@ fn a_job_that_shares_cores_and_one_that_does_not_stay_off_each_others_nodes() {
 }
 
 #[test]
-fn a_job_that_shares_cores_is_preempted_only_for_a_whole_node() {
+fn jobs_that_share_cores_all_leave_for_one_that_does_not() {
     let cluster = "NodeName=n1 CPUs=2 RealMemory=100\nDefMemPerCPU=1\n\
         PartitionName=plain Nodes=ALL\nPartitionName=force Nodes=ALL OverSubscribe=FORCE:2\nQOS=low\nQOS=normal Preempt=low\n\
         JobId=1 NodeList=n1 NumCPUs=2 TimeLimit=60 Partition=force QOS=low\n\
         JobId=2 NodeList=n1 NumCPUs=2 TimeLimit=60 Partition=force QOS=low";
-    assert_state(cluster, "-p plain -n1", "planned");
+    assert_eq!(entry(cluster, "-p plain -n1")["victims"], serde_json::json!(["1", "2"]));
     assert_state(cluster, "-p plain --exclusive", "preempting");
+    let sharing = entry(cluster, "-p force -n1");
+    assert!(sharing["reason"].as_str().unwrap().contains("shares cores (OverSubscribe)"), "{sharing}");
 }
 
 #[test]
-fn nobody_is_preempted_for_a_cap_on_cpus_or_for_a_node_of_one_user() {
+fn jobs_are_preempted_for_a_cap_on_cpus_but_not_for_a_node_of_one_user() {
     let cluster = |keys: &str| {
         format!(
             "NodeName=n1 CPUs=8 RealMemory=100\nDefMemPerCPU=1\nPartitionName=p Nodes=ALL {keys}\n\
@@ -271,7 +273,7 @@ fn nobody_is_preempted_for_a_cap_on_cpus_or_for_a_node_of_one_user() {
         )
     };
     assert_state(&cluster(""), "-p p -n5", "preempting");
-    assert_state(&cluster("MaxCPUsPerNode=6"), "-p p -n5", "planned");
+    assert_state(&cluster("MaxCPUsPerNode=6"), "-p p -n3", "preempting");
     assert_state(&cluster("ExclusiveUser=YES"), "-p p -n5", "planned");
 }
 

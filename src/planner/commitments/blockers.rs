@@ -65,6 +65,6 @@ fn unsupported_feature<'c>(quotas: &mut Quotas<'c>, alt: &Alternative<'c>) -> Op
     let in_limits = || limits?.unmodelled.first().copied();
     let shares_cores = jobs_per_core(partition, component.request.sharing) > 1;
     let name = in_lists.map(String::as_str).or_else(in_limits);
-    name.or(shares_cores.then_some("preemption on shared cores"))
+    name.or(shares_cores.then_some("preemption for a job that shares cores (OverSubscribe)"))
         .map(|name| format!("{name} is not modelled"))
 }

@@ -128,9 +128,8 @@ impl<'c> Revalidation<'_, '_, 'c> {
                 let is_out =
                     state.cluster.nodes[node as usize].state.outage.is_some() || state.stuck.contains(node);
                 let free_at = timeline.node(node).earliest(now, alt.duration, &alloc.resources);
-                let span = free_at..free_at.saturating_add(alt.duration);
-                let cannot_share = state.occupancy.cpus_open_to(&alt.sharing, node, &span) < alloc.cpus;
-                if is_out || cannot_share || free_at > in_time {
+                let free_at = state.open_from(alt, &NodeAssignment { node, alloc }, free_at);
+                if is_out || free_at > in_time {
                     nodes.lost.insert(node);
                 } else if free_at > now || victim_nodes.contains(node) {
                     nodes.busy.insert(node);

@@ -55,7 +55,7 @@ pub fn choose_victims<'c>(
         let Some(problem) = PreemptionProblem::new(state, caches, preemptee_cache, &query, budget)? else {
             continue;
         };
-        let mut simulator = FitSimulator::new(&problem, query.alts, &state.classes);
+        let mut simulator = FitSimulator::new(&problem, query.alts, state);
         let Some(found) = search(&mut simulator, grace, budget)?
             .and_then(|optimal| victim_set(state, &mut simulator, optimal))
         else {

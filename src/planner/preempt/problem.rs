@@ -1,5 +1,7 @@
 //! The nodes that a job could use now, and the running jobs that stand in its way on each.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 
 use super::harm::{self, Harm};
@@ -17,6 +19,8 @@ pub struct PreemptionProblem {
     pub nodes: Vec<CandidateNode>,
     /// For each component, the nodes that it could use if every candidate were gone.
     pub usable: Vec<Vec<UsableNode>>,
+    /// For each component, when it needs its nodes.
+    pub spans: Vec<Range<Time>>,
     pub costs_are_exact: bool,
 }
 
@@ -115,7 +119,8 @@ impl PreemptionProblem {
         let (costs, costs_are_exact) =
             harm::costs(&candidates.iter().map(|candidate| candidate.harm).collect::<Vec<_>>());
         candidates.iter_mut().zip(costs).for_each(|(candidate, cost)| candidate.cost = cost);
-        Ok(Some(Self { candidates, nodes, usable, costs_are_exact }))
+        let spans = query.alts.iter().map(|alt| now..now + alt.duration + query.duration_offset).collect();
+        Ok(Some(Self { candidates, nodes, usable, spans, costs_are_exact }))
     }
 }
 
@@ -152,7 +157,9 @@ impl<'c> ProblemBuilder<'_, 'c, '_> {
                 minima.dedup_by(|later, earlier| later.1.lesser(earlier.1) == earlier.1);
                 self.add_node(node, minima, &view_key)
             });
-            UsableNode { node_idx, open_cpus: state.occupancy.cpus_open_to(&alt.sharing, node, &span), offer }
+            let open_cpus =
+                state.occupancy.cpus_open_to(&alt.sharing, node, &span, &|job| view_key.hides(job));
+            UsableNode { node_idx, open_cpus, offer }
         };
         let usable = offers.into_iter().map(usable).collect();
         self.node_idx_of.insert(node_view, node_idx_of);

@@ -9,11 +9,15 @@ use crate::planner::node_classes::NodeClasses;
 use crate::planner::request::Alternative;
 use crate::planner::resources::{Amount, ResourceVec};
 use crate::planner::select::{Offer, SelectFailure, Selection, select_nodes};
+use crate::planner::state::ClusterState;
 
 pub struct FitSimulator<'a, 'c> {
     pub problem: &'a PreemptionProblem,
     pub alts: &'a [&'a Alternative<'c>],
     pub classes: &'a NodeClasses<'c>,
+    state: &'a ClusterState<'c>,
+    /// Whether more than free resources decides what a node offers.
+    has_rules: bool,
     pub gone: Vec<bool>,
     /// For each component, the offer of each of its usable nodes.
     offers: Vec<Vec<Option<Offer>>>,
@@ -35,12 +39,15 @@ impl<'a, 'c> FitSimulator<'a, 'c> {
     pub fn new(
         problem: &'a PreemptionProblem,
         alts: &'a [&'a Alternative<'c>],
-        classes: &'a NodeClasses<'c>,
+        state: &'a ClusterState<'c>,
     ) -> Self {
+        let classes = &state.classes;
         let mut simulator = Self {
             problem,
             alts,
             classes,
+            state,
+            has_rules: alts.iter().any(|alt| state.occupancy.restricts(&alt.sharing)),
             gone: vec![true; problem.candidates.len()],
             offers: problem.usable.iter().map(|usable| vec![None; usable.len()]).collect(),
             components_on: vec![Vec::new(); problem.nodes.len()],
@@ -79,14 +86,16 @@ impl<'a, 'c> FitSimulator<'a, 'c> {
         let on_node = &self.problem.nodes[at];
         let free = on_node.free(|candidate| self.gone[candidate]);
         let taken = self.known_fit.as_ref().and_then(|fit| fit.get(&on_node.node));
-        if taken.is_some_and(|taken| !free.covers(taken)) {
+        if taken.is_some_and(|taken| self.has_rules || !free.covers(taken)) {
             self.known_fit = None;
         }
         for position in 0..self.components_on[at].len() {
             let (alt, place) = self.components_on[at][position];
-
-            let open_cpus = self.problem.usable[alt][place].open_cpus;
-            self.replace(alt, place, Offer::of(self.alts[alt], self.classes, on_node.node, free, open_cpus));
+            let gone = on_node.uses.iter().map(|each| each.candidate).filter(|&each| self.gone[each]);
+            let is_gone = |job| gone.clone().any(|each| self.problem.candidates[each].job == job);
+            let span = self.problem.spans[alt].clone();
+            let offer = Offer::during(self.state, self.alts[alt], on_node.node, free, span, &is_gone);
+            self.replace(alt, place, offer);
             self.steps += 1;
         }
     }
@@ -137,7 +146,9 @@ impl<'a, 'c> FitSimulator<'a, 'c> {
         self.set(candidate, false);
         let nodes = self.problem.candidates[candidate].nodes.iter().map(|&at| &self.problem.nodes[at]);
         let mut taken = nodes.filter_map(|each| Some((each, before.as_ref()?.get(&each.node)?)));
-        if before.is_some() && taken.all(|(each, taken)| each.free(|at| self.gone[at]).covers(taken)) {
+        if before.is_some()
+            && taken.all(|(each, taken)| !self.has_rules && each.free(|at| self.gone[at]).covers(taken))
+        {
             self.known_fit = before;
         } else if !self.fits() {
             self.set(candidate, true);

@@ -124,7 +124,10 @@ impl ComponentQuery<'_, '_> {
         let Self { state, timeline, alt, duration, .. } = *self;
         let needed = &alt.min_demand(&state.classes, node).alloc.resources;
         match timeline.node(node).fit(start..start + duration, needed) {
-            Ok(free) => Offer::during(state, alt, node, free, start..start + duration).ok_or(start + 1),
+            Ok(free) => {
+                let is_gone = |job| self.preemptees.is_some_and(|preemptees| preemptees.contains(job));
+                Offer::during(state, alt, node, free, start..start + duration, &is_gone).ok_or(start + 1)
+            }
             Err(free) => {
                 let not_before = timeline.node(node).earliest(start, duration, needed);
                 if let Some(missed) =

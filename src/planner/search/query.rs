@@ -30,6 +30,7 @@ pub struct ComponentQuery<'a, 'c> {
     pub(super) cache: &'a mut ViewCache<'c>,
     pub(super) scratch: &'a mut Scratch,
     pub(super) alt: &'a Alternative<'c>,
+    pub(super) preemptees: Option<&'a Preemptees>,
     pub(super) duration: Seconds,
     /// How many offers from idle nodes of one class can be of use.
     pub(super) max_per_class: usize,
@@ -54,7 +55,17 @@ impl<'q, 'c> StartQuery<'q, 'c> {
         let (timeline, cache) = caches.views.get(state, &self.view_key(offset));
         let (alt, scratch) = (self.alts[offset], &mut caches.scratch);
         let duration = alt.duration + self.duration_offset;
-        ComponentQuery { state, timeline, cache, scratch, alt, duration, max_per_class: usize::MAX }
+        let preemptees = self.preemptees.get(offset).and_then(Option::as_deref);
+        ComponentQuery {
+            state,
+            timeline,
+            cache,
+            scratch,
+            alt,
+            preemptees,
+            duration,
+            max_per_class: usize::MAX,
+        }
     }
 
     pub fn view_key(&self, offset: usize) -> ViewKey {

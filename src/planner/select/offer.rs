@@ -6,7 +6,7 @@ use crate::model::{NodeId, Time};
 use crate::planner::node_classes::NodeClasses;
 use crate::planner::request::{Alternative, NodeShare};
 use crate::planner::resources::{CPUS, GPUS, MEMORY, ResourceVec};
-use crate::planner::state::ClusterState;
+use crate::planner::state::{ClusterState, IsGone};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Offer {
@@ -66,8 +66,9 @@ impl Offer {
         node: NodeId,
         free: ResourceVec,
         span: Range<Time>,
+        is_gone: IsGone,
     ) -> Option<Self> {
-        let open_cpus = state.occupancy.cpus_open_to(&alt.sharing, node, &span);
+        let open_cpus = state.occupancy.cpus_open_to(&alt.sharing, node, &span, is_gone);
         let mut offer = Self::of(alt, &state.classes, node, free, open_cpus)?;
         if state.cluster.settings.backfill.busy_nodes {
             offer.rank.cost |= u64::from(state.occupancy.is_idle_until_later(node, span.start));

@@ -77,7 +77,8 @@ impl<'c> ClusterState<'c> {
             self.quota_usage.charge(&claims, span.clone());
         }
         let (end, preempted) = (span.end, run.preempt_time.is_some());
-        let booking = Booking { holder: Holder::Running(job.id), span, sharing: Some(sharing) };
+        let booking =
+            Booking { holder: Holder::Running(job.id), span, sharing: Some(sharing), running: Some(idx) };
         let booking = self.book(&mut caches.views, booking, &all[first..]);
         self.running.records.push(RunningRecord {
             job: idx,
@@ -109,7 +110,7 @@ impl<'c> ClusterState<'c> {
         let (cluster, now) = (self.cluster, self.grid.now);
         let mut book = |state: &mut Self, holder, span, nodes: &[NodeAssignment]| {
             if !nodes.is_empty() {
-                state.book(views, Booking { holder, span, sharing: None }, nodes);
+                state.book(views, Booking { holder, span, sharing: None, running: None }, nodes);
             }
         };
         book(self, Holder::Completing, now..now + 1, &self.completing_nodes());

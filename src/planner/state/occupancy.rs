@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::oversubscribe::OversubscribeRules;
-use crate::model::{Cluster, IndexVec, JobId, NodeId, Obstacle, ReservationIdx, Time};
+use crate::model::{Cluster, IndexVec, JobId, JobIdx, NodeId, Obstacle, ReservationIdx, Time};
 use crate::planner::request::SharingKey;
 use crate::planner::resources::NodeAssignment;
 
@@ -27,7 +27,14 @@ pub struct Booking<'c> {
     pub holder: Holder,
     pub span: Range<Time>,
     pub sharing: Option<SharingKey<'c>>,
+    /// The job, if it has the allocation already.
+    pub running: Option<JobIdx>,
 }
+
+/// Says which running jobs count as gone, because they would be preempted.
+pub type IsGone<'a> = &'a dyn Fn(JobIdx) -> bool;
+
+pub const NOBODY: IsGone = &|_| false;
 
 pub struct Occupancy<'c> {
     cluster: &'c Cluster,
@@ -89,20 +96,29 @@ impl<'c> Occupancy<'c> {
     }
 
     /// How many CPUs the rules for sharing leave to `sharing` on the node throughout `span`.
-    pub fn cpus_open_to(&self, sharing: &SharingKey, node: NodeId, span: &Range<Time>) -> u32 {
+    pub fn cpus_open_to(
+        &self,
+        sharing: &SharingKey,
+        node: NodeId,
+        span: &Range<Time>,
+        is_gone: IsGone,
+    ) -> u32 {
         if !self.restricts(sharing) {
             return u32::MAX;
         }
         let meanwhile =
             self.on(node).filter(|(each, _)| each.span.start < span.end && span.start < each.span.end);
+        let staying = meanwhile.clone().filter(|(booking, _)| !booking.running.is_some_and(is_gone));
         let others =
-            meanwhile.filter_map(|(booking, cpus)| Some((booking.sharing.as_ref()?, &booking.span, cpus)));
+            staying.filter_map(|(booking, cpus)| Some((booking.sharing.as_ref()?, &booking.span, cpus)));
         let may_meet = !self.oversubscribe.is_exclusive(sharing);
         let is_other_user = |other: &SharingKey| {
             may_meet && (sharing.exclusive_user || other.exclusive_user) && other.user != sharing.user
         };
-        let excludes = |other| is_other_user(other) || self.oversubscribe.conflicts(sharing, other);
-        if others.clone().any(|(other, ..)| excludes(other)) {
+        // Slurm preempts nobody to have a node for one user.
+        if meanwhile.filter_map(|(booking, _)| booking.sharing.as_ref()).any(is_other_user)
+            || others.clone().any(|(other, ..)| self.oversubscribe.conflicts(sharing, other))
+        {
             return 0;
         }
         let left_of = |cap: u32, counts: &dyn Fn(&SharingKey) -> bool| {

@@ -19,10 +19,22 @@ fn forces_oversubscribe(partition: &Partition) -> bool {
     jobs_per_core(partition, Sharing::Ordinary) > 1
 }
 
+/// Slurm 22.05 takes every job of a partition that allows sharing for one that shares.
+fn goes_by_partition(settings: &Settings) -> bool {
+    settings.is_before((23, 2))
+}
+
 impl<'c> OversubscribeRules<'c> {
     pub fn new(cluster: &'c Cluster) -> Self {
         let partitions = &cluster.partitions;
-        let sharing: Vec<_> = partitions.iter().filter(|each| allows_oversubscribe(each)).collect();
+        let mut components = cluster.jobs.iter().flat_map(|job| &job.components);
+        let is_used = partitions.iter().any(allows_oversubscribe)
+            && components.any(|component| component.request.sharing == Sharing::Oversubscribe);
+        let may_share = match is_used || goes_by_partition(&cluster.settings) {
+            true => allows_oversubscribe,
+            false => forces_oversubscribe,
+        };
+        let sharing: Vec<_> = partitions.iter().filter(|each| may_share(each)).collect();
         let plain: Vec<_> = partitions.iter().filter(|each| !forces_oversubscribe(each)).collect();
         let can_meet = |partition: &Partition| {
             let touches =
@@ -32,10 +44,6 @@ impl<'c> OversubscribeRules<'c> {
             !takes_whole_nodes && touches(if forces_oversubscribe(partition) { &plain } else { &sharing })
         };
         Self { partitions, settings: &cluster.settings, can_meet: partitions.iter().map(can_meet).collect() }
-    }
-
-    pub fn any_conflict_possible(&self) -> bool {
-        self.can_meet.contains(&true)
     }
 
     pub fn restricts(&self, sharing: &SharingKey) -> bool {
@@ -62,6 +70,7 @@ impl<'c> OversubscribeRules<'c> {
                 !self.shares(other)
             } else {
                 elsewhere.is_some_and(allows_oversubscribe)
+                    && (self.shares(other) || goes_by_partition(self.settings))
             }
     }
 

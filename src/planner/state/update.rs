@@ -19,7 +19,7 @@ impl<'c> ClusterState<'c> {
         self.quota_usage.charge(&claims, held_from..start + duration);
         let place = |ComponentAlloc { sharing, duration, assignments }| {
             let span = held_from..start + duration;
-            self.book(views, Booking { holder, span, sharing: Some(sharing) }, &assignments);
+            self.book(views, Booking { holder, span, sharing: Some(sharing), running: None }, &assignments);
             Placement { partition: sharing.partition, allocation: self.classes.allocation(&assignments) }
         };
         let placements = components.into_iter().map(place).collect();
