@@ -23,7 +23,7 @@ impl SourceOptions {
     pub fn load(&self) -> Result<Loaded> {
         let began = Instant::now();
         let mut loaded = slurm::load(&self.source())?;
-        Footprint::take_from(&mut loaded.cluster);
+        Footprint::take_from(&mut loaded.cluster, loaded.now);
         tell(&loaded.warnings);
         let (nodes, jobs) = (loaded.cluster.nodes.len(), loaded.cluster.jobs.len());
         tracing::info!(nodes, jobs, took = ?began.elapsed(), "read the cluster");

@@ -75,7 +75,7 @@ impl WhatIfOptions {
         let (mut current, mut changed) =
             slurm::load_both_ways(&Source { overrides: self.set.clone(), ..source.source() })?;
         for loaded in [&mut current, &mut changed] {
-            crate::enforce::Footprint::take_from(&mut loaded.cluster);
+            crate::enforce::Footprint::take_from(&mut loaded.cluster, loaded.now);
         }
         tell(changed.warnings.iter().chain(submissions.iter().flat_map(|submission| &submission.warnings)));
         what_if::follow_preempt_mode(&mut changed.cluster, &current.cluster.settings);

@@ -97,3 +97,40 @@ impl From<Command> for Action {
         Self { command, sets_up: None }
     }
 }
+
+/// The question whether a job would start on its planned nodes, once the jobs that it may preempt are gone.
+#[derive(Clone, Debug, PartialEq)]
+pub struct WillRun {
+    pub job: JobId,
+    pub user: String,
+    pub fence: String,
+    /// Our account for the QOS of `hetplan setup`, which stands in for a QOS that we may not use. It is empty
+    /// where Slurm asks for none.
+    pub preemptor_account: Option<String>,
+    /// A later start means that something else is in the way.
+    pub start_by: Time,
+    pub components: Vec<ComponentTest>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ComponentTest {
+    /// Its numeric job id, if Slurm can test the record itself.
+    pub pending: Option<u32>,
+    pub account: String,
+    pub qos: String,
+    /// The sbatch options of a request like it, within the fence.
+    pub options: Vec<String>,
+    pub nodes: Vec<String>,
+}
+
+/// Slurm's answer to a `WillRun`, with its words.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verdict {
+    Yes,
+    No {
+        component: usize,
+        words: String,
+    },
+    /// Slurm refused the question.
+    Unknown(String),
+}

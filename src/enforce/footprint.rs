@@ -4,9 +4,10 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::model::{Cluster, JobId, Reservation, Time};
+use crate::model::{Cluster, JobId, JobState, Reservation, Time};
 
 const NOTE_START: &str = "{hetplan: ";
+const HEAD_START: &str = "{hetplan-begin: ";
 
 /// The name of one of our reservations: `hetplan-JOB-GENERATION-fence` or `hetplan-JOB-GENERATION-pinN`. A
 /// pin's name ends in `-from-RESERVATION` if component N was submitted to that reservation.
@@ -67,12 +68,14 @@ pub struct Footprint {
     pub reservations: Vec<(ReservationName, Reservation)>,
     /// The components that name one of our reservations, by job and offset.
     pub attached: BTreeMap<(JobId, usize), ReservationName>,
+    /// The pending components whose begin time is ours, by job and offset, with the one to give back.
+    pub head_starts: BTreeMap<(JobId, usize), Time>,
 }
 
 impl Footprint {
-    /// Takes our fences and pins out of `cluster`, and gives each job its original reservation back, so
-    /// that the planner sees the cluster as if nothing were enforced.
-    pub fn take_from(cluster: &mut Cluster) -> Self {
+    /// Takes our fences and pins out of `cluster`, and gives each job its original reservation and begin
+    /// time back, so that the planner sees the cluster as if nothing were enforced.
+    pub fn take_from(cluster: &mut Cluster, now: Time) -> Self {
         let mut footprint = Self::default();
         for reservation in std::mem::take(&mut cluster.reservations) {
             match ReservationName::parse(&reservation.name) {
@@ -85,6 +88,14 @@ impl Footprint {
                 if let Some(name) = component.reservation.as_deref().and_then(ReservationName::parse) {
                     component.reservation = name.origin_of(job.id, offset).map(str::to_owned);
                     footprint.attached.insert((job.id, offset), name);
+                }
+                // Another begin time than the noted one is the owner's.
+                if let Some((until, own)) = head_start(&component.admin_comment)
+                    && (component.state, component.eligible_time) == (JobState::Pending, Some(until))
+                    && until > now
+                {
+                    component.eligible_time = Some(own.max(now));
+                    footprint.head_starts.insert((job.id, offset), own.max(now));
                 }
             }
         }
@@ -102,9 +113,29 @@ pub fn with_note(comment: &str, note: &str) -> String {
     format!("{comment}{}{NOTE_START}{note}}}", if comment.is_empty() { "" } else { " " })
 }
 
-/// The comment without our note, or `None` when it has none.
+/// The comment without our notes, or `None` when it has none.
 pub fn without_note(comment: &str) -> Option<String> {
-    let (before, rest) = comment.split_once(NOTE_START)?;
+    let rest = without_head_start(comment);
+    without(NOTE_START, rest.as_deref().unwrap_or(comment)).or(rest)
+}
+
+/// The comment with the note that job_submit.lua writes too: the begin time `until` is ours.
+pub fn with_head_start(comment: &str, until: Time) -> String {
+    format!("{comment} {HEAD_START}{until} 0}}")
+}
+
+pub fn without_head_start(comment: &str) -> Option<String> {
+    without(HEAD_START, comment)
+}
+
+/// The begin time that a comment notes as ours, and the job's own or 0.
+fn head_start(comment: &str) -> Option<(Time, Time)> {
+    let (until, own) = comment.split_once(HEAD_START)?.1.split_once('}')?.0.split_once(' ')?;
+    Some((until.parse::<u32>().ok()?.into(), own.parse::<u32>().ok()?.into()))
+}
+
+fn without(start: &str, comment: &str) -> Option<String> {
+    let (before, rest) = comment.split_once(start)?;
     let (_, after) = rest.split_once('}')?;
     Some(format!("{}{after}", before.strip_suffix(' ').unwrap_or(before)))
 }

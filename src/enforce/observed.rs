@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::client::ClusterSnapshot;
+use super::client::{ClusterSnapshot, own_user};
 use super::footprint::Footprint;
 use crate::model::{Cluster, Job, JobId, JobIdx, JobState, RunId, Time};
 use crate::slurm::Zone;
@@ -17,6 +17,8 @@ pub struct Observed {
     pub footprint: Footprint,
     pub now: Time,
     pub zone: Zone,
+    /// The user as whom we speak to Slurm.
+    pub user: String,
     /// Since when every pass has succeeded. It is `None` in the first pass after a start or an outage.
     pub steady_since: Option<Time>,
     positions: BTreeMap<JobId, JobIdx>,
@@ -26,9 +28,17 @@ impl Observed {
     /// Takes the cluster out of `snapshot`.
     pub fn new(snapshot: &mut ClusterSnapshot, steady_since: Option<Time>) -> Self {
         let mut cluster = std::mem::take(&mut snapshot.cluster);
-        let footprint = Footprint::take_from(&mut cluster);
+        let footprint = Footprint::take_from(&mut cluster, snapshot.now);
         let positions = cluster.jobs.iter_enumerated().map(|(position, job)| (job.id, position)).collect();
-        Self { cluster, footprint, now: snapshot.now, zone: snapshot.zone, steady_since, positions }
+        Self {
+            cluster,
+            footprint,
+            now: snapshot.now,
+            zone: snapshot.zone,
+            user: own_user().to_owned(),
+            steady_since,
+            positions,
+        }
     }
 
     pub fn job(&self, id: JobId) -> Option<&Job> {

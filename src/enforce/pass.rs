@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::client::{ClusterSnapshot, ExecError, Freshness, SlurmClient};
-use super::command::{Action, Command, PreemptOp};
+use super::command::{Action, Command, PreemptOp, Verdict, WillRun};
 use super::error::LoopError;
 use super::observed::Observed;
-use super::reconcile::{Mode, defer, reconcile, reservations, signal};
+use super::reconcile::{Mode, defer, reconcile, reservations, signal, will_run};
 use crate::model::{JobId, RunId, Seconds, Stop, Time};
 use crate::problem::{Problem, Result};
 use crate::store::{Event, EventKind, Preemption, StateStore, StoredState};
@@ -22,7 +22,7 @@ const MIN_PLANNING_TIME: Seconds = 30;
 pub struct Pass {
     pub observed: Option<Observed>,
     pub events: Vec<Event>,
-    /// Why hetjobs in scope are left waiting.
+    /// What stands in the way of jobs in scope.
     pub notices: Vec<String>,
     /// What a dry run would have done, and what Slurm did instead.
     pub dry_run_log: Vec<String>,
@@ -105,6 +105,9 @@ impl<C: SlurmClient, S: StateStore> Reconciler<C, S> {
                 refused.extend(action.sets_up);
             }
         }
+        for test in reconciled.tests.iter().filter(|test| !refused.contains(&test.job)) {
+            self.ask(test, pass)?;
+        }
         let preemptions = self.store.read()?.enforcer.preemptions;
         pass.next_due =
             preemptions.iter().filter_map(Preemption::due).filter(|&due| due > snapshot.now).min();
@@ -119,6 +122,19 @@ impl<C: SlurmClient, S: StateStore> Reconciler<C, S> {
         let cause = format!("the reservation {name} is new, and is not recorded in this state directory");
         let hint = "stop the other `hetplan run` that serves this cluster, and start this one again";
         Err(Problem::error(cause).hint(hint))
+    }
+
+    fn ask(&mut self, test: &WillRun, pass: &mut Pass) -> Result<()> {
+        let verdict = self.client.will_run(test)?;
+        if let Verdict::Unknown(words) = &verdict {
+            pass.notices.push(format!(
+                "the plan for job {} goes ahead without Slurm's will-run test: {words}",
+                test.job
+            ));
+        }
+        pass.acted = true;
+        let now = self.client.now();
+        self.store.write(|state| will_run::record_verdict(test, &verdict, now, state))
     }
 
     /// Runs one action. Returns false when Slurm refused it.

@@ -13,6 +13,7 @@ pub fn sentence(kind: &EventKind) -> String {
             format!("hetjob {job} started on {nodes}, {waited_s} s after its commitment")
         }
         EventKind::Released { job, cause } => format!("released hetjob {job}: {cause}"),
+        EventKind::Declined { job, cause, .. } => format!("nobody is preempted for hetjob {job}: {cause}"),
         EventKind::Signalled(victim) => format!("signalled {}: {}", describe_victim(victim), victim.message),
         EventKind::Adopted(victim) => {
             format!("Slurm is already preempting {}: {}", describe_victim(victim), victim.message)

@@ -56,6 +56,23 @@ impl Client {
     /// Returns the standard output of a command that succeeded. A time in `arguments` is read as
     /// UTC, so format it with `Zone::Utc`.
     pub fn run(&self, program: &str, arguments: &[impl AsRef<OsStr>]) -> Result<Vec<u8>, CommandError> {
+        self.run_for_both(program, arguments).map(|[output, _]| output)
+    }
+
+    /// The same for a command that answers on standard error, as `sbatch --test-only` does.
+    pub fn run_for_messages(
+        &self,
+        program: &str,
+        arguments: &[impl AsRef<OsStr>],
+    ) -> Result<String, CommandError> {
+        self.run_for_both(program, arguments).map(|[_, messages]| input::decode(&messages).into_owned())
+    }
+
+    fn run_for_both(
+        &self,
+        program: &str,
+        arguments: &[impl AsRef<OsStr>],
+    ) -> Result<[Vec<u8>; 2], CommandError> {
         let words = arguments.iter().map(|argument| argument.as_ref().to_string_lossy());
         let command = words.fold(program.to_string(), |line, word| line + " " + &word);
         let began = Instant::now();
@@ -69,7 +86,7 @@ impl Client {
         outcome.map_err(|failure| CommandError { command, failure })
     }
 
-    fn finish(&self, child: &mut Child, began: Instant) -> Result<Vec<u8>, Failure> {
+    fn finish(&self, child: &mut Child, began: Instant) -> Result<[Vec<u8>; 2], Failure> {
         let left = || self.timeout.saturating_sub(began.elapsed());
         let late = || Failure::TimedOut(self.timeout);
         let pipes = [drain(child.stdout.take()), drain(child.stderr.take())];
@@ -77,7 +94,7 @@ impl Client {
         let (output, errors) = (output??, errors??);
         let status = child.wait_timeout(left())?.ok_or_else(late)?;
         if status.success() {
-            return Ok(output);
+            return Ok([output, errors]);
         }
         // scontrol writes some of its refusals to standard output.
         let said = if errors.trim_ascii().is_empty() { output } else { errors };

@@ -4,6 +4,7 @@ pub mod client;
 pub mod conf;
 pub mod key_value;
 mod load;
+mod request_options;
 pub mod sbatch;
 pub mod snapshot;
 pub mod spelling;
@@ -11,4 +12,5 @@ pub mod units;
 mod zone;
 
 pub use load::{Loaded, Source, load, load_both_ways, load_replies, wall_clock};
+pub use request_options::request_options;
 pub use zone::Zone;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Eviction, JobId, RunId, Time};
+use crate::model::{Eviction, JobId, Refusal, RunId, Time};
 
 /// The enforcer's share of the stored state.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -23,6 +23,12 @@ pub struct EnforcerState {
     pub last_generation: Time,
     /// How many events of each kind there have been.
     pub totals: BTreeMap<String, u64>,
+    /// The nodes on which Slurm would not start a job, and when it said so.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub refusals: Vec<(Time, Refusal)>,
+    /// The pending jobs that have been logged as declined, with the class of the cause.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub declined: Vec<(JobId, String)>,
 }
 
 impl EnforcerState {
@@ -61,6 +67,9 @@ pub struct ReservationSet {
     pub tries: u32,
     /// Slurm's message, if it refused one of the commands.
     pub refusal: Option<String>,
+    /// Whether Slurm's will-run test has been passed on these nodes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub tested: bool,
 }
 
 /// A preemption in progress. It outlasts the ledger's `Eviction`, which ends with the run.

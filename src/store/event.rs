@@ -48,6 +48,13 @@ pub enum EventKind {
         by: String,
         job: Option<String>,
     },
+    /// The job waits, and nobody is preempted for it.
+    Declined {
+        job: String,
+        /// One word for the kind of cause, from a fixed list.
+        class: String,
+        cause: String,
+    },
 }
 
 /// A commitment as it was made or repaired.

@@ -153,7 +153,7 @@ fn format_1_is_read_and_written_byte_for_byte() {
     let state = store.state().unwrap();
     assert_eq!(state_file::encode(&state).unwrap(), FORMAT_1);
     let events = store.history(&state).unwrap().events;
-    assert_eq!(Vec::from_iter(events.iter().map(|event| event.kind.name())), EventKind::VARIANTS);
+    assert_eq!(Vec::from_iter(events.iter().map(|event| event.kind.name())), EventKind::VARIANTS[..10]);
     for (event, line) in events.iter().zip(include_str!("format-1/events.jsonl").lines()) {
         assert_eq!(serde_json::to_string(event).unwrap(), line);
         assert_eq!(serde_json::to_value(event).unwrap()["event"], event.kind.name());

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use super::execute::execute;
 use super::interface::{ClusterSnapshot, ExecError, Freshness, SlurmClient};
-use crate::enforce::command::Command;
+use super::will_run::will_run;
+use crate::enforce::command::{Command, Verdict, WillRun};
 use crate::input::decode;
 use crate::model::{Cluster, Component, Job, Resources, Seconds, Time, Topology};
 use crate::problem::{Problem, Result};
@@ -150,6 +151,10 @@ impl SlurmClient for CliClient {
     fn jobs(&mut self) -> Result<Vec<Job>> {
         self.refresh(Query::JobsAsJson)?;
         Ok(self.read(self.now())?.cluster.jobs.raw)
+    }
+
+    fn will_run(&mut self, test: &WillRun) -> Result<Verdict> {
+        will_run(self.client, test)
     }
 
     fn execute(&mut self, command: &Command) -> std::result::Result<(), ExecError> {

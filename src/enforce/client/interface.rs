@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::enforce::command::Command;
+use crate::enforce::command::{Command, Verdict, WillRun};
 use crate::model::{Cluster, Job, Time};
 use crate::problem::Problem;
 use crate::slurm::Zone;
@@ -17,6 +17,8 @@ pub trait SlurmClient {
     fn fetch(&mut self, freshness: Freshness) -> Result<ClusterSnapshot, Problem>;
     /// Reads the jobs again. A `fetch` must have come before.
     fn jobs(&mut self) -> Result<Vec<Job>, Problem>;
+    /// Asks whether a job would start on its planned nodes. It preempts nobody.
+    fn will_run(&mut self, test: &WillRun) -> Result<Verdict, Problem>;
     fn execute(&mut self, command: &Command) -> Result<(), ExecError>;
 }
 

@@ -3,8 +3,11 @@
 mod argv;
 mod cli;
 mod execute;
+mod identity;
 mod interface;
 mod preflight;
+mod will_run;
 
 pub use cli::CliClient;
+pub use identity::own_user;
 pub use interface::{ClusterSnapshot, ExecError, Freshness, SlurmClient};

@@ -1,9 +1,8 @@
 //! Checks at start-up that the commands and rights are there, so that no plan fails halfway for them.
 
-use std::os::unix::fs::MetadataExt;
-
 use super::cli::CliClient;
 use super::execute::classify;
+use super::identity::own_uid;
 use super::interface::ExecError;
 use crate::enforce::error::LoopError;
 use crate::model::Seconds;
@@ -52,7 +51,7 @@ impl CliClient {
     }
 
     fn cannot_notify(&self) -> Option<Problem> {
-        let user = std::fs::metadata("/proc/self").ok()?.uid();
+        let user = own_uid()?;
         (user != 0 && !self.setting("SlurmUser")?.ends_with(&format!("({user})"))).then(|| {
             Problem::warning("only SlurmUser and root may write to a job's output, so victims are told in AdminComment alone")
         })

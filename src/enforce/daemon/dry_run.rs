@@ -19,6 +19,7 @@ use crate::store::{CommitmentRecord, EventKind, StoredState};
 pub struct DryRun {
     followed: BTreeMap<JobId, Followed>,
     fitting_since: Vec<(u32, Time)>,
+    declined: Vec<(JobId, String)>,
 }
 
 /// A hetjob that would have been committed.
@@ -53,9 +54,13 @@ impl DryRun {
         });
         (state.enforcer.fitting_since, state.unlogged) =
             (std::mem::take(&mut self.fitting_since), Vec::new());
+        state.enforcer.declined = std::mem::take(&mut self.declined);
         let planned = plan(&observed, config, &mut state, &mut |_| None);
-        self.fitting_since = state.enforcer.fitting_since;
+        (self.fitting_since, self.declined) = (state.enforcer.fitting_since, state.enforcer.declined);
         for event in &state.unlogged {
+            if let EventKind::Declined { job, cause, .. } = &event.kind {
+                lines.push(format!("nobody is preempted for hetjob {job}: {cause}"));
+            }
             let EventKind::Committed(decision) = &event.kind else { continue };
             let Some(job) = decision.job.parse().ok().filter(|job| !self.followed.contains_key(job)) else {
                 continue;

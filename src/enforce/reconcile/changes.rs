@@ -32,6 +32,11 @@ pub fn record_change(change: &Change, now: Time, state: &mut StoredState) {
     {
         set.tries = 0;
     }
+    if let Change::Committed(job) | Change::Repaired(job, _) = change
+        && let Some(set) = state.enforcer.reservations_mut(*job)
+    {
+        set.tested = false;
+    }
     if let Some(kind) = kind {
         state.record(now, kind);
     }

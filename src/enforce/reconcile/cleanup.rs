@@ -24,7 +24,8 @@ impl CleanupScope {
     }
 }
 
-/// Detaches every uncommitted job from our reservations, and removes our note from its comment.
+/// Leaves every uncommitted job to Slurm: detaches it from our reservations, lifts its head start, and
+/// removes our notes from its comment.
 pub fn detach_jobs(
     observed: &Observed,
     state: &StoredState,
@@ -48,6 +49,12 @@ fn detach(observed: &Observed, job: &Job, offset: usize, scope: CleanupScope) ->
     let fields = JobUpdate {
         reservation: attached.map(|_| component.reservation.clone().filter(lasts).unwrap_or_default()),
         admin_comment: without_note(&component.admin_comment).filter(|_| scope.include(job.id)),
+        begin: observed
+            .footprint
+            .head_starts
+            .get(&(job.id, offset))
+            .copied()
+            .filter(|_| scope.include(job.id)),
         ..JobUpdate::default()
     };
     (fields != JobUpdate::default()).then(|| Command::Update(JobRecordId::of(job, offset), fields))

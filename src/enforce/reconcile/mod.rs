@@ -5,6 +5,7 @@
 
 pub mod changes;
 mod cleanup;
+mod declines;
 pub mod defer;
 pub mod dependents;
 mod plan;
@@ -12,12 +13,13 @@ pub mod preemptions;
 pub mod reservations;
 pub mod signal;
 mod unenforceable;
+pub mod will_run;
 
 pub use cleanup::CleanupScope;
 use plan::Planned;
 pub use plan::plan;
 
-use super::command::Action;
+use super::command::{Action, WillRun};
 use super::config::Config;
 use super::observed::Observed;
 use crate::planner::BudgetCheck;
@@ -34,6 +36,8 @@ pub enum Mode<'a> {
 /// The actions to run, in order, once the new state is stored.
 pub struct Reconciled {
     pub actions: Vec<Action>,
+    /// The questions to ask after the actions.
+    pub tests: Vec<WillRun>,
     pub notices: Vec<String>,
 }
 
@@ -49,9 +53,10 @@ pub fn reconcile(
     };
     reservations::forget_ended(state);
     let mut actions = Vec::from_iter(cleanup::detach_jobs(observed, state, scope).map(Action::from));
+    let mut tests = Vec::new();
     let phases = match mode {
         Mode::Enforce(config) => {
-            reservations::reconcile(observed, config, &planned.clear, state, &mut actions)
+            reservations::reconcile(observed, config, &planned.clear, state, &mut actions, &mut tests)
         }
         Mode::Cleanup(_) => Default::default(),
     };
@@ -61,5 +66,5 @@ pub fn reconcile(
     commands.extend(signal::advance_victims(observed, &phases, &deferring.awaiting_deferral, state));
     commands.extend(cleanup::delete_reservations(observed, state, &phases, scope));
     actions.extend(commands.into_iter().map(Action::from));
-    Reconciled { actions, notices: planned.notices }
+    Reconciled { actions, tests, notices: planned.notices }
 }

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::changes::{record_change, release};
 use super::dependents::{self, DependentIndex};
 use super::unenforceable::{three_cycles, why_unenforceable};
+use super::{declines, will_run};
 use crate::enforce::config::Config;
 use crate::enforce::observed::Observed;
-use crate::explain::reason;
 use crate::model::{Entry, Job, JobId, Policy, ReleaseCause, State, Why, preempt_rules};
 use crate::planner::{self, BudgetCheck};
 use crate::store::StoredState;
@@ -17,7 +17,7 @@ use crate::store::StoredState;
 pub struct Planned {
     /// The committed jobs whose nodes are clear.
     pub clear: BTreeSet<JobId>,
-    /// Why hetjobs in scope are left waiting, for the log.
+    /// The jobs that cannot be victims while a job in scope waits, for the log.
     pub notices: Vec<String>,
 }
 
@@ -25,12 +25,14 @@ pub struct Planned {
 /// started for three backfill cycles counts as starving, and then commits too.
 pub fn plan(observed: &Observed, config: &Config, state: &mut StoredState, budget: BudgetCheck) -> Planned {
     let protected = protected_jobs(observed, state);
+    let refusals = will_run::current_refusals(observed, state);
     let (now, backfill) = (observed.now, &observed.cluster.settings.backfill);
     let longest_wait = three_cycles(backfill);
     let waited_out = state.enforcer.fitting_since.iter().filter(|(_, since)| now - since >= longest_wait);
     let policy = Policy {
         protected: protected.keys().copied().collect(),
         starving: waited_out.map(|&(number, _)| number.into()).collect(),
+        refusals,
         ..config.policy.clone()
     };
     let (plan, ledger) = planner::cycle(&observed.cluster, &policy, &state.ledger, now, budget);
@@ -43,6 +45,7 @@ pub fn plan(observed: &Observed, config: &Config, state: &mut StoredState, budge
             release(commitment.job, ReleaseCause::NotEnforced(cause), backfill, now, state);
         }
     }
+    declines::record(observed, config, &plan, state);
 
     let in_scope = plan.entries.iter().filter(|entry| config.covers(&observed.cluster.jobs[entry.job]));
     let starting = in_scope.clone().filter(|entry| entry.state == State::Start);
@@ -51,7 +54,7 @@ pub fn plan(observed: &Observed, config: &Config, state: &mut StoredState, budge
     let earlier = BTreeMap::from_iter(std::mem::take(&mut state.enforcer.fitting_since));
     let since = |job: &JobId| (job.number, earlier.get(&job.number).copied().unwrap_or(now));
     state.enforcer.fitting_since = fitting.iter().map(since).collect();
-    Planned { clear, notices: notices(observed, in_scope, protected) }
+    Planned { clear, notices: notices(in_scope, protected) }
 }
 
 /// The running jobs that the enforcer could not preempt as safely as Slurm would, each with the reason.
@@ -76,25 +79,11 @@ fn protected_jobs(observed: &Observed, state: &StoredState) -> BTreeMap<JobId, S
 }
 
 fn notices<'a>(
-    observed: &Observed,
-    entries: impl Iterator<Item = &'a Entry>,
+    mut entries: impl Iterator<Item = &'a Entry>,
     protected: BTreeMap<JobId, String>,
 ) -> Vec<String> {
-    let clock = |time| observed.zone.format(time);
-    let (mut notices, mut one_waits) = (Vec::new(), false);
-    for entry in entries {
-        one_waits |= matches!(entry.why, Why::Waits { .. } | Why::BeyondWindow);
-        notices.push(match &entry.why {
-            Why::Waits { blocker: Some(blocker), .. } | Why::PreemptionBlocked(blocker) => {
-                format!("nobody is preempted for hetjob {}: {}", entry.id, reason::blocker(blocker, &clock))
-            }
-            Why::OutOfBudget(_) | Why::Untested(_) => {
-                let why = reason::sentence(entry, &observed.cluster, &clock);
-                format!("the cycle stopped short of hetjob {}: {why}", entry.id)
-            }
-            _ => continue,
-        });
-    }
+    let one_waits = entries.any(|entry| matches!(entry.why, Why::Waits { .. } | Why::BeyondWindow));
+    let mut notices = Vec::new();
     let mut by_reason = BTreeMap::<String, Vec<JobId>>::new();
     for (job, why) in protected.into_iter().filter(|_| one_waits) {
         by_reason.entry(why).or_default().push(job);

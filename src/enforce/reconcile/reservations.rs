@@ -5,9 +5,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::enforce::command::{Action, Command, JobRecordId, JobUpdate};
+use super::will_run;
+use crate::enforce::command::{Action, Command, JobRecordId, JobUpdate, WillRun};
 use crate::enforce::config::Config;
-use crate::enforce::footprint::{ReservationName, Role, with_note};
+use crate::enforce::footprint::{ReservationName, Role, with_head_start, with_note, without_head_start};
 use crate::enforce::observed::Observed;
 use crate::hostlist;
 use crate::model::{
@@ -27,6 +28,8 @@ const LONGEST_NOTED_LIST: usize = 200;
 pub enum Phase {
     /// The snapshot shows the fence, the pins and every attachment as they should be.
     Ready,
+    /// The same, but Slurm has yet to confirm that the job would start, so no victim may be signalled.
+    Untested,
     /// Something is missing, so no victim may be signalled yet.
     Creating,
     /// Slurm has started a component, so nothing may be moved.
@@ -45,6 +48,7 @@ pub fn reconcile(
     clear: &BTreeSet<JobId>,
     state: &mut StoredState,
     actions: &mut Vec<Action>,
+    tests: &mut Vec<WillRun>,
 ) -> BTreeMap<JobId, Phase> {
     let mut phases = BTreeMap::new();
     let mut sets = Vec::new();
@@ -61,7 +65,17 @@ pub fn reconcile(
             stale => reconciler.new_set(stale),
         };
         reconciler.postpone(&mut set, state, config.pin_lead());
-        let (phase, commands) = reconciler.reconcile(&mut set);
+        let is_untested = will_run::is_due(commitment, &set, state);
+        let (phase, commands) = reconciler.reconcile(&mut set, is_untested);
+        if is_untested {
+            tests.push(will_run::test(
+                observed,
+                job,
+                commitment,
+                fence_name(&set).to_string(),
+                set.pins_start_at,
+            ));
+        }
         actions.extend(commands.into_iter().map(|command| Action { command, sets_up: Some(job.id) }));
         phases.insert(job.id, phase);
         sets.push(set);
@@ -104,15 +118,28 @@ struct SetReconciler<'a> {
 }
 
 impl SetReconciler<'_> {
-    fn reconcile(&self, set: &mut ReservationSet) -> (Phase, Vec<Command>) {
-        let missing: Vec<Command> = self.pins(set).into_iter().chain(self.fence(set)).collect();
+    fn reconcile(&self, set: &mut ReservationSet, is_untested: bool) -> (Phase, Vec<Command>) {
+        let missing: Vec<Command> = self.pins(set, is_untested).into_iter().chain(self.fence(set)).collect();
         if !missing.is_empty() {
             set.tries += self.observed.one_try();
             return (Phase::Creating, missing);
         }
         (set.tries, set.refusal) = (0, None);
+        if is_untested {
+            return (Phase::Untested, Vec::new());
+        }
         let to_open = pin_names(set).filter(|name| self.clear && !self.has_begun(name));
-        (Phase::Ready, to_open.map(|name| Command::MovePin { name: name.to_string(), start: None }).collect())
+        let opened = to_open.map(|name| Command::MovePin { name: name.to_string(), start: None });
+        (Phase::Ready, self.lift_head_start().chain(opened).collect())
+    }
+
+    fn lift_head_start(&self) -> impl Iterator<Item = Command> {
+        self.job.components.iter().enumerate().filter_map(|(offset, component)| {
+            let admin_comment = Some(without_head_start(&component.admin_comment)?);
+            let begin = self.observed.footprint.head_starts.get(&(self.job.id, offset)).copied();
+            let fields = JobUpdate { admin_comment, begin, ..JobUpdate::default() };
+            Some(Command::Update(JobRecordId::of(self.job, offset), fields))
+        })
     }
 
     /// Whether the set must be replaced. Slurm cannot move a reservation that has begun, so any flaw calls
@@ -148,6 +175,7 @@ impl SetReconciler<'_> {
             generation: self.observed.now.max(latest + 1),
             original_reservations: (0..self.job.components.len()).map(own).collect(),
             pins_start_at: 0,
+            tested: false,
             ..stale
         }
     }
@@ -162,7 +190,7 @@ impl SetReconciler<'_> {
                 state.enforcer.preemption(run).and_then(Preemption::due).unwrap_or(now + eviction.grace);
             Some(due + self.observed.cluster.settings.kill_wait)
         });
-        let cleared_by = ends.fold(now.max(self.commitment.expected_start), Time::max);
+        let cleared_by = ends.fold(now.max(self.commitment.clear_at()), Time::max);
         if set.pins_start_at < cleared_by + delay / 2 {
             set.pins_start_at = cleared_by + delay.max(now - self.commitment.made_at);
         }
@@ -186,7 +214,7 @@ impl SetReconciler<'_> {
 
     /// Creates or moves each pin, and attaches its component at once. Until the job is attached, Slurm sees
     /// our reservations as nodes that it cannot have, and may preempt for it elsewhere.
-    fn pins(&self, set: &ReservationSet) -> Vec<Command> {
+    fn pins(&self, set: &ReservationSet, is_untested: bool) -> Vec<Command> {
         let mut commands = Vec::new();
         let start = set.pins_start_at;
         for (offset, (pin, planned)) in pin_names(set).zip(&self.commitment.components).enumerate() {
@@ -203,8 +231,13 @@ impl SetReconciler<'_> {
                 Some(_) => {}
             }
             if seen.is_none() || self.observed.footprint.attached.get(&(self.job.id, offset)) != Some(&pin) {
-                let admin_comment = Some(with_note(&self.job.components[offset].admin_comment, &self.note()));
-                let fields = JobUpdate { reservation: Some(name), admin_comment, ..JobUpdate::default() };
+                let mut comment = with_note(&self.job.components[offset].admin_comment, &self.note());
+                let mut begin = self.observed.footprint.head_starts.get(&(self.job.id, offset)).copied();
+                if is_untested && will_run::can_test_itself(self.observed, self.job) {
+                    (comment, begin) = (with_head_start(&comment, start), Some(start));
+                }
+                let (reservation, admin_comment) = (Some(name), Some(comment));
+                let fields = JobUpdate { reservation, admin_comment, begin, ..JobUpdate::default() };
                 commands.push(Command::Update(JobRecordId::of(self.job, offset), fields));
             }
         }

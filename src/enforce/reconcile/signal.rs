@@ -25,7 +25,7 @@ pub fn advance_victims(
     // All victims of a commitment get the signal at once, or none does.
     let delayed = BTreeSet::from_iter(unready.flat_map(|run| preemptors(ledger, run)));
     let may_signal_for = |job: JobId| phases.get(&job) == Some(&Phase::Ready);
-    let may_end_for = |job: JobId| may_signal_for(job) || phases.get(&job) == Some(&Phase::Starting);
+    let may_end_for = |job: JobId| phases.get(&job).is_some_and(|&phase| phase != Phase::Creating);
     let (mut notifications, mut ops) = (Vec::new(), BTreeMap::<PreemptOp, Vec<RunId>>::new());
     for preemption in &mut enforcer.preemptions {
         let (run, waiting_jobs) = (preemption.eviction.run, || preemptors(ledger, preemption.eviction.run));

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use super::slurmctld::{NODE_CPUS, Slurmctld};
 use crate::enforce::client::{ClusterSnapshot, ExecError};
-use crate::enforce::command::PreemptOp;
+use crate::enforce::command::{PreemptOp, Verdict, WillRun};
 use crate::enforce::footprint::{ReservationName, Role};
 use crate::enforce::{Command, Config, Freshness, LoopError, PollSchedule, Reconciler, SlurmClient};
 use crate::model::*;
@@ -208,6 +208,7 @@ impl TestSite {
             };
             let job = self.slurm.job(commitment.job);
             self.ours().any(|(name, it)| name.role == Role::Fence && it.start <= now && covers(it))
+                && commitment.nodes().all(|node| !self.slurm.refused_nodes.contains(&node))
                 && job.all_are(JobState::Pending)
                 && job.components.iter().all(is_pinned)
         };
@@ -251,6 +252,10 @@ impl SlurmClient for Connection {
             site.before_check.take().inspect(|happen| happen(&mut site.slurm));
             site.slurm.cluster.jobs.raw.clone()
         })
+    }
+
+    fn will_run(&mut self, test: &WillRun) -> Result<Verdict> {
+        self.call(|site| site.slurm.will_run(test))
     }
 
     fn execute(&mut self, command: &Command) -> std::result::Result<(), ExecError> {

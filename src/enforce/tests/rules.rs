@@ -70,18 +70,19 @@ fn an_idle_pass_costs_one_query() {
 
 #[test]
 fn a_hetjob_that_may_not_preempt_costs_no_command_and_the_log_says_why() {
-    let cases: [(fn(&mut Harness), Option<&str>); 3] = [
-        (|it| it.config.set_scope("a"), None),
-        (|it| it.config.policy.per_plan.evicted_jobs = Some(1), Some("and the cap is 1")),
-        (|it| it.site().slurm.cluster.settings.preemption.send_user_signal = true, Some("user_signal")),
+    let cases: [(fn(&mut Harness), &str); 3] = [
+        (|it| it.config.set_scope("a"), "out_of_scope"),
+        (|it| it.config.policy.per_plan.evicted_jobs = Some(1), "and the cap is 1"),
+        (|it| it.site().slurm.cluster.settings.preemption.send_user_signal = true, "user_signal"),
     ];
     for (configure, why) in cases {
         let mut harness = Harness::new(TestSite::full());
         configure(&mut harness);
         harness.run_for(100);
         assert_eq!(harness.site().slurm.commands, 0, "{why:?}");
-        let notices = harness.notices.concat();
-        assert!(why.map_or(notices.is_empty(), |why| notices.contains(why)), "{why:?}: {notices}");
+        assert_eq!(harness.site().events("declined").len(), 1, "{why}");
+        let log = format!("{:?} {}", harness.site().events("declined"), harness.notices.concat());
+        assert!(log.contains(why), "{why}: {log}");
     }
 }
 
@@ -288,4 +289,74 @@ fn a_dry_run_tells_its_decision_once_and_then_what_slurm_did() {
     would commit hetjob 100 of user1 to a3,b3, and preempt 3,6
     Slurm started hetjob 100 on a1,b1 28 s after that decision; preemptions in its partitions: 3, against 2 in the plan
     ");
+}
+
+#[test]
+fn nodes_that_slurm_refuses_cost_nobody_and_lead_to_others() {
+    let mut site = TestSite::full();
+    site.slurm.refused_nodes = vec!["a3"];
+    let mut harness = Harness::new(site);
+    harness.run_until(is_started);
+    assert_eq!(hit(&harness), [2, 6]);
+    assert!(release_cause(&mut harness).contains("no room"));
+}
+
+#[test]
+fn a_repair_is_tested_again() {
+    let mut harness = in_grace(TestSite::full());
+    harness.site().slurm.refused_nodes = vec!["a2"];
+    harness.site().slurm.cluster.nodes[2].state.outage = Some(Outage::Drained);
+    harness.run_for(60);
+    assert_eq!(harness.site().events("repaired").len(), 1);
+    assert!(!hit(&harness).contains(&2));
+}
+
+/// Does what job_submit.lua does to a job whose own begin time is `own`.
+fn give_head_start(site: &mut TestSite, own: Time) {
+    let until = site.slurm.now + 15;
+    for component in &mut site.slurm.job_mut(HETJOB).components {
+        component.eligible_time = Some(until);
+        component.admin_comment += &format!(" {{hetplan-begin: {until} {own}}}");
+    }
+}
+
+#[test]
+fn a_job_that_is_left_to_slurm_loses_its_head_start_at_once() {
+    let cases: [(fn(&mut Harness), &str); 4] = [
+        (|it| it.config.set_scope("a"), "out_of_scope"),
+        (|it| it.config.policy.per_plan.evicted_jobs = Some(1), "cap"),
+        (|it| it.site().state.ledger.paused = true, "paused"),
+        (|it| it.site().slurm.refused_nodes = vec!["b1", "b2", "b3"], "will_run"),
+    ];
+    for (configure, expected) in cases {
+        let mut harness = Harness::new(TestSite::full());
+        harness.site().slurm.cluster.settings.release = Some((26, 5));
+        give_head_start(&mut harness.site(), 0);
+        configure(&mut harness);
+        harness.run_for(2);
+        let site = harness.site();
+        let job = site.slurm.job(HETJOB);
+        assert!(
+            job.begin_time() <= Some(site.slurm.now) && site.hit.is_empty() && site.is_clean(),
+            "{expected}"
+        );
+        assert!(job.components.iter().all(|it| it.admin_comment == SITE_COMMENT));
+        assert!(
+            matches!(site.events("declined")[..], [EventKind::Declined { class, .. }] if class == expected)
+        );
+    }
+}
+
+#[test]
+fn a_job_that_needs_no_victim_starts_at_its_own_begin_time() {
+    for (own_delay, changed_later) in [(0, false), (8, false), (40, true)] {
+        let mut site = TestSite::empty();
+        site.submit(HETJOB.into(), "high", &[("a", 1), ("b", 1)], NODE_CPUS);
+        let own = site.slurm.now + own_delay;
+        give_head_start(&mut site, if changed_later { 0 } else { own });
+        if changed_later {
+            site.slurm.job_mut(HETJOB).components.iter_mut().for_each(|it| it.eligible_time = Some(own));
+        }
+        assert!((own_delay..=own_delay + 2).contains(&Harness::new(site).run_until(is_started)));
+    }
 }

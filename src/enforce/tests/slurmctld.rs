@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::enforce::command::{Command, JobRecordId, JobUpdate, PreemptOp};
+use crate::enforce::command::{Command, JobRecordId, JobUpdate, PreemptOp, Verdict, WillRun};
 use crate::model::*;
 
 pub const NODE_CPUS: u32 = 4;
@@ -19,6 +19,8 @@ pub struct Slurmctld {
     pub stuck: BTreeSet<JobId>,
     /// It starts no hetjob, for a reason that the planner cannot see.
     pub ignores_hetjobs: bool,
+    /// The nodes on which its will-run test fails, for a reason that the planner cannot see.
+    pub refused_nodes: Vec<&'static str>,
     /// When each run first had a signal.
     pub signalled: BTreeMap<RunId, Time>,
     cleaning: BTreeMap<JobId, Completing>,
@@ -206,6 +208,12 @@ impl Slurmctld {
             self.start(id, &chosen);
         }
         in_the_way.into_iter().for_each(|victim| self.preempt(victim));
+    }
+
+    pub fn will_run(&self, test: &WillRun) -> Verdict {
+        let is_refused = |node: &String| self.refused_nodes.contains(&node.as_str());
+        let refused = test.components.iter().position(|it| it.nodes.iter().any(is_refused));
+        refused.map_or(Verdict::Yes, |component| Verdict::No { component, words: "no room".into() })
     }
 
     pub fn execute(&mut self, command: &Command) -> Response {

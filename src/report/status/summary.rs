@@ -113,7 +113,9 @@ impl StatusFilter {
             EventKind::Committed(decision) | EventKind::Repaired(decision) => {
                 self.matches_named(&decision.job, &[])
             }
-            EventKind::Started { job, .. } | EventKind::Released { job, .. } => self.matches_named(job, &[]),
+            EventKind::Started { job, .. }
+            | EventKind::Released { job, .. }
+            | EventKind::Declined { job, .. } => self.matches_named(job, &[]),
             EventKind::Resumed { job, .. } => job.as_ref().is_some_and(|job| self.matches_named(job, &[])),
             EventKind::Signalled(victim)
             | EventKind::Adopted(victim)
