@@ -4,7 +4,7 @@ use index_vec::IndexVec;
 
 use super::{
     Association, Job, JobIdx, Node, NodeSet, Partition, PartitionIdx, PreemptRule, Qos, Reservation,
-    ReservationIdx, Seconds, Settings,
+    ReservationIdx, Seconds, Settings, Sharing,
 };
 
 /// A cluster with its settings and its jobs: the input of a cycle.
@@ -45,6 +45,14 @@ impl Cluster {
     pub fn topology_of(&self, partition: &Partition) -> &Topology {
         let own = self.other_topologies.iter().find(|(name, _)| partition.topology.as_ref() == Some(name));
         own.map_or(&self.topology, |(_, topology)| topology)
+    }
+
+    /// The other nodes that a job on `own` blocks. `None` if it lets other jobs in beside it.
+    pub fn blocked_nodes(&self, partition: &Partition, sharing: Sharing, own: impl FnOnce() -> NodeSet) -> Option<NodeSet> {
+        // Slurm ignores the option unless some topology has units.
+        let mut all = self.other_topologies.iter().map(|(_, topology)| topology).chain([&self.topology]);
+        let applies = partition.takes_whole_topology(sharing) && all.any(|each| *each != Topology::Flat);
+        applies.then(own).map(|own| self.topology_of(partition).whole_units(&own) - own)
     }
 
     pub fn reservation_index(&self, name: &str) -> Option<ReservationIdx> {
@@ -112,7 +120,7 @@ pub enum Topology {
 
 impl Topology {
     /// The base blocks, or the nodes of each leaf switch.
-    pub fn units(&self) -> Vec<&NodeSet> {
+    fn units(&self) -> Vec<&NodeSet> {
         match self {
             Self::Flat => Vec::new(),
             Self::Tree(switches) => switches.iter().filter(|it| it.level == 0).map(|it| &it.nodes).collect(),
@@ -121,7 +129,7 @@ impl Topology {
     }
 
     /// `nodes`, and all that share a unit with one of them.
-    pub fn whole_units(&self, nodes: &NodeSet) -> NodeSet {
+    fn whole_units(&self, nodes: &NodeSet) -> NodeSet {
         let touched = self.units().into_iter().filter(|unit| !unit.is_disjoint(nodes));
         touched.fold(nodes.clone(), |all, unit| all | unit)
     }

@@ -71,6 +71,11 @@ impl Commitment {
     pub fn nodes(&self) -> impl Iterator<Item = &str> {
         self.components.iter().flat_map(StoredPlacement::nodes)
     }
+
+    /// Its nodes, and the others that no job may use if it is to start.
+    pub fn fenced_nodes(&self) -> impl Iterator<Item = &str> {
+        self.nodes().chain(self.components.iter().flat_map(|each| &each.blocked).map(String::as_str))
+    }
 }
 
 /// Where one component will run.
@@ -81,6 +86,9 @@ pub struct StoredPlacement {
     pub partition: String,
     /// Node names, and what it takes on each of them.
     pub shares: Vec<(Vec<String>, Resources)>,
+    /// The other nodes that it blocks under `--exclusive=topo`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub blocked: Vec<String>,
 }
 
 impl StoredPlacement {

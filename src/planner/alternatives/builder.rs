@@ -117,7 +117,7 @@ impl<'a, 'c> AlternativeBuilder<'a, 'c> {
     ) {
         let by_load =
             self.state.cluster.partitions[spec.partition].chooses_by_load(&self.state.cluster.settings);
-        let minds_switches = self.state.topology.is_tree() && !by_load;
+        let minds_switches = self.state.topologies[spec.partition].is_tree() && !by_load;
         let switches = component.request.switches.filter(|limit| limit.count > 0 && minds_switches);
         let switch_wait = switches.map(|limit| {
             let wait = limit.wait.min(self.state.cluster.settings.backfill.max_switch_wait);
@@ -164,7 +164,7 @@ impl<'a, 'c> AlternativeBuilder<'a, 'c> {
         }
         let filter = self.node_filter(request, &spec, duration, geometry.max_nodes);
         let eligible = self.eligible.admitted(&filter, cluster, &self.state.classes, &self.state.stuck);
-        let (topology, max_nodes) = (&self.state.topology, geometry.max_nodes);
+        let (topology, max_nodes) = (&self.state.topologies[spec.partition], geometry.max_nodes);
         let mut set_rules =
             NodeSetRules::new(cluster, topology, request, partition, spec.constraint, max_nodes);
         set_rules.leaf_switches = spec.leaf_switches;
@@ -265,13 +265,13 @@ impl<'a, 'c> AlternativeBuilder<'a, 'c> {
         Infeasible::TooFewNodes { partition, wanted, usable, filtered }
     }
 
-    /// A request for nodes to replace lost ones, among those eligible for `alt` and not in `taken`.
+    /// A request for nodes to join the `kept` ones, among those eligible for `alt` and not in `taken`.
     pub fn replacement_request(
         &mut self,
         alt: &Alternative<'c>,
         nodes: u32,
         share: NodeShare,
-        taken: &NodeSet,
+        (kept, taken): (&NodeSet, &NodeSet),
     ) -> Option<Alternative<'c>> {
         let mut alt = alt.clone();
         alt.filter.states = NodeStates::InService;
@@ -281,7 +281,7 @@ impl<'a, 'c> AlternativeBuilder<'a, 'c> {
         let open: Vec<NodeId> = alt.eligible.iter().filter(open).collect();
         alt.eligible = self.eligible.of(open.into_iter(), &self.state.classes);
         alt.geometry = alt.geometry.even(nodes, share);
-        alt.set_rules = NodeSetRules::default();
+        alt.set_rules = alt.set_rules.keeping(kept);
         self.fit_to_hardware(alt).ok()
     }
 }

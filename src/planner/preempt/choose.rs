@@ -94,7 +94,7 @@ fn search(simulator: &mut FitSimulator, grace: Seconds, budget: &mut Budget) -> 
 /// Leaves `simulator` at the cheapest set found within `may_go`, and says whether it is optimal.
 fn cheapest(simulator: &mut FitSimulator, may_go: &[bool], budget: &mut Budget) -> Result<bool, Stop> {
     let is_even = simulator.alts.iter().all(|alt| alt.geometry.is_fixed());
-    let is_exact = is_even && simulator.alts.iter().all(|alt| alt.set_rules.only_requires());
+    let has_rules = simulator.alts.iter().any(|alt| !alt.set_rules.only_requires());
     let mut best: Option<(i128, Vec<bool>)> = None;
     for &stretch in if is_even { &[1][..] } else { &[1, 2, 4][..] } {
         let spread: Vec<_> = simulator.alts.iter().map(|alt| even_spread(alt, stretch)).collect();
@@ -102,7 +102,7 @@ fn cheapest(simulator: &mut FitSimulator, may_go: &[bool], budget: &mut Budget) 
         let Some((gone, optimal)) = branch::cheapest(simulator, &spread, budget)? else { continue };
         simulator.set_all(gone);
         if simulator.fits() {
-            if is_exact {
+            if is_even && (optimal || !has_rules) {
                 return Ok(optimal && simulator.problem.costs_are_exact);
             }
             simulator.reprieve(CandidateStatus::Running, budget)?;

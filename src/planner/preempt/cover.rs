@@ -17,6 +17,8 @@ pub enum Fixed {
 pub struct Cover {
     pub cost: i128,
     pub candidates: Vec<usize>,
+    /// No undecided candidate can stay on the node.
+    pub is_forced: bool,
 }
 
 /// Keeps its buffers from one node to the next.
@@ -74,7 +76,8 @@ impl CoverSearch {
         (self.best, self.stop_at) = (None, self.steps + self.step_limit);
         self.decide(0, 0, demand);
         let going = self.open.iter().zip(&self.best_staying).filter(|(_, stays)| !**stays);
-        Some(Cover { cost: self.best?, candidates: going.map(|(open, _)| open.candidate).collect() })
+        let candidates: Vec<usize> = going.map(|(open, _)| open.candidate).collect();
+        Some(Cover { cost: self.best?, is_forced: candidates.len() == self.open.len(), candidates })
     }
 
     fn shift(&mut self, resources: ResourceVec, minima_covered: usize) {

@@ -4,6 +4,7 @@ mod branch;
 mod choose;
 mod cover;
 mod harm;
+mod node_set;
 mod preemptees;
 mod problem;
 mod simulator;

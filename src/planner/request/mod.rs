@@ -18,4 +18,4 @@ pub use geometry::{Geometry, NodeShare, SIZE_FIGURES};
 pub use node_request::{NodeDemand, RequestClass};
 pub use set_rules::NodeSetRules;
 pub use sharing::SharingKey;
-pub use topology::{TopologyIndex, TopologyLevel};
+pub use topology::{Layout, TopologyIndex, TopologyLevel};

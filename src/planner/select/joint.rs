@@ -69,11 +69,15 @@ fn in_turn(
     let mut chosen = vec![Vec::new(); alts.len()];
     for turn in (first..alts.len()).chain(0..first) {
         kept_for_later -= &kept[turn];
-        let is_open =
-            |offer: &&Offer| !taken.contains(offer.node()) && !kept_for_later.contains(offer.node());
+        let claimed = |offer: &Offer| alts[turn].set_rules.claimed_with(offer.node());
+        let is_free = |node| !taken.contains(node) && !kept_for_later.contains(node);
+        let is_open = |offer: &&Offer| match alts[turn].set_rules.whole_units {
+            Some(_) => claimed(offer).all(is_free),
+            None => is_free(offer.node()),
+        };
         chosen[turn] =
             choose_nodes(alts[turn], offers[turn].iter().filter(is_open).copied().collect(), width)?;
-        taken.extend(chosen[turn].iter().map(Offer::node));
+        taken.extend(chosen[turn].iter().flat_map(claimed));
     }
     Some(chosen)
 }

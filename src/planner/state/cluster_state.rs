@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::occupancy::Occupancy;
 use super::running::RunningJobs;
-use crate::model::{Cluster, NodeSet, Time};
+use crate::model::{Cluster, IndexVec, NodeSet, PartitionIdx, Time};
 use crate::planner::node_classes::NodeClasses;
 use crate::planner::quotas::QuotaUsage;
 use crate::planner::request::TopologyIndex;
@@ -17,7 +17,7 @@ pub struct ClusterState<'c> {
     pub cluster: &'c Cluster,
     pub grid: TimeGrid,
     pub classes: NodeClasses<'c>,
-    pub topology: Rc<TopologyIndex>,
+    pub topologies: IndexVec<PartitionIdx, Rc<TopologyIndex>>,
     pub timeline: Timeline,
     pub occupancy: Occupancy<'c>,
     pub running: RunningJobs,

@@ -1,7 +1,6 @@
 //! Books what a snapshot shows before any planning: jobs, completing nodes, hidden use and reservations.
 
 use std::mem;
-use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
@@ -27,7 +26,7 @@ impl<'c> ClusterState<'c> {
         let mut state = Self {
             cluster,
             grid: TimeGrid::new(&cluster.settings.backfill, now),
-            topology: Rc::new(TopologyIndex::new(cluster)),
+            topologies: TopologyIndex::of_partitions(cluster),
             timeline: Timeline::idle(&classes),
             classes,
             occupancy: Occupancy::new(cluster, now),
@@ -70,6 +69,9 @@ impl<'c> ClusterState<'c> {
         let first = all.len();
         for Share { nodes, each } in &run.allocation {
             all.extend(nodes.iter().map(|node| self.classes.assign(node, each, weight)));
+        }
+        if let Some(blocked) = self.blocked_by(&sharing, &all[first..]) {
+            all.splice(first.., blocked);
         }
         let span = self.span_until(self.expected_end(component, run, partition));
         if component.state != JobState::Completing {

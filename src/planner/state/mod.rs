@@ -11,6 +11,7 @@ mod reservations;
 mod running;
 mod update;
 mod views;
+mod whole_topology;
 
 pub use caches::Caches;
 pub use cluster_state::ClusterState;

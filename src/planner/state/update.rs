@@ -11,15 +11,16 @@ impl<'c> ClusterState<'c> {
     /// Books the booking. Returns the plan's record of it, and the evictions of its victims.
     pub fn apply(&mut self, views: &mut TimelineViews, job_booking: JobBooking<'c>) -> (Slot, Vec<Eviction>) {
         let duration = job_booking.duration();
-        if matches!(job_booking.holder, Holder::Committed(_)) {
-            self.fenced.extend(job_booking.assignments().map(|each| each.node));
-        }
         let JobBooking { holder, held_from, start, components, claims, victims, optimal } = job_booking;
         victims.iter().for_each(|(job, eviction)| self.mark_preempted(views, *job, eviction));
         self.quota_usage.charge(&claims, held_from..start + duration);
         let place = |ComponentAlloc { sharing, duration, assignments }| {
-            let span = held_from..start + duration;
-            self.book(views, Booking { holder, span, sharing: Some(sharing), running: None }, &assignments);
+            let (span, blocked) = (held_from..start + duration, self.blocked_by(&sharing, &assignments));
+            let held = blocked.as_ref().unwrap_or(&assignments);
+            if matches!(holder, Holder::Committed(_)) {
+                self.fenced.extend(held.iter().map(|each| each.node));
+            }
+            self.book(views, Booking { holder, span, sharing: Some(sharing), running: None }, held);
             Placement { partition: sharing.partition, allocation: self.classes.allocation(&assignments) }
         };
         let placements = components.into_iter().map(place).collect();

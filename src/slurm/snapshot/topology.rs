@@ -97,10 +97,11 @@ pub fn hold_blocked_nodes(cluster: &mut Cluster, node_table: &mut NodeTable, not
     }
     for component in cluster.jobs.iter().flat_map(|job| &job.components) {
         let partition = component.partitions.first().and_then(|name| cluster.partition(name));
-        if let Some((run, partition)) = component.run.as_ref().zip(partition)
-            && partition.takes_whole_topology(component.request.sharing)
-        {
-            blocked -= cluster.topology_of(partition).whole_units(&nodes_of(&run.allocation));
+        if let Some((run, partition)) = component.run.as_ref().zip(partition) {
+            let own = || nodes_of(&run.allocation);
+            if let Some(others) = cluster.blocked_nodes(partition, component.request.sharing, own) {
+                blocked -= others | own();
+            }
         }
     }
     for id in blocked {
