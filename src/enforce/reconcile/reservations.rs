@@ -148,7 +148,7 @@ impl SetReconciler<'_> {
         let (now, footprint) = (self.observed.now, &self.observed.footprint);
         let wrong_fence = footprint.reservation(&fence_name(set)).is_some_and(|fence| {
             let lapsed = fence.end <= now && !self.pins_active(set);
-            lapsed || fence.start > now || !self.has_nodes(fence, self.commitment.nodes())
+            lapsed || fence.start > now || !self.has_nodes(fence, self.commitment.fenced_nodes())
         });
         let wrong_pin = pin_names(set).zip(&self.commitment.components).any(|(name, planned)| {
             footprint.reservation(&name).is_some_and(|pin| {
@@ -202,7 +202,7 @@ impl SetReconciler<'_> {
         match self.observed.footprint.reservation(&name) {
             _ if self.pins_active(set) => None,
             None => {
-                let nodes = self.commitment.nodes().map(str::to_owned).collect();
+                let nodes = self.commitment.fenced_nodes().map(str::to_owned).collect();
                 Some(Command::CreateFence { name: name.to_string(), nodes, end })
             }
             Some(fence) if fence.end < end && !self.clear => {

@@ -1,4 +1,4 @@
-//! Replaces the nodes that a commitment has lost, and keeps all else.
+//! Replaces the nodes that a commitment has lost, and keeps all else that the rules on its nodes let it.
 
 use super::resolved::{ResolvedCommitment, holds_request, offer_within};
 use super::revalidation::{NodeReadiness, Revalidation};
@@ -12,6 +12,34 @@ use crate::planner::search::StartQuery;
 
 const MAX_REPAIRS: u32 = 2;
 
+fn nodes_of(resolved: &ResolvedCommitment, offset: usize) -> NodeSet {
+    resolved.assignments[offset].iter().map(|on| on.node).collect()
+}
+
+/// The nodes that a component keeps, with those that it blocks from there.
+fn claimed(resolved: &ResolvedCommitment, offset: usize, lost: &NodeSet) -> NodeSet {
+    let kept = nodes_of(resolved, offset) - lost;
+    kept.iter().flat_map(|node| resolved.alts[offset].set_rules.claimed_with(node)).collect()
+}
+
+/// What to replace, the least first: the lost nodes, then the segments in their blocks, then every
+/// affected component whose nodes must obey a rule together.
+fn nodes_to_replace(resolved: &ResolvedCommitment, lost: &NodeSet) -> Vec<NodeSet> {
+    let (mut segments, mut components) = (lost.clone(), lost.clone());
+    for offset in resolved.waiting() {
+        let (rules, own) = (&resolved.alts[offset].set_rules, nodes_of(resolved, offset));
+        if let Some(blocks) = rules.topology.as_ref().filter(|_| rules.segment.is_some()) {
+            segments |= (&own & lost).iter().flat_map(|node| blocks.unit_of(node)).collect::<NodeSet>() & &own;
+        }
+        if !rules.only_requires() && !own.is_disjoint(lost) {
+            components |= own;
+        }
+    }
+    let mut sets = vec![lost.clone(), segments, components];
+    sets.dedup();
+    sets
+}
+
 impl<'c> Revalidation<'_, '_, 'c> {
     /// Returns the commitment's entry, or releases it.
     pub fn repair(
@@ -21,15 +49,24 @@ impl<'c> Revalidation<'_, '_, 'c> {
         mut nodes: NodeReadiness,
     ) -> Option<Entry> {
         let lost_names = self.names(&nodes.lost);
-        let kept = resolved.assignments.iter().flatten().map(|on| on.node).collect::<NodeSet>() - &nodes.lost;
-        self.drop_victims(&mut commitment, |state, victim| {
-            !state.running.nodes_of(victim).any(|node| kept.contains(node))
+        let repaired = nodes_to_replace(&resolved, &nodes.lost).into_iter().find_map(|lost| {
+            let kept = (0..resolved.alts.len()).fold(NodeSet::new(), |all, at| all | claimed(&resolved, at, &lost));
+            self.drop_victims(&mut commitment, |state, victim| {
+                !state.running.nodes_of(victim).any(|node| kept.contains(node))
+            });
+            let before = resolved.assignments.clone();
+            let replaced = self.replace_lost_nodes(&commitment, &mut resolved, &lost);
+            if replaced.is_none() {
+                resolved.assignments = before;
+            }
+            Some((lost, replaced?))
         });
-        let Some((victims, clear_at)) = self.replace_lost_nodes(&commitment, &mut resolved, &nodes.lost)
-        else {
+        let Some((lost, (victims, clear_at))) = repaired else {
             self.release(&commitment, ReleaseCause::BeyondRepair(lost_names));
             return None;
         };
+        nodes.busy |= &lost;
+        nodes.lost = lost;
         let now = self.state.grid.now;
         self.update.ledger.recent_fences.push((now, nodes.lost.len()));
         nodes.ready_at = nodes.ready_at.max(clear_at);
@@ -52,8 +89,8 @@ impl<'c> Revalidation<'_, '_, 'c> {
         if commitment.repairs >= MAX_REPAIRS {
             return None;
         }
-        let named = self.update.ledger.commitments.iter().flat_map(Commitment::nodes);
-        let taken = named.filter_map(|name| self.names.node(name)).collect::<NodeSet>() - lost;
+        let others = self.update.ledger.commitments.iter().filter(|other| other.job != commitment.job);
+        let fenced: NodeSet = others.flat_map(Commitment::fenced_nodes).filter_map(|name| self.names.node(name)).collect();
         let is_lost = |assignment: &NodeAssignment| lost.contains(assignment.node);
         let affected: Vec<usize> =
             resolved.waiting().filter(|&offset| resolved.assignments[offset].iter().any(is_lost)).collect();
@@ -67,9 +104,13 @@ impl<'c> Revalidation<'_, '_, 'c> {
                 job_gres: all.job_gres.max(each.job_gres),
             };
             let share = shares.map(|offer| offer.share).fold(alt.geometry.min_share(), most);
-            let taken = &taken | self.update.policy.refused_nodes(self.state.cluster, commitment.job, offset);
+            let siblings = (0..resolved.alts.len()).filter(|&other| other != offset);
+            let foreign = siblings.fold(fenced.clone(), |all, other| all | claimed(resolved, other, lost));
+            let foreign: NodeSet = foreign.iter().flat_map(|node| alt.set_rules.claimed_with(node)).collect();
+            let kept = nodes_of(resolved, offset) - lost;
+            let taken = foreign | &kept | self.update.policy.refused_nodes(self.state.cluster, commitment.job, offset);
             let mut builder = AlternativeBuilder::new(self.state, self.caches);
-            requests.push(builder.replacement_request(alt, on_lost.count() as u32, share, &taken)?);
+            requests.push(builder.replacement_request(alt, on_lost.count() as u32, share, (&kept, &taken))?);
         }
         let replacement = self.replacement(commitment, &requests.iter().collect::<Vec<_>>())?;
         for (&offset, new) in affected.iter().zip(replacement.assignments) {

@@ -54,8 +54,10 @@ impl<'c> ResolvedCommitment<'c> {
             let in_place = |alt: &Alternative| {
                 alt.partition().name == stored.partition && alt.duration <= commitment.duration
             };
-            let alts = alts.into_iter().flatten().rev().filter(in_place);
-            let placed = alts.map(|alt| (stored_assignments(state, names, &alt, stored), alt));
+            let mut alts: Vec<_> = alts.into_iter().flatten().rev().filter(in_place).collect();
+            // Until its wait for --switches is over, the job is bound by them.
+            alts.sort_by_key(|alt| *alt.starts.start() > state.grid.now);
+            let placed = alts.into_iter().map(|alt| (stored_assignments(state, names, &alt, stored), alt));
             let is_running = job.components[offset].state != JobState::Pending;
             let mut fitting =
                 placed.filter(|(assignments, alt)| is_running || holds_request(state, alt, assignments));

@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::preempt_rules::eviction_of;
-use crate::model::{
+use crate::model::{nodes_of, 
     BackfillParams, Backoff, Change, Cluster, Commitment, Component, Eviction, Job, JobId, JobIdx, Ledger,
     Placement, Policy, ReleaseCause, RunId, Seconds, Slot, Stage, StoredPlacement, Time, who_and_why,
 };
@@ -128,7 +128,10 @@ pub(super) fn stored_placements(cluster: &Cluster, job: &Job, slot: &Slot) -> Ve
         let names = |nodes| cluster.node_names(nodes).map(str::to_owned).collect();
         let shares = placement.allocation.iter().map(|share| (names(&share.nodes), share.each.clone()));
         let partition = cluster.partitions[placement.partition].name.clone();
-        StoredPlacement { number: component.number, partition, shares: shares.collect() }
+        let (own, sharing) = (&cluster.partitions[placement.partition], component.request.sharing);
+        let blocked = cluster.blocked_nodes(own, sharing, || nodes_of(&placement.allocation));
+        let blocked = cluster.node_names(&blocked.unwrap_or_default()).map(str::to_owned).collect();
+        StoredPlacement { number: component.number, partition, shares: shares.collect(), blocked }
     };
     job.components.iter().zip(&slot.placements).map(stored).collect()
 }
