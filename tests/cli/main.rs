@@ -18,4 +18,5 @@ mod scenario;
 mod simulate;
 mod snapshot;
 mod support;
+mod topology;
 mod what_if;
