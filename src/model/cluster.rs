@@ -48,7 +48,12 @@ impl Cluster {
     }
 
     /// The other nodes that a job on `own` blocks. `None` if it lets other jobs in beside it.
-    pub fn blocked_nodes(&self, partition: &Partition, sharing: Sharing, own: impl FnOnce() -> NodeSet) -> Option<NodeSet> {
+    pub fn blocked_nodes(
+        &self,
+        partition: &Partition,
+        sharing: Sharing,
+        own: impl FnOnce() -> NodeSet,
+    ) -> Option<NodeSet> {
         // Slurm ignores the option unless some topology has units.
         let mut all = self.other_topologies.iter().map(|(_, topology)| topology).chain([&self.topology]);
         let applies = partition.takes_whole_topology(sharing) && all.any(|each| *each != Topology::Flat);

@@ -33,18 +33,23 @@ const YAML: &str = "\
 
 /// One partition of `count` blocks with `size` nodes each.
 fn blocks(count: u32, size: u32) -> String {
-    let block = |at| format!("BlockName=b{at} Nodes=n[{}-{}] BlockSize={size}\n", at * size + 1, (at + 1) * size);
-    format!("NodeName=n[1-{}] CPUs=8\nPartitionName=p Nodes=ALL\n", count * size) + &(0..count).map(block).collect::<String>()
+    let block =
+        |at| format!("BlockName=b{at} Nodes=n[{}-{}] BlockSize={size}\n", at * size + 1, (at + 1) * size);
+    format!("NodeName=n[1-{}] CPUs=8\nPartitionName=p Nodes=ALL\n", count * size)
+        + &(0..count).map(block).collect::<String>()
 }
 
 fn running(id: u32, qos: &str, nodes: &str) -> String {
-    format!("JobId={id} UserId=other QOS={qos} NodeList={nodes} TimeLimit=600 StartTime=2026-01-05T08:00:00\n")
+    format!(
+        "JobId={id} UserId=other QOS={qos} NodeList={nodes} TimeLimit=600 StartTime=2026-01-05T08:00:00\n"
+    )
 }
 
 /// The entry of job 9000, planned from the files in `directory` and this scenario.
 fn plan_in(directory: &Path, arguments: &[&str], scenario: &str) -> Value {
     let mut command = hetplan(["plan", "--snapshot", "-", "--json"]);
-    let plan = command.args(arguments).current_dir(directory).run_with_input(format!("{HEAD}{scenario}\n")).json();
+    let plan =
+        command.args(arguments).current_dir(directory).run_with_input(format!("{HEAD}{scenario}\n")).json();
     plan["jobs"].as_array().unwrap().iter().find(|entry| entry["id"] == "9000").unwrap().clone()
 }
 
@@ -75,11 +80,14 @@ fn a_job_spans_no_more_blocks_than_it_must() {
 fn each_partition_has_its_own_topology_from_a_conf_or_a_snapshot() {
     let directory = tempfile::tempdir().unwrap();
     let cluster = "NodeName=n[1-8] CPUs=8\nPartitionName=racks Nodes=ALL\n".to_owned()
-        + &["fabric", "any", "loop"].map(|name| format!("PartitionName={name} Nodes=ALL Topology={name}\n")).concat();
+        + &["fabric", "any", "loop"]
+            .map(|name| format!("PartitionName={name} Nodes=ALL Topology={name}\n"))
+            .concat();
     let conf = format!("PreemptType=preempt/qos\nPreemptMode=REQUEUE\n{cluster}");
     fs::write(directory.path().join("slurm.conf"), conf).unwrap();
     fs::write(directory.path().join("topology.yaml"), YAML).unwrap();
-    let pasted = format!("\u{feff}$ scontrol show topoconf\n%YAML 1.1\n---\n{YAML}...\n$ ").replace('\n', "\r\n");
+    let pasted =
+        format!("\u{feff}$ scontrol show topoconf\n%YAML 1.1\n---\n{YAML}...\n$ ").replace('\n', "\r\n");
     fs::write(directory.path().join("pasted"), pasted).unwrap();
     let jobs = running(1, "normal", "n[1,8]") + &running(2, "low", "n[2,7]");
     for (arguments, cluster) in [(["-f", "slurm.conf"], ""), (["--snapshot", "pasted"], &cluster)] {
@@ -124,15 +132,20 @@ fn dynamic_nodes_join_their_partitions_and_blocks() {
     fs::write(directory.path().join("slurm.conf"), conf).unwrap();
     let yaml = "- topology: t\n  block: {block_sizes: [2], blocks: [{block: a}, {block: b}]}";
     fs::write(directory.path().join("topology.yaml"), yaml).unwrap();
-    let nodes = "NodeName=w1 Topology=t:a\nNodeName=w2 Topology=t:b Features=fast\nNodeName=w3 Topology=t:b\n";
-    let placed = |job| outcome(&plan_in(directory.path(), &["-f", "slurm.conf"], &format!("{nodes}JobId=9000 {job}")));
+    let nodes =
+        "NodeName=w1 Topology=t:a\nNodeName=w2 Topology=t:b Features=fast\nNodeName=w3 Topology=t:b\n";
+    let placed =
+        |job| outcome(&plan_in(directory.path(), &["-f", "slurm.conf"], &format!("{nodes}JobId=9000 {job}")));
     assert_eq!(placed("Partition=all NumNodes=2"), json!(["start", "w[2-3]", []]));
     assert_eq!(placed("Partition=fast"), json!(["start", "w2", []]));
 }
 
 #[test]
 fn the_plugin_chooses_between_switches_and_blocks() {
-    let both = blocks(2, 4) + "SwitchName=s Nodes=n[1-8]\n" + &running(1, "normal", "n[1,8]") + "JobId=9000 NumNodes=4";
+    let both = blocks(2, 4)
+        + "SwitchName=s Nodes=n[1-8]\n"
+        + &running(1, "normal", "n[1,8]")
+        + "JobId=9000 NumNodes=4";
     assert_eq!(plan(&format!("TopologyPlugin=topology/tree\n{both}"))["state"], "start");
     assert_eq!(plan(&format!("TopologyPlugin=topology/block\n{both}"))["state"], "planned");
 }
@@ -140,7 +153,9 @@ fn the_plugin_chooses_between_switches_and_blocks() {
 #[test]
 fn blocked_nodes_come_free_with_the_job_that_blocks_them() {
     let cluster = blocks(2, 4) + "NodeName=n[2-4] State=IDLE+BLOCKED\n" + &running(1, "normal", "n[5-8]");
-    let with = |blocker: &str| outcome(&plan(&format!("{cluster}{blocker}JobId=9000 NumNodes=2 ExcNodeList=n1 TimeLimit=5")));
+    let with = |blocker: &str| {
+        outcome(&plan(&format!("{cluster}{blocker}JobId=9000 NumNodes=2 ExcNodeList=n1 TimeLimit=5")))
+    };
     let blocker = |qos| running(2, qos, "n1 Exclusive=TOPO");
     assert_eq!(with(&blocker("low")), json!(["preempting", "n[2-3]", ["2"]]));
     assert_eq!(with(&blocker("normal"))[0], "planned");
@@ -149,7 +164,8 @@ fn blocked_nodes_come_free_with_the_job_that_blocks_them() {
 
 #[test]
 fn a_job_with_exclusive_topo_needs_whole_blocks() {
-    let cluster = blocks(3, 2) + &running(1, "normal", "n1") + &running(2, "low", "n3") + &running(3, "low", "n[5-6]");
+    let cluster =
+        blocks(3, 2) + &running(1, "normal", "n1") + &running(2, "low", "n3") + &running(3, "low", "n[5-6]");
     let job = "JobId=9000 TimeLimit=5 ReqNodeList=n4";
     assert_eq!(outcome(&plan(&format!("{cluster}{job} Exclusive=TOPO"))), json!(["preempting", "n4", ["2"]]));
     let by_partition = cluster.replace("Nodes=ALL", "Nodes=ALL\nPartitionName=x Nodes=ALL ExclusiveTopo=YES");
@@ -163,7 +179,9 @@ fn a_job_with_exclusive_topo_needs_whole_blocks() {
 fn repaired(scenario: &str, node: &str) -> [Value; 2] {
     let directory = tempfile::tempdir().unwrap();
     let drained = format!("{scenario}\nNodeName={node} State=DRAIN");
-    [scenario, &drained].map(|text| outcome(&plan_in(directory.path(), &["--state", "state"], &format!("ClusterName=c\n{text}"))))
+    [scenario, &drained].map(|text| {
+        outcome(&plan_in(directory.path(), &["--state", "state"], &format!("ClusterName=c\n{text}")))
+    })
 }
 
 #[test]
@@ -171,9 +189,16 @@ fn a_repair_keeps_the_rules_on_the_set_of_nodes() {
     let low = running(1, "low", "n1") + &running(2, "low", "n2");
     let cluster = format!("{low}{}{}", running(3, "low", "n[3-4]"), running(4, "normal", "n[5-7]"));
     let flat = "NodeName=n[1-8] CPUs=8\nNodeName=n[1,3] Features=a\nPartitionName=p Nodes=ALL\n";
-    let tree = format!("{flat}SwitchName=a Nodes=n[1-4]\nSwitchName=b Nodes=n[5-8]\nSwitchName=c Switches=a,b\n");
-    for (nodes, rule) in [(&*blocks(2, 4), ""), (flat, "Contiguous=1"), (flat, "Features=[a*1] ExcNodeList=n8"), (&tree, "Switches=1@00:05:00")] {
-        let [before, after] = repaired(&format!("{nodes}{cluster}JobId=9000 NumNodes=2 TimeLimit=5 {rule}"), "n1");
+    let tree =
+        format!("{flat}SwitchName=a Nodes=n[1-4]\nSwitchName=b Nodes=n[5-8]\nSwitchName=c Switches=a,b\n");
+    for (nodes, rule) in [
+        (&*blocks(2, 4), ""),
+        (flat, "Contiguous=1"),
+        (flat, "Features=[a*1] ExcNodeList=n8"),
+        (&tree, "Switches=1@00:05:00"),
+    ] {
+        let [before, after] =
+            repaired(&format!("{nodes}{cluster}JobId=9000 NumNodes=2 TimeLimit=5 {rule}"), "n1");
         assert_eq!(before[1], "n[1-2]", "{rule}");
         assert_eq!(after, json!(["preempting", "n[2-3]", ["2", "3"]]), "{rule}");
     }
@@ -182,13 +207,19 @@ fn a_repair_keeps_the_rules_on_the_set_of_nodes() {
 #[test]
 fn a_repair_moves_a_segment_whose_block_has_no_spare_node() {
     let jobs = running(1, "low", "n1") + &running(2, "low", "n3") + &running(3, "low", "n[5-6]");
-    let [before, after] = repaired(&(blocks(3, 2) + &jobs + "JobId=9000 NumNodes=4 SegmentSize=2 TimeLimit=5"), "n2");
+    let [before, after] =
+        repaired(&(blocks(3, 2) + &jobs + "JobId=9000 NumNodes=4 SegmentSize=2 TimeLimit=5"), "n2");
     assert_eq!(before, json!(["preempting", "n[1-4]", ["1", "2"]]));
     assert_eq!(after, json!(["preempting", "n[3-6]", ["2", "3"]]));
 }
 
 /// Fills the blocks with jobs of up to `widest` nodes, none across two blocks. Returns their sizes by block.
-fn fill(rng: &mut fastrand::Rng, text: &mut String, (count, size): (u32, u32), widest: u32) -> Vec<Vec<(u32, u32)>> {
+fn fill(
+    rng: &mut fastrand::Rng,
+    text: &mut String,
+    (count, size): (u32, u32),
+    widest: u32,
+) -> Vec<Vec<(u32, u32)>> {
     let mut id = 0;
     let mut block = |at: u32| {
         let (mut first, end, mut jobs) = (at * size + 1, (at + 1) * size + 1, Vec::new());
@@ -213,7 +244,9 @@ fn the_victims_for_segments_on_a_thousand_nodes_are_the_least() {
         // Harm is the victims' CPUs, and then their number.
         let harm = |jobs: Vec<&(u32, u32)>| (jobs.iter().map(|job| job.1).sum::<u32>(), jobs.len());
         let least_in = |block: &Vec<(u32, u32)>| {
-            let subset = |bits: u32| (0..).zip(block).filter(|(at, _)| bits >> at & 1 == 1).map(|(_, job)| job).collect();
+            let subset = |bits: u32| {
+                (0..).zip(block).filter(|(at, _)| bits >> at & 1 == 1).map(|(_, job)| job).collect()
+            };
             (0..1 << block.len()).map(subset).map(harm).filter(|harm| harm.0 >= 16).min().unwrap()
         };
         let mut least: Vec<_> = jobs.iter().map(least_in).collect();

@@ -29,7 +29,8 @@ fn nodes_to_replace(resolved: &ResolvedCommitment, lost: &NodeSet) -> Vec<NodeSe
     for offset in resolved.waiting() {
         let (rules, own) = (&resolved.alts[offset].set_rules, nodes_of(resolved, offset));
         if let Some(blocks) = rules.topology.as_ref().filter(|_| rules.segment.is_some()) {
-            segments |= (&own & lost).iter().flat_map(|node| blocks.unit_of(node)).collect::<NodeSet>() & &own;
+            segments |=
+                (&own & lost).iter().flat_map(|node| blocks.unit_of(node)).collect::<NodeSet>() & &own;
         }
         if !rules.only_requires() && !own.is_disjoint(lost) {
             components |= own;
@@ -50,7 +51,8 @@ impl<'c> Revalidation<'_, '_, 'c> {
     ) -> Option<Entry> {
         let lost_names = self.names(&nodes.lost);
         let repaired = nodes_to_replace(&resolved, &nodes.lost).into_iter().find_map(|lost| {
-            let kept = (0..resolved.alts.len()).fold(NodeSet::new(), |all, at| all | claimed(&resolved, at, &lost));
+            let kept =
+                (0..resolved.alts.len()).fold(NodeSet::new(), |all, at| all | claimed(&resolved, at, &lost));
             self.drop_victims(&mut commitment, |state, victim| {
                 !state.running.nodes_of(victim).any(|node| kept.contains(node))
             });
@@ -90,7 +92,8 @@ impl<'c> Revalidation<'_, '_, 'c> {
             return None;
         }
         let others = self.update.ledger.commitments.iter().filter(|other| other.job != commitment.job);
-        let fenced: NodeSet = others.flat_map(Commitment::fenced_nodes).filter_map(|name| self.names.node(name)).collect();
+        let fenced: NodeSet =
+            others.flat_map(Commitment::fenced_nodes).filter_map(|name| self.names.node(name)).collect();
         let is_lost = |assignment: &NodeAssignment| lost.contains(assignment.node);
         let affected: Vec<usize> =
             resolved.waiting().filter(|&offset| resolved.assignments[offset].iter().any(is_lost)).collect();
@@ -108,9 +111,16 @@ impl<'c> Revalidation<'_, '_, 'c> {
             let foreign = siblings.fold(fenced.clone(), |all, other| all | claimed(resolved, other, lost));
             let foreign: NodeSet = foreign.iter().flat_map(|node| alt.set_rules.claimed_with(node)).collect();
             let kept = nodes_of(resolved, offset) - lost;
-            let taken = foreign | &kept | self.update.policy.refused_nodes(self.state.cluster, commitment.job, offset);
+            let taken = foreign
+                | &kept
+                | self.update.policy.refused_nodes(self.state.cluster, commitment.job, offset);
             let mut builder = AlternativeBuilder::new(self.state, self.caches);
-            requests.push(builder.replacement_request(alt, on_lost.count() as u32, share, (&kept, &taken))?);
+            requests.push(builder.replacement_request(
+                alt,
+                on_lost.count() as u32,
+                share,
+                (&kept, &taken),
+            )?);
         }
         let replacement = self.replacement(commitment, &requests.iter().collect::<Vec<_>>())?;
         for (&offset, new) in affected.iter().zip(replacement.assignments) {

@@ -128,6 +128,8 @@ impl<'c> Revalidation<'_, '_, 'c> {
                 let is_out =
                     state.cluster.nodes[node as usize].state.outage.is_some() || state.stuck.contains(node);
                 let free_at = timeline.node(node).earliest(now, alt.duration, &alloc.resources);
+                let unit_free_at = state.unit_busy_until(alt, node, &(now..now + alt.duration), |_| false);
+                let free_at = free_at.max(unit_free_at.unwrap_or(now));
                 let free_at = state.open_from(alt, &NodeAssignment { node, alloc }, free_at);
                 if is_out || free_at > in_time {
                     nodes.lost.insert(node);

@@ -3,9 +3,10 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::preempt_rules::eviction_of;
-use crate::model::{nodes_of, 
+use crate::model::{
     BackfillParams, Backoff, Change, Cluster, Commitment, Component, Eviction, Job, JobId, JobIdx, Ledger,
-    Placement, Policy, ReleaseCause, RunId, Seconds, Slot, Stage, StoredPlacement, Time, who_and_why,
+    Placement, Policy, ReleaseCause, RunId, Seconds, Slot, Stage, StoredPlacement, Time, nodes_of,
+    who_and_why,
 };
 use crate::planner::state::ClusterState;
 

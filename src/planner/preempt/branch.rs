@@ -90,11 +90,15 @@ fn any_node<'a>() -> NodeTest<'a> {
 /// How many of its `nodes` must pass each test. No node counts twice.
 fn kinds_of_node<'a>(alt: &'a Alternative, nodes: u32) -> Vec<(usize, NodeTest<'a>)> {
     let rules = &alt.set_rules;
-    let mut kinds: Vec<(usize, NodeTest)> = vec![(rules.required.len(), Box::new(|node| rules.is_required(node)))];
+    let mut kinds: Vec<(usize, NodeTest)> =
+        vec![(rules.required.len(), Box::new(|node| rules.is_required(node)))];
     for &(count, feature) in &rules.counts {
         let has = move |node: NodeId| has_features(&alt.cluster.nodes[node as usize].features, feature);
         let given = rules.kept.iter().chain(rules.required.iter().copied()).filter(|&node| has(node)).count();
-        kinds.push(((count as usize).saturating_sub(given), Box::new(move |node| has(node) && !rules.is_required(node))));
+        kinds.push((
+            (count as usize).saturating_sub(given),
+            Box::new(move |node| has(node) && !rules.is_required(node)),
+        ));
     }
     let others = (nodes as usize).saturating_sub(kinds.iter().map(|(count, _)| count).sum());
     kinds.push((others, Box::new(|node| !rules.is_required(node))));
@@ -109,7 +113,8 @@ fn orders(simulator: &FitSimulator, demands: &[Demand]) -> Vec<Vec<Option<usize>
         usable.iter().flat_map(|each| rules.claimed_with(each.offer.node())).collect::<NodeSet>()
     };
     let claims: Vec<NodeSet> = demands.iter().filter(|_| !order.is_empty()).map(claims).collect();
-    let competes = |&at: &usize| (0..claims.len()).any(|other| other != at && !claims[at].is_disjoint(&claims[other]));
+    let competes =
+        |&at: &usize| (0..claims.len()).any(|other| other != at && !claims[at].is_disjoint(&claims[other]));
     let any_competes = order.iter().flatten().any(competes);
     order.extend(demands.iter().any(|demand| !demand.as_set).then_some(None));
     let rotated = |first: usize| [&order[first..], &order[..first]].concat();
@@ -134,7 +139,9 @@ fn demands(simulator: &FitSimulator, spread: &[(u32, NodeShare)]) -> Vec<Demand>
         }
         let rules = &alt.set_rules;
         let as_set = rules.contiguous || rules.topology_binds() || rules.whole_units.is_some();
-        for (count, serves) in if as_set { vec![(nodes as usize, any_node())] } else { kinds_of_node(alt, nodes) } {
+        for (count, serves) in
+            if as_set { vec![(nodes as usize, any_node())] } else { kinds_of_node(alt, nodes) }
+        {
             let need = |usable: &UsableNode| {
                 let node = usable.offer.node();
                 let serves = serves(node);
@@ -143,7 +150,15 @@ fn demands(simulator: &FitSimulator, spread: &[(u32, NodeShare)]) -> Vec<Demand>
             };
             if count > 0 {
                 let (needs, covers) = (usable.iter().map(need).collect(), vec![None; usable.len()]);
-                demands.push(Demand { alt: at, share, count, as_set, needs, covers, by_cost: BTreeSet::new() });
+                demands.push(Demand {
+                    alt: at,
+                    share,
+                    count,
+                    as_set,
+                    needs,
+                    covers,
+                    by_cost: BTreeSet::new(),
+                });
             }
         }
     }
@@ -178,7 +193,18 @@ impl<'a, 'c> Branch<'a, 'c> {
         let covers = CoverSearch::new((COVER_STEPS / places.max(1)).clamp(32, 1 << 14));
         let orders = orders(simulator, &demands);
         let optimal = orders.len() == 1;
-        Self { simulator, demands, demands_of, fixed, widths, covers, orders, stop_at: 0, best: None, optimal }
+        Self {
+            simulator,
+            demands,
+            demands_of,
+            fixed,
+            widths,
+            covers,
+            orders,
+            stop_at: 0,
+            best: None,
+            optimal,
+        }
     }
 
     fn update_cover(&mut self, demand: usize, place: usize) {
@@ -212,7 +238,8 @@ impl<'a, 'c> Branch<'a, 'c> {
         let price = |covers: &Vec<&Cover>| covers.iter().map(|cover| cover.cost).sum::<i128>();
         let covers = self.orders.iter().filter_map(|order| self.serve(order, &mut search)).min_by_key(price);
         let relaxed = covers.map(|covers| {
-            let mut mentions: Vec<usize> = covers.iter().flat_map(|cover| &cover.candidates).copied().collect();
+            let mut mentions: Vec<usize> =
+                covers.iter().flat_map(|cover| &cover.candidates).copied().collect();
             mentions.sort_unstable();
             (price(&covers), mentions)
         });
@@ -236,7 +263,8 @@ impl<'a, 'c> Branch<'a, 'c> {
                 is_required: alt.set_rules.is_required(node),
             });
             let claimed = |node| alt.set_rules.claimed_with(node);
-            let open = priced.filter(|each| taken.is_empty() || !claimed(each.node).any(|node| taken.contains(node)));
+            let open = priced
+                .filter(|each| taken.is_empty() || !claimed(each.node).any(|node| taken.contains(node)));
             let set = search.cheapest(alt, demand.count, open.collect())?;
             taken.extend(set.taken.iter().flat_map(claimed));
             paid.extend(set.paid.iter().filter_map(|each| each.cover));
@@ -245,7 +273,12 @@ impl<'a, 'c> Branch<'a, 'c> {
     }
 
     /// Serves all demands that are not sets, from the nodes that are not `taken`.
-    fn assign_nodes<'s>(&'s self, taken: &mut NodeSet, paid: &mut Vec<&'s Cover>, steps: &mut u64) -> Option<()> {
+    fn assign_nodes<'s>(
+        &'s self,
+        taken: &mut NodeSet,
+        paid: &mut Vec<&'s Cover>,
+        steps: &mut u64,
+    ) -> Option<()> {
         let demands = || self.demands.iter().filter(|demand| !demand.as_set);
         let wanted: Vec<usize> = demands().map(|demand| demand.count).collect();
         let enough = wanted.iter().sum();

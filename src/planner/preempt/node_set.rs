@@ -79,7 +79,12 @@ struct Knapsack {
 
 impl Knapsack {
     /// With `most_items`, only `total` itself is solved for. Otherwise every amount up to it is.
-    fn solve(items: &[Vec<Cost>], total: usize, most_items: Option<usize>, search: &mut SetSearch) -> Option<Self> {
+    fn solve(
+        items: &[Vec<Cost>],
+        total: usize,
+        most_items: Option<usize>,
+        search: &mut SetSearch,
+    ) -> Option<Self> {
         let (width, rows) = (total + 1, most_items.map_or(1, |most| most.min(items.len()) + 1));
         if items.len() * width * rows > MAX_CELLS {
             search.gave_up = true;
@@ -96,7 +101,8 @@ impl Knapsack {
                 let Some(before) = best[from] else { continue };
                 let (row, held) = (from / width + usize::from(most_items.is_some()), from % width);
                 let Some(rows_left) = (rows - 1).checked_sub(row) else { continue };
-                let least = most_items.map_or(1, |_| (total - held).saturating_sub(rows_left * largest).max(1));
+                let least =
+                    most_items.map_or(1, |_| (total - held).saturating_sub(rows_left * largest).max(1));
                 for amount in least..=costs.len().min(total - held) {
                     let (to, cost) = (row * width + held + amount, before + costs[amount - 1]);
                     if best[to].is_none_or(|known| cost < known) {
@@ -148,7 +154,8 @@ impl<'a> Group<'a> {
             *sum = *sum + node.cost();
             Some(*sum)
         };
-        let mut costs: Vec<Vec<Cost>> = items.iter().map(|item| item.iter().scan(Cost::default(), sum).collect()).collect();
+        let mut costs: Vec<Vec<Cost>> =
+            items.iter().map(|item| item.iter().scan(Cost::default(), sum).collect()).collect();
         for bundle in &mut costs[1..] {
             let whole = bundle[bundle.len() - 1];
             bundle.fill(whole);
@@ -173,21 +180,35 @@ impl<'a> Group<'a> {
 
 impl SetSearch {
     /// The cheapest `count` of `nodes` for `alt`, with all that are required.
-    pub fn cheapest<'a>(&mut self, alt: &Alternative, count: usize, mut nodes: Vec<PricedNode<'a>>) -> Option<PricedSet<'a>> {
+    pub fn cheapest<'a>(
+        &mut self,
+        alt: &Alternative,
+        count: usize,
+        mut nodes: Vec<PricedNode<'a>>,
+    ) -> Option<PricedSet<'a>> {
         let rules = &alt.set_rules;
         nodes.extend(rules.kept.iter().map(|node| PricedNode { node, cover: None, is_required: true }));
         self.steps += nodes.len() as u64 / 2;
-        let (count, required) = (count + rules.kept.len() as usize, rules.required.len() + rules.kept.len() as usize);
+        let (count, required) =
+            (count + rules.kept.len() as usize, rules.required.len() + rules.kept.len() as usize);
         let deciding = nodes.iter().filter(|each| each.is_required || required < count).map(|each| each.node);
-        let set = match rules.topology.as_ref().filter(|it| rules.topology_binds() && it.applies_to(deciding)) {
+        let set = match rules.topology.as_ref().filter(|it| rules.topology_binds() && it.applies_to(deciding))
+        {
             _ if rules.contiguous => stretch(nodes, count),
-            Some(_) => self.in_layout(&rules.layout(alt.geometry.min_nodes + rules.kept.len() as u32)?, nodes, count),
+            Some(_) => {
+                self.in_layout(&rules.layout(alt.geometry.min_nodes + rules.kept.len() as u32)?, nodes, count)
+            }
             None => self.over_groups(vec![nodes], count, 1, None),
         };
         set.filter(|set| set.cost.0 == -(required as i64))
     }
 
-    fn in_layout<'a>(&mut self, layout: &Layout, mut nodes: Vec<PricedNode<'a>>, count: usize) -> Option<PricedSet<'a>> {
+    fn in_layout<'a>(
+        &mut self,
+        layout: &Layout,
+        mut nodes: Vec<PricedNode<'a>>,
+        count: usize,
+    ) -> Option<PricedSet<'a>> {
         let size = count / layout.segments as usize;
         if layout.segments > 1 && layout.parts.is_none() {
             return self.over_groups(layout.levels[0].split(&nodes, |each| each.node), count, size, None);
@@ -213,8 +234,15 @@ impl SetSearch {
     }
 
     /// Takes a multiple of `step` nodes from each of at most `most` groups.
-    fn over_groups<'a>(&mut self, groups: Vec<Vec<PricedNode<'a>>>, count: usize, step: usize, most: Option<usize>) -> Option<PricedSet<'a>> {
-        let groups: Vec<Group> = groups.into_iter().map(|nodes| Group::new(nodes, count, self)).collect::<Option<_>>()?;
+    fn over_groups<'a>(
+        &mut self,
+        groups: Vec<Vec<PricedNode<'a>>>,
+        count: usize,
+        step: usize,
+        most: Option<usize>,
+    ) -> Option<PricedSet<'a>> {
+        let groups: Vec<Group> =
+            groups.into_iter().map(|nodes| Group::new(nodes, count, self)).collect::<Option<_>>()?;
         let costs: Vec<Vec<Cost>> = groups.iter().map(|group| group.costs(step)).collect();
         let amounts = Knapsack::solve(&costs, count / step, most, self)?.amounts(count / step)?;
         let mut set = PricedSet::default();
@@ -230,6 +258,7 @@ fn stretch(mut nodes: Vec<PricedNode>, count: usize) -> Option<PricedSet> {
     nodes.iter().enumerate().for_each(|(at, each)| sums.push(sums[at] + each.cost()));
     let windows = nodes.windows(count).enumerate();
     let unbroken = windows.filter(|(_, all)| (all[count - 1].node - all[0].node) as usize == count - 1);
-    let (cost, all) = unbroken.map(|(at, all)| (sums[at + count] - sums[at], all)).min_by_key(|(cost, _)| *cost)?;
+    let (cost, all) =
+        unbroken.map(|(at, all)| (sums[at + count] - sums[at], all)).min_by_key(|(cost, _)| *cost)?;
     Some(PricedSet { taken: all.iter().map(|each| each.node).collect(), paid: all.to_vec(), cost })
 }

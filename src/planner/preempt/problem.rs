@@ -6,9 +6,10 @@ use rustc_hash::FxHashMap;
 
 use super::harm::{self, Harm};
 use super::preemptees::PreempteeCache;
-use crate::model::{JobIdx, NodeId, ReservationIdx, Seconds, Stop, Time};
+use crate::model::{JobIdx, NodeId, PartitionIdx, ReservationIdx, Seconds, Stop, Time};
 use crate::planner::budget::Budget;
-use crate::planner::resources::{Amount, ResourceVec};
+use crate::planner::request::Alternative;
+use crate::planner::resources::{Amount, CPUS, ResourceVec};
 use crate::planner::search::StartQuery;
 use crate::planner::select::{Offer, suffices};
 use crate::planner::state::{Caches, ClusterState, RunningRecord, ViewKey};
@@ -125,7 +126,8 @@ impl PreemptionProblem {
 }
 
 /// Components with the same view of the timeline and the same duration share their `CandidateNode`s.
-type NodeViewKey = ((Option<u32>, Option<ReservationIdx>), Seconds);
+/// Those that need whole units must also be of one partition.
+type NodeViewKey = ((Option<u32>, Option<ReservationIdx>), Seconds, Option<PartitionIdx>);
 
 struct ProblemBuilder<'a, 'c, 'p> {
     state: &'a ClusterState<'c>,
@@ -146,7 +148,8 @@ impl<'c> ProblemBuilder<'_, 'c, '_> {
     ) -> Vec<UsableNode> {
         let (state, alt, view_key) = (self.state, query.alts[at], query.view_key(at));
         let span = state.grid.now..state.grid.now + alt.duration + query.duration_offset;
-        let node_view = (view_key.id(), alt.duration);
+        let node_view =
+            (view_key.id(), alt.duration, alt.set_rules.whole_units.as_ref().map(|_| alt.sharing.partition));
         let mut node_idx_of =
             self.node_idx_of.remove(&node_view).unwrap_or_else(|| vec![None; state.classes.node_count()]);
         let (timeline, _) = caches.views.get(state, &view_key);
@@ -155,7 +158,7 @@ impl<'c> ProblemBuilder<'_, 'c, '_> {
             let node_idx = *node_idx_of[node as usize].get_or_insert_with(|| {
                 let mut minima: Vec<(Time, ResourceVec)> = timeline.node(node).within(span.clone()).collect();
                 minima.dedup_by(|later, earlier| later.1.lesser(earlier.1) == earlier.1);
-                self.add_node(node, minima, &view_key)
+                self.add_node(alt, node, minima, &view_key)
             });
             let open_cpus =
                 state.occupancy.cpus_open_to(&alt.sharing, node, &span, &|job| view_key.hides(job));
@@ -166,9 +169,17 @@ impl<'c> ProblemBuilder<'_, 'c, '_> {
         usable
     }
 
-    fn add_node(&mut self, node: NodeId, minima: Vec<(Time, ResourceVec)>, view_key: &ViewKey) -> usize {
+    fn add_node(
+        &mut self,
+        alt: &Alternative,
+        node: NodeId,
+        minima: Vec<(Time, ResourceVec)>,
+        view_key: &ViewKey,
+    ) -> usize {
         let (state, node_idx, mut uses) = (self.state, self.nodes.len(), Vec::new());
-        for (record, resources) in state.running.on(node).filter(|(record, _)| view_key.hides(record.job)) {
+        for (record, resources) in
+            in_the_way(state, alt, node).into_iter().filter(|(record, _)| view_key.hides(record.job))
+        {
             let candidate = *self.candidate_of.entry(record.job).or_insert_with(|| {
                 self.candidates.push(candidate(state, self.preemptee_cache, record));
                 self.candidates.len() - 1
@@ -180,6 +191,22 @@ impl<'c> ProblemBuilder<'_, 'c, '_> {
         self.nodes.push(CandidateNode { node, minima, uses });
         node_idx
     }
+}
+
+/// The records on the node with what they use. If `alt` needs the node's unit, each job there uses all CPUs.
+fn in_the_way<'s>(
+    state: &'s ClusterState,
+    alt: &Alternative,
+    node: NodeId,
+) -> Vec<(&'s RunningRecord, ResourceVec)> {
+    let Some(units) = &alt.set_rules.whole_units else { return state.running.on(node).collect() };
+    let mut all_cpus = ResourceVec::default();
+    all_cpus.0[CPUS] = state.classes.of(node).capacity.0[CPUS];
+    let records = units.unit_of(node).flat_map(|other| state.running.on(other));
+    let mut uses: Vec<_> = records.map(|(record, _)| (record, all_cpus)).collect();
+    uses.sort_unstable_by_key(|(record, _)| (record.job, std::cmp::Reverse(record.end)));
+    uses.dedup_by_key(|(record, _)| record.job);
+    uses
 }
 
 fn candidate(state: &ClusterState, cache: &mut PreempteeCache, record: &RunningRecord) -> Candidate {

@@ -57,10 +57,11 @@ impl TopologyIndex {
         let mut built: Vec<(&Topology, Rc<[TopologyLevel]>)> = Vec::new();
         let index = |partition: &Partition| {
             let topology = cluster.topology_of(partition);
-            let at = built.iter().position(|(known, _)| std::ptr::eq(*known, topology)).unwrap_or_else(|| {
-                built.push((topology, levels(topology, cluster.nodes.len()).into()));
-                built.len() - 1
-            });
+            let at =
+                built.iter().position(|(known, _)| std::ptr::eq(*known, topology)).unwrap_or_else(|| {
+                    built.push((topology, levels(topology, cluster.nodes.len()).into()));
+                    built.len() - 1
+                });
             let (levels, nodes) = (Rc::clone(&built[at].1), &partition.nodes);
             Rc::new(match topology {
                 Topology::Tree(switches) => {
@@ -101,7 +102,8 @@ impl TopologyIndex {
         let binds = |&(lower, most): &(&TopologyLevel, u32)| {
             most < (self.levels[at].size / lower.size).min(lower.members.len() as u32)
         };
-        let layout = Layout { segments: nodes / size, levels: &self.levels[at..=at], parts: parts.filter(binds) };
+        let layout =
+            Layout { segments: nodes / size, levels: &self.levels[at..=at], parts: parts.filter(binds) };
         nodes.is_multiple_of(size).then_some(layout)
     }
 }

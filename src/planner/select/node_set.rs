@@ -20,7 +20,8 @@ struct NodeChoice<'a, 'c> {
 /// Chooses from `ranked`, the best first, aiming at `wanted` nodes.
 pub fn choose_by_rules(alt: &Alternative, ranked: &[Offer], wanted: usize) -> Option<Vec<Offer>> {
     let rules = &alt.set_rules;
-    let choice = NodeChoice { alt, geometry: &alt.geometry, required: &rules.required, counts: &rules.counts };
+    let choice =
+        NodeChoice { alt, geometry: &alt.geometry, required: &rules.required, counts: &rules.counts };
     if rules.kept.is_empty() {
         return choice.choose(ranked, wanted);
     }
@@ -34,8 +35,10 @@ pub fn choose_by_rules(alt: &Alternative, ranked: &[Offer], wanted: usize) -> Op
     let all: Vec<Offer> = rules.kept.iter().map(stand_in).chain(ranked.iter().copied()).collect();
     let nodes = alt.geometry.min_nodes + rules.kept.len() as u32;
     let geometry = alt.geometry.even(nodes, alt.geometry.min_share());
-    let required: Vec<NodeId> = (&rules.kept | rules.required.iter().collect::<NodeSet>()).into_iter().collect();
-    let mut chosen = NodeChoice { geometry: &geometry, required: &required, ..choice }.choose(&all, nodes as usize)?;
+    let required: Vec<NodeId> =
+        (&rules.kept | rules.required.iter().collect::<NodeSet>()).into_iter().collect();
+    let mut chosen =
+        NodeChoice { geometry: &geometry, required: &required, ..choice }.choose(&all, nodes as usize)?;
     chosen.retain(|offer| !rules.kept.contains(offer.node()));
     Some(chosen)
 }
@@ -45,7 +48,8 @@ impl NodeChoice<'_, '_> {
         let (rules, fewest) = (&self.alt.set_rules, self.geometry.min_nodes);
         let deciding = self.required.iter().copied();
         let others = ranked.iter().map(Offer::node).take_while(|_| self.required.len() < fewest as usize);
-        let Some(topology) = rules.topology.as_ref().filter(|it| it.applies_to(deciding.chain(others))) else {
+        let Some(topology) = rules.topology.as_ref().filter(|it| it.applies_to(deciding.chain(others)))
+        else {
             return self.in_group(ranked, wanted);
         };
         let layout = rules.layout(fewest)?;
@@ -70,7 +74,9 @@ impl NodeChoice<'_, '_> {
         for _ in 0..layout.segments {
             let named: Vec<Offer> = left.iter().filter(|offer| self.requires(offer)).copied().collect();
             let free = NodeChoice { geometry: &geometry, required: &[], counts: &[], ..*self };
-            let among = |offers: &[Offer], choice: NodeChoice| choice.within(layout, offers, size as usize, size as usize);
+            let among = |offers: &[Offer], choice: NodeChoice| {
+                choice.within(layout, offers, size as usize, size as usize)
+            };
             let segment = among(&named, free).or_else(|| {
                 let groups = layout.levels[0].split(&named, Offer::node);
                 let mut required: Vec<NodeId> = groups.iter().take(1).flatten().map(Offer::node).collect();
@@ -99,7 +105,13 @@ impl NodeChoice<'_, '_> {
     }
 
     /// On at most `most` leaf switches, or smaller blocks.
-    fn on_few_parts(&self, level: &TopologyLevel, most: usize, group: &[Offer], wanted: usize) -> Option<Vec<Offer>> {
+    fn on_few_parts(
+        &self,
+        level: &TopologyLevel,
+        most: usize,
+        group: &[Offer],
+        wanted: usize,
+    ) -> Option<Vec<Offer>> {
         let mut parts = level.split(group, Offer::node);
         let holds_required = |part: &[Offer]| part.iter().any(|offer| self.requires(offer));
         let tasks = |part: &[Offer]| part.iter().map(|offer| u64::from(offer.share.tasks)).sum::<u64>();
@@ -149,7 +161,8 @@ impl NodeChoice<'_, '_> {
             return None;
         }
         // No node counts for two terms of `[a*1&b*1]`, so each term first takes those that no other could.
-        let terms_of = |offer: &Offer| self.counts.iter().filter(|term| self.has_feature(offer, term.1)).count();
+        let terms_of =
+            |offer: &Offer| self.counts.iter().filter(|term| self.has_feature(offer, term.1)).count();
         let mut uncounted = chosen.clone();
         uncounted.sort_by_key(terms_of);
         for &(count, feature) in self.counts {
@@ -184,7 +197,8 @@ fn tightest_parts(parts: &[Vec<Offer>], most: usize, wanted: usize) -> Vec<Offer
     let mut chosen = Vec::new();
     for at in 0..most.min(parts.len()) {
         let rest = wanted - chosen.len();
-        if let Some(last) = parts[at..].iter().filter(|part| part.len() >= rest).min_by_key(|part| part.len()) {
+        if let Some(last) = parts[at..].iter().filter(|part| part.len() >= rest).min_by_key(|part| part.len())
+        {
             chosen.extend(&last[..rest]);
             break;
         }

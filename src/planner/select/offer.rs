@@ -68,6 +68,9 @@ impl Offer {
         span: Range<Time>,
         is_gone: IsGone,
     ) -> Option<Self> {
+        if state.unit_busy_until(alt, node, &span, is_gone).is_some() {
+            return None;
+        }
         let open_cpus = state.occupancy.cpus_open_to(&alt.sharing, node, &span, is_gone);
         let mut offer = Self::of(alt, &state.classes, node, free, open_cpus)?;
         if state.cluster.settings.backfill.busy_nodes {

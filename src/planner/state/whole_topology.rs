@@ -10,7 +10,11 @@ use crate::planner::resources::NodeAssignment;
 
 impl ClusterState<'_> {
     /// What a job on `own` keeps from the others, if that is more than it uses: all of every node of its units.
-    pub(super) fn blocked_by(&self, sharing: &SharingKey, own: &[NodeAssignment]) -> Option<Vec<NodeAssignment>> {
+    pub(super) fn blocked_by(
+        &self,
+        sharing: &SharingKey,
+        own: &[NodeAssignment],
+    ) -> Option<Vec<NodeAssignment>> {
         let nodes = || own.iter().map(|on| on.node).collect::<NodeSet>();
         let partition = self.cluster.partitions.get(sharing.partition)?;
         let neighbours = self.cluster.blocked_nodes(partition, sharing.mode, nodes)?;
