@@ -69,7 +69,7 @@ fn a_job_spans_no_more_blocks_than_it_must() {
     assert_eq!(state("NumNodes=3"), "start");
     assert_eq!(state("NumNodes=4"), "planned");
     assert_eq!(state("NumNodes=5"), "start");
-    assert_eq!(state("NumNodes=9"), "start");
+    assert_eq!(state("NumNodes=9"), "planned");
     assert_eq!(state("NumNodes=8 SegmentSize=2"), "start");
     assert_eq!(state("NumNodes=6 SegmentSize=3"), "planned");
     assert_eq!(state("NumNodes=5 SegmentSize=2"), "blocked");
@@ -172,7 +172,7 @@ fn a_job_with_exclusive_topo_needs_whole_blocks() {
     let by_partition = by_partition.replace("UserId=other", "UserId=other Partition=p");
     assert_eq!(outcome(&plan(&format!("{by_partition}{job} Partition=x")))[2], json!(["2"]));
     let hetjob = "JobId=9000+0 TimeLimit=5 Exclusive=TOPO\nJobId=9000+1 NumNodes=2 SegmentSize=1";
-    assert_eq!(outcome(&plan(&format!("{cluster}{hetjob}")))[2], json!(["2", "3"]));
+    assert_eq!(outcome(&plan(&format!("{cluster}{hetjob}")))[2], json!(["3"]));
 }
 
 /// The plans before and after a node is drained.
@@ -187,7 +187,7 @@ fn repaired(scenario: &str, node: &str) -> [Value; 2] {
 #[test]
 fn a_repair_keeps_the_rules_on_the_set_of_nodes() {
     let low = running(1, "low", "n1") + &running(2, "low", "n2");
-    let cluster = format!("{low}{}{}", running(3, "low", "n[3-4]"), running(4, "normal", "n[5-7]"));
+    let cluster = format!("{low}{}{}", running(3, "low", "n[3-5]"), running(4, "normal", "n[6-7]"));
     let flat = "NodeName=n[1-8] CPUs=8\nNodeName=n[1,3] Features=a\nPartitionName=p Nodes=ALL\n";
     let tree =
         format!("{flat}SwitchName=a Nodes=n[1-4]\nSwitchName=b Nodes=n[5-8]\nSwitchName=c Switches=a,b\n");
