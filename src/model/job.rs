@@ -161,6 +161,8 @@ pub struct Component {
     pub admin_comment: String,
     /// Present while it holds resources: running, suspended or completing.
     pub run: Option<Run>,
+    /// Slurm's word for how it ended, such as `CANCELLED`.
+    pub end_state: Option<&'static str>,
     /// `EndTime` of a job that is `COMPLETED` or `FAILED`: it exited, and nobody ended it.
     pub exited_at: Option<Time>,
     /// What it asks for that is not modelled, by name. With any, nobody is evicted for it.

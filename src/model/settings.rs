@@ -21,6 +21,8 @@ pub struct Settings {
     pub least_loaded: bool,
     /// `CR_ONE_TASK_PER_CORE`.
     pub one_task_per_core: bool,
+    /// `SchedulerParameters=extra_constraints`: a job's `--extra` selects nodes.
+    pub extra_constraints: bool,
     /// `ENFORCE_BINDING_GRES`, which sbatch turns into a flag of each job.
     pub binds_gres: bool,
     /// `TopologyParam=TopoOptional`.

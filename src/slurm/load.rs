@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use super::client::Client;
 use super::conf::Conf;
+use super::release;
 use super::snapshot::{self, InputDocument, RawSnapshot, Reply, TimeSources};
 use super::units::quoted;
 use super::zone::Zone;
@@ -83,8 +84,10 @@ fn build(
     let mut snapshot = RawSnapshot::default();
     documents.iter().try_for_each(|document| snapshot.add(document, &mut warnings))?;
     if !snapshot.describes_a_cluster() {
-        let problem = Problem::error("there is no snapshot here")
-            .hint("name the directory or the files that hold Slurm's output");
+        let problem = Problem::error("there is no snapshot here").hint(format!(
+            "name the directory or the files that hold Slurm's output: {}",
+            snapshot::HOW_TO_SAVE
+        ));
         return Err(source.snapshots.iter().fold(problem, |problem, path| problem.in_file(path.display())));
     }
     let conf = choose_conf(source, conf, &snapshot, &mut warnings)?;
@@ -96,6 +99,7 @@ fn build(
     let nearby = if stated.is_none() { time_beside(source) } else { None };
     let times = TimeSources { zone, stated, nearby, wall_clock: wall_clock() };
     let (cluster, taken) = snapshot.assemble(conf.as_ref(), &times, &mut warnings)?;
+    warnings.extend(release::warn_if_newer(cluster.settings.release));
     let now = source.now.as_deref().map_or(Ok(taken), |text| {
         let problem = || Problem::error(format!("--now {} is not a time", quoted(text)));
         let hint = "give Unix seconds, 2026-01-31T09:00:00 with or without an offset, or now+1hour";

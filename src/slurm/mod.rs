@@ -4,6 +4,7 @@ pub mod client;
 pub mod conf;
 pub mod key_value;
 mod load;
+pub mod release;
 mod request_options;
 pub mod sbatch;
 pub mod snapshot;

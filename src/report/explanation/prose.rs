@@ -217,7 +217,14 @@ impl ExplanationView<'_> {
     fn about_running(&self, job: &Job) -> Vec<Paragraph> {
         let runs = || job.components.iter().filter_map(|component| component.run.as_ref());
         let (Some(run), Some(end)) = (job.run_id(), runs().map(|run| run.end).max()) else {
-            return vec![(format!("{} has {}.", self.subject(job), self.state_name()), Vec::new())];
+            let outcome = match job.components.iter().find_map(|component| component.end_state) {
+                None | Some("FAILED") => format!("has {}", self.state_name()),
+                Some(word @ ("CANCELLED" | "PREEMPTED" | "REVOKED")) => {
+                    format!("was {}", word.to_lowercase())
+                }
+                Some(word) => format!("has ended as {word}"),
+            };
+            return vec![(format!("{} {outcome}.", self.subject(job)), Vec::new())];
         };
         let allocations =
             runs().map(|run| format!("It is allocated {}.", self.plan.allocation(&run.allocation)));

@@ -8,7 +8,7 @@ use super::files::FileReader;
 use super::limits::MAX_YAML_BYTES;
 use super::line::Pair;
 use super::pair_set::PairSet;
-use super::parameters::{ConfFile, Parameters, release_of};
+use super::parameters::{ConfFile, Parameters};
 use super::topology::{MissingTopology, Topologies};
 use super::topology_units::set_topologies;
 use super::topology_yaml::read_yaml;
@@ -16,6 +16,7 @@ use super::{keys, settings, unsupported};
 use crate::input;
 use crate::model::{Cluster, License, Settings};
 use crate::problem::{Level, Place, Problem, Result};
+use crate::slurm::release;
 use crate::slurm::units;
 
 /// Where packages, a build from source and a configless node keep slurm.conf.
@@ -83,7 +84,7 @@ impl Conf {
         let pairs: Vec<_> = pairs.into_iter().collect();
         let mut conf = Self::default();
         conf.parameters.release =
-            pairs.iter().filter(|pair| pair.0 == "SLURM_VERSION").find_map(|pair| release_of(pair.1));
+            pairs.iter().filter(|pair| pair.0 == "SLURM_VERSION").find_map(|pair| release::parse(pair.1));
         conf.parameters.keys = PairSet::from_scontrol(origin, pairs, &keys::CLUSTER);
         conf.derive();
         conf.first_error().map(|()| conf)
@@ -91,7 +92,7 @@ impl Conf {
 
     /// Takes the defaults of this release, such as `22.05.8`, for what the conf leaves out.
     pub fn set_version(&mut self, version: &str) {
-        self.parameters.release = release_of(version).or(self.parameters.release);
+        self.parameters.release = release::parse(version).or(self.parameters.release);
         self.derive();
     }
 

@@ -145,7 +145,7 @@ pub const SCHEDULER: KeyTable = KeyTable {
         "bf_max_job_start", "bf_max_job_test", "bf_max_job_user", "bf_max_job_user_part", "bf_max_time",
         "bf_min_age_reserve", "bf_min_prio_reserve", "bf_resolution", "bf_topopt_enable", "bf_window",
         "max_switch_wait", "pack_serial_at_end", "preempt_youngest_first", "requeue_delay", "sched_interval",
-        "time_min_as_soft_limit",
+        "time_min_as_soft_limit", "extra_constraints",
     ],
     others: &[
         "allow_zero_lic", "batch_sched_delay", "bb_array_stage_cnt", "bf_allow_magnetic_slot", "bf_continue",
@@ -153,7 +153,7 @@ pub const SCHEDULER: KeyTable = KeyTable {
         "bf_topopt_iterations", "bf_window_linear", "bf_yield_interval", "bf_yield_rpc_cnt", "bf_yield_sleep",
         "build_queue_timeout", "correspond_after_task_cnt", "default_queue_depth", "defer", "defer_batch",
         "delay_boot", "disable_hetjob_steps", "disable_job_shrink", "enable_hetjob_steps",
-        "enable_job_state_cache", "enable_user_top", "extra_constraints", "ignore_constraint_validation",
+        "enable_job_state_cache", "enable_user_top", "ignore_constraint_validation",
         "Ignore_NUMA", "ignore_prefer_validation", "kill_invalid_depend", "max_array_tasks",
         "max_depend_depth", "max_rpc_cnt", "max_rpc_count", "max_sched_time", "max_script_size",
         "max_submit_line_size", "no_backup_scheduling", "no_env_cache", "nohold_on_prolog_fail",

@@ -138,8 +138,3 @@ fn misplaced_option(pair: &Pair) -> Problem {
     let cause = format!("{} is an option, not a key of slurm.conf, and is ignored here", pair.key());
     pair.warning(pair.key(), cause).hint(format!("move it into {list}, or to hetplan.conf"))
 }
-
-pub fn release_of(version: &str) -> Option<(u32, u32)> {
-    let mut numbers = version.trim().split(['.', '-']).map(|piece| piece.parse().ok());
-    numbers.next()?.zip(numbers.next()?)
-}

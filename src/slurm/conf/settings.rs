@@ -32,6 +32,7 @@ pub fn read_settings(parameters: &Parameters, diagnostics: &mut Diagnostics) -> 
         whole_nodes,
         consumable: select.and_then(|pair| consumable(pair, diagnostics)).unwrap_or(by_default),
         least_loaded: keys.lists("SelectTypeParameters", "CR_LLN"),
+        extra_constraints: scheduler.flag("extra_constraints"),
         one_task_per_core: keys.lists("SelectTypeParameters", "CR_ONE_TASK_PER_CORE"),
         binds_gres: keys.lists("SelectTypeParameters", "ENFORCE_BINDING_GRES"),
         topology_optional: keys.lists("TopologyParam", "TopoOptional"),

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::clock::SnapshotClock;
 use super::collection::RawSnapshot;
-use super::job::{self, JobList, JobReader};
+use super::job::{self, HiddenOptions, JobList, JobReader};
 use super::node::NodeTable;
 use super::notes::SnapshotNotes;
 use super::parse;
@@ -181,13 +181,14 @@ impl<'a> ClusterBuilder<'_, 'a> {
             let cause = "this job ends within its name, so the next may be forged and nobody is preempted";
             job_list.mark_forged(cut, cause.into(), &mut self.notes);
         }
-        job_list.read(&printed, &mut self.reader())?;
+        let hidden = HiddenOptions::read(self.snapshot.records(RecordKind::JobOptions))?;
+        job_list.read(&printed, &mut self.reader(&hidden))?;
         let taken = match times.stated {
             Some(stated) => stated,
             None => self.infer_time(written.iter().copied(), &job_list, times)?,
         };
         self.clock.now = Some(taken);
-        job_list.read(&written, &mut self.reader())?;
+        job_list.read(&written, &mut self.reader(&hidden))?;
 
         let Self { cluster, node_table, notes, .. } = self;
         let unexplained = job::resolve_allocations(&mut job_list.entries, cluster, node_table, taken, notes);
@@ -213,9 +214,9 @@ impl<'a> ClusterBuilder<'_, 'a> {
         Ok(taken)
     }
 
-    fn reader(&mut self) -> JobReader<'_> {
+    fn reader<'r>(&'r mut self, hidden: &'r HiddenOptions) -> JobReader<'r> {
         let Self { cluster, node_table, clock, notes, .. } = self;
-        JobReader { cluster, node_table, clock, notes }
+        JobReader { cluster, node_table, hidden, clock, notes }
     }
 
     /// Returns the latest time that the snapshot shows to be in the past.

@@ -1,10 +1,14 @@
 //! Reads the times in a snapshot, and learns from them when it was taken.
 
+use super::raw::{Format, RecordKind};
 use super::record::Record;
 use crate::model::{Seconds, Time};
 use crate::problem::Result;
+use crate::slurm::key_value::find_blank_or;
 use crate::slurm::units::{Parsed, is_among, quoted};
 use crate::slurm::zone::Zone;
+
+const AS_PRINTED: &str = "a full date and time; print it without SLURM_TIME_FORMAT";
 
 /// Parses timestamps, and remembers the latest one that lies in the past.
 #[derive(Clone, Copy)]
@@ -49,6 +53,9 @@ impl SnapshotClock {
     #[inline(always)]
     fn readings(&self, record: &Record, key: &str) -> Result<Option<(Time, Time)>> {
         let readings = record.parse(key, |text| match self.zone.readings(text) {
+            _ if record.raw.format == Format::Scontrol && is_part_of_a_time(text, record) => {
+                Err(format!("{} is not {AS_PRINTED}", quoted(text)))
+            }
             Some(readings) => Ok(readings),
             None => self.relative(text, record.is_scenario()).map(|time| (time, time)),
         })?;
@@ -63,9 +70,28 @@ impl SnapshotClock {
         }
         let expected = match is_scenario {
             true => "a time such as 2026-01-31T09:00:00 or now-1hour",
-            false => "a full date and time; print it without SLURM_TIME_FORMAT",
+            false => AS_PRINTED,
         };
         let time = self.now.and_then(|now| self.zone.parse_from(now, text));
         time.ok_or_else(|| format!("{} is not {expected}", quoted(text)))
     }
+}
+
+/// Detects what a site's `SLURM_TIME_FORMAT` leaves in a field and would pass for a time: a date alone, a
+/// number that is not Unix seconds, or the first word of several.
+#[inline(always)]
+fn is_part_of_a_time(text: &str, record: &Record) -> bool {
+    if record.raw.kind == RecordKind::Timestamp || !text.starts_with(|next: char| next.is_ascii_digit()) {
+        return false;
+    }
+    let document = record.raw.document;
+    let rest = document.offset_of(text).and_then(|at| document.text[at + text.len()..].strip_prefix(' '));
+    let goes_on = rest.is_some_and(|rest| {
+        let end = find_blank_or(rest.as_bytes(), b'=');
+        end > 0 && !rest[end..].starts_with('=')
+    });
+    // These lengths are those of a day of the month, and of dates without separators.
+    let is_unix_time =
+        || !matches!(text.len(), 1 | 2 | 6 | 8 | 11..) && text.bytes().all(|byte| byte.is_ascii_digit());
+    goes_on || !(text.as_bytes().get(13) == Some(&b':') || is_unix_time() || text == "0")
 }

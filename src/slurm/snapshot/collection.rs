@@ -11,6 +11,9 @@ use crate::slurm::conf::Conf;
 use crate::slurm::key_value;
 use crate::slurm::zone::Zone;
 
+pub const HOW_TO_SAVE: &str =
+    "run `hetplan snapshot DIR` on the cluster, or save `scontrol -d show job` and `scontrol -d show node`";
+
 /// The records of all documents of a snapshot, found but not yet split into fields.
 #[derive(Default)]
 pub struct RawSnapshot<'a> {
@@ -27,11 +30,24 @@ impl<'a> RawSnapshot<'a> {
     /// Adds the records of one document.
     pub fn add(&mut self, document: &'a InputDocument<'a>, warnings: &mut Vec<Problem>) -> Result<()> {
         let contents = parse::split(document)?;
+        if let Some(heading) = contents.summary_table {
+            let is_all = contents.lists.is_empty();
+            let level = if is_all && !document.is_optional { Level::Error } else { Level::Warning };
+            let problem = Problem::new(level, "a table like this holds too little to plan with");
+            let problem = document.point_at(heading, problem.hint(HOW_TO_SAVE));
+            if level == Level::Error {
+                return Err(problem);
+            }
+            warnings.push(problem);
+            if is_all {
+                return Ok(());
+            }
+        }
         if contents.lists.is_empty() || (document.is_optional && only_looks_like_settings(&contents)) {
             let what = if document.text.trim().is_empty() { "empty" } else { "not part of a snapshot" };
             if !document.is_optional {
                 let problem = Problem::error(format!("this is {what}")).in_file(document.name);
-                return Err(problem.hint("hetplan-snapshot(5) lists what is read"));
+                return Err(problem.hint(format!("{HOW_TO_SAVE}; hetplan-snapshot(5) lists what is read")));
             }
             warnings.push(
                 Problem::new(Level::Note, format!("skipped, since it is {what}")).in_file(document.name),

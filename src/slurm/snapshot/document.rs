@@ -1,9 +1,11 @@
 //! One file or command output, as bytes and as text.
 
 use std::borrow::Cow;
+use std::sync::OnceLock;
 
 use crate::input;
 use crate::problem::Problem;
+use crate::slurm::release::Release;
 
 /// Longer lines are not shown in a message.
 const LONGEST_EXCERPT: usize = 2000;
@@ -30,6 +32,16 @@ pub struct InputDocument<'a> {
     pub name: &'a str,
     pub text: Cow<'a, str>,
     pub is_optional: bool,
+    /// Set when a job list in JSON is found in it.
+    pub origin: OnceLock<JsonOrigin>,
+}
+
+/// What wrote a reply in JSON, as far as its `meta` says.
+#[derive(Clone, Copy, Default)]
+pub struct JsonOrigin {
+    /// 45 for the data parser v0.0.45.
+    pub parser: Option<u32>,
+    pub release: Option<Release>,
 }
 
 impl<'a> InputDocument<'a> {
@@ -37,7 +49,7 @@ impl<'a> InputDocument<'a> {
         let text = input::decode(&reply.bytes);
         let has_only_returns = !text.contains('\n') && text.contains('\r');
         let text = if has_only_returns { text.replace('\r', "\n").into() } else { text };
-        Self { name: &reply.name, text, is_optional: reply.is_optional }
+        Self { name: &reply.name, text, is_optional: reply.is_optional, origin: OnceLock::new() }
     }
 
     /// Returns where `slice` begins, if it lies within this document.

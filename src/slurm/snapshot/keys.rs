@@ -15,12 +15,15 @@ const JOB: &str = "JobId ArrayJobId ArrayTaskId ArrayTaskThrottle HetJobId HetJo
     MinMemoryNode MinMemoryCPU MinTmpDiskNode Features ClusterFeatures Prefer Reservation OverSubscribe \
     Exclusive Contiguous Licenses AdminComment Comment SegmentSize Switches \
     SwitchWait BurstBuffer Flags GresEnforceBind KillOnInvalidDependent SpreadJob CpusPerTres MemPerTres \
-    TresPerJob TresPerNode TresPerSocket TresPerTask";
+    TresPerJob TresPerNode TresPerSocket TresPerTask LicensesAlloc Extra SubmitLine StateReason \
+    SpreadSegments ConsolidateSegments";
+/// What a release leaves out of a job's record, and hetplan has found in another way.
+pub const JOB_OPTIONS: &str = "OptionsOf Exclusive OverSubscribe SegmentSize Switches";
 const NODE: &str = "NodeName CPUs CPUTot CPUEfctv CPUAlloc Sockets CoresPerSocket ThreadsPerCore CoreSpecCount \
     RealMemory MemSpecLimit AllocMem TmpDisk Weight Features Feature ActiveFeatures AvailableFeatures Gres \
     GresUsed AllocTRES State StateFlags Partitions LastBusyTime Topology RestrictedCoresPerGPU";
 const RESERVATION: &str = "ReservationName StartTime EndTime Duration Nodes CoreCnt NodeName CoreIDs Flags \
-    TRES Users Groups Accounts QOS AllowedPartitions Licenses";
+    TRES Users Groups Accounts QOS AllowedPartitions Licenses MaxStartDelay";
 const LICENSE: &str = "LicenseName Total Used LastDeficit Nodes";
 const LIMITS: &str = "GrpJobs GrpTRES MaxJobs MaxJobsPU MaxJobsPerUser MaxTRESPU MaxTRESPerUser MaxJobsPA \
     MaxJobsPerAccount MaxTRESPA MaxTRESPerAccount MaxTRES MaxTRESPJ MaxTRESPerJob MaxTRESPerNode MaxTRESPN \
@@ -31,7 +34,7 @@ const ASSOCIATION: &str = "Account Cluster ClusterName User UserName Partition P
 
 /// Keys that come along when a record is pasted, and that do not bear on planning.
 const IGNORED: &str = "GroupId MCS_label Nice WCKey ExitCode DerivedExitCode AccrueTime PreemptEligibleTime SuspendTime \
-    SecsPreSuspend Scheduler AllocNode:Sid SchedNodeList BatchHost JOB_GRES DelayBoot LicensesAlloc Network Power \
+    SecsPreSuspend Scheduler AllocNode:Sid SchedNodeList BatchHost JOB_GRES DelayBoot Network Power \
     MailUser MailType Arch NodeAddr NodeHostName Port Version FreeMem Boards Owner CfgTRES BootTime \
     SlurmdStartTime NodeCnt Free Reserved Remote LinkSpeed BlockIndex";
 /// The fields of a job that hold its owner's text, in the order in which scontrol prints them.
@@ -53,6 +56,7 @@ const PROSE: [&str; 3] = ["JobName", "Reason", "OS"];
 fn read(kind: RecordKind) -> impl Iterator<Item = &'static str> {
     let own = match kind {
         RecordKind::Job => JOB,
+        RecordKind::JobOptions => JOB_OPTIONS,
         RecordKind::Node => NODE,
         RecordKind::Reservation => RESERVATION,
         RecordKind::License => LICENSE,
@@ -117,7 +121,7 @@ mod tests {
         let words: Vec<_> =
             manual.split(|next: char| next.is_whitespace() || ",.=\"".contains(next)).collect();
         use RecordKind::*;
-        let kinds = [Job, Node, Reservation, License, Qos, Association];
+        let kinds = [Job, JobOptions, Node, Reservation, License, Qos, Association];
         let missing: Vec<_> = kinds.into_iter().flat_map(read).filter(|key| !words.contains(key)).collect();
         assert_eq!(missing, [""; 0]);
     }

@@ -51,7 +51,28 @@ impl Query {
 /// Runs one command. Slurm prints a sentence for an empty list, so an empty reply is an error.
 pub fn ask(client: &Client, query: Query) -> std::result::Result<Reply, CommandError> {
     let (name, program, arguments) = query.command();
-    let bytes = client.run(program, arguments)?;
+    let mut arguments = arguments.to_vec();
+    let option;
+    if query == Query::JobsAsJson {
+        // v0.0.45 hides --exclusive.
+        let version = String::from_utf8_lossy(&client.run("scontrol", &["--version"])?).into_owned();
+        let release = version.split(' ').nth(1).and_then(crate::slurm::release::parse);
+        option = crate::slurm::release::json_option(release.min(Some((25, 11))));
+        arguments[2] = &option;
+    }
+    ask_with(client, name, program, &arguments)
+}
+
+fn ask_with(
+    client: &Client,
+    name: &str,
+    program: &str,
+    arguments: &[&str],
+) -> std::result::Result<Reply, CommandError> {
+    // Under `fed_display` the commands would show the whole federation.
+    let local = (program != "sacctmgr").then_some("--local");
+    let arguments = Vec::from_iter(local.into_iter().chain(arguments.iter().copied()));
+    let bytes = client.run(program, &arguments)?;
     if bytes.trim_ascii().is_empty() {
         let command = format!("{program} {}", arguments.join(" "));
         return Err(CommandError { command, failure: Failure::Broken("the reply is empty".into()) });

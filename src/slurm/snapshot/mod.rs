@@ -29,7 +29,7 @@ mod topology;
 mod values;
 
 pub use assemble::TimeSources;
-pub use collection::RawSnapshot;
+pub use collection::{HOW_TO_SAVE, RawSnapshot};
 pub use document::{InputDocument, Reply};
 pub use files::{read_file, read_paths};
 pub use live::{Query, ask, capture, check_whole};

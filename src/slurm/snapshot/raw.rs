@@ -19,6 +19,8 @@ pub enum RecordKind {
     Block,
     /// A whole topology.yaml.
     Topologies,
+    /// Options of one job that its own record hides.
+    JobOptions,
     /// One key of the configuration.
     Setting,
     /// When the snapshot was taken, and in which zone.
@@ -62,6 +64,8 @@ pub struct DocumentContents<'a> {
     pub printed_after: Option<Cow<'a, str>>,
     /// In a hand-written file, the first line that belongs to no record.
     pub unrecognised_line: Option<&'a str>,
+    /// The heading of a table such as squeue or sinfo prints, which holds too little to plan with.
+    pub summary_table: Option<&'a str>,
 }
 
 impl<'a> DocumentContents<'a> {

@@ -5,6 +5,7 @@
 use std::borrow::Cow;
 use std::str::FromStr;
 
+use super::document::JsonOrigin;
 use super::fields::FieldTable;
 use super::keys;
 use super::raw::{Format, RawRecord};
@@ -52,6 +53,11 @@ impl<'a> Record<'a> {
 
     pub fn is_scenario(&self) -> bool {
         self.raw.format == Format::Scenario
+    }
+
+    /// `None` unless the record is JSON.
+    pub fn origin(&self) -> Option<JsonOrigin> {
+        (self.raw.format == Format::Json).then(|| self.raw.document.origin.get().copied().unwrap_or_default())
     }
 
     #[inline(always)]

@@ -49,6 +49,9 @@ pub fn read_reservation(
     {
         notes.note_for("Some reservation flags are not known, and are ignored", word);
     }
+    if record.text("MaxStartDelay").is_some_and(|delay| delay != "0") {
+        notes.note_for("No job is planned to run into the MaxStartDelay of these reservations", &name);
+    }
     let others = ["Groups", "QOS", "AllowedPartitions"].into_iter().filter(|key| record.has(key));
     let mut unmodelled: Vec<String> = others.map(str::to_owned).collect();
     // It is not known which jobs those keys admit, so only a job that names the reservation uses it.

@@ -86,8 +86,7 @@ impl AllocationTotals {
             .max(count * u64::from(request.min_cpus_per_node));
         let shown = record.number::<u32>("NumCPUs").unwrap_or(None);
         let shown = shown.or(tres_field(record, "AllocTRES", "cpu", number)?.flatten());
-        let is_whole = matches!(request.sharing, Sharing::WholeNodes | Sharing::WholeTopology)
-            || cluster.settings.whole_nodes;
+        let is_whole = request.sharing == Sharing::WholeNodes || cluster.settings.whole_nodes;
 
         let partition = job.partitions.first().and_then(|name| cluster.partition(name));
         let default =

@@ -1,8 +1,9 @@
 //! Reads one job record into a component and its allocation.
 
 use super::allocation::{self, AllocationTotals};
+use super::hidden::{self, HiddenOptions};
 use super::unsupported::UnsupportedFeatures;
-use super::{request, state};
+use super::{flags, request, state};
 use crate::model::preempt_rules::priority_and_grace;
 use crate::model::{
     Cluster, Component, Job, JobId, JobState, Memory, NEVER, NodeSet, Run, Seconds, Sharing, TaskSet, Time,
@@ -47,6 +48,7 @@ pub struct JobReader<'a> {
     /// Only its settings, partitions and QOS are used.
     pub cluster: &'a Cluster,
     pub node_table: &'a NodeTable,
+    pub hidden: &'a HiddenOptions,
     pub clock: &'a mut SnapshotClock,
     pub notes: &'a mut SnapshotNotes,
 }
@@ -71,11 +73,16 @@ impl JobReader<'_> {
         match state {
             JobState::Pending => {
                 let Component { reason, priority, dependency, .. } = &component;
+                let reason = record.text("StateReason").unwrap_or(reason);
                 component.blocked_reason =
                     state::blocked_reason(reason, *priority, dependency, &mut unsupported);
+                flags::note_flags(record, &mut unsupported, self.notes);
+                hidden::note_doubts(record, &component, self.cluster, &mut unsupported, self.notes);
+                unsupported.add(self.cluster.settings.extra_constraints && record.has("Extra"), "--extra");
             }
             JobState::Completed | JobState::Failed => {
                 let end = self.clock.time(record, "EndTime")?;
+                component.end_state = state::end_state(record);
                 component.exited_at = end.filter(|_| record.lists("JobState", &["COMPLETED", "FAILED"]));
                 entry.vacated = end.map(|end| Box::new((nodes, end)));
             }
@@ -110,6 +117,7 @@ impl JobReader<'_> {
         unsupported.add(record.list("Reservation").nth(1).is_some(), "a list of reservations");
         let kill_flags = ["KILL_INV_DEP", "KILL_INVALID_DEPENDENCY"];
         let mut request = request::read_request(record, nodes_held, self.node_table, unsupported)?;
+        request::drop_implicit_maximum(&mut request, record, hidden::release_of(record, self.cluster));
         // Under CR_ONE_TASK_PER_CORE every job shows this option, whether or not it asked.
         request.tasks_per_core.take_if(|tasks| *tasks == 1 && self.cluster.settings.one_task_per_core);
         Ok(Component {

@@ -104,11 +104,14 @@ impl<'a> JobList<'a> {
 }
 
 fn read_batches(records: &[RawRecord], threads: usize, reader: &mut JobReader) -> Result<Vec<Vec<JobEntry>>> {
-    let (cluster, node_table, clock) = (reader.cluster, reader.node_table, *reader.clock);
+    let (cluster, node_table, hidden, clock) =
+        (reader.cluster, reader.node_table, reader.hidden, *reader.clock);
     let read = |batch: &[RawRecord]| {
         let (mut clock, mut notes) = (clock, SnapshotNotes::default());
-        let entries =
-            read_batch(batch, JobReader { cluster, node_table, clock: &mut clock, notes: &mut notes });
+        let entries = read_batch(
+            batch,
+            JobReader { cluster, node_table, hidden, clock: &mut clock, notes: &mut notes },
+        );
         (entries, clock.latest, notes)
     };
     let mut batches = records.chunks(records.len().div_ceil(threads).max(1));
@@ -137,6 +140,7 @@ fn read_batch(records: &[RawRecord], mut reader: JobReader) -> Result<Vec<JobEnt
         if record.is_scenario() {
             inherit(record, &mut previous);
         }
+        reader.hidden.add_to(record);
         let entry = reader.read(record)?;
         reader.notes.check_keys(record);
         if record.value("ArrayTaskId").is_some_and(|tasks| tasks.contains("...")) {

@@ -6,6 +6,8 @@
 
 mod allocation;
 mod entry;
+mod flags;
+mod hidden;
 mod list;
 mod request;
 mod state;
@@ -13,5 +15,6 @@ mod unsupported;
 mod usage;
 
 pub use entry::JobReader;
+pub use hidden::HiddenOptions;
 pub use list::JobList;
 pub use usage::resolve_allocations;

@@ -3,6 +3,7 @@
 use super::unsupported::UnsupportedFeatures;
 use crate::model::{Gres, Memory, PendingReason, Request, Seconds, Sharing, SwitchLimit, UNLIMITED_RUN};
 use crate::problem::Result;
+use crate::slurm::release::Release;
 use crate::slurm::snapshot::node::{NodeTable, gres_of_tres};
 use crate::slurm::snapshot::record::Record;
 use crate::slurm::snapshot::values::{number, tres_item};
@@ -47,7 +48,8 @@ pub fn read_request(
     // `a|b` is either license.
     unsupported.add(record.text("Licenses").is_some_and(|list| list.contains('|')), "a choice of licenses");
     let first_choice = |list: &str| units::license_list(list.split('|').next().unwrap_or(list));
-    request.licenses = unsupported.parse(record, "Licenses", first_choice)?.unwrap_or_default();
+    let key = if nodes_held > 0 && record.has("LicensesAlloc") { "LicensesAlloc" } else { "Licenses" };
+    request.licenses = unsupported.parse(record, key, first_choice)?.unwrap_or_default();
     note_other_unsupported(record, &request, unsupported)?;
     Ok(request)
 }
@@ -64,7 +66,7 @@ pub fn tres_field<T>(
 }
 
 fn read_gres(request: &mut Request, record: &Record, unsupported: &mut UnsupportedFeatures) -> Result<()> {
-    let mut list = |key| unsupported.parse(record, key, units::gres_list).map(Option::unwrap_or_default);
+    let mut list = |key| unsupported.parse(record, key, units::requested_gres).map(Option::unwrap_or_default);
     request.gres_per_node = list("TresPerNode")?;
     request.gres_per_task = list("TresPerTask")?;
     request.gres_per_socket = list("TresPerSocket")?;
@@ -131,6 +133,31 @@ fn read_node_count(
         unsupported.add(true, "a list of node counts");
     }
     Ok(())
+}
+
+/// From 26.05 on, `-n4` without `-N` shows as one to four nodes, and Slurm still takes the fewest. Only
+/// v0.0.45 has a flag for that. Elsewhere it is assumed, unless the submit line shows a range.
+pub fn drop_implicit_maximum(request: &mut Request, record: &Record, release: Option<Release>) {
+    let has_range = || {
+        let words = record.text("SubmitLine").unwrap_or("").split([' ', '=']);
+        let is_range =
+            |word: &str| word.split_once('-').is_some_and(|(least, _)| least.parse::<u32>().is_ok());
+        let pairs = words.clone().zip(words.skip(1).chain([""]));
+        pairs.into_iter().any(|(word, next)| match word {
+            "-N" | "--nodes" => is_range(next),
+            _ => word.strip_prefix("-N").is_some_and(is_range),
+        })
+    };
+    let has_flags =
+        record.origin().is_some_and(|origin| origin.parser >= Some(45) || record.has("since_v45"));
+    let looks_implicit = release >= Some((26, 5))
+        && !has_flags
+        && request.max_nodes.is_some_and(|most| most > request.min_nodes && Some(most) == request.tasks)
+        && !request.spread_job;
+    let is_flagged = record.lists("Flags", &["JOB_IMPLICIT_MAX_NODES"]) && !record.has("NodeList");
+    if is_flagged || (looks_implicit && !has_range()) {
+        request.max_nodes = None;
+    }
 }
 
 /// Reads `2`, `2-4`, and the ends of a list of sizes such as `2,4,8` or `2-8:2`.
@@ -266,6 +293,12 @@ fn note_other_unsupported(
 ) -> Result<()> {
     unsupported.add(record.flag("Reboot")? == Some(true), "--reboot");
     unsupported.add(record.positive("CoreSpec")?.or(record.positive("ThreadSpec")?).is_some(), "--core-spec");
+    // No field shows it.
+    let is_arbitrary =
+        |line: &str| line.split([' ', '=']).any(|word| word.trim_start_matches("-m") == "arbitrary");
+    let is_arbitrary =
+        !request.required_nodes.is_empty() && record.text("SubmitLine").is_some_and(is_arbitrary);
+    unsupported.add(is_arbitrary, "--distribution=arbitrary");
     unsupported.add(record.has("BurstBuffer"), "a burst buffer");
     unsupported.add(record.has("FedOrigin") || record.has("ClusterFeatures"), "federation");
     unsupported.add(record.has("BatchFeatures"), "--batch");

@@ -6,16 +6,17 @@ use crate::problem::Result;
 use crate::slurm::snapshot::record::Record;
 use crate::slurm::units::{is_among, is_listed, quoted};
 
+/// The states of a job that ended in any other way than COMPLETED, and then squeue's codes for them.
+const UNSUCCESSFUL: &str = "FAILED CANCELLED TIMEOUT PREEMPTED NODE_FAIL BOOT_FAIL OUT_OF_MEMORY DEADLINE REVOKED \
+    F CA TO PR NF BF OOM DL RV";
+
 /// JSON lists the base state and its flags. The first of these that is present decides.
 const STATES: [(&str, JobState); 7] = [
     ("COMPLETING CG", JobState::Completing),
     ("PENDING PD", JobState::Pending),
     ("SUSPENDED S", JobState::Suspended),
     ("COMPLETED CD", JobState::Completed),
-    (
-        "FAILED CANCELLED TIMEOUT PREEMPTED NODE_FAIL BOOT_FAIL OUT_OF_MEMORY DEADLINE REVOKED",
-        JobState::Failed,
-    ),
+    (UNSUCCESSFUL, JobState::Failed),
     ("RUNNING R CONFIGURING SIGNALING STOPPED RESIZING", JobState::Running),
     ("STAGE_OUT", JobState::Completed),
 ];
@@ -43,6 +44,12 @@ const RECOMPUTED: [&str; 20] = [
     "PartitionNodeLimit",
     "PartitionTimeLimit",
 ];
+/// What text shows in place of `Resources` from 26.05 on, if the topology is in the way.
+const TOPOLOGY_WAITS: &str = "Required_nodes_lack_available_resources Required_nodes_do_not_fit_topology \
+    No_suitable_topology_unit_found No_suitable_topology_unit_found_for_segment \
+    Insufficient_resources_in_topology_unit No_available_nodes_in_topology \
+    Weight-based_selection_could_not_satisfy_request_within_topology_unit \
+    Exceeded_maximum_node_limit_during_topology_allocation";
 /// The planner usually sees why such a job cannot fit. If it does not, Slurm knows more than it shows.
 const REFUSED: [&str; 2] = ["PartitionConfig", "BadConstraints"];
 const HELD: &str = "JobHeldUser JobHeldAdmin JobHoldMaxRequeue ReservationDeleted \
@@ -76,6 +83,13 @@ pub fn read_state(record: &Record, unsupported: &mut UnsupportedFeatures) -> Res
     Ok(JobState::Pending)
 }
 
+/// Slurm's word for how a job ended, unless that is COMPLETED.
+pub fn end_state(record: &Record) -> Option<&'static str> {
+    let words: Vec<_> = UNSUCCESSFUL.split_ascii_whitespace().collect();
+    let place = words.iter().position(|word| record.lists("JobState", &[word]))?;
+    Some(words[place % (words.len() / 2)])
+}
+
 /// Returns what keeps a pending job from being planned. `reason` may be stale, so the fields come first.
 pub fn blocked_reason(
     reason: &str,
@@ -86,7 +100,7 @@ pub fn blocked_reason(
     let code = reason.split(',').next().unwrap_or(reason);
     let is_limit = || ["Assoc", "QOS", "Max", "AccountingPolicy"].iter().any(|start| code.starts_with(start));
     let has_failed = || dependency.conditions.iter().any(|on| matches!(on, DependsOn::Impossible(_)));
-    let is_recomputed = is_among(code, &RECOMPUTED);
+    let is_recomputed = is_among(code, &RECOMPUTED) || is_listed(code, TOPOLOGY_WAITS);
     match () {
         () if priority == 0 => {
             Some(PendingReason::Held(if is_recomputed { "JobHeldAdmin" } else { code }.into()))

@@ -11,7 +11,8 @@ use serde_json::value::RawValue;
 use super::json_keys::{self, JsonTarget};
 use super::split::MAX_PREAMBLE;
 use crate::problem::{Problem, Result};
-use crate::slurm::snapshot::document::InputDocument;
+use crate::slurm::release;
+use crate::slurm::snapshot::document::{InputDocument, JsonOrigin};
 use crate::slurm::snapshot::raw::{DocumentContents, Format, RawRecord, RecordKind};
 use crate::slurm::snapshot::record::{NodeDetail, Record};
 
@@ -91,6 +92,9 @@ fn take_reply<'a>(
         if !is_from_slurm || records.first().is_some_and(is_history) {
             continue;
         }
+        if kind == RecordKind::Job {
+            document.origin.get_or_init(|| member("meta").map(origin_of).unwrap_or_default());
+        }
         contents.list(kind);
         contents.records.extend(records.into_iter().map(|record| raw(kind, record.get())));
     }
@@ -98,6 +102,16 @@ fn take_reply<'a>(
         contents.printed_after = scontrol_text(time).map_err(|error| syntax_error(document, time, &error))?;
     }
     Ok(())
+}
+
+fn origin_of(meta: &str) -> JsonOrigin {
+    let meta: serde_json::Value = serde_json::from_str(meta).unwrap_or_default();
+    let first = |paths: &[&str]| paths.iter().find_map(|path| meta.pointer(path)?.as_str());
+    let parser = first(&["/plugin/data_parser", "/plugins/data_parser", "/plugin/type"]);
+    JsonOrigin {
+        parser: parser.and_then(|name| name.split_once("v0.0.")?.1.get(..2)?.parse().ok()),
+        release: first(&["/slurm/release", "/Slurm/release"]).and_then(release::parse),
+    }
 }
 
 fn refuse_errors(document: &InputDocument, list: &str) -> Result<()> {
@@ -252,14 +266,15 @@ struct JsonCore<'a> {
 
 fn add_details<'a>(record: &mut Record<'a>, nested: &PerNodeMembers<'a>) -> serde_json::Result<()> {
     let nodes: Option<Vec<JsonNodeShare>> = serde_json::from_str(nested.allocation.unwrap_or("null"))?;
-    let gres: Option<Vec<JsonText>> = serde_json::from_str(nested.gres.unwrap_or("null"))?;
+    // A node on which the job has no GRES may be null.
+    let gres: Option<Vec<Option<JsonText>>> = serde_json::from_str(nested.gres.unwrap_or("null"))?;
     let mut gres = gres.into_iter().flatten();
     for held in nodes.into_iter().flatten() {
         record.details.push(NodeDetail {
             cores: held.sockets.map_or(Ok(0), |sockets| allocated_cores(sockets.get()))?,
             cpus: held.cpus.count,
             memory_mb: held.memory_allocated.max(held.memory.allocated),
-            gres: gres.next().map_or("".into(), |text| text.0),
+            gres: gres.next().flatten().map_or("".into(), |text| text.0),
             nodes: held.name,
             ids: held.core,
         });

@@ -36,7 +36,8 @@ const JOB: &str = "job_id=JobId array_job_id=ArrayJobId array_task_id=ArrayTaskI
     minimum_cpus_per_node=MinCPUsNode memory_per_node=MinMemoryNode memory_per_cpu=MinMemoryCPU \
     minimum_tmp_disk_per_node=MinTmpDiskNode features=Features cluster_features=ClusterFeatures prefer=Prefer \
     resv_name=Reservation shared=shared exclusive=Exclusive oversubscribe=OverSubscribe contiguous=Contiguous \
-    licenses=Licenses network=Network admin_comment=AdminComment comment=Comment segment_size=SegmentSize \
+    licenses=Licenses licenses_allocated=LicensesAlloc extra=Extra submit_line=SubmitLine \
+    memory_update_delay=since_v45 admin_comment=AdminComment comment=Comment segment_size=SegmentSize \
     minimum_switches=Switches required_switches=Switches maximum_switch_wait_time=SwitchWait \
     burst_buffer=BurstBuffer flags=Flags cpus_per_tres=CpusPerTres memory_per_tres=MemPerTres \
     tres_per_job=TresPerJob tres_per_node=TresPerNode tres_per_socket=TresPerSocket tres_per_task=TresPerTask \
@@ -70,7 +71,7 @@ const PARTITION: &str = "name=PartitionName topology=Topology nodes=Nodes nodes/
 
 const RESERVATION: &str = "name=ReservationName start_time=StartTime end_time=EndTime node_list=Nodes \
     core_count=CoreCnt core_specializations=[nodes] flags=Flags tres=TRES users=Users groups=Groups \
-    accounts=Accounts licenses=Licenses";
+    accounts=Accounts licenses=Licenses qos=QOS allowed_partitions=AllowedPartitions max_start_delay=MaxStartDelay";
 
 const LICENSE: &str = "LicenseName=LicenseName Total=Total Used=Used LastDeficit=LastDeficit Nodes=Nodes";
 
@@ -135,6 +136,7 @@ pub fn finish(record: &mut Record) {
         RecordKind::Job => finish_job(record),
         RecordKind::Partition => finish_partition(record),
         RecordKind::Qos => finish_qos(record),
+        RecordKind::Reservation => finish_reservation(record),
         _ => {}
     }
 }
@@ -158,7 +160,9 @@ fn finish_job(record: &mut Record) {
     if !record.has("UserId") {
         take(record, "uid").into_iter().for_each(|uid| record.fields.set("UserId", uid));
     }
+    // Text has only the description, which is for people.
     if let Some(description) = take(record, "description") {
+        take(record, "Reason").into_iter().for_each(|code| record.fields.set("StateReason", code));
         record.fields.set("Reason", description.replace(char::is_whitespace, "_"));
     }
     if let Some(sizes) = take(record, "sizes") {
@@ -181,6 +185,14 @@ fn finish_job(record: &mut Record) {
         };
         record.fields.set("OverSubscribe", word);
         record.fields.set("Exclusive", "");
+    }
+}
+
+/// JSON leaves out `QOS` and `AllowedPartitions`. A reservation that names nobody has one of them.
+fn finish_reservation(record: &mut Record) {
+    let shows_access = record.raw.text.contains("\"users\"");
+    if shows_access && !["Users", "Groups", "Accounts"].iter().any(|key| record.has(key)) {
+        record.fields.add("QOS", "hidden");
     }
 }
 

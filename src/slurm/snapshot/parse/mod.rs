@@ -1,10 +1,11 @@
 //! The syntax of a snapshot: finds the records in a document, and the fields in a record.
 
 mod json;
-mod json_keys;
+pub(super) mod json_keys;
 mod scenario;
 mod scontrol;
 mod split;
+mod table;
 mod yaml;
 
 use super::document::InputDocument;
@@ -37,8 +38,8 @@ pub fn for_each<'a>(
             Format::Scontrol => scontrol::fill(record),
             Format::Scenario => scenario::fill(record)?,
             Format::Sacctmgr(header) => {
-                for (key, value) in header.split('|').zip(raw.text.split('|')) {
-                    record.fields.add(key.trim_ascii(), value.trim_ascii());
+                for (key, value) in table::cells(header).zip(table::cells(raw.text)) {
+                    record.fields.add(key, value);
                 }
             }
         }

@@ -15,10 +15,12 @@ static COMMAND: LazyLock<Finder> = LazyLock::new(|| Finder::new(" Command="));
 
 /// The fields of a request that scontrol prints after the owner's text. 22.05 prints the first two before
 /// `Power`.
-const LATE_FIELDS: [&str; 13] = [
+const LATE_FIELDS: [&str; 15] = [
     "Switches",
     "BurstBuffer",
     "SegmentSize",
+    "SpreadSegments",
+    "ConsolidateSegments",
     "GresEnforceBind",
     "KillOnInvalidDependent",
     "SpreadJob",
@@ -160,7 +162,8 @@ fn job_tail<'a>(record: &mut Record<'a>, pieces: impl Iterator<Item = &'a str>) 
             if let Some((key, start)) = comment {
                 record.fields.set(key, span(record, start, previous));
             }
-            comment = key.ends_with("Comment").then_some((key, value));
+            comment =
+                (key.ends_with("Comment") || matches!(key, "Extra" | "SubmitLine")).then_some((key, value));
         } else if key == "Power" {
             late[2..].fill(None);
             comment = None;
@@ -180,8 +183,9 @@ fn job_tail<'a>(record: &mut Record<'a>, pieces: impl Iterator<Item = &'a str>) 
 fn add_late<'a>(late: &mut [Option<&'a str>], key: &str, piece: &'a str) {
     // The flags share one word, as in `GresEnforceBind=Yes,SpreadJob=Yes`.
     let is_flag = ["Gres", "Kill", "Spread"].iter().any(|start| key.starts_with(start));
-    for (key, value) in piece.splitn(if is_flag { 9 } else { 1 }, ',').filter_map(|item| item.split_once('='))
-    {
+    // The options for segments share one line.
+    let pieces = if is_flag || key == "SegmentSize" { 9 } else { 1 };
+    for (key, value) in piece.splitn(pieces, [',', ' ']).filter_map(|item| item.split_once('=')) {
         // 22.05 misspells this key.
         let key = if key == "KillOInInvalidDependent" { "KillOnInvalidDependent" } else { key };
         if let Some(index) = LATE_FIELDS.iter().position(|known| *known == key) {

@@ -3,18 +3,19 @@
 use memchr::memmem;
 
 use super::scontrol::job_header;
+use super::table::{is_padded_table, is_summary_table, other_separator, table_kind};
 use crate::problem::{Problem, Result};
 use crate::slurm::key_value;
 use crate::slurm::snapshot::document::InputDocument;
 use crate::slurm::snapshot::raw::{DocumentContents, Format, RawRecord, RecordKind};
-use crate::slurm::units::is_among;
 
 /// How many lines of prompt and banner may precede the first record.
 pub const MAX_PREAMBLE: usize = 20;
 
 /// The key that begins each kind of record, and a later key that only scontrol prints.
-const FIRST_KEYS: [(&str, RecordKind, &str); 13] = [
+const FIRST_KEYS: [(&str, RecordKind, &str); 14] = [
     ("JobId", RecordKind::Job, ""),
+    ("OptionsOf", RecordKind::JobOptions, "\0"),
     ("NodeName", RecordKind::Node, "CPULoad="),
     ("PartitionName", RecordKind::Partition, "TotalNodes="),
     ("ReservationName", RecordKind::Reservation, "BurstBuffer="),
@@ -150,7 +151,16 @@ impl<'a> Splitter<'a> {
         } else if is_padded_table(line) {
             let problem = Problem::error("sacctmgr cuts values short in this layout");
             return Err(self.document.point_at(line, problem.hint("save the output of sacctmgr -P")));
+        } else if let Some(separator) = other_separator(line) {
+            let problem =
+                Problem::error(format!("this table of sacctmgr's is separated by {separator:?}, not by '|'"));
+            return Err(self
+                .document
+                .point_at(line, problem.hint("save the output of sacctmgr -P unchanged")));
         } else {
+            if is_summary_table(line) {
+                self.contents.summary_table.get_or_insert(line);
+            }
             return self.take_member(line);
         }
         Ok(())
@@ -242,19 +252,4 @@ fn begins_a_job(text: &str) -> bool {
 fn is_setting(line: &str) -> bool {
     let key = key_value::split_line(line).map_or("", |(key, _)| key);
     !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_[]".contains(&byte))
-}
-
-fn table_kind(line: &str) -> Option<RecordKind> {
-    let has = |names: &[&str]| line.split('|').any(|column| is_among(column.trim_ascii(), names));
-    let qos_columns = ["Priority", "GraceTime", "Preempt", "PreemptMode", "Flags", "GrpTRES", "MaxWall"];
-    match () {
-        () if !line.contains('|') || has(&["JobID", "JobIDRaw", "JobName"]) => None,
-        () if has(&["Account"]) && has(&["User"]) => Some(RecordKind::Association),
-        () => (has(&["Name"]) && has(&qos_columns)).then_some(RecordKind::Qos),
-    }
-}
-
-fn is_padded_table(line: &str) -> bool {
-    let starts = |columns: [&str; 3]| line.split_ascii_whitespace().take(3).eq(columns);
-    starts(["Name", "Priority", "GraceTime"]) || starts(["Cluster", "Account", "User"])
 }

@@ -105,7 +105,7 @@ fn text_that_is_cut_inside_a_record_is_an_error() {
 #[test]
 fn a_long_list_reads_as_its_parts_do() {
     let job = |id: u32| match id % 500 {
-        0 => printed_running(id, &format!("StartTime=9 NodeList=n1,lost{id}")),
+        0 => printed_running(id, &format!("StartTime=900 NodeList=n1,lost{id}")),
         _ => printed(id, &[("Priority", &format!("{id}")), ("SubmitTime", &(NOW + id as i64).to_string())]),
     };
     let text: String = (1..=1001).map(job).collect();

@@ -1,10 +1,12 @@
 //! tests/fixtures/requests holds one queue of Slurm 22.05 in every layout. Each job is named for
 //! the sbatch options that made it.
 
+mod fields;
 mod forms;
 mod hostile;
 mod jobs;
 mod partial;
+mod releases;
 mod scenarios;
 
 use std::path::Path;
