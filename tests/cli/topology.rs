@@ -70,6 +70,8 @@ fn a_job_spans_no_more_blocks_than_it_must() {
     assert_eq!(state("NumNodes=4"), "planned");
     assert_eq!(state("NumNodes=5"), "start");
     assert_eq!(state("NumNodes=9"), "planned");
+    assert_eq!(state("NumTasks=32"), "planned");
+    assert_eq!(state("NumTasks=40"), "blocked");
     assert_eq!(state("NumNodes=8 SegmentSize=2"), "start");
     assert_eq!(state("NumNodes=6 SegmentSize=3"), "planned");
     assert_eq!(state("NumNodes=5 SegmentSize=2"), "blocked");

@@ -164,9 +164,8 @@ impl<'a, 'c> AlternativeBuilder<'a, 'c> {
         }
         let filter = self.node_filter(request, &spec, duration, geometry.max_nodes);
         let eligible = self.eligible.admitted(&filter, cluster, &self.state.classes, &self.state.stuck);
-        let (topology, max_nodes) = (&self.state.topologies[spec.partition], geometry.max_nodes);
-        let mut set_rules =
-            NodeSetRules::new(cluster, topology, request, partition, spec.constraint, max_nodes);
+        let (topology, nodes) = (&self.state.topologies[spec.partition], (fewest, most));
+        let mut set_rules = NodeSetRules::new(cluster, topology, request, partition, spec.constraint, nodes);
         set_rules.leaf_switches = spec.leaf_switches;
         let (demands, thresholds, starts) = (Vec::new(), Default::default(), spec.starts);
         self.fit_to_hardware(Alternative {

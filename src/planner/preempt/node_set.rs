@@ -195,9 +195,7 @@ impl SetSearch {
         let set = match rules.topology.as_ref().filter(|it| rules.topology_binds() && it.applies_to(deciding))
         {
             _ if rules.contiguous => stretch(nodes, count),
-            Some(_) => {
-                self.in_layout(&rules.layout(alt.geometry.min_nodes + rules.kept.len() as u32)?, nodes, count)
-            }
+            Some(_) => self.in_layout(&rules.layout()?, nodes, count),
             None => self.over_groups(vec![nodes], count, 1, None),
         };
         set.filter(|set| set.cost.0 == -(required as i64))

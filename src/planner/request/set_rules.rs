@@ -15,6 +15,8 @@ pub struct NodeSetRules<'c> {
     pub leaf_switches: Option<u32>,
     /// `--segment`, where there are blocks.
     pub segment: Option<u32>,
+    /// Slurm sizes a job's blocks by the fewest nodes that it asks for, however many its tasks need.
+    fewest_asked: u32,
     /// `--exclusive=topo`: it needs these base blocks or leaf switches to itself.
     pub whole_units: Option<Rc<TopologyIndex>>,
     /// In a repair, the nodes that it has already. The rules hold for them and the new ones together.
@@ -36,7 +38,7 @@ impl<'c> NodeSetRules<'c> {
         request: &Request,
         partition: &Partition,
         constraint: Option<&'c Constraint>,
-        max_nodes: u32,
+        (min_nodes, max_nodes): (u32, u32),
     ) -> Self {
         let mut counts = Vec::new();
         constraint.into_iter().for_each(|constraint| collect_counts(constraint, &mut counts));
@@ -55,14 +57,15 @@ impl<'c> NodeSetRules<'c> {
             topology: (!opts_out && !is_moot).then(|| Rc::clone(topology)),
             leaf_switches: None,
             segment: request.segment.filter(|_| topology.of_blocks),
+            fewest_asked: min_nodes,
             whole_units: takes_units.then(|| Rc::clone(topology)),
             kept: NodeSet::new(),
         }
     }
 
-    /// Where the topology lets this many nodes lie. `None` if nowhere, or if there is no topology.
-    pub fn layout(&self, nodes: u32) -> Option<Layout<'_>> {
-        let topology = self.topology.as_ref()?;
+    /// Where the topology lets its nodes lie. `None` if nowhere, or if there is no topology.
+    pub fn layout(&self) -> Option<Layout<'_>> {
+        let (topology, nodes) = (self.topology.as_ref()?, self.fewest_asked);
         if !topology.of_blocks {
             let parts = self.leaf_switches.map(|most| (&topology.levels[0], most));
             return Some(Layout { segments: 1, levels: &topology.levels, parts });

@@ -52,7 +52,7 @@ impl NodeChoice<'_, '_> {
         else {
             return self.in_group(ranked, wanted);
         };
-        let layout = rules.layout(fewest)?;
+        let layout = rules.layout()?;
         if layout.segments > 1 {
             return self.in_segments(&layout, ranked);
         }
@@ -65,7 +65,7 @@ impl NodeChoice<'_, '_> {
 
     /// One segment after the other, as Slurm does. Those with required nodes go first.
     fn in_segments(&self, layout: &Layout, ranked: &[Offer]) -> Option<Vec<Offer>> {
-        let size = self.geometry.min_nodes / layout.segments;
+        let size = self.geometry.min_nodes.div_ceil(layout.segments);
         let mut geometry = self.geometry.clone();
         (geometry.min_nodes, geometry.max_nodes) = (size, size);
         geometry.tasks.total = geometry.tasks.total.div_ceil(layout.segments);
@@ -88,7 +88,7 @@ impl NodeChoice<'_, '_> {
             left.retain(|offer| !taken.contains(offer.node()));
             chosen.extend(segment);
         }
-        self.accepts(&chosen).then_some(chosen)
+        (chosen.len() <= self.geometry.max_nodes as usize && self.accepts(&chosen)).then_some(chosen)
     }
 
     /// In the lowest and tightest group that has `aim` nodes and will do.
