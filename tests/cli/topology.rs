@@ -106,6 +106,22 @@ fn each_partition_has_its_own_topology_from_a_conf_or_a_snapshot() {
 }
 
 #[test]
+fn topoconf_is_read_with_the_empty_kinds_that_it_prints() {
+    let directory = tempfile::tempdir().unwrap();
+    let others = "  flat: {}\n  ring: {}\n  torus3d: {}\n";
+    let tree = "  tree:\n    switches:\n    - switch: s\n      children:\n      nodes: n[1-2]\n";
+    for (tree, state) in [(tree, "blocked"), ("  tree: {}\n", "start")] {
+        let text = format!(
+            "%YAML 1.1\n---\n- topology: default\n  cluster_default: false\n  block: {{}}\n{others}{tree}...\n"
+        );
+        fs::write(directory.path().join("topoconf"), text).unwrap();
+        let entry =
+            plan_in(directory.path(), &["--snapshot", "topoconf"], "NodeName=n[1-3]\nJobId=9000 NumNodes=3");
+        assert_eq!(entry["state"], state);
+    }
+}
+
+#[test]
 fn a_bad_topology_yaml_is_refused_with_its_line() {
     let directory = tempfile::tempdir().unwrap();
     fs::write(directory.path().join("slurm.conf"), "NodeName=n[1-8]\n").unwrap();
