@@ -7,25 +7,11 @@ use crate::harness::{Release, Setup, await_true, succeed};
 use crate::scenarios::failures::{MidGrace, mid_grace};
 use crate::scenarios::support::{HETJOB, ScenarioLab, with_lua};
 
-/// Puts a line of shell in front of one of the lab's commands, and returns what was there.
-fn intercept(lab: &ScenarioLab, command: &str, line: &str) -> String {
-    let original = fs::read_to_string(lab.dir().join("bin").join(command)).unwrap();
-    install(lab, command, &original.replacen('\n', &format!("\n{line}\n"), 1));
-    original
-}
-
-fn install(lab: &ScenarioLab, command: &str, script: &str) {
-    let (path, draft) = (lab.dir().join("bin").join(command), lab.scratch("draft"));
-    fs::copy(&path, &draft).unwrap();
-    fs::write(&draft, script).unwrap();
-    fs::rename(draft, path).unwrap();
-}
-
 #[test]
 #[ignore = "needs Slurm and root"]
 fn a_missing_right_is_named_at_start_up() {
     let lab = ScenarioLab::of(Setup::default(), 1);
-    intercept(&lab, "scontrol", "export LAB_USER=user1");
+    lab.intercept("scontrol", "export LAB_USER=user1");
     let refusal = || {
         let output = lab.hetplan("run --state STATE --partitions ALL").output().unwrap();
         assert_eq!(output.status.code(), Some(1));
@@ -43,9 +29,9 @@ fn an_empty_or_cut_off_job_list_never_ends_a_commitment() {
     for reply in ["", r#"{"jobs": [{"job_id": 1"#, r#"{"meta": {}, "errors": [], "jobs": []}"#] {
         let answer = format!(r#"case "$*" in *--json*) printf %s '{reply}'; exit;; esac"#);
         let (failures, original) =
-            (enforcer.log().matches("waiting:").count(), intercept(&lab, "squeue", &answer));
+            (enforcer.log().matches("waiting:").count(), lab.intercept("squeue", &answer));
         await_true("the reply is a failure", || enforcer.log().matches("waiting:").count() > failures);
-        install(&lab, "squeue", &original);
+        lab.install("squeue", &original);
     }
     assert_eq!(lab.assert_starts(&hetjob), planned);
     lab.assert_evicted_for(&hetjob, &victims);

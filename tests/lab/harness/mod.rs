@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
-pub use program::Enforcer;
+pub use program::{Enforcer, benchmark};
 pub use record::Record;
 pub use release::Release;
 
@@ -27,6 +27,11 @@ const TIMEOUT: Duration = Duration::from_secs(240);
 /// A file of the project, by its path from the top.
 pub fn project_file(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// Where the first lab of each release leaves its database for the others.
+fn lab_cache() -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join("slurm-lab")
 }
 
 /// How a lab differs from the default: `cpu[1-4]` and `gpu[1-4]`, with 8 CPUs each.
@@ -74,7 +79,7 @@ impl Setup {
         let mut up = lab.script("up");
         up.args(&self.lines).envs(self.variables).env("BESIDE", lab.scratch("beside"));
         up.env("LAB_OWNER", std::process::id().to_string()).env("SLURM_RELEASE", self.release.name());
-        succeed(up.env("LAB_CACHE", Path::new(env!("CARGO_TARGET_TMPDIR")).join("slurm-lab")));
+        succeed(up.env("LAB_CACHE", lab_cache()));
         lab
     }
 }
@@ -171,6 +176,20 @@ impl Lab {
     /// How often the controller has served this kind of RPC, such as `REQUEST_JOB_INFO`.
     pub fn calls_of(&self, kind: &str) -> u64 {
         number_after(&self.slurm("sdiag"), &[&format!("\t{kind} "), "count:"]).unwrap_or(0)
+    }
+
+    /// Puts a line of shell in front of one of the lab's commands, and returns what was there.
+    pub fn intercept(&self, command: &str, line: &str) -> String {
+        let original = fs::read_to_string(self.dir().join("bin").join(command)).unwrap();
+        self.install(command, &original.replacen('\n', &format!("\n{line}\n"), 1));
+        original
+    }
+
+    pub fn install(&self, command: &str, script: &str) {
+        let (path, draft) = (self.dir().join("bin").join(command), self.scratch("draft"));
+        fs::copy(&path, &draft).unwrap();
+        fs::write(&draft, script).unwrap();
+        fs::rename(draft, path).unwrap();
     }
 
     /// Ends slurmctld with a signal such as `TERM` or `KILL`.

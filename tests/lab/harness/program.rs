@@ -8,7 +8,14 @@ use std::thread;
 
 use serde_json::Value;
 
-use super::{Lab, await_some, succeed};
+use super::{Lab, Release, await_some, lab_cache, project_file, succeed};
+
+/// Runs a script of tests/bench on the hetplan binary. It starts its own labs, and must find no fault.
+pub fn benchmark(script: &str, release: Release, arguments: &str) {
+    let mut command = Command::new(project_file("tests/bench").join(script));
+    command.arg(env!("CARGO_BIN_EXE_hetplan")).args(arguments.split(' '));
+    print!("{}", succeed(command.env("SLURM_RELEASE", release.name()).env("LAB_CACHE", lab_cache())));
+}
 
 impl Lab {
     /// A program outside the lab that finds the lab's commands and slurm.conf, and no others.

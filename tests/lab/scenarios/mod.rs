@@ -2,7 +2,9 @@
 
 mod commitments;
 pub mod failures;
+mod head_start;
 mod operator;
 mod races;
+mod sites;
 pub mod support;
 mod victims;
