@@ -15,6 +15,7 @@ an odd seed are set up for real preemption.
 The exit status is 1 if a job for which `run` evicted did not start, or an eviction was wasted or unplanned.
 """
 import argparse
+import math
 import re
 import sys
 import time
@@ -31,7 +32,7 @@ from lab import LUA, NEWEST, NO_CAPS, Lab, Record, expand, lab_up, wait_until  #
 VARIABLES = dict(LUA, SLURMD="0", CPU_NODES="0", GPU_NODES="0", GRACE="1", CLEANUP="0",
                  SCHED="bf_interval=1,sched_interval=1,batch_sched_delay=0,bf_hetjob_immediate")
 # Seconds: for a job that somebody was evicted for, and for Slurm to act on one that is left to it.
-START_LIMIT, DECLINED_START_LIMIT, QUIET = 120, 40, 5
+START_LIMIT, DECLINED_START_LIMIT, QUIET = 120, 25, 5
 EVICTS, FAILS = "run evicts, and the job starts", "run evicts, and the job DOES NOT START"
 DECLINED, DECLINED_IN_VAIN = "declined; Slurm preempts and starts the job", "declined; Slurm preempts in vain"
 FAULTS = (FAILS, "evictions: wasted", "evictions: unplanned", "reservations left")
@@ -81,9 +82,9 @@ class Case:
     def play(self, tally: Counter[str]) -> Iterator[None]:
         yield from self.fill()
         self.job, = self.lab.submit([self.options])
-        found = (yield from self.judge()) if self.job.isdigit() else Counter(["sbatch refuses the job"])
+        found = (yield from self.judge()) if self.job.isdigit() else Counter([f"sbatch refuses: {self.job.split(': ')[-1]}"])
         tally.update(found)
-        if any(found[it] for it in (*FAULTS, DECLINED, DECLINED_IN_VAIN, "evictions: needless")):
+        if any(found[it] for it in (*FAULTS, DECLINED, DECLINED_IN_VAIN, "evictions: needless")) or not self.job.isdigit():
             self.describe(found)
             self.lab.keep |= any(found[it] for it in FAULTS)
         if jobs := [job for job in (self.job, *self.running) if job.isdigit()]:
@@ -102,6 +103,7 @@ class Case:
 
     def await_start(self) -> Generator[None, None, bool]:
         view, submitted = self.view, time.time()
+        evicted_at = math.inf
         while True:
             yield
             self.evicted |= {job for job in self.running if job not in view.jobs or is_evicted(view.jobs[job])}
@@ -109,10 +111,12 @@ class Case:
             if components and all(map(runs, components)):
                 return True
             if self.job in view.planned_victims:
-                limit = submitted + START_LIMIT
+                limit = math.inf
+            elif self.evicted:
+                evicted_at = min(evicted_at, view.now)
+                limit = evicted_at + DECLINED_START_LIMIT
             else:
-                begins = [int(it["EligibleTime"]) for it in components if it["EligibleTime"].isdigit()]
-                limit = max([submitted, *begins]) + (DECLINED_START_LIMIT if self.evicted else QUIET)
+                limit = QUIET + max([submitted, *(int(it["EligibleTime"]) for it in components if it["EligibleTime"].isdigit())])
             if view.now > min(limit, submitted + START_LIMIT):
                 return False
 
