@@ -79,6 +79,13 @@ fn a_job_spans_no_more_blocks_than_it_must() {
 }
 
 #[test]
+fn a_job_beyond_the_largest_size_gets_only_complete_blocks_of_it() {
+    let job = "AggregatedBlock=b[0-1] BlockSize=8\nJobId=9000 NumNodes=9";
+    assert_eq!(plan(&(blocks(3, 4) + job))["state"], "blocked");
+    assert_eq!(plan(&(blocks(4, 4) + job))["state"], "start");
+}
+
+#[test]
 fn each_partition_has_its_own_topology_from_a_conf_or_a_snapshot() {
     let directory = tempfile::tempdir().unwrap();
     let cluster = "NodeName=n[1-8] CPUs=8\nPartitionName=racks Nodes=ALL\n".to_owned()

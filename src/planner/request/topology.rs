@@ -122,15 +122,18 @@ fn levels(topology: &Topology, nodes: usize) -> Vec<TopologyLevel> {
     }
 }
 
-/// Neighbouring base blocks join to make each larger size; the last level is all of them.
+/// Neighbouring base blocks join to make each larger size. For a job beyond the largest, Slurm counts
+/// only the complete blocks of that size.
 fn block_levels(blocks: &[NodeSet], sizes: &[u32], nodes: usize) -> Vec<TopologyLevel> {
     let first_block = || blocks.iter().map(|block| block.len() as u32).find(|&size| size > 0);
     let base = sizes.first().copied().or_else(first_block).unwrap_or(1).max(1);
     let doubling = (0..DEFAULT_BLOCK_LEVELS).map(|times| base << times);
     let sizes: Vec<u32> = if sizes.is_empty() { doubling.collect() } else { sizes.to_vec() };
-    let level = |size: u32| {
-        let union = |joined: &[NodeSet]| joined.iter().fold(NodeSet::new(), |all, block| all | block);
-        TopologyLevel::new(blocks.chunks((size / base).max(1) as usize).map(union).collect(), nodes, size)
-    };
-    sizes.into_iter().chain([u32::MAX]).map(level).collect()
+    let union = |joined: &[NodeSet]| joined.iter().fold(NodeSet::new(), |all, block| all | block);
+    let joined = |size: u32| (size / base).max(1) as usize;
+    let level =
+        |&size: &u32| TopologyLevel::new(blocks.chunks(joined(size)).map(union).collect(), nodes, size);
+    let largest = sizes.last().map_or(1, |&size| joined(size));
+    let all = union(&blocks[..blocks.len() / largest * largest]);
+    sizes.iter().map(level).chain([TopologyLevel::new(vec![all], nodes, u32::MAX)]).collect()
 }
