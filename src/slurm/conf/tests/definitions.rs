@@ -74,7 +74,7 @@ fn partition_defaults_are_inherited_as_in_slurm() {
 fn scontrols_words_for_nothing_leave_a_partition_plain() {
     let from_scontrol = "AllowAccounts=ALL QoS=N/A DefaultTime=NONE MaxNodes=UNLIMITED MaxTime=UNLIMITED TotalCPUs=4 \
                  MaxCPUsPerSocket=UNLIMITED OverTimeLimit=NONE SelectTypeParameters=NONE JobDefaults=(null) \
-                 DefMemPerNode=UNLIMITED ExclusiveTopo=NO Exclusive=NO Topology=default";
+                 DefMemPerNode=UNLIMITED ExclusiveTopo=NO Exclusive=NO Topology=(null)";
     let build = |text| partition("", NodeSet::new(), crate::slurm::key_value::PrintedPairs(text));
     assert_eq!(build(from_scontrol).unwrap(), Partition::default());
     let set = build("JobDefaults=DefCpuPerGPU=2,DefMemPerGPU=9 PreemptMode=CANCEL Exclusive=NODE").unwrap();
