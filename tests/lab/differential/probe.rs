@@ -20,6 +20,21 @@ pub struct Probe {
 impl Probe {
     /// `running` are jobs on the same island, for it to depend on.
     pub fn new(site: &Site, island: usize, running: &[u32], rng: &mut Rng) -> Self {
+        let mut drawn = std::iter::repeat_with(|| Self::draw(site, island, running, rng));
+        drawn.find(|probe| !probe.contradicts_itself()).unwrap()
+    }
+
+    /// sbatch refuses these pairs, even across components, before the controller sees the job.
+    fn contradicts_itself(&self) -> bool {
+        let pairs = [
+            ("--hint", "--sockets-per-node"),
+            ("--ntasks-per-gpu", "--gpus-per-socket"),
+            ("--ntasks-per-gpu", "--gpus-per-task"),
+        ];
+        pairs.iter().any(|(one, other)| self.has(one) && self.has(other))
+    }
+
+    fn draw(site: &Site, island: usize, running: &[u32], rng: &mut Rng) -> Self {
         let (place, user) = (&site.islands[island], pick(rng, &USERS));
         let name = place.name;
         let (qos, partition) = (pick(rng, &["low", "low", "high"]), pick(rng, &["main", "spare"]));
@@ -31,9 +46,12 @@ impl Probe {
         shared.push(format!("-p {name}{partition}"));
         // sbatch refuses a hetjob whose components ask for memory in different ways.
         let memory = rng.u32(..10);
-        let component = |_| [shared.clone(), request(site, place, memory, rng)].concat();
+        // A hetjob's components are meant for different kinds of node, if the island has such.
+        let first_kind = rng.usize(..2);
+        let component =
+            |offset| [shared.clone(), request(site, place, (first_kind + offset) % 2, memory, rng)].concat();
         let mut components: Vec<Vec<String>> = (0..count).map(component).collect();
-        // sbatch 26.05 refuses --gres=gpu beside --gpus-per-node, even in another component.
+        // sbatch 26.05 refuses --gpus-per-node in a component after one with --gres=gpu.
         if components.iter().flatten().any(|option| option.starts_with("--gres=gpu:")) {
             for option in components.iter_mut().flatten() {
                 *option = option.replace("--gpus-per-node=", "--gres=gpu:");

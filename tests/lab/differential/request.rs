@@ -21,12 +21,12 @@ const CONSTRAINTS: [&str; 10] = [
     "[red*1&blue*1]",
 ];
 
-/// sbatch's options. `memory` picks the way of asking for memory.
-pub fn request(site: &Site, island: &Island, memory: u32, rng: &mut Rng) -> Vec<String> {
-    let (known, count) = &island.kinds[rng.usize(..island.kinds.len())];
-    let hardware = if one_in(rng, 20) { Hardware::new(true, site.selector, rng) } else { known.clone() };
+/// sbatch's options for a part of the island's nodes of this `kind`. `memory` picks the way of asking for memory.
+pub fn request(site: &Site, island: &Island, kind: usize, memory: u32, rng: &mut Rng) -> Vec<String> {
+    let (known, count) = &island.kinds[kind];
+    let hardware = if one_in(rng, 30) { Hardware::new(true, site.selector, rng) } else { known.clone() };
     let most = if island.network == Network::Blocks { island.nodes } else { *count };
-    let nodes = pick(rng, &[1, 1, 1, 1, 1, 2, 2, 2, 3, 4, 6]).min(most);
+    let nodes = pick(rng, &[1, 1, 1, 1, 1, 1, 1, 2, 2, 2, 2, 3, 4, 6]).min(most);
     let has_tres = site.selector.contains("cons_tres");
     let wants_gpus = hardware.gpu_count() > 0 && !one_in(rng, 5);
     let mut options = match wants_gpus {
@@ -55,7 +55,8 @@ pub fn request(site: &Site, island: &Island, memory: u32, rng: &mut Rng) -> Vec<
         15 | 16 => Some(pick(rng, &["--threads-per-core=1", "--hint=nomultithread"]).into()),
         17 => Some("--contiguous".into()),
         18 | 19 => Some("--ntasks-per-core=1".into()),
-        20 => Some("--spread-job".into()),
+        // slurmctld 24.11.5 crashes on --spread-job beside --gpus.
+        20 if !wants_gpus || site.release != Release::V24_11 => Some("--spread-job".into()),
         21..=23 if wants_gpus && has_tres => Some("--gres-flags=enforce-binding".into()),
         24..=26 if island.network == Network::Tree => Some("--switches=1@10:00:00".into()),
         24..=26 if island.network == Network::Blocks && site.release >= Release::V24_11 => {

@@ -152,7 +152,7 @@ impl Island {
         let mut island = Self { name, network, ..Self::default() };
         let first = Hardware::new(true, selector, rng);
         let second = if rng.bool() { first.clone() } else { Hardware::new(rng.bool(), selector, rng) };
-        let counts = if network == Network::Blocks { [4, 4] } else { [rng.u32(2..=3), rng.u32(1..=3)] };
+        let counts = if network == Network::Blocks { [4, 4] } else { [rng.u32(3..=4), rng.u32(2..=3)] };
         for (hardware, count) in [first, second].into_iter().zip(counts) {
             island.add_nodes(hardware, count, rng);
         }
