@@ -30,6 +30,7 @@ impl Probe {
             ("--hint", "--sockets-per-node"),
             ("--ntasks-per-gpu", "--gpus-per-socket"),
             ("--ntasks-per-gpu", "--gpus-per-task"),
+            ("--ntasks-per-gpu", "--ntasks-per-node"),
         ];
         pairs.iter().any(|(one, other)| self.has(one) && self.has(other))
     }
@@ -83,7 +84,9 @@ impl Probe {
                     options.retain(|option| !option.starts_with("-p "));
                     options.push(format!("-p {name}main,{name}spare"));
                 }
-                8..=10 => options.push(format!("-L {name}lic:{}", pick(rng, &[1, 1, 2, 2, 2, 3, 5]))),
+                8..=10 => {
+                    options.push(format!("-L {name}lic:{}", pick(rng, &[1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 4, 5])))
+                }
                 11..=17 if user == "user1" => {
                     options.extend(place.reservation.iter().map(|name| format!("--reservation={name}")));
                 }

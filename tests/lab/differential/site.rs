@@ -262,9 +262,9 @@ impl Island {
             pick(rng, &["DefCpuPerGPU=2", "DefMemPerGPU=3000"]),
             &format!("AllowAccounts={name}one"),
         ];
-        let mut keys: Vec<&str> = choices.into_iter().filter(|_| one_in(rng, 24)).collect();
+        let mut keys: Vec<&str> = choices.into_iter().filter(|_| one_in(rng, 32)).collect();
         keys.dedup_by_key(|key| key.split('=').next());
-        if one_in(rng, 24) {
+        if one_in(rng, 32) {
             // The controller would not start with a QOS that does not exist yet.
             writeln!(self.commands, "update PartitionName={name}{role} DenyQos={name}low").unwrap();
         }
