@@ -145,7 +145,7 @@ fn a_bad_topology_yaml_is_refused_with_its_line() {
     ] {
         fs::write(directory.path().join("topology.yaml"), text).unwrap();
         let mut command = hetplan(["plan", "-f", "slurm.conf", "--snapshot", "-"]);
-        let error = command.current_dir(directory.path()).run_with_input(HEAD.to_owned()).failure(1);
+        let error = command.current_dir(directory.path()).run_with_input(HEAD).failure(1);
         assert!(error.contains(&format!("topology.yaml:{line}")), "{error}");
     }
 }
