@@ -133,7 +133,7 @@ fn defaults_follow_the_release() {
         conf.settings().whole_nodes && !conf.settings().consumable.memory && conf.cluster().notes.is_empty()
     );
     conf.set_version("23.11.0-0rc1");
-    assert_eq!(conf.settings(), &Settings::default());
+    assert_eq!(conf.settings(), &Settings { release: Some((23, 11)), ..Settings::default() });
 }
 
 #[test]
@@ -149,7 +149,10 @@ fn show_config_is_read_with_its_units_and_its_words_for_nothing() {
         ("SLURM_VERSION", "25.05.1"),
     ];
     let conf = Conf::from_pairs("scontrol show config", from_scontrol).unwrap();
-    assert_eq!(conf.settings(), &Settings { kill_wait: 5, over_time_limit: 120, ..Settings::default() });
+    assert_eq!(
+        conf.settings(),
+        &Settings { release: Some((25, 5)), kill_wait: 5, over_time_limit: 120, ..Settings::default() }
+    );
 }
 
 #[test]
