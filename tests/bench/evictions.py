@@ -84,7 +84,7 @@ class Case:
         self.job, = self.lab.submit([self.options])
         found = (yield from self.judge()) if self.job.isdigit() else Counter([f"sbatch refuses: {self.job.split(': ')[-1]}"])
         tally.update(found)
-        if any(found[it] for it in (*FAULTS, DECLINED, DECLINED_IN_VAIN, "evictions: needless")) or not self.job.isdigit():
+        if any(found[it] for it in (*FAULTS, DECLINED, DECLINED_IN_VAIN, "evictions: needless")):
             self.describe(found)
             self.lab.keep |= any(found[it] for it in FAULTS)
         if jobs := [job for job in (self.job, *self.running) if job.isdigit()]:

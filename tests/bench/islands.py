@@ -6,6 +6,9 @@ from random import Random
 MEMORY = 64000
 GPUS = 4
 LICENSES = 4
+GPU_STYLES = 9
+MEMORY_STYLES = [[""], [""], ["--mem=16000", "--mem=40000", "--mem=0"], ["--mem=16000", "--mem=40000"],
+                 ["--mem-per-cpu=2000", "--mem-per-cpu=3000"], ["--mem-per-gpu=8000"]]
 
 
 def sometimes(rng: Random, share: float, *choices: str) -> str:
@@ -115,14 +118,15 @@ class Island:
         cpu, gpu = self.partitions
         shapes: Sequence[Sequence[Partition]] = [[cpu, gpu], [cpu, gpu], [gpu, cpu], [gpu, gpu], [cpu, gpu, gpu]]
         shape, common = rng.choice(shapes), f"-A {self.name}team -q {self.name}high -t {rng.choice([30, 60, 240])}"
-        # sbatch hands some options on to later components, so those go in the last.
-        components = [f"-p {it.name} {common} {request(it, shape.count(it), rng)}" for it in shape]
+        # sbatch hands some options on to later components, and refuses mixed ways to ask for memory or GPUs.
+        memory, gpu_style = rng.choice(MEMORY_STYLES), rng.randrange(GPU_STYLES)
+        components = [f"-p {it.name} {common} {request(it, shape.count(it), memory, gpu_style, rng)}" for it in shape]
+        components[0] = words(components[0], sometimes(rng, 0.15, f"-L {self.name}lic:{rng.randint(1, 3)}"))
         exclusive = ["--exclusive", "--exclusive", "--exclusive=user"] + ["--exclusive=topo"] * (shape[-1].topology == "block")
-        return words(" : ".join(components), sometimes(rng, 0.2, *exclusive),
-                     sometimes(rng, 0.15, f"-L {self.name}lic:{rng.randint(1, 3)}"))
+        return words(" : ".join(components), sometimes(rng, 0.2, *exclusive))
 
 
-def request(partition: Partition, components: int, rng: Random) -> str:
+def request(partition: Partition, components: int, memory_style: Sequence[str], gpu_style: int, rng: Random) -> str:
     nodes = rng.randint(1, max(1, partition.nodes * 2 // 3 // components))
     tasks, cpus, gpus = rng.choice([1, 2, 4]), rng.choice([1, 2]), rng.choice([1, 2, 4, 4])
     layouts = [
@@ -133,10 +137,10 @@ def request(partition: Partition, components: int, rng: Random) -> str:
         f"-N{nodes} -n{nodes * 4} --ntasks-per-socket=2",
         f"-n{nodes * 2} -N1-{nodes} --spread-job",
     ]
-    memory = sometimes(rng, 0.5, "--mem=16000", "--mem=40000", "--mem-per-cpu=3000", "--mem=0")
+    memory = rng.choice(memory_style)
     if not partition.gpus:
-        return words(rng.choice(layouts), memory)
-    asked = rng.choice([
+        return words(rng.choice(layouts), memory * ("gpu" not in memory))
+    asked = [
         f"{rng.choice(layouts)} --gres=gpu:{gpus}",
         f"{rng.choice(layouts)} --gres=gpu:a100:{gpus}",
         f"-N{nodes} --ntasks-per-node={tasks} -c{cpus} --gpus-per-node={gpus}",
@@ -146,9 +150,8 @@ def request(partition: Partition, components: int, rng: Random) -> str:
         f"-N{nodes} --gres=gpu:{gpus} --ntasks-per-gpu={cpus}",
         f"--gpus={nodes * gpus} --ntasks-per-gpu={cpus}",
         f"-N{nodes} -n{nodes * 2} --sockets-per-node=2 --gpus-per-socket={cpus}",
-    ])
+    ][gpu_style]
     segments = [f"--segment={size}" for size in (1, 2) if nodes % size == 0]
     takes_segments = partition.topology == "block" and asked.startswith("-N")
-    return words(asked, memory or sometimes(rng, 0.2, "--mem-per-gpu=8000"),
-                 sometimes(rng, 0.3 * partition.is_bound, "--gres-flags=enforce-binding"),
+    return words(asked, memory, sometimes(rng, 0.3 * partition.is_bound, "--gres-flags=enforce-binding"),
                  sometimes(rng, 0.5 * takes_segments, *segments))

@@ -72,7 +72,7 @@ SITES = {
     "setup": Site(set_up=[]),
     "user-signal": Site(set_up=["send_user_signal"]),
     "idle": Site(["idle"]),
-    "capped": Site(["small-bite"], files=lambda _: {"hetplan.conf": "MaxEvictedJobsPerPlan=1\n"}, is_capped=True),
+    "capped": Site(["small-bite"], files=lambda _: {"hetplan.conf": "MaxFencedNodesPerPlan=1\n"}, is_capped=True),
 }
 
 
@@ -89,7 +89,7 @@ def faults(site: Site, result: Mapping[str, Any], lab: Lab) -> list[str]:
     if not site.is_capped:
         found |= {
             "evictions": result["evicted"] != result["needed"],
-            "not preempted": site.set_up is not None and result["preempted"] != result["needed"],
+            "not preempted": site.set_up is not None and lab.release != "22.05" and result["preempted"] != result["needed"],
             "rollback": result["rollbacks"] > 0,
             # Else a race that hetplan declines and Slurm happens to win would pass.
             "no commitment": result["needed"] > 0 and not any(

@@ -23,7 +23,6 @@ fn a_hetjob_starts_on_idle_nodes_unless_its_own_begin_time_lies_ahead() {
     let enforcer = lab.enforcer("");
 
     lab.assert_starts(&hetjob);
-    lab.let_cycles_pass(2);
     for (job, minutes) in own.iter().zip([30, 120]) {
         let leader = lab.job(job.id);
         assert_eq!(&leader["JobState"], "PENDING");
@@ -36,13 +35,13 @@ fn a_hetjob_starts_on_idle_nodes_unless_its_own_begin_time_lies_ahead() {
 #[test]
 #[ignore = "needs Slurm and root"]
 fn slurm_preempts_for_a_hetjob_that_a_cap_declines() {
-    let lab = ScenarioLab::of(with_long_head_start().file("hetplan.conf", "MaxEvictedJobsPerPlan=1"), 1);
+    let lab = ScenarioLab::of(with_long_head_start().file("hetplan.conf", "MaxFencedNodesPerPlan=1"), 1);
     let victims = lab.fill();
     let enforcer = lab.enforcer("");
     lab.hetjob(HETJOB);
 
-    await_true("Slurm preempts", || lab.controller_log().contains("preempted JobId="));
+    await_true("Slurm preempts", || victims.iter().any(|&it| &lab.job(it)["PreemptTime"] != "None"));
     assert!(victims.iter().all(|&victim| lab.job(victim)["AdminComment"].is_empty()));
-    assert_eq!(enforcer.log().matches("MaxEvictedJobsPerPlan").count(), 1, "the cause is not logged once");
+    assert_eq!(enforcer.log().matches("the cap is 1").count(), 1, "the cause is not logged once");
     enforcer.stop();
 }

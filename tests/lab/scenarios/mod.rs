@@ -5,6 +5,7 @@ pub mod failures;
 mod head_start;
 mod operator;
 mod races;
+mod real_preemption;
 mod sites;
 pub mod support;
 mod victims;
