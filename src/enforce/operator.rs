@@ -59,7 +59,7 @@ fn release_one(job: JobId, now: Time, state: &mut StoredState) -> ReleaseOutcome
     changes::release(job, ReleaseCause::Operator, &BackfillParams::default(), now, state);
     match state.ledger.backoffs.iter_mut().find(|backoff| backoff.job == job) {
         Some(backoff) => backoff.until = None,
-        None => state.ledger.backoffs.push(Backoff { job, releases: 0, until: None }),
+        None => state.ledger.backoffs.push(Backoff { job, ..Backoff::default() }),
     }
     let in_progress = victims.iter().filter_map(|&run| state.enforcer.preemption(run));
     let (signalled, called_off): (Vec<_>, Vec<_>) =

@@ -94,7 +94,10 @@ fn waits(cause: &Obstacle, preempts: bool, blocked: Option<&PreemptionBlocker>, 
         text.push_str(FULL_LIMITS);
     }
     if let Some(blocked) = blocked {
-        text.push_str("; nobody is preempted for it now because ");
+        text.push_str(match preempts && blocked.leaves_it_to_slurm() {
+            true => "; it is left to Slurm, which chooses its own victims, because ",
+            false => "; nobody is preempted for it now because ",
+        });
         text.push_str(&blocker(blocked, clock));
     }
     text.push('.');
@@ -289,6 +292,11 @@ pub fn release_cause(cause: &ReleaseCause) -> String {
         ReleaseCause::JobGone => "the job was cancelled or has ended".to_owned(),
         ReleaseCause::JobHeld => "the job was held or postponed".to_owned(),
         ReleaseCause::RequestChanged => "the job's request no longer fits its allocation".to_owned(),
+        ReleaseCause::Infeasible(cause) => format!("as things stand, the job {}", infeasible(cause)),
+        ReleaseCause::WaitsFor(cause) => format!("the job would have to wait for {}", obstacle(cause)),
+        ReleaseCause::MissesDeadline => "the job can no longer end by its deadline".to_owned(),
+        ReleaseCause::Unsupported(what) => what.clone(),
+        ReleaseCause::OutOfScope => "the job is no longer in hetplan's scope".to_owned(),
         ReleaseCause::TimedOut(nodes) => {
             format!("the commitment timeout passed and {} never cleared", fold(nodes))
         }

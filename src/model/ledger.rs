@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{JobId, PreemptAction, Resources, RunId, Seconds, Time};
+use super::{Infeasible, JobId, Obstacle, PreemptAction, Resources, RunId, Seconds, Time};
 
 /// The open commitments, their victims, and what earlier ones left behind.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -30,6 +30,12 @@ impl Ledger {
     pub fn eviction(&self, run: RunId) -> Option<&Eviction> {
         self.evictions.iter().find(|eviction| eviction.run == run)
     }
+
+    /// Whether a victim was signalled while the commitment stood. One that ended by itself does not count.
+    pub fn has_signalled(&self, commitment: &Commitment) -> bool {
+        let mut signalled = self.evictions.iter().filter(|it| it.signalled_at >= Some(commitment.made_at));
+        signalled.any(|eviction| commitment.victims.contains(&eviction.run))
+    }
 }
 
 /// A stored decision to start a job on certain nodes by preempting certain jobs. Later cycles keep it.
@@ -45,7 +51,7 @@ pub struct Commitment {
     pub start_delay: Seconds,
     /// The commitment is released if its nodes are not clear by then.
     pub deadline: Time,
-    /// The time limit that it was planned with.
+    /// The longest time limit that it has had.
     pub duration: Seconds,
     pub components: Vec<StoredPlacement>,
     /// Each has an `Eviction` in the ledger. Those that are gone stay listed.
@@ -58,8 +64,8 @@ pub struct Commitment {
     pub clear_since: Option<Time>,
 }
 
-fn is_zero(seconds: &Seconds) -> bool {
-    *seconds == 0
+fn is_zero<T: Default + PartialEq>(number: &T) -> bool {
+    *number == T::default()
 }
 
 impl Commitment {
@@ -157,6 +163,9 @@ pub struct Backoff {
     pub job: JobId,
     /// Releases that followed a signal.
     pub releases: u32,
+    /// Commitments that could not be enforced, and for which nobody was signalled.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub failures: u32,
     /// `None` waits for an operator's `resume`.
     pub until: Option<Time>,
 }
@@ -181,12 +190,20 @@ pub enum Change {
 }
 
 /// Why a commitment ended without a start.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum ReleaseCause {
     JobGone,
     /// Held, or kept pending by Slurm for another reason.
     JobHeld,
     RequestChanged,
+    /// Its partition, its reservation or a limit no longer lets it start.
+    Infeasible(Infeasible),
+    /// A license or a limit is taken until after its start.
+    WaitsFor(Obstacle),
+    MissesDeadline,
+    /// Something that is not modelled has come to apply.
+    Unsupported(String),
+    OutOfScope,
     /// With the names of the nodes that never cleared.
     TimedOut(Vec<String>),
     /// With the names of the nodes that were lost.

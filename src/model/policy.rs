@@ -32,6 +32,11 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// Whether a commitment of the job on this many nodes may share them with others like it.
+    pub fn lets_share(&self, job: &Job, nodes: usize) -> bool {
+        self.shares_nodes && !job.is_hetjob() && nodes == 1
+    }
+
     pub fn refusals_of(&self, job: JobId) -> impl Iterator<Item = &Refusal> {
         self.refusals.iter().filter(move |refusal| refusal.job == job)
     }

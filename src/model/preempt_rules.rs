@@ -120,16 +120,19 @@ pub fn grace(cluster: &Cluster, victim: &Job) -> Seconds {
 
 /// Whether some component is not running, or is shielded by its priority or by `PreemptExemptTime`.
 pub fn is_exempt(cluster: &Cluster, victim: &Job, now: Time) -> bool {
+    exempt_until(cluster, victim).is_none_or(|time| now < time)
+}
+
+/// When the job's `PreemptExemptTime` runs out. `None` if it is exempt for another reason.
+pub fn exempt_until(cluster: &Cluster, victim: &Job) -> Option<Time> {
     let preemption = &cluster.settings.preemption;
-    victim.components.iter().any(|component| {
-        let Some(run) = component.run.as_ref().filter(|_| component.state == JobState::Running) else {
-            return true;
-        };
+    victim.components.iter().try_fold(Time::MIN, |latest, component| {
+        let run = component.run.as_ref().filter(|_| component.state == JobState::Running)?;
+        preemption.min_exempt_priority.is_none_or(|most| component.priority <= most).then_some(())?;
         let partition = component.partitions.first().map_or("", String::as_str);
         let mut both = cluster.qos_by_precedence(&component.qos, partition);
         let exempt_time = both.find_map(|qos| qos.exempt_time).unwrap_or(preemption.exempt_time);
-        (exempt_time > 0 && now < run.start + exempt_time)
-            || preemption.min_exempt_priority.is_some_and(|most| component.priority > most)
+        Some(if exempt_time > 0 { latest.max(run.start + exempt_time) } else { latest })
     })
 }
 

@@ -128,6 +128,13 @@ pub enum PreemptionBlocker {
     },
 }
 
+impl PreemptionBlocker {
+    /// Whether it stops hetplan alone, so that Slurm preempts for the job and chooses the victims.
+    pub fn leaves_it_to_slurm(&self) -> bool {
+        matches!(self, Self::Paused | Self::OutOfScope | Self::Cap { .. })
+    }
+}
+
 /// Why a component can never start on the cluster as it is.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Infeasible {

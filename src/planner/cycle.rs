@@ -266,6 +266,11 @@ impl<'a, 'c> Cycle<'a, 'c> {
             Decision::Skip(outcome, why) => (outcome, why, None),
             Decision::Schedule(job_booking, outcome, why) => {
                 let commits = matches!(job_booking.holder, Holder::Committed(_));
+                if commits
+                    && self.update.policy.lets_share(&cluster.jobs[at], job_booking.assignments().count())
+                {
+                    self.state.shared_fences.extend(job_booking.assignments().map(|on| on.node));
+                }
                 let (mut slot, evictions) = self.state.apply(&mut self.caches.views, job_booking);
                 if commits {
                     self.update.commit(cluster, &cluster.jobs[at], id, &mut slot, evictions);
@@ -281,7 +286,8 @@ impl<'a, 'c> Cycle<'a, 'c> {
     }
 
     pub fn end(self, before: &Ledger) -> (Plan, Ledger) {
-        let Self { state, caches, update, preemptee_cache, mut plan, .. } = self;
+        let Self { state, caches, mut update, preemptee_cache, mut plan, .. } = self;
+        update.hand_over_victims(state.cluster);
         let mut listed = FxHashSet::default();
         let victims =
             plan.entries.iter().filter_map(|entry| entry.slot.as_ref()).flat_map(|slot| &slot.victims);

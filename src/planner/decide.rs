@@ -1,7 +1,9 @@
 //! The decision about one job: start now, preempt, reserve a later start, or skip it.
 
+use std::collections::BTreeSet;
+
 use super::commitments::LedgerUpdate;
-use super::preempt::{PreempteeCache, VictimSet, choose_victims};
+use super::preempt::{PreempteeCache, VictimSet, When, choose_victims};
 use super::request::Alternative;
 use super::search::{JobPreemptees, ProposedStart, StartQuery, StartSearch};
 use super::state::{Booking, ClusterState, ComponentAlloc, Holder, JobBooking};
@@ -56,7 +58,7 @@ impl<'c> Decider<'_, '_, 'c> {
     pub fn decide(mut self) -> Result<Decision<'c>, Stop> {
         let (TimeGrid { now, horizon, .. }, from) = (self.search.state.grid, self.bounds.not_before);
         let last = if self.bounds.no_reserve.is_some() { now } else { horizon };
-        let preemptees = self.find_preemptees();
+        let preemptees = self.find_preemptees(When::Later);
         let free = self.search.without_preemption(from..=if preemptees.is_empty() { last } else { now })?;
         if preemptees.is_empty() || free.is_some() {
             return Ok(self.conclude(free, Means::FreeResources, None));
@@ -64,9 +66,12 @@ impl<'c> Decider<'_, '_, 'c> {
         let StartSearch { caches, id, job_alts, .. } = &mut self.search;
         let mut blocker = self.update.blocker(&mut caches.quotas, *id, job_alts);
         blocker = blocker.or_else(|| Some(PreemptionBlocker::Refused(self.refusal?.to_owned())));
-        let begins_soon = self.bounds.cause == Some(Obstacle::BeginTime) && from <= now + COMMIT_AHEAD;
+        blocker = blocker.or_else(|| self.update.too_many_commitments());
+        let begins_soon = self.bounds.cause == Some(Obstacle::BeginTime)
+            && from <= now + COMMIT_AHEAD
+            && !job_alts[0].alts[0].job.has_dependency();
         if blocker.is_none() && (from == now || begins_soon) {
-            match self.try_preempt_now(&preemptees)? {
+            match self.try_preempt_now()? {
                 PreemptOutcome::Decided(decision) => return Ok(decision),
                 PreemptOutcome::Blocked(why) => blocker = Some(why),
                 PreemptOutcome::NoFit => {}
@@ -76,11 +81,11 @@ impl<'c> Decider<'_, '_, 'c> {
     }
 
     /// The preemptees of each alternative of the job. Empty if no alternative has any.
-    fn find_preemptees(&mut self) -> Vec<JobPreemptees> {
+    fn find_preemptees(&mut self, when: When) -> Vec<JobPreemptees> {
         let mut all = Vec::new();
         for (at, job_alt) in self.search.job_alts.iter().enumerate() {
             for (offset, alt) in job_alt.alts.iter().enumerate() {
-                let Some(found) = self.preemptees.of(self.search.state, self.update.policy, alt) else {
+                let Some(found) = self.preemptees.at(self.search.state, self.update.policy, alt, when) else {
                     continue;
                 };
                 all.resize(self.search.job_alts.len(), JobPreemptees::new());
@@ -91,7 +96,8 @@ impl<'c> Decider<'_, '_, 'c> {
         all
     }
 
-    fn try_preempt_now(&mut self, preemptees: &[JobPreemptees]) -> Result<PreemptOutcome<'c>, Stop> {
+    fn try_preempt_now(&mut self) -> Result<PreemptOutcome<'c>, Stop> {
+        let preemptees = &self.find_preemptees(When::Now);
         let (settings, now) = (&self.search.state.cluster.settings, self.search.state.grid.now);
         let timeout = settings.backfill.sticky_timeout;
         let in_time = |grace| timeout == 0 || grace + settings.kill_wait <= timeout;
@@ -114,7 +120,48 @@ impl<'c> Decider<'_, '_, 'c> {
             let blocker = Some(PreemptionBlocker::EndsSoonAnyway);
             return Ok(PreemptOutcome::Decided(self.conclude(free, Means::FreeResources, blocker)));
         }
+        if let Some((at, patient)) = self.with_patience(&set, &in_time)?
+            && let decided @ PreemptOutcome::Decided(_) =
+                self.preempt(&self.search.job_alts[at].alts, patient)
+        {
+            return Ok(decided);
+        }
         Ok(self.preempt(&self.search.job_alts[at].alts, set))
+    }
+
+    /// Fewer victims than `at_once`, as few as the policy's patience allows, after the shortest wait.
+    fn with_patience(
+        &mut self,
+        at_once: &VictimSet,
+        allows_grace: &dyn Fn(Seconds) -> bool,
+    ) -> Result<Option<(usize, VictimSet)>, Stop> {
+        let (state, patience) = (self.search.state, self.update.policy.patience);
+        if patience == 0 || at_once.harm.level.is_none() {
+            return Ok(None);
+        }
+        let waits = state.running.records.iter().map(|record| record.end - state.grid.now);
+        let waits = Vec::from_iter(BTreeSet::from_iter(waits.filter(|&wait| wait <= patience)));
+        let (mut best, mut left) = (None::<(usize, VictimSet)>, &waits[..]);
+        // The longest wait shows how few victims there can be. Bisection then finds the shortest that is as good.
+        let mut next = waits.len().saturating_sub(1);
+        while let Some(&wait) = left.get(next) {
+            let preemptees = self.find_preemptees(When::WithPatience(wait));
+            let is_as_good = |set: &VictimSet| {
+                set.victims.len() < at_once.victims.len()
+                    && set.harm < at_once.harm
+                    && best.as_ref().is_none_or(|(_, best)| set.victims.len() <= best.victims.len())
+            };
+            left = match self.least_harm(&preemptees, allows_grace)? {
+                Some((_, set)) if !is_as_good(&set) => &left[next + 1..],
+                // After so long a wait, the job may no longer fit before a reservation.
+                found => {
+                    best = found.or(best);
+                    &left[..next]
+                }
+            };
+            next = left.len() / 2;
+        }
+        Ok(best)
     }
 
     /// A start without preemption by `last`, which may lie off the grid, or at `not_before` if that is later.
@@ -136,8 +183,28 @@ impl<'c> Decider<'_, '_, 'c> {
         let (now, duration_offset) = (state.grid.now, self.bounds.not_before - state.grid.now);
         let mut best: Option<(usize, VictimSet)> = None;
         for (at, (job_alt, preemptees)) in job_alts.iter().zip(preemptees).enumerate() {
-            let query = StartQuery { preemptees, duration_offset, ..StartQuery::of(job_alt, now..=now) };
-            let found = choose_victims(state, caches, self.preemptees, &query, allows_grace, budget)?;
+            let (policy, leader) = (self.update.policy, job_alt.alts[0]);
+            let mut query = StartQuery {
+                preemptees,
+                duration_offset: preemptees
+                    .iter()
+                    .flatten()
+                    .map(|it| it.patience)
+                    .fold(duration_offset, Seconds::max),
+                start_delay: policy.start_delay,
+                shares_fences: policy.lets_share(leader.job, leader.geometry.min_nodes as usize),
+                ..StartQuery::of(job_alt, now..=now)
+            };
+            let mut found = choose_victims(state, caches, self.preemptees, &query, allows_grace, budget)?;
+            // A job that turns out to need several nodes must have them to itself.
+            let spreads_over_a_fence = |set: &VictimSet| {
+                set.assignments[0].len() > 1
+                    && set.assignments[0].iter().any(|on| state.fenced.contains(on.node))
+            };
+            if query.shares_fences && found.as_ref().is_some_and(spreads_over_a_fence) {
+                query.shares_fences = false;
+                found = choose_victims(state, caches, self.preemptees, &query, allows_grace, budget)?;
+            }
             let Some(set) = found else { continue };
             let in_time = |alt: &&Alternative| {
                 alt.component.deadline.is_none_or(|end| set.clear_at + alt.duration <= end)
@@ -157,8 +224,8 @@ impl<'c> Decider<'_, '_, 'c> {
         let (claims, broken) = self.search.caches.quotas.claims_of(&state.classes, alts, &set.assignments);
         let components = ComponentAlloc::all(alts, set.assignments);
         let victims = self.update.evictions_for(state, job, id, &set.victims);
-        let (holder, start, optimal) =
-            (Holder::Committed(id), set.clear_at.max(self.bounds.not_before), set.optimal);
+        let start = set.clear_at.max(self.bounds.not_before) + self.update.policy.start_delay;
+        let (holder, optimal) = (Holder::Committed(id), set.optimal);
         let job_booking = JobBooking { holder, held_from: now, start, components, claims, victims, optimal };
         let held_for = start - now + job_booking.duration();
         if broken.is_some() || state.quota_usage.delay(&job_booking.claims, now, held_for).is_some() {
@@ -179,13 +246,12 @@ impl<'c> Decider<'_, '_, 'c> {
         blocker: Option<PreemptionBlocker>,
         last: Time,
     ) -> Result<Decision<'c>, Stop> {
-        use PreemptionBlocker::{BackingOff, OutOfScope, Paused, StaleSnapshot};
+        use PreemptionBlocker::{BackingOff, StaleSnapshot};
         let (grid, from) = (self.search.state.grid, self.bounds.not_before);
         let may_preempt_from = match &blocker {
             None => grid.round_up(grid.now + 1).max(from),
             Some(BackingOff(Some(until))) => from.max(*until),
-            // These stop only hetplan. Slurm still preempts for the job.
-            Some(Paused | OutOfScope | StaleSnapshot) => from,
+            Some(blocker) if blocker.leaves_it_to_slurm() || *blocker == StaleSnapshot => from,
             Some(_) => Time::MAX,
         };
         let preempting = self.search.with_preemption(preemptees, may_preempt_from..=last)?;
@@ -212,6 +278,7 @@ impl<'c> Decider<'_, '_, 'c> {
             // A job that fits but that Slurm keeps passing over gets its nodes fenced.
             if self.update.policy.starving.contains(&id)
                 && self.refusal.is_none()
+                && self.update.too_many_commitments().is_none()
                 && self.update.may_fence(state, &mut self.search.caches.quotas, id, job_alts, &job_booking)
             {
                 job_booking.holder = Holder::Committed(id);

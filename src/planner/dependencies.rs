@@ -1,5 +1,7 @@
 //! When a job's dependencies will be met, going by its parents' planned starts and ends.
 
+use std::cmp::Reverse;
+
 use rustc_hash::FxHashMap;
 
 use super::state::ClusterState;
@@ -18,6 +20,7 @@ enum ParentTimes {
     Unplanned(State),
 }
 
+#[derive(Clone)]
 pub enum Eligibility {
     From(Time, Option<Obstacle>),
     /// Unknown until this job has been decided.
@@ -30,6 +33,20 @@ pub struct Dependencies {
     /// For each of `Cluster::jobs`; empty when no job has a dependency.
     parent_times: IndexVec<JobIdx, ParentTimes>,
     by_number: FxHashMap<u32, Vec<JobIdx>>,
+    /// For each job with `singleton`, its place in `namesakes`.
+    namesakes_of: FxHashMap<JobId, usize>,
+    namesakes: Vec<Namesakes>,
+}
+
+/// The jobs of one user and name.
+#[derive(Default)]
+struct Namesakes {
+    /// By job number.
+    all: Vec<JobIdx>,
+    /// When all of them up to each have ended, as far as they are decided.
+    ended: Vec<Eligibility>,
+    /// Those that hold resources: first those that are pending again, then the last to end.
+    holding: Vec<JobIdx>,
 }
 
 impl Dependencies {
@@ -46,7 +63,61 @@ impl Dependencies {
             let end = state.running.end_of(at).unwrap_or(now);
             if job.is_pending() { ParentTimes::Undecided } else { ParentTimes::Runs { start, end } }
         };
-        Self { parent_times: jobs.iter_enumerated().map(times).collect(), by_number }
+        let parent_times = jobs.iter_enumerated().map(times).collect();
+        let mut dependencies = Self { parent_times, by_number, ..Self::default() };
+        dependencies.find_namesakes(state);
+        dependencies
+    }
+
+    fn find_namesakes(&mut self, state: &ClusterState) {
+        let (jobs, mut places) = (&state.cluster.jobs, FxHashMap::default());
+        let is_singleton = |job: &&Job| {
+            job.components.iter().any(|it| it.dependency.conditions.contains(&DependsOn::Singleton))
+        };
+        for job in jobs.iter().filter(is_singleton) {
+            let next = places.len();
+            self.namesakes_of.insert(job.id, *places.entry((&job.user, &job.name)).or_insert(next));
+        }
+        self.namesakes.resize_with(places.len(), Namesakes::default);
+        for (at, job) in jobs.iter_enumerated().filter(|_| !places.is_empty()) {
+            let Some(&place) = places.get(&(&job.user, &job.name)) else { continue };
+            self.namesakes[place].all.push(at);
+            self.namesakes[place].holding.extend(job.run_id().map(|_| at));
+        }
+        for Namesakes { all, holding, .. } in &mut self.namesakes {
+            all.sort_by_key(|&at| jobs[at].id.number);
+            holding.sort_by_key(|&at| Reverse((jobs[at].is_pending(), state.running.end_of(at))));
+        }
+    }
+
+    /// Eligibility once the namesakes that are older, or that run, have ended. A chain takes linear time.
+    fn singleton(&mut self, state: &ClusterState, job: &Job) -> Eligibility {
+        let (jobs, at_once) = (&state.cluster.jobs, Eligibility::From(state.grid.now, None));
+        let Some(&place) = self.namesakes_of.get(&job.id) else { return at_once };
+        let all = &self.namesakes[place].all;
+        let older = all.partition_point(|&at| jobs[at].id.number < job.id.number);
+        // If all waited for the oldest, each decision would wake the whole chain.
+        if let Some(&previous) = all[..older].last().filter(|&&at| self.is_undecided(at)) {
+            return Eligibility::After(previous);
+        }
+        for next in self.namesakes[place].ended.len()..older {
+            let Namesakes { all, ended, .. } = &self.namesakes[place];
+            let own = self.after(state, all[next], None);
+            if matches!(own, Eligibility::After(_)) {
+                return own;
+            }
+            let so_far = later(ended.last().unwrap_or(&at_once).clone(), own);
+            self.namesakes[place].ended.push(so_far);
+        }
+        let Namesakes { ended, holding, .. } = &self.namesakes[place];
+        let mut ready = ended[..older].last().unwrap_or(&at_once).clone();
+        for &at in holding.iter().filter(|&&at| jobs[at].id.number != job.id.number) {
+            ready = later(ready, self.after(state, at, None));
+            if !jobs[at].is_pending() {
+                break;
+            }
+        }
+        ready
     }
 
     /// Records a planned start and end. For an array, those of its last task count.
@@ -68,7 +139,7 @@ impl Dependencies {
         matches!(self.parent_times.get(job), Some(ParentTimes::Undecided))
     }
 
-    pub fn eligibility(&self, state: &ClusterState, job: &Job) -> Eligibility {
+    pub fn eligibility(&mut self, state: &ClusterState, job: &Job) -> Eligibility {
         let mut ready = Eligibility::From(state.grid.now, None);
         for dependency in job.components.iter().map(|component| &component.dependency) {
             let each = dependency.conditions.iter().map(|condition| self.condition(state, job, *condition));
@@ -77,7 +148,7 @@ impl Dependencies {
         ready
     }
 
-    fn condition(&self, state: &ClusterState, job: &Job, condition: DependsOn) -> Eligibility {
+    fn condition(&mut self, state: &ClusterState, job: &Job, condition: DependsOn) -> Eligibility {
         let (jobs, now) = (&state.cluster.jobs, state.grid.now);
         let unknown =
             |on, impossible| Eligibility::Never(State::Blocked, Why::Dependency { on: Some(on), impossible });
@@ -86,14 +157,7 @@ impl Dependencies {
             DependsOn::Failure(parent) => return unknown(parent, false),
             DependsOn::Start(parent, delay) => (parent, Some(delay)),
             DependsOn::End(parent) | DependsOn::Success(parent) => (parent, None),
-            DependsOn::Singleton => {
-                let is_ahead = |other: &Job| other.id.number < job.id.number || other.run_id().is_some();
-                let namesakes = jobs.indices().filter(|&at| jobs[at].has_same_user_and_name(job));
-                let ahead =
-                    namesakes.filter(|&at| jobs[at].id.number != job.id.number && is_ahead(&jobs[at]));
-                let ends = ahead.map(|at| self.after(state, at, None));
-                return ends.fold(Eligibility::From(now, None), later);
-            }
+            DependsOn::Singleton => return self.singleton(state, job),
         };
         let records = self.by_number.get(&parent.number).into_iter().flatten().copied();
         let mut records = records.filter(|&at| includes(&jobs[at], parent)).peekable();

@@ -168,7 +168,7 @@ fn fields_with_another_name_on_disk_keep_their_meaning() {
     assert_eq!((set.generation, set.pins_start_at, enforcer.last_generation), (1000, 1150, 1000));
     assert!(enforcer.preemptions[0].notified && enforcer.deferrals[0].needs_restore);
     assert!(ledger.commitments[0].optimal && ledger.evictions[0].preempted_by_slurm);
-    assert_eq!(ledger.backoffs, [Backoff { job: 90.into(), releases: 2, until: Some(1600) }]);
+    assert_eq!(ledger.backoffs, [Backoff { job: 90.into(), releases: 2, failures: 0, until: Some(1600) }]);
 }
 
 #[test]

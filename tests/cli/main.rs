@@ -13,6 +13,7 @@ mod install;
 mod like_slurm;
 mod operating;
 mod plan;
+mod rechecks;
 mod rules;
 mod scenario;
 mod simulate;

@@ -4,6 +4,13 @@ use super::update::{HOUR, LedgerUpdate};
 use crate::model::{Caps, Commitment, Eviction, Job, JobId, JobIdx, PreemptionBlocker};
 
 impl LedgerUpdate<'_> {
+    /// The cap on open commitments, if one more would break it.
+    pub fn too_many_commitments(&self) -> Option<PreemptionBlocker> {
+        let (allowed, wanted) = (self.policy.max_commitments?, self.ledger.commitments.len() as u64 + 1);
+        let (what, over) = ("open commitments", "the cluster");
+        (wanted > allowed).then_some(PreemptionBlocker::Cap { what, over, allowed, wanted })
+    }
+
     /// The first cap that the job would break with these victims and `nodes` more fenced nodes.
     pub fn exceeded_cap(
         &self,

@@ -3,6 +3,7 @@
 mod blockers;
 mod caps;
 mod observe;
+mod recheck;
 mod refusals;
 mod repair;
 mod resolved;
@@ -15,11 +16,15 @@ pub use revalidation::Revalidation;
 pub use update::{LedgerUpdate, release};
 
 use crate::model::{Entry, ReleaseCause};
+use crate::planner::dependencies::Dependencies;
 use resolved::ResolvedCommitment;
 
 /// Keeps, repairs or releases each commitment. Returns a plan entry for each one that remains.
 pub fn revalidate(mut revalidation: Revalidation) -> Vec<Entry> {
-    let mut open = Vec::new();
+    if revalidation.update.ledger.commitments.is_empty() {
+        return Vec::new();
+    }
+    let (mut open, mut dependencies) = (Vec::new(), Dependencies::new(revalidation.state));
     for commitment in revalidation.update.ledger.commitments.clone() {
         if revalidation.has_started(&commitment) {
             revalidation.finish(commitment);
@@ -30,7 +35,10 @@ pub fn revalidate(mut revalidation: Revalidation) -> Vec<Entry> {
             continue;
         }
         let Revalidation { state, caches, names, .. } = &mut revalidation;
-        match ResolvedCommitment::new(state, caches, names, &commitment) {
+        let resolved = ResolvedCommitment::new(state, caches, names, &commitment).and_then(|resolved| {
+            revalidation.recheck_job(&mut dependencies, &commitment, &resolved).map(|()| resolved)
+        });
+        match resolved {
             Ok(resolved) => open.push((commitment, resolved)),
             Err(cause) => revalidation.release(&commitment, cause),
         }
@@ -43,7 +51,7 @@ pub fn revalidate(mut revalidation: Revalidation) -> Vec<Entry> {
         if may_change && revalidation.state.grid.now > commitment.deadline {
             revalidation.time_out(&commitment, &nodes.busy);
         } else if !may_change || nodes.lost.is_empty() {
-            entries.push(revalidation.book(commitment, &resolved, &nodes, Vec::new()));
+            entries.extend(revalidation.book(commitment, &resolved, &nodes, Vec::new()));
         } else {
             broken.push((commitment, resolved, nodes));
         }

@@ -70,6 +70,12 @@ impl LedgerUpdate<'_> {
                 if let (None, Some(time)) = (eviction.signalled_at, preempt_rules::preempt_time(victim)) {
                     (eviction.signalled_at, eviction.preempted_by_slurm) = (Some(time), true);
                 }
+                if eviction.signalled_at.is_none()
+                    && eviction.for_job.is_some()
+                    && let Some(terms) = preempt_rules::eviction_of(cluster, victim, self.now)
+                {
+                    (eviction.grace, eviction.action) = (terms.grace, terms.action);
+                }
                 let by_signal = if eviction.signalled_at.is_some() { Stage::InGrace } else { Stage::Chosen };
                 eviction.stage = preempt_rules::stage(victim).max(by_signal);
             }

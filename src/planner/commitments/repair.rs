@@ -76,9 +76,9 @@ impl<'c> Revalidation<'_, '_, 'c> {
             nodes.busy -= &nodes.lost;
         }
         commitment.repairs += 1;
-        commitment.expected_start = nodes.ready_at;
+        commitment.expected_start = nodes.ready_at + commitment.start_delay;
         self.update.changes.push(Change::Repaired(commitment.job, lost_names));
-        Some(self.book(commitment, &resolved, &nodes, victims))
+        self.book(commitment, &resolved, &nodes, victims)
     }
 
     /// Replaces the lost nodes. Returns the victims on the new nodes, and when those nodes will be free.

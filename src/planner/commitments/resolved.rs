@@ -2,7 +2,7 @@
 
 use super::observe::NameIndex;
 use crate::model::{
-    Commitment, Component, Job, JobIdx, JobState, PendingReason, ReleaseCause, StoredPlacement,
+    Commitment, Component, Job, JobIdx, JobState, Obstacle, PendingReason, ReleaseCause, StoredPlacement,
 };
 use crate::planner::alternatives::AlternativeBuilder;
 use crate::planner::request::{Alternative, NodeStates};
@@ -34,7 +34,6 @@ impl<'c> ResolvedCommitment<'c> {
         let too_late = commitment.deadline.max(state.grid.now);
         let is_held = |component: &Component| {
             matches!(component.blocked_reason, Some(PendingReason::Held(_)))
-                || !component.dependency.conditions.is_empty()
                 || component.eligible_time.is_some_and(|time| time > too_late)
         };
         if job.components.iter().any(|component| component.state == JobState::Pending && is_held(component)) {
@@ -51,14 +50,17 @@ impl<'c> ResolvedCommitment<'c> {
         let mut resolved = Self { at, job, alts: Vec::new(), assignments: Vec::new() };
         for (offset, stored) in commitment.components.iter().enumerate() {
             let alts = AlternativeBuilder::new(state, caches).for_component(job, offset, NodeStates::Any);
-            let in_place = |alt: &Alternative| {
-                alt.partition().name == stored.partition && alt.duration <= commitment.duration
-            };
-            let mut alts: Vec<_> = alts.into_iter().flatten().rev().filter(in_place).collect();
+            let in_place = |alt: &Alternative| alt.partition().name == stored.partition;
+            let mut alts: Vec<_> =
+                alts.map_err(ReleaseCause::Infeasible)?.into_iter().rev().filter(in_place).collect();
+            let is_running = job.components[offset].state != JobState::Pending;
             // Until its wait for --switches is over, the job is bound by them.
             alts.sort_by_key(|alt| *alt.starts.start() > state.grid.now);
+            let not_yet = alts.first().filter(|alt| !is_running && *alt.starts.start() > state.grid.now);
+            if let Some(own) = not_yet.and_then(Alternative::reservation) {
+                return Err(ReleaseCause::WaitsFor(Obstacle::OwnReservation(own.name.clone())));
+            }
             let placed = alts.into_iter().map(|alt| (stored_assignments(state, names, &alt, stored), alt));
-            let is_running = job.components[offset].state != JobState::Pending;
             let mut fitting =
                 placed.filter(|(assignments, alt)| is_running || holds_request(state, alt, assignments));
             let (assignments, alt) = fitting.next().ok_or(ReleaseCause::RequestChanged)?;

@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use super::observe::{NameIndex, holds};
 use super::resolved::ResolvedCommitment;
 use super::update::{LedgerUpdate, release, stored_placements};
-use crate::model::preempt_rules::may_preempt;
+use crate::model::preempt_rules::{grace, may_preempt};
 use crate::model::{
     Change, Commitment, Entry, Eviction, Job, JobIdx, JobState, NodeId, NodeSet, ReleaseCause, RunId, Stage,
     State, StuckNode, Time, Why,
@@ -88,10 +88,12 @@ impl<'c> Revalidation<'_, '_, 'c> {
     /// Drops the victims that the policy or Slurm's rules no longer let `job` preempt.
     pub fn drop_exempt_victims(&mut self, commitment: &mut Commitment, job: &Job) {
         let (policy, is_stale) = (self.update.policy, self.update.is_stale);
+        let settings = &self.state.cluster.settings;
         self.drop_victims(commitment, |state, victim| {
             let victim = &state.cluster.jobs[victim];
             !is_stale
                 && (policy.protected.contains(&victim.id)
+                    || grace(state.cluster, victim) + settings.kill_wait > settings.backfill.sticky_timeout
                     || !may_preempt(state.cluster, job, victim, state.grid.now))
         });
     }
@@ -165,25 +167,33 @@ impl<'c> Revalidation<'_, '_, 'c> {
     }
 
     /// Books the commitment's nodes, marks `new_victims` as preempted, and stores the commitment.
+    /// Releases it instead if a license or a limit is no longer there for it.
     pub fn book(
         &mut self,
         mut commitment: Commitment,
         resolved: &ResolvedCommitment<'c>,
         nodes: &NodeReadiness,
         new_victims: Vec<(JobIdx, Eviction)>,
-    ) -> Entry {
+    ) -> Option<Entry> {
         let now = self.state.grid.now;
         let is_clear = nodes.busy.is_empty();
         if is_clear {
             self.drop_victims(&mut commitment, |_, _| true);
         }
 
-        let at_the_soonest = if is_clear { now } else { commitment.expected_start.max(now + 1) };
+        let at_the_soonest = if is_clear { now } else { commitment.clear_at().max(now + 1) };
         // An older snapshot shows victims running on that the ledger knows to be gone.
         let ready_at = if now < self.update.ledger.as_of { now } else { nodes.ready_at };
         let start = ready_at.max(resolved.job.begin_time().unwrap_or(now)).max(at_the_soonest);
+        let (claims, start) = match self.recheck_claims(&commitment, resolved, start) {
+            Ok((claims, start)) if start > now => (claims, start + commitment.start_delay),
+            Ok(at_once) => at_once,
+            Err(cause) => {
+                self.release(&commitment, cause);
+                return None;
+            }
+        };
         let alts: Vec<_> = resolved.alts.iter().collect();
-        let (claims, _) = self.caches.quotas.claims_of(&self.state.classes, &alts, &resolved.assignments);
         let mut components = ComponentAlloc::all(&alts, resolved.assignments.clone());
         // A component that runs is on the timeline already.
         for (alloc, component) in components.iter_mut().zip(&resolved.job.components) {
@@ -194,18 +204,29 @@ impl<'c> Revalidation<'_, '_, 'c> {
         let (holder, optimal) = (Holder::Committed(commitment.job), commitment.optimal);
         let job_booking =
             JobBooking { holder, held_from: now, start, components, claims, victims: new_victims, optimal };
+        if self.update.policy.lets_share(resolved.job, job_booking.assignments().count()) {
+            self.state.shared_fences.extend(job_booking.assignments().map(|on| on.node));
+        }
         let (mut slot, evictions) = self.state.apply(&mut self.caches.views, job_booking);
         self.update.record(evictions);
         let known: FxHashSet<RunId> = commitment.victims.iter().copied().collect();
         commitment.victims.extend(slot.victims.iter().filter(|run| !known.contains(run)));
         (slot.victims, slot.deadline) = (commitment.victims.clone(), Some(commitment.deadline));
         commitment.components = stored_placements(self.state.cluster, resolved.job, &slot);
+        commitment.duration = commitment.duration.max(slot.duration);
         commitment.clear_since = (start == now).then(|| commitment.clear_since.unwrap_or(now));
         self.store(&commitment);
         let (outcome, why) = match start == now {
             true => (State::Start, Why::NodesClear),
             false => (State::Preempting, Why::Victims { left: self.victims_left(&commitment).len() }),
         };
-        Entry { job: resolved.at, id: commitment.job, tasks: None, state: outcome, why, slot: Some(slot) }
+        Some(Entry {
+            job: resolved.at,
+            id: commitment.job,
+            tasks: None,
+            state: outcome,
+            why,
+            slot: Some(slot),
+        })
     }
 }

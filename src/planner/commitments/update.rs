@@ -13,6 +13,8 @@ use crate::planner::state::ClusterState;
 pub(super) const HOUR: Seconds = 3600;
 /// After this many releases that followed a signal, a job waits for an operator.
 const MAX_RELEASES: u32 = 3;
+/// The first back-off of a job whose commitment could not be enforced, and cost nobody anything.
+const SHORT_BACKOFF: Seconds = 10;
 
 /// The ledger that a cycle is editing, and the changes made so far.
 pub struct LedgerUpdate<'a> {
@@ -52,9 +54,7 @@ impl<'a> LedgerUpdate<'a> {
         victims: &[JobIdx],
     ) -> Vec<(JobIdx, Eviction)> {
         let cluster = state.cluster;
-        let reason =
-            format!("making room for {} {id}", if job.is_hetjob() { "heterogeneous job" } else { "job" });
-        let message = who_and_why((!cluster.settings.private_jobs).then_some(&job.user), Some(&reason));
+        let message = message(cluster, id, &job.user, job.is_hetjob());
         let eviction = |&at: &JobIdx| {
             let known = self.eviction(cluster.jobs[at].run_id()?).cloned();
             let (for_job, asked_by) = (Some(id), job.user.clone());
@@ -86,15 +86,20 @@ impl<'a> LedgerUpdate<'a> {
         evictions: Vec<Eviction>,
     ) {
         let timeout = cluster.settings.backfill.sticky_timeout;
-        slot.deadline = (timeout > 0).then_some(self.now + timeout);
+        let start_delay = if slot.start > self.now { self.policy.start_delay } else { 0 };
+        // The timeout does not run while the job waits, under `Patience`, for others to end by themselves.
+        let graces = evictions.iter().map(|eviction| eviction.grace + cluster.settings.kill_wait);
+        let waits = slot.start - start_delay - self.now - graces.max().unwrap_or(0);
+        let deadline = self.now + timeout + waits.min(self.policy.patience).max(0);
+        slot.deadline = (timeout > 0).then_some(deadline);
         self.record(evictions);
         let commitment = Commitment {
             job: id,
             user: job.user.clone(),
             made_at: self.now,
             expected_start: slot.start,
-            start_delay: 0,
-            deadline: self.now + timeout,
+            start_delay,
+            deadline,
             duration: slot.duration,
             components: stored_placements(cluster, job, slot),
             victims: slot.victims.clone(),
@@ -113,6 +118,24 @@ impl<'a> LedgerUpdate<'a> {
             self.ledger.evictions.iter().enumerate().map(|(at, each)| (each.run, at)).collect();
     }
 
+    /// Gives each victim that has outlived its commitment to the oldest one that now counts on it.
+    pub fn hand_over_victims(&mut self, cluster: &Cluster) {
+        let Ledger { commitments, evictions, .. } = &mut self.ledger;
+        let listed = commitments.iter().flat_map(|each| each.victims.iter().map(move |&run| (each, run)));
+        let served: FxHashSet<_> = listed.clone().map(|(each, run)| (each.job, run)).collect();
+        for (heir, run) in listed {
+            let Some(eviction) = self.eviction_positions.get(&run).map(|&at| &mut evictions[at]) else {
+                continue;
+            };
+            if eviction.stage != Stage::Gone
+                && eviction.for_job.is_some_and(|job| !served.contains(&(job, run)))
+            {
+                (eviction.for_job, eviction.asked_by) = (Some(heir.job), heir.user.clone());
+                eviction.message = message(cluster, heir.job, &heir.user, heir.components.len() > 1);
+            }
+        }
+    }
+
     /// The ledger for the next cycle, given the one that this cycle began with.
     pub fn close(mut self, cluster: &Cluster, before: &Ledger) -> (Ledger, Vec<Change>) {
         if self.is_stale || cluster.settings.backfill.sticky_timeout == 0 {
@@ -122,6 +145,12 @@ impl<'a> LedgerUpdate<'a> {
         self.ledger.recent_fences.retain(|(time, _)| *time > self.now - HOUR);
         (self.ledger, self.changes)
     }
+}
+
+/// What the victims of a job are told.
+fn message(cluster: &Cluster, id: JobId, user: &str, is_hetjob: bool) -> String {
+    let reason = format!("making room for {} {id}", if is_hetjob { "heterogeneous job" } else { "job" });
+    who_and_why((!cluster.settings.private_jobs).then_some(user), Some(&reason))
 }
 
 pub(super) fn stored_placements(cluster: &Cluster, job: &Job, slot: &Slot) -> Vec<StoredPlacement> {
@@ -158,21 +187,18 @@ pub fn release(
     now: Time,
 ) -> Option<Change> {
     let commitment = ledger.commitments.remove(ledger.commitments.iter().position(|each| each.job == job)?);
-    let victims: FxHashSet<&RunId> = commitment.victims.iter().collect();
-    let was_hit = |eviction: &Eviction| eviction.signalled_at.is_some() || eviction.stage != Stage::Chosen;
-    let follows_a_signal =
-        ledger.evictions.iter().any(|eviction| was_hit(eviction) && victims.contains(&eviction.run));
+    let follows_a_signal = ledger.has_signalled(&commitment);
     // Without a back-off, a plan that cannot be enforced would be made again at once.
     if follows_a_signal || matches!(cause, ReleaseCause::Operator | ReleaseCause::NotEnforced(_)) {
-        let earlier = ledger
-            .backoffs
-            .extract_if(.., |backoff| backoff.job == job)
-            .last()
-            .map_or(0, |backoff| backoff.releases);
-        let releases = earlier + u32::from(follows_a_signal);
+        let earlier = ledger.backoffs.extract_if(.., |backoff| backoff.job == job).last().unwrap_or_default();
+        let releases = earlier.releases + u32::from(follows_a_signal);
+        let failures = earlier.failures.saturating_add(u32::from(!follows_a_signal));
         let by_itself = releases < MAX_RELEASES && cause != ReleaseCause::Operator;
-        let until = by_itself.then(|| now + (backfill.sticky_retry_delay << releases.saturating_sub(1)));
-        ledger.backoffs.push(Backoff { job, releases, until });
+        let delay = || match follows_a_signal {
+            true => backfill.sticky_retry_delay << (releases - 1),
+            false => (SHORT_BACKOFF << earlier.failures.min(16)).min(backfill.sticky_retry_delay),
+        };
+        ledger.backoffs.push(Backoff { job, releases, failures, until: by_itself.then(|| now + delay()) });
     }
     drop_unneeded_evictions(ledger, now);
     Some(Change::Released(commitment, cause))

@@ -46,7 +46,8 @@ pub fn choose_victims<'c>(
     // A longer grace opens more victims but needs the nodes for longer, so each is a search of its own.
     for grace in all_graces {
         let query = StartQuery {
-            duration_offset: query.duration_offset.max(grace + state.cluster.settings.kill_wait).max(1),
+            duration_offset: query.duration_offset.max(grace + state.cluster.settings.kill_wait).max(1)
+                + query.start_delay,
             ..query.clone()
         };
         if !query.allowed_starts().contains(&now) || query.quota_delay(state, now).is_some() {

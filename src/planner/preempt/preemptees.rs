@@ -7,13 +7,23 @@ use rustc_hash::FxHashMap;
 
 use super::harm::Harm;
 use crate::model::preempt_rules::Preemptor;
-use crate::model::{IndexVec, JobIdx, Policy, Seconds, Stage, preempt_rules};
+use crate::model::{IndexVec, JobIdx, JobState, Policy, Seconds, Stage, preempt_rules};
 use crate::planner::request::Alternative;
-use crate::planner::state::{ClusterState, Preemptees, is_freshly_completing};
+use crate::planner::state::{ClusterState, Preemptees, RunningRecord, is_freshly_completing};
+
+/// When the job would preempt.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum When {
+    Now,
+    /// Now, but it waits for all jobs that end by themselves within this time.
+    WithPatience(Seconds),
+    /// At any later time, when exempt times may have run out.
+    Later,
+}
 
 #[derive(Default)]
 pub struct PreempteeCache<'c> {
-    by_preemptor: FxHashMap<Preemptor<'c>, Option<Rc<Preemptees>>>,
+    by_preemptor: FxHashMap<(Option<Preemptor<'c>>, When), Option<Rc<Preemptees>>>,
     /// Different preemptors mostly have the same preemptees, and then share one view of the timeline.
     distinct: Vec<Rc<Preemptees>>,
     pub passed_over_suspension: bool,
@@ -28,12 +38,25 @@ impl<'c> PreempteeCache<'c> {
         policy: &Policy,
         alt: &Alternative<'c>,
     ) -> Option<Rc<Preemptees>> {
-        let preemptor = Preemptor::of(state.cluster, alt.component, alt.partition())?;
-        if let Some(known) = self.by_preemptor.get(&preemptor) {
+        self.at(state, policy, alt, When::Now)
+    }
+
+    pub fn at(
+        &mut self,
+        state: &ClusterState<'c>,
+        policy: &Policy,
+        alt: &Alternative<'c>,
+        when: When,
+    ) -> Option<Rc<Preemptees>> {
+        let preemptor = Preemptor::of(state.cluster, alt.component, alt.partition());
+        if preemptor.is_none() && !matches!(when, When::WithPatience(_)) {
+            return None;
+        }
+        if let Some(known) = self.by_preemptor.get(&(preemptor, when)) {
             return known.clone();
         }
-        let preemptees = self.find(state, policy, preemptor);
-        self.by_preemptor.entry(preemptor).or_insert(preemptees).clone()
+        let preemptees = self.find(state, policy, preemptor, when);
+        self.by_preemptor.entry((preemptor, when)).or_insert(preemptees).clone()
     }
 
     pub(super) fn harm_and_grace(&mut self, state: &ClusterState, idx: JobIdx) -> (Harm, Seconds) {
@@ -48,10 +71,12 @@ impl<'c> PreempteeCache<'c> {
         &mut self,
         state: &ClusterState,
         policy: &Policy,
-        preemptor: Preemptor,
+        preemptor: Option<Preemptor>,
+        when: When,
     ) -> Option<Rc<Preemptees>> {
         let (cluster, now) = (state.cluster, state.grid.now);
         let (mut jobs, mut graces) = (BitVec::repeat(false, cluster.jobs.len()), Vec::new());
+        let (patience, mut exempt) = (if let When::WithPatience(time) = when { time } else { 0 }, Vec::new());
         for records in state.running.records.chunk_by(|a, b| a.job == b.job) {
             let (at, job) = (records[0].job, &cluster.jobs[records[0].job]);
             let is_open =
@@ -60,23 +85,38 @@ impl<'c> PreempteeCache<'c> {
             let is_leaving = holding.all(|component| is_freshly_completing(component, now));
             let is_preempted =
                 records[0].preempted && (is_leaving || preempt_rules::stage(job) < Stage::Completing);
-            if preemptor.can_preempt(cluster, job) && (is_preempted || is_open()) {
+            let outranks = preemptor.is_some_and(|preemptor| preemptor.can_preempt(cluster, job));
+            let ends_in_time = |record: &RunningRecord| !record.preempted && record.end <= now + patience;
+            if outranks && (is_preempted || is_open()) {
                 jobs.set(at.index(), true);
                 graces.push(preempt_rules::grace(cluster, job));
-            } else if is_leaving {
+            } else if is_leaving || (records.iter().all(ends_in_time) && job.all_are(JobState::Running)) {
                 jobs.set(at.index(), true);
+            } else if outranks && when == When::Later && !policy.protected.contains(&job.id) {
+                if let Some(time) = preempt_rules::exempt_until(cluster, job) {
+                    exempt.push((at, time));
+                    graces.push(preempt_rules::grace(cluster, job));
+                }
             } else if !self.passed_over_suspension {
-                self.passed_over_suspension = preemptor.would_suspend(cluster, job);
+                self.passed_over_suspension = preemptor.is_some_and(|it| it.would_suspend(cluster, job));
             }
         }
         graces.sort_unstable();
         graces.dedup();
-        if graces.is_empty() {
+        if graces.is_empty() && patience == 0 {
             return None;
         }
-        let known = self.distinct.iter().rev().take(16).find(|preemptees| preemptees.jobs == jobs).cloned();
+        let is_same =
+            |it: &&Rc<Preemptees>| it.jobs == jobs && it.patience == patience && it.exempt == exempt;
+        let known = self.distinct.iter().rev().take(16).find(is_same).cloned();
         known.or_else(|| {
-            self.distinct.push(Rc::new(Preemptees { id: self.distinct.len() as u32, jobs, graces }));
+            self.distinct.push(Rc::new(Preemptees {
+                id: self.distinct.len() as u32,
+                jobs,
+                graces,
+                patience,
+                exempt,
+            }));
             self.distinct.last().cloned()
         })
     }

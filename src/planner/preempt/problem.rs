@@ -102,7 +102,7 @@ impl PreemptionProblem {
             else {
                 return Ok(None);
             };
-            offered.retain(|offer| !state.fenced.contains(offer.node()));
+            offered.retain(|offer| !query.is_fenced_off(state, offer.node()));
             if !suffices(alt, &offered) {
                 return Ok(None);
             }
@@ -177,11 +177,12 @@ impl<'c> ProblemBuilder<'_, 'c, '_> {
         view_key: &ViewKey,
     ) -> usize {
         let (state, node_idx, mut uses) = (self.state, self.nodes.len(), Vec::new());
+        let patience = view_key.preemptees.as_ref().map_or(0, |preemptees| preemptees.patience);
         for (record, resources) in
             in_the_way(state, alt, node).into_iter().filter(|(record, _)| view_key.hides(record.job))
         {
             let candidate = *self.candidate_of.entry(record.job).or_insert_with(|| {
-                self.candidates.push(candidate(state, self.preemptee_cache, record));
+                self.candidates.push(candidate(state, self.preemptee_cache, record, patience));
                 self.candidates.len() - 1
             });
             self.candidates[candidate].nodes.push(node_idx);
@@ -209,13 +210,20 @@ fn in_the_way<'s>(
     uses
 }
 
-fn candidate(state: &ClusterState, cache: &mut PreempteeCache, record: &RunningRecord) -> Candidate {
+fn candidate(
+    state: &ClusterState,
+    cache: &mut PreempteeCache,
+    record: &RunningRecord,
+    patience: Seconds,
+) -> Candidate {
     let (cluster, at, now) = (state.cluster, record.job, state.grid.now);
     let job = &cluster.jobs[at];
     let left = if job.is_hetjob() { state.running.end_of(at).unwrap_or(now) } else { record.end } - now;
     let (harm, grace) = cache.harm_and_grace(state, at);
     let (status, harm, grace) = if record.preempted {
         (CandidateStatus::Preempted, Harm::default(), (left - cluster.settings.kill_wait).min(grace))
+    } else if left <= patience {
+        (CandidateStatus::EndingSoon, Harm::default(), 0)
     } else if left <= grace.max(1) {
         (CandidateStatus::EndingSoon, Harm::default(), left - cluster.settings.kill_wait.max(1))
     } else {

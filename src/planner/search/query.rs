@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
-use crate::model::{Seconds, Time};
+use crate::model::{NodeId, Seconds, Time};
 use crate::planner::alternatives::JobAlternative;
 use crate::planner::quotas::Claim;
 use crate::planner::request::{Alternative, Geometry};
@@ -21,6 +21,10 @@ pub struct StartQuery<'a, 'c> {
     /// Added to each component's duration: the wait for victims, or a negative time under `--time-min`.
     pub duration_offset: Seconds,
     pub starts: RangeInclusive<Time>,
+    /// For the choice of victims: how long after their end the job is expected to start.
+    pub start_delay: Seconds,
+    /// For the choice of victims: the job may join other jobs of one node behind their fence.
+    pub shares_fences: bool,
 }
 
 /// Asks the same for one component alone, on the view of the timeline that this component sees.
@@ -39,7 +43,15 @@ pub struct ComponentQuery<'a, 'c> {
 impl<'q, 'c> StartQuery<'q, 'c> {
     /// A query for nodes alone, without preemption and without claims.
     pub fn new(alts: &'q [&'q Alternative<'c>], starts: RangeInclusive<Time>) -> Self {
-        Self { alts, preemptees: &[], claims: &[], duration_offset: 0, starts }
+        Self {
+            alts,
+            preemptees: &[],
+            claims: &[],
+            duration_offset: 0,
+            starts,
+            start_delay: 0,
+            shares_fences: false,
+        }
     }
 
     pub fn of(job: &'q JobAlternative<'q, 'c>, starts: RangeInclusive<Time>) -> Self {
@@ -66,6 +78,10 @@ impl<'q, 'c> StartQuery<'q, 'c> {
             duration,
             max_per_class: usize::MAX,
         }
+    }
+
+    pub fn is_fenced_off(&self, state: &ClusterState, node: NodeId) -> bool {
+        state.fenced.contains(node) && !(self.shares_fences && state.shared_fences.contains(node))
     }
 
     pub fn view_key(&self, offset: usize) -> ViewKey {

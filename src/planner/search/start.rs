@@ -141,7 +141,7 @@ impl<'c> StartSearch<'_, '_, 'c> {
                 timeline.node(on.node).fit(start..start + component.duration, &on.alloc.resources).is_err()
             });
             for (record, _) in busy.flat_map(|on| state.running.on(on.node)) {
-                if record.end > start && preemptees.contains(record.job) {
+                if record.end > start && preemptees.contains_at(record.job, start) {
                     let grace = preempt_rules::grace(state.cluster, &state.cluster.jobs[record.job]);
                     longest = longest.max(grace.min(record.end - start));
                 }

@@ -24,6 +24,8 @@ pub struct ClusterState<'c> {
     pub quota_usage: QuotaUsage,
     /// The nodes of all commitments.
     pub fenced: NodeSet,
+    /// Of those, the ones that the commitments of jobs of one node may share.
+    pub shared_fences: NodeSet,
     /// Nodes that never cleared after a preemption.
     pub stuck: NodeSet,
     /// The points of the grid at which some booking ends, ascending.

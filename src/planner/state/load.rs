@@ -11,7 +11,7 @@ use super::reservations::{occurrences, reserved_resources};
 use super::running::{RunningJobs, RunningRecord};
 use crate::model::{
     Cluster, Component, JobIdx, JobState, Ledger, NEVER, NodeSet, Partition, Resources, Run, Share, Stage,
-    Time,
+    Time, preempt_rules,
 };
 use crate::planner::node_classes::NodeClasses;
 use crate::planner::quotas::QuotaUsage;
@@ -33,6 +33,7 @@ impl<'c> ClusterState<'c> {
             running: RunningJobs::default(),
             quota_usage: QuotaUsage::default(),
             fenced: NodeSet::new(),
+            shared_fences: NodeSet::new(),
             stuck,
             end_times: Vec::with_capacity(cluster.jobs.len()),
         };
@@ -47,6 +48,11 @@ impl<'c> ClusterState<'c> {
         let evictions: FxHashMap<_, _> = open.map(|eviction| (eviction.run, eviction)).collect();
         for (idx, job) in self.cluster.jobs.iter_enumerated() {
             job.components.iter().for_each(|component| self.add_running(caches, idx, component));
+            if let Some(time) =
+                preempt_rules::exempt_until(self.cluster, job).filter(|&time| time > self.grid.now)
+            {
+                self.add_end_time(time);
+            }
             if !evictions.is_empty()
                 && let Some(eviction) = job.run_id().and_then(|run| evictions.get(&run))
             {

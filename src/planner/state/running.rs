@@ -44,11 +44,21 @@ pub struct Preemptees {
     pub jobs: BitVec,
     /// The distinct grace times of the jobs, ascending.
     pub graces: Vec<Seconds>,
+    /// Those of `jobs` that end by themselves within this time are waited for.
+    pub patience: Seconds,
+    /// Further jobs, ascending, each with the time at which its exempt time runs out.
+    pub exempt: Vec<(JobIdx, Time)>,
 }
 
 impl Preemptees {
     pub fn contains(&self, job: JobIdx) -> bool {
         self.jobs[job.index()]
+    }
+
+    /// Whether the job may be preempted at `time`.
+    pub fn contains_at(&self, job: JobIdx, time: Time) -> bool {
+        let exempt = || self.exempt.binary_search_by_key(&job, |&(job, _)| job);
+        self.contains(job) || exempt().is_ok_and(|at| self.exempt[at].1 <= time)
     }
 }
 

@@ -66,7 +66,7 @@ impl<'c> ClusterState<'c> {
         self.add_end_time(end);
     }
 
-    fn add_end_time(&mut self, time: Time) {
+    pub(super) fn add_end_time(&mut self, time: Time) {
         let time = self.grid.round_up(time);
         if time <= self.grid.horizon
             && let Err(position) = self.end_times.binary_search(&time)

@@ -80,6 +80,13 @@ impl TimelineView<'_> {
             for record in running.records.iter().filter(|record| key.hides(record.job)) {
                 give(grid.now..record.end, running.assignments(record));
             }
+            for &(job, from) in key.preemptees.iter().flat_map(|preemptees| &preemptees.exempt) {
+                for record in
+                    running.records[running.positions(job)].iter().filter(|record| from < record.end)
+                {
+                    give(from..record.end, running.assignments(record));
+                }
+            }
             // A job that waits for its victims can wait for completing nodes too.
             give(grid.now..grid.now + 1, &state.completing_nodes());
         }
