@@ -187,7 +187,10 @@ pub fn release(
     now: Time,
 ) -> Option<Change> {
     let commitment = ledger.commitments.remove(ledger.commitments.iter().position(|each| each.job == job)?);
-    let follows_a_signal = ledger.has_signalled(&commitment);
+    // A victim that hangs in its cleanup may have been signalled by whoever acts on the plan.
+    let hangs = |&run: &RunId| ledger.eviction(run).is_some_and(|it| it.stage == Stage::Completing);
+    let follows_a_signal = ledger.has_signalled(&commitment)
+        || (matches!(cause, ReleaseCause::TimedOut(_)) && commitment.victims.iter().any(hangs));
     // Without a back-off, a plan that cannot be enforced would be made again at once.
     if follows_a_signal || matches!(cause, ReleaseCause::Operator | ReleaseCause::NotEnforced(_)) {
         let earlier = ledger.backoffs.extract_if(.., |backoff| backoff.job == job).last().unwrap_or_default();
