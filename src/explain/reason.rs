@@ -273,6 +273,7 @@ pub fn filter_reason(reason: &FilterReason) -> String {
         FilterReason::TooFewCpus(cpus) => format!("with fewer than {}", count(*cpus, "usable CPU")),
         FilterReason::TooLittleMemory(size) => format!("with less than {size} MiB of memory"),
         FilterReason::TooLittleDisk(size) => format!("with less than {size} MiB of temporary disk"),
+        FilterReason::Sockets(rule) => format!("whose sockets cannot meet {rule}"),
         FilterReason::OutOfService => "down or drained".to_owned(),
         FilterReason::Stuck => "still not clear after a preemption".to_owned(),
         FilterReason::HiddenJobs => "in use by jobs that cannot be seen".to_owned(),

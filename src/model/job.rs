@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Request, Seconds, Share, Time};
+use super::{Request, Seconds, Share, SocketUse, Time};
 
 /// A job as users name it: `101`, a hetjob's leader, or the array task `55_3`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -194,6 +194,8 @@ pub struct Run {
     pub preempt_time: Option<Time>,
     /// For a completing job, only the nodes that are still cleaning up.
     pub allocation: Vec<Share>,
+    /// For nodes with several sockets, ascending, as far as Slurm showed it.
+    pub sockets: Vec<SocketUse>,
 }
 
 /// Each holds Slurm's word for the cause.

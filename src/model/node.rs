@@ -39,6 +39,27 @@ pub struct Share {
     pub each: Resources,
 }
 
+/// The most sockets, and GPUs, that are told apart on one node.
+pub const MAX_SOCKETS: usize = 16;
+pub const MAX_TIED_GPUS: usize = u64::BITS as usize;
+
+/// Which part of one node a job holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct SocketUse {
+    pub node: NodeId,
+    /// How many cores on each socket.
+    pub cores: [u16; MAX_SOCKETS],
+    /// A bit for each GPU, by its index.
+    pub gpus: u64,
+}
+
+impl SocketUse {
+    pub fn add(&mut self, other: &Self) {
+        self.cores = std::array::from_fn(|at| self.cores[at].saturating_add(other.cores[at]));
+        self.gpus |= other.gpus;
+    }
+}
+
 /// Every node of an allocation.
 pub fn nodes_of(allocation: &[Share]) -> NodeSet {
     allocation.iter().fold(NodeSet::new(), |all, share| all | &share.nodes)
@@ -58,6 +79,8 @@ pub struct Node {
     pub cpus_per_core: u32,
     #[default = 1]
     pub sockets: u32,
+    /// The socket of each GPU, by its index. Empty unless gres.conf ties all of them to cores.
+    pub gpu_sockets: Vec<u8>,
     /// GRES marked `no_consume`: a job may require them but never uses them up.
     pub unconsumed_gres: Vec<Gres>,
     pub tmp_disk_mb: u64,

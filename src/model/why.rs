@@ -187,6 +187,8 @@ pub enum FilterReason {
     TooFewCpus(u32),
     TooLittleMemory(u64),
     TooLittleDisk(u64),
+    /// Its sockets cannot meet this rule.
+    Sockets(&'static str),
     /// Down, drained or not responding.
     OutOfService,
     /// A preempted job never left it.

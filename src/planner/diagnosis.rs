@@ -6,7 +6,7 @@ use super::decide::{Decision, StartBounds};
 use super::request::{Alternative, tally};
 use super::search::StartQuery;
 use super::select::Offer;
-use super::state::{Caches, ClusterState, Holder, NOBODY, ViewKey};
+use super::state::{Caches, ClusterState, Holder, ViewKey};
 use super::timeline::Timeline;
 use crate::model::{
     ComponentDiagnosis, Diagnosis, FilterReason, NodeId, NodeSet, Obstacle, Slot, Time, Wait, Why, nodes_of,
@@ -104,7 +104,7 @@ fn for_now(
     let (now, demand) = (state.grid.now, &alt.min_demand(&state.classes, node).alloc.resources);
     let span = now..now + alt.duration;
     let free = timeline.node(node).fit(span.clone(), demand).ok();
-    if free.is_some_and(|free| Offer::during(state, alt, node, free, span, NOBODY).is_some()) {
+    if free.is_some_and(|free| Offer::during(state, alt, node, free, span, None).is_some()) {
         return None;
     }
     let short_at = if free.is_some() { now } else { timeline.node(node).lasts_until(now, demand) };

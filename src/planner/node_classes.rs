@@ -42,7 +42,14 @@ impl<'c> NodeClasses<'c> {
         let cpu_scale = if shares_cores { SHARED_CPU } else { 1 };
         let hardware = |node: &'c Node| {
             let layout = (node.cpus_per_core, node.sockets, node.specialised_memory_mb, node.tmp_disk_mb);
-            (&node.capacity, layout, &node.unconsumed_gres, node.weight, node.state.powered_down)
+            (
+                &node.capacity,
+                layout,
+                &node.gpu_sockets,
+                &node.unconsumed_gres,
+                node.weight,
+                node.state.powered_down,
+            )
         };
         let mut classes: Vec<NodeClass> = Vec::new();
         let mut known = FxHashMap::default();

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::node_classes::MAX_GRES_KINDS;
 use super::preempt::PreempteeCache;
 use super::quotas::Quotas;
+use super::request::minds_sockets;
 use super::state::ClusterState;
-use crate::model::{Cluster, JobId, Node, Partition, Plan, PreemptRule};
+use crate::model::{Cluster, Entry, JobId, Node, Partition, Plan, PreemptRule, State, nodes_of};
 
 const JOBS_NAMED: usize = 3;
 
@@ -41,6 +42,7 @@ pub fn of(
     }));
     notes.extend(unmodelled_requests(state, plan));
     notes.extend(unknown_qos(cluster));
+    notes.extend(plan.entries.iter().filter_map(|entry| unknown_cores(state, entry)));
     if preemptees.passed_over_suspension {
         notes.push(
             "Suspension is not planned: jobs that Slurm would suspend are taken to run to their limit."
@@ -52,6 +54,24 @@ pub fn of(
         notes.push(format!("Only {MAX_GRES_KINDS} kinds of GRES are counted on a node; {name} has more."));
     }
     notes
+}
+
+/// Says where a job preempts more than it may need to, or may not start although it is planned to.
+fn unknown_cores(state: &ClusterState, entry: &Entry) -> Option<String> {
+    let slot = entry.slot.as_ref().filter(|_| matches!(entry.state, State::Start | State::Preempting))?;
+    let mut components = state.cluster.jobs[entry.job].components.iter().zip(&slot.placements);
+    let is_unknown = components.any(|(component, placement)| {
+        let Some(minds) = minds_sockets(state.cluster, component) else { return false };
+        nodes_of(&placement.allocation).iter().filter(|&node| minds(state.classes.of(node))).any(|node| {
+            state.running.on(node).any(|(record, _)| state.socket_use(record.job, node).is_none())
+        })
+    });
+    let consequence = match entry.state {
+        State::Start => "Slurm may not start it yet",
+        _ => "its whole nodes are cleared of the jobs that it may preempt",
+    };
+    let id = entry.id;
+    is_unknown.then(|| format!("Job {id} needs cores on certain sockets, and the cores of the jobs on its nodes are not known, so {consequence}."))
 }
 
 /// A misspelt QOS would otherwise just preempt nobody, and be preempted by nobody.

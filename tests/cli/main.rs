@@ -14,6 +14,7 @@ mod like_slurm;
 mod operating;
 mod plan;
 mod rechecks;
+mod requests;
 mod rules;
 mod scenario;
 mod simulate;

@@ -68,7 +68,7 @@ impl Slurmctld {
                 Resources { cpus: component.request.min_cpus_per_node, memory_mb: 1, gres: Vec::new() };
             let allocation = vec![Share { nodes: nodes.clone(), each }];
             let end = now + component.time_limit.unwrap();
-            component.run = Some(Run { start: now, end, preempt_time: None, allocation });
+            component.run = Some(Run { start: now, end, allocation, ..Run::default() });
             component.state = JobState::Running;
         }
     }

@@ -117,7 +117,8 @@ impl<'a, 'c> AlternativeBuilder<'a, 'c> {
     ) {
         let by_load =
             self.state.cluster.partitions[spec.partition].chooses_by_load(&self.state.cluster.settings);
-        let minds_switches = self.state.topologies[spec.partition].is_tree() && !by_load;
+        let minds_switches =
+            self.state.topologies[spec.partition].is_tree() && !by_load && !component.request.spread_job;
         let switches = component.request.switches.filter(|limit| limit.count > 0 && minds_switches);
         let switch_wait = switches.map(|limit| {
             let wait = limit.wait.min(self.state.cluster.settings.backfill.max_switch_wait);

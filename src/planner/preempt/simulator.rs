@@ -9,7 +9,7 @@ use crate::planner::node_classes::NodeClasses;
 use crate::planner::request::Alternative;
 use crate::planner::resources::{Amount, ResourceVec};
 use crate::planner::select::{Offer, SelectFailure, Selection, select_nodes};
-use crate::planner::state::ClusterState;
+use crate::planner::state::{ClusterState, Leaving};
 
 pub struct FitSimulator<'a, 'c> {
     pub problem: &'a PreemptionProblem,
@@ -47,7 +47,7 @@ impl<'a, 'c> FitSimulator<'a, 'c> {
             alts,
             classes,
             state,
-            has_rules: alts.iter().any(|alt| state.occupancy.restricts(&alt.sharing)),
+            has_rules: alts.iter().any(|alt| state.restricts(alt)),
             gone: vec![true; problem.candidates.len()],
             offers: problem.usable.iter().map(|usable| vec![None; usable.len()]).collect(),
             components_on: vec![Vec::new(); problem.nodes.len()],
@@ -93,8 +93,11 @@ impl<'a, 'c> FitSimulator<'a, 'c> {
             let (alt, place) = self.components_on[at][position];
             let gone = on_node.uses.iter().map(|each| each.candidate).filter(|&each| self.gone[each]);
             let is_gone = |job| gone.clone().any(|each| self.problem.candidates[each].job == job);
+            let may_go =
+                |job| on_node.uses.iter().any(|each| self.problem.candidates[each.candidate].job == job);
+            let leaving = Leaving { may_go: &may_go, is_gone: &is_gone };
             let span = self.problem.spans[alt].clone();
-            let offer = Offer::during(self.state, self.alts[alt], on_node.node, free, span, &is_gone);
+            let offer = Offer::during(self.state, self.alts[alt], on_node.node, free, span, Some(leaving));
             self.replace(alt, place, offer);
             self.steps += 1;
         }

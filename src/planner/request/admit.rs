@@ -91,7 +91,10 @@ pub fn within_bounds(
         }
     }
     // Slurm does not trim a range that `-N` gave: both its ends must lie within the bounds.
-    let gives_range = component.request.max_nodes.is_some();
+    let is_spread = component.request.spread_job
+        && component.request.tasks >= component.request.max_nodes
+        && fewest < most;
+    let gives_range = component.request.max_nodes.is_some() && !is_spread;
     if let Some(max) = partition.max_nodes.filter(|&max| most > max && !lifts(|qos| qos.lifts_max_nodes)) {
         let wanted = if gives_range { most } else { fewest };
         if wanted > max {

@@ -1,6 +1,7 @@
 //! How a component's tasks and GRES may be spread over nodes.
 
 use super::node_request::{GresWanted, NodeDemand, NodeRequest};
+use super::sockets::Sockets;
 use crate::model::{Cluster, Component, Constraint, Gres, Job, Partition, Seconds};
 use crate::planner::node_classes::NodeClass;
 use crate::planner::resources::ResourceVec;
@@ -18,6 +19,8 @@ pub struct Geometry<'c> {
     pub max_nodes: u32,
     /// With a range of nodes Slurm takes as many as it can get.
     pub wants_max_nodes: bool,
+    /// Its tasks go to its nodes in turn, rather than filling one after the other.
+    pub deals_tasks: bool,
     /// The range of nodes and the tasks on each, as they were asked.
     asked: [u32; 3],
 }
@@ -130,10 +133,28 @@ impl<'c> Geometry<'c> {
                 other => other.per_node = each.count.div_ceil(fewest.into()),
             }
         }
-        let per_node = request.tasks_per_node.filter(|&each| each > 0);
+        let mut per_node = request.tasks_per_node.filter(|&each| each > 0);
+        let spread_over = tasks.or(per_node.map(|each| each.saturating_mul(fewest))).unwrap_or(job_gres);
+        if let Some(each @ 1..) = request.tasks_per_gpu {
+            if gres.iter().all(|wanted| wanted.name != "gpu") {
+                gres.push(GresWanted { name: "gpu", job_gres: true, ..GresWanted::default() });
+                job_gres = tasks.map_or(fewest, |tasks| tasks.div_ceil(each));
+            }
+            // The GPUs are spread over the nodes, and bring their tasks with them.
+            (tasks, per_node) = (None, None);
+        }
         fewest = fewest.max(tasks.zip(per_node).map_or(0, |(tasks, each)| tasks.div_ceil(each)));
         let is_open = job_gres > 0 || (tasks.is_some() && per_node.is_none());
-        let asked_max = request.max_nodes.unwrap_or(if is_open { u32::MAX } else { fewest }).max(fewest);
+        let unasked_max = match is_open {
+            _ if request.spread_job && spread_over > 0 => spread_over,
+            true => u32::MAX,
+            false => fewest,
+        };
+        let asked_max = request.max_nodes.unwrap_or(unasked_max).max(fewest);
+        let is_spread = request.spread_job && spread_over > 0;
+        // Slurm puts the same number of tasks on each node of a fixed count.
+        let is_even =
+            request.tasks_per_gpu.is_some() && asked_max == fewest && job_gres.is_multiple_of(fewest);
         // With a range of nodes and no count of its own, Slurm shows one task for each of the fewest.
         let tasks = tasks.filter(|&tasks| tasks > fewest || request.max_nodes.is_none());
         let max_nodes =
@@ -144,10 +165,15 @@ impl<'c> Geometry<'c> {
                 (None, Some(total)) => Distribution::over(total, fewest),
                 _ => Distribution::even(per_node.unwrap_or(1)),
             },
-            job_gres: if job_gres > 0 { Distribution::over(job_gres, fewest) } else { Distribution::even(0) },
+            job_gres: match job_gres {
+                0 => Distribution::even(0),
+                total if is_even => Distribution { total, ..Distribution::even(total / fewest) },
+                total => Distribution::over(total, fewest),
+            },
             min_nodes: fewest,
             max_nodes: max_nodes.max(fewest),
-            wants_max_nodes: request.max_nodes.is_some() && !request.use_min_nodes,
+            wants_max_nodes: (request.max_nodes.is_some() || is_spread) && !request.use_min_nodes,
+            deals_tasks: request.spread_job && !cluster.settings.is_before((25, 5)),
             asked: [fewest, asked_max, per_node.unwrap_or(1)],
         }
     }
@@ -169,6 +195,7 @@ impl<'c> Geometry<'c> {
             min_nodes: nodes,
             max_nodes: nodes,
             wants_max_nodes: false,
+            deals_tasks: false,
             asked: [nodes, nodes, share.tasks],
         }
     }
@@ -199,7 +226,7 @@ impl<'c> Geometry<'c> {
             return;
         }
         let holds: Vec<_> =
-            classes.map(|(class, count)| (self.max_share(class, &class.capacity), count)).collect();
+            classes.map(|(class, count)| (self.max_share(class, &class.capacity, None), count)).collect();
         let of = |figure: fn(&NodeShare) -> u32| holds.iter().map(|(share, n)| (figure(share), *n)).collect();
         let by_tasks = self.tasks.narrow(of(|share| share.tasks), self.max_nodes);
         let by_gres = self.job_gres.narrow(of(|share| share.job_gres), self.max_nodes);
@@ -212,15 +239,20 @@ impl<'c> Geometry<'c> {
 
     /// How many empty nodes it takes if all are of this class, within its range of nodes.
     pub fn nodes_needed(&self, class: &NodeClass) -> u32 {
-        let share = self.max_share(class, &class.capacity);
+        let share = self.max_share(class, &class.capacity, None);
         let for_tasks = self.tasks.total.div_ceil(share.tasks.max(1));
         let for_gres = self.job_gres.total.div_ceil(share.job_gres.max(1));
         for_tasks.max(for_gres).min(self.max_nodes).max(self.min_nodes)
     }
 
     /// The largest share that fits in `free`, given that the minimum share does.
-    pub fn max_share(&self, class: &NodeClass, free: &ResourceVec) -> NodeShare {
-        let fits = |share| self.demand(class, share).is_some_and(|demand| demand.fits(free));
+    pub fn max_share(&self, class: &NodeClass, free: &ResourceVec, sockets: Option<&Sockets>) -> NodeShare {
+        let fits = |share: NodeShare| {
+            self.demand(class, share).is_some_and(|demand| demand.fits(free))
+                && sockets.is_none_or(|free| {
+                    self.node_request.meets_sockets(class, free, share.tasks, share.job_gres)
+                })
+        };
         let job_gres =
             largest(self.job_gres, |job_gres| fits(NodeShare { tasks: self.tasks.least, job_gres }));
         let cpus = class.node.capacity.cpus / self.node_request.cpus_per_task;

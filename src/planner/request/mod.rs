@@ -7,6 +7,7 @@ mod geometry;
 mod node_request;
 mod set_rules;
 mod sharing;
+mod sockets;
 mod topology;
 
 pub use admit::{
@@ -18,4 +19,5 @@ pub use geometry::{Geometry, NodeShare, SIZE_FIGURES};
 pub use node_request::{NodeDemand, RequestClass};
 pub use set_rules::NodeSetRules;
 pub use sharing::SharingKey;
+pub use sockets::{Sockets, minds_sockets};
 pub use topology::{Layout, TopologyIndex, TopologyLevel};

@@ -1,6 +1,7 @@
 //! What a component takes on one node, given the tasks that it puts there.
 
 use super::admit::cpus_for_all_memory;
+use super::sockets::{SocketDemand, SocketRules, Sockets};
 use crate::model::{
     Cluster, Component, CpuUnit, FilterReason, Gres, Job, Memory, OverSubscribe, Partition, Resources,
     Sharing,
@@ -30,7 +31,11 @@ pub struct RequestClass<'c> {
     needs_backfill: bool,
     cpus_per_gpu: u32,
     threads_per_core: u32,
-    one_task_per_core: bool,
+    /// 0 is no limit.
+    tasks_per_core: u32,
+    /// If not 0, the tasks on a node follow from its GPUs.
+    tasks_per_gpu: u32,
+    pub sockets: SocketRules<'c>,
     whole_sockets: bool,
     whole_node: bool,
     /// With the whole node come its GRES, unless select/linear lets other jobs share the node.
@@ -68,7 +73,7 @@ impl<'c> NodeRequest<'c> {
     pub fn new(
         cluster: &Cluster,
         job: &Job,
-        component: &Component,
+        component: &'c Component,
         partition: &Partition,
         gres: Vec<GresWanted<'c>>,
         cpu_weight: u32,
@@ -96,14 +101,18 @@ impl<'c> NodeRequest<'c> {
         // select/linear counts every thread, whatever the job or the conf says about cores.
         let minds_cores = !settings.whole_nodes;
         let threads_per_core = request.threads_per_core.filter(|_| minds_cores);
+        let cpus_per_gpu = request.cpus_per_gpu.or(default_cpus).unwrap_or(0);
+        let tasks_per_core = request.tasks_per_core.unwrap_or(settings.one_task_per_core.into());
         let class = RequestClass {
             gres,
             memory: basis,
             counts_memory: consumable.memory,
             needs_backfill: job.is_hetjob(),
-            cpus_per_gpu: request.cpus_per_gpu.or(default_cpus).unwrap_or(0),
+            cpus_per_gpu,
             threads_per_core: threads_per_core.unwrap_or(u32::MAX).max(1),
-            one_task_per_core: settings.one_task_per_core && minds_cores,
+            tasks_per_core: if minds_cores { tasks_per_core } else { 0 },
+            tasks_per_gpu: request.tasks_per_gpu.unwrap_or(0),
+            sockets: SocketRules::new(settings, request, cpus_per_gpu),
             whole_sockets: consumable.unit == CpuUnit::Socket,
             whole_node,
             all_gres: has_nodes_to_itself(partition, settings, request.sharing),
@@ -141,8 +150,7 @@ impl<'c> NodeRequest<'c> {
         let mut demand = NodeDemand::default();
         let mut gpus = 0_u64;
         for wanted in &self.class.gres {
-            let for_tasks = wanted.per_task.saturating_mul(tasks.into());
-            let count = wanted.per_node.max(for_tasks).max(if wanted.job_gres { job_gres.into() } else { 0 });
+            let count = wanted.count(tasks, job_gres);
             demand.add_gres(class, wanted, count)?;
             if wanted.name == "gpu" {
                 // On a whole node it needs the CPUs and memory for every GPU of its type.
@@ -151,7 +159,21 @@ impl<'c> NodeRequest<'c> {
             }
         }
         let has = &class.node.capacity;
-        let (mut cpus, usable_cpus) = self.cpus(class, tasks, gpus)?;
+        let (mut min_cores, mut all_tasks) = (0, tasks);
+        if self.class.tasks_per_gpu > 0 || self.class.sockets.bear_on(class) {
+            let wanted = self.socket_demand(class, tasks, job_gres);
+            (min_cores, all_tasks) = (self.class.sockets.min_cores(class, wanted.gpus), wanted.tasks);
+        }
+        let (mut cpus, usable_cpus) = self.cpus(class, all_tasks, gpus, min_cores)?;
+        if self.class.sockets.bear_on(class) {
+            let (empty, wanted) =
+                (self.class.sockets.sockets(class, 0), self.socket_demand(class, tasks, job_gres));
+            self.class
+                .sockets
+                .broken(class, &empty, &wanted)
+                .map(FilterReason::Sockets)
+                .map_or(Ok(()), Err)?;
+        }
         let mut memory = match self.class.memory {
             MemoryBasis::Node => self.memory,
             MemoryBasis::Cpu => self.memory.saturating_mul(usable_cpus),
@@ -188,6 +210,30 @@ impl<'c> NodeRequest<'c> {
         Ok(demand)
     }
 
+    /// Whether the free cores and GPUs lie on the sockets as such a share needs them.
+    pub fn meets_sockets(&self, class: &NodeClass, free: &Sockets, tasks: u32, job_gres: u32) -> bool {
+        self.class.sockets.broken(class, free, &self.socket_demand(class, tasks, job_gres)).is_none()
+    }
+
+    fn socket_demand(&self, class: &NodeClass, tasks: u32, job_gres: u32) -> SocketDemand {
+        let gpus = self.class.gres.iter().filter(|wanted| wanted.name == "gpu");
+        let gpus = gpus.map(|wanted| wanted.count(tasks, job_gres)).fold(0, u64::saturating_add);
+        let gpus = u32::try_from(gpus).unwrap_or(u32::MAX);
+        let tasks = tasks.max(gpus.saturating_mul(self.class.tasks_per_gpu));
+        let cpus = tasks.saturating_mul(self.cpus_per_task).max(gpus.saturating_mul(self.class.cpus_per_gpu));
+        let (cpus_per_task, threads) = (self.cpus_per_task, self.offered_threads(class));
+        SocketDemand { tasks, cpus_per_task, gpus, cpus: cpus.max(self.min_cpus), threads }
+    }
+
+    /// How many threads of each core serve tasks. With few tasks to a core, the others serve nobody.
+    fn offered_threads(&self, class: &NodeClass) -> u32 {
+        let threads = class.node.cpus_per_core.max(1).min(self.class.threads_per_core);
+        match self.class.tasks_per_core {
+            0 => threads,
+            most => threads.min(most.saturating_mul(self.cpus_per_task)),
+        }
+    }
+
     /// What Slurm compares with RealMemory where memory is not consumed. Only its backfill counts CPUs.
     fn unconsumed_memory(&self) -> u64 {
         match self.class.needs_backfill && self.class.memory == MemoryBasis::Cpu {
@@ -204,17 +250,23 @@ impl<'c> NodeRequest<'c> {
     }
 
     /// The CPUs that are allocated, in whole cores or sockets, and those of them that the job may use.
-    fn cpus(&self, class: &NodeClass, tasks: u32, gpus: u64) -> Result<(u32, u64), FilterReason> {
+    fn cpus(
+        &self,
+        class: &NodeClass,
+        tasks: u32,
+        gpus: u64,
+        min_cores: u32,
+    ) -> Result<(u32, u64), FilterReason> {
         let node = class.node;
         let per_core = u64::from(node.cpus_per_core.max(1));
         let threads = per_core.min(self.class.threads_per_core.into());
         let (tasks, per_task) = (u64::from(tasks), u64::from(self.cpus_per_task));
         let for_gpus = gpus.saturating_mul(self.class.cpus_per_gpu.into());
         let wanted = (tasks * per_task).max(for_gpus).max(self.min_cpus.into());
-        // With one task a core, the threads that a task leaves over serve nobody.
-        let offered = if self.class.one_task_per_core { threads.min(per_task) } else { threads };
+        let offered = u64::from(self.offered_threads(class));
         let mut cores = if offered == 1 { wanted } else { wanted.div_ceil(offered) };
-        if self.class.one_task_per_core {
+        cores = cores.max(min_cores.into());
+        if self.class.tasks_per_core == 1 {
             cores = cores.max(tasks * per_task.div_ceil(threads));
         }
         let has = u64::from(node.capacity.cpus);
@@ -226,6 +278,13 @@ impl<'c> NodeRequest<'c> {
             cores = cores.next_multiple_of(per_socket.max(1)).min(has / per_core);
         }
         Ok(((cores * per_core) as u32, cores * threads))
+    }
+}
+
+impl GresWanted<'_> {
+    fn count(&self, tasks: u32, job_gres: u32) -> u64 {
+        let for_tasks = self.per_task.saturating_mul(tasks.into());
+        self.per_node.max(for_tasks).max(if self.job_gres { job_gres.into() } else { 0 })
     }
 }
 

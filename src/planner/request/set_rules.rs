@@ -45,9 +45,9 @@ impl<'c> NodeSetRules<'c> {
         let is_pool = request.required_nodes.len() > u64::from(max_nodes);
         // Blocks override --contiguous, which overrides a tree.
         let may_be_contiguous = !topology.of_blocks && !partition.chooses_by_load(&cluster.settings);
-        let contiguous = request.contiguous && may_be_contiguous;
+        let contiguous = request.contiguous && may_be_contiguous && !request.spread_job;
         let is_optional = cluster.settings.topology_optional && request.switches.is_none();
-        let opts_out = topology.is_tree() && (is_optional || contiguous);
+        let opts_out = topology.is_tree() && (is_optional || contiguous || request.spread_job);
         let takes_units = partition.takes_whole_topology(request.sharing) && !topology.levels.is_empty();
         let is_moot = topology.levels.is_empty() || (topology.is_connected && max_nodes == 1);
         Self {

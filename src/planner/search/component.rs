@@ -126,7 +126,7 @@ impl<'c> ComponentQuery<'_, 'c> {
 
     /// Whether a failure to fit carries over to every larger request with the same key.
     fn is_monotone(&self) -> bool {
-        let Alternative { set_rules, geometry, sharing, .. } = self.alt;
-        !set_rules.is_binding() && !geometry.varies_twice() && !self.state.occupancy.restricts(sharing)
+        let Alternative { set_rules, geometry, .. } = self.alt;
+        !set_rules.is_binding() && !geometry.varies_twice() && !self.state.restricts(self.alt)
     }
 }

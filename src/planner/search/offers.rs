@@ -5,6 +5,7 @@ use std::mem;
 use super::query::ComponentQuery;
 use crate::model::{NodeId, Time};
 use crate::planner::select::{Offer, suffices};
+use crate::planner::state::Leaving;
 use crate::planner::timeline::{
     NodeCheck, PREFETCH_BATCH, Profile, SparseMask, Threshold, count_nodes, nodes_in,
 };
@@ -126,7 +127,8 @@ impl ComponentQuery<'_, '_> {
         match timeline.node(node).fit(start..start + duration, needed) {
             Ok(free) => {
                 let is_gone = |job| self.preemptees.is_some_and(|preemptees| preemptees.contains(job));
-                Offer::during(state, alt, node, free, start..start + duration, &is_gone).ok_or(start + 1)
+                let leaving = self.preempts.then_some(Leaving { may_go: &is_gone, is_gone: &is_gone });
+                Offer::during(state, alt, node, free, start..start + duration, leaving).ok_or(start + 1)
             }
             Err(free) => {
                 let not_before = timeline.node(node).earliest(start, duration, needed);

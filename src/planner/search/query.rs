@@ -35,6 +35,8 @@ pub struct ComponentQuery<'a, 'c> {
     pub(super) scratch: &'a mut Scratch,
     pub(super) alt: &'a Alternative<'c>,
     pub(super) preemptees: Option<&'a Preemptees>,
+    /// Whether any component of the job has preemptees.
+    pub(super) preempts: bool,
     pub(super) duration: Seconds,
     /// How many offers from idle nodes of one class can be of use.
     pub(super) max_per_class: usize,
@@ -75,6 +77,7 @@ impl<'q, 'c> StartQuery<'q, 'c> {
             scratch,
             alt,
             preemptees,
+            preempts: !self.preemptees.is_empty(),
             duration,
             max_per_class: usize::MAX,
         }

@@ -123,7 +123,7 @@ impl<'c> StartSearch<'_, '_, 'c> {
         let ends = short.job_booking.assignments().map(free_until).chain(alt.component.deadline);
         let end = ends.fold(state.quota_usage.lasts_until(&short.job_booking.claims, start), Time::min);
         // The rules for sharing nodes were checked for the shorter time only.
-        let end = if state.occupancy.restricts(&alt.sharing) { start } else { end };
+        let end = if state.restricts(alt) { start } else { end };
         let whole_minutes = end.saturating_sub(start) / 60 * 60;
         short.job_booking.components[0].duration = whole_minutes.clamp(query.duration(), alt.duration);
         Ok(short)

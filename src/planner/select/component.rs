@@ -62,10 +62,11 @@ pub fn distribute(
     let spare = |offer: &Offer| spare_tasks(alt, classes, offer);
     let mut on_spare = if left.tasks == 0 { 0 } else { left.tasks.min(chosen.iter().map(spare).sum()) };
     left.tasks -= on_spare;
+    let most_tasks = if geometry.deals_tasks { level(&chosen, geometry.tasks.total) } else { u32::MAX };
     let assignment = |offer: &Offer| {
         let free = if on_spare == 0 { 0 } else { on_spare.min(spare(offer)) };
         let mut more = NodeShare {
-            tasks: left.tasks.min(offer.share.tasks - least.tasks - free),
+            tasks: left.tasks.min(offer.share.tasks.min(most_tasks).saturating_sub(least.tasks + free)),
             job_gres: left.job_gres.min(offer.share.job_gres - least.job_gres),
         };
         left = NodeShare { tasks: left.tasks - more.tasks, job_gres: left.job_gres - more.job_gres };
@@ -75,6 +76,12 @@ pub fn distribute(
         Some(NodeAssignment { node: offer.node(), alloc: demand.resolve_gres_types(&offer.free)? })
     };
     chosen.iter().map(assignment).collect()
+}
+
+/// The fewest tasks on the fullest node with which `chosen` hold them all.
+fn level(chosen: &[Offer], tasks: u32) -> u32 {
+    let holds = |most: &u32| chosen.iter().map(|offer| offer.share.tasks.min(*most)).sum::<u32>() >= tasks;
+    (tasks.div_ceil(chosen.len().max(1) as u32)..tasks).find(holds).unwrap_or(tasks)
 }
 
 /// How many more tasks than the minimum share fit on the CPUs that the minimum share takes on the node.

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use crate::model::{NodeId, Time};
 use crate::planner::node_classes::NodeClasses;
-use crate::planner::request::{Alternative, NodeShare};
+use crate::planner::request::{Alternative, NodeShare, Sockets};
 use crate::planner::resources::{CPUS, GPUS, MEMORY, ResourceVec};
-use crate::planner::state::{ClusterState, IsGone};
+use crate::planner::state::{ClusterState, Leaving, NOBODY};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Offer {
@@ -30,16 +30,31 @@ impl Offer {
         alt: &Alternative,
         classes: &NodeClasses,
         node: NodeId,
+        free: ResourceVec,
+        open_cpus: u32,
+    ) -> Option<Self> {
+        Self::on_sockets(alt, classes, node, free, open_cpus, None)
+    }
+
+    fn on_sockets(
+        alt: &Alternative,
+        classes: &NodeClasses,
+        node: NodeId,
         mut free: ResourceVec,
         open_cpus: u32,
+        sockets: Option<&Sockets>,
     ) -> Option<Self> {
         let (demand, class) = (alt.min_demand(classes, node), classes.of(node));
         if !demand.fits(&free) || demand.alloc.cpus > open_cpus {
             return None;
         }
         let mut share = alt.geometry.min_share();
+        let node_request = &alt.geometry.node_request;
+        if sockets.is_some_and(|free| !node_request.meets_sockets(class, free, share.tasks, share.job_gres)) {
+            return None;
+        }
         if !alt.geometry.is_fixed() {
-            share = alt.geometry.max_share(class, &free);
+            share = alt.geometry.max_share(class, &free, sockets);
             while alt.geometry.demand(class, share).is_some_and(|demand| demand.alloc.cpus > open_cpus) {
                 if share.tasks > alt.geometry.tasks.least { share.tasks -= 1 } else { share.job_gres -= 1 }
             }
@@ -66,13 +81,24 @@ impl Offer {
         node: NodeId,
         free: ResourceVec,
         span: Range<Time>,
-        is_gone: IsGone,
+        leaving: Option<Leaving>,
     ) -> Option<Self> {
+        let is_gone = leaving.map_or(NOBODY, |leaving| leaving.is_gone);
         if state.unit_busy_until(alt, node, &span, is_gone).is_some() {
             return None;
         }
         let open_cpus = state.occupancy.cpus_open_to(&alt.sharing, node, &span, is_gone);
-        let mut offer = Self::of(alt, &state.classes, node, free, open_cpus)?;
+        let mut offer = match alt.geometry.node_request.class.sockets.bear_on(state.classes.of(node)) {
+            false => Self::of(alt, &state.classes, node, free, open_cpus)?,
+            true => {
+                let mut sockets = state.free_sockets(alt, node, &span, leaving);
+                // However the unknown cores lie, no socket has more free than the node.
+                let all =
+                    (free.0[CPUS].max(0) as u32).checked_div(alt.geometry.node_request.class.cpu_weight);
+                sockets.iter_mut().for_each(|socket| socket.cpus = socket.cpus.min(all.unwrap_or(u32::MAX)));
+                Self::on_sockets(alt, &state.classes, node, free, open_cpus, Some(&sockets))?
+            }
+        };
         if state.cluster.settings.backfill.busy_nodes {
             offer.rank.cost |= u64::from(state.occupancy.is_idle_until_later(node, span.start));
         }

@@ -16,6 +16,7 @@ mod whole_topology;
 pub use caches::Caches;
 pub use cluster_state::ClusterState;
 pub use job_booking::{ComponentAlloc, JobBooking};
-pub use occupancy::{Booking, Holder, IsGone, NOBODY};
+pub use occupancy::{Booking, Holder, NOBODY};
+pub use open::Leaving;
 pub use running::{Preemptees, RunningRecord, is_freshly_completing};
 pub use views::{ViewCache, ViewKey};

@@ -106,7 +106,7 @@ fn add_running(cluster: &mut Cluster, rng: &mut Rng) {
             qos: qos.into(),
             partitions: vec![partition.name.clone()],
             restarts: rng.u32(..2),
-            run: Some(Run { start, end, preempt_time: None, allocation: vec![Share { nodes, each }] }),
+            run: Some(Run { start, end, allocation: vec![Share { nodes, each }], ..Run::default() }),
             ..Component::default()
         });
     }

@@ -31,7 +31,7 @@ impl SimCluster<'_> {
                 active.requested_partitions.push((offset, mem::replace(&mut component.partitions, got)));
             }
             let (start, end) = (self.now, self.now + time_limit);
-            component.run = Some(Run { start, end, preempt_time: None, allocation: placement.allocation });
+            component.run = Some(Run { start, end, allocation: placement.allocation, ..Run::default() });
             component.state = JobState::Running;
         }
         let outcome = &mut self.history.outcomes[index];

@@ -24,6 +24,10 @@ pub fn read_node(record: &PairSet, diagnostics: &mut Diagnostics) -> Result<Node
         specialised_memory_mb,
         cpus_per_core: cpu_layout.cpus_per_core,
         sockets: cpu_layout.sockets,
+        gpu_sockets: record
+            .get("Gres")
+            .and_then(|pair| pair.read(|text| Ok(units::gpu_sockets(text))).ok()?)
+            .unwrap_or_default(),
         unconsumed_gres,
         tmp_disk_mb: record.number("TmpDisk")?.unwrap_or(0).into(),
         features: features.map(str::to_owned).collect(),

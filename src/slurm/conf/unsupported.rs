@@ -23,7 +23,6 @@ pub fn list_unsupported(
         (parameters.preempt_options().flag("reclaim_licenses"), "PreemptParameters=reclaim_licenses"),
         (has_plugin("NodeFeaturesPlugins"), "NodeFeaturesPlugins"),
         (has_plugin("MCSPlugin") && keys.lists("MCSParameters", "select"), "MCSParameters=select"),
-        (selects("ENFORCE_BINDING_GRES"), "SelectTypeParameters=ENFORCE_BINDING_GRES"),
         (selects("ONE_TASK_PER_SHARING_GRES"), "SelectTypeParameters=ONE_TASK_PER_SHARING_GRES"),
         (definitions.restricts_cores, "RestrictedCoresPerGPU"),
         (missing == Some(MissingTopology::Blocks), "topology/block without its topology.conf"),

@@ -34,6 +34,7 @@ pub struct NodeReport {
     pub allocated: Option<Resources>,
     /// Hardware threads, which `CPU_IDs` lists even where Slurm counts cores as CPUs.
     pub threads_per_core: Option<u32>,
+    pub cores_per_socket: Option<u32>,
     /// The node's state says that it is in an active reservation.
     pub reserved: bool,
     /// It says that a job with `--exclusive=topo` keeps others off it.
@@ -144,6 +145,7 @@ fn describe(node: &mut Node, report: &mut NodeReport, record: &Record) -> Result
     }
     if let Some(gres) = record.parse("Gres", units::node_gres)? {
         (node.capacity.gres, node.unconsumed_gres) = gres;
+        node.gpu_sockets = record.text("Gres").and_then(units::gpu_sockets).unwrap_or_default();
     }
     node.tmp_disk_mb = record.parse("TmpDisk", units::megabytes)?.unwrap_or(node.tmp_disk_mb);
     node.weight = record.number("Weight")?.unwrap_or(node.weight);
@@ -172,7 +174,7 @@ fn describe_cpus(node: &mut Node, report: &mut NodeReport, record: &Record) -> R
     let Some(cpus) = record.positive("CPUTot")?.or(record.positive("CPUs")?).or(by_hardware) else {
         return Ok(());
     };
-    report.threads_per_core = threads;
+    (report.threads_per_core, report.cores_per_socket) = (threads, cores);
     node.cpus_per_core = if all_cores == Some(cpus) { 1 } else { threads.unwrap_or(1).min(cpus) };
     node.sockets = sockets.unwrap_or((cpus / node.cpus_per_core / cores.unwrap_or(1)).max(1));
     let kept_back = record.number::<u32>("CoreSpecCount")?.unwrap_or(0).saturating_mul(node.cpus_per_core);

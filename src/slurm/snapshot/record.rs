@@ -34,6 +34,7 @@ pub struct NodeDetail<'a> {
     pub ids: Cow<'a, str>,
     /// JSON gives this count in place of `ids`.
     pub cores: u32,
+    pub cores_by_socket: [u16; crate::model::MAX_SOCKETS],
     pub cpus: u32,
     pub memory_mb: u64,
     pub gres: Cow<'a, str>,

@@ -2,7 +2,7 @@
 
 use super::amount::count;
 use super::text::{MAX_ITEMS, is_absent, quoted};
-use crate::model::Gres;
+use crate::model::{Gres, MAX_SOCKETS, MAX_TIED_GPUS};
 
 /// Reads a node's `gpu:a100:4(S:0-1)`, an allocation's `gpu:2(IDX:0,3)` or `gpu(IDX:0-1)`, and a
 /// request's `gres/gpu:2`, `gres:gpu:2` or `gres/gpu=2`. Repeats add up and zeros are left out,
@@ -35,12 +35,7 @@ pub fn requested_gres(text: &str) -> Result<Vec<Gres>, String> {
 /// As `gres_list`, with those marked `no_consume` in a second list.
 pub fn node_gres(text: &str) -> Result<(Vec<Gres>, Vec<Gres>), String> {
     let (mut consumed, mut unconsumed) = (Vec::<Gres>::new(), Vec::new());
-    let mut inside = false;
-    let items = text.split(|next| {
-        inside = (inside || next == '(') && next != ')';
-        next == ',' && !inside
-    });
-    for (index, text) in items.map(str::trim).filter(|item| !is_absent(item)).enumerate() {
+    for (index, text) in items(text).enumerate() {
         if index == MAX_ITEMS {
             return Err(format!("a GRES list has more than {MAX_ITEMS} items"));
         }
@@ -57,6 +52,56 @@ pub fn node_gres(text: &str) -> Result<(Vec<Gres>, Vec<Gres>), String> {
         }
     }
     Ok((consumed, unconsumed))
+}
+
+fn items(text: &str) -> impl Iterator<Item = &str> {
+    let mut inside = false;
+    let items = text.split(move |next| {
+        inside = (inside || next == '(') && next != ')';
+        next == ',' && !inside
+    });
+    items.map(str::trim).filter(|item| !is_absent(item))
+}
+
+/// The numbers in a list such as `0,2-3`.
+pub fn ids(list: &str) -> Option<impl Iterator<Item = u16>> {
+    let ranges = list.split(',').filter(|range| !range.is_empty()).map(|range| {
+        let (low, high) = range.split_once('-').unwrap_or((range, range));
+        Some(low.parse::<u16>().ok()?..=high.parse().ok()?)
+    });
+    let count = ranges.clone().try_fold(0, |count, range| Some(count + range?.len()))?;
+    (count <= usize::from(u16::MAX)).then(|| ranges.flatten().flatten())
+}
+
+/// Each item that counts GPUs: their number, and the list after `label` in its brackets.
+fn gpu_lists<'a>(text: &'a str, label: &'a str) -> impl Iterator<Item = (u64, Option<&'a str>)> {
+    items(text).filter_map(move |text| {
+        let (gres, no_consume) = item(text)?;
+        let list = text.strip_suffix(')').and_then(|open| open.rsplit_once('(')?.1.strip_prefix(label));
+        (gres.name == "gpu" && gres.count > 0 && !no_consume).then_some((gres.count, list))
+    })
+}
+
+/// The socket of each GPU in a node's `gpu:a100:4(S:0-1)`, if all are tied to some.
+/// Slurm does not show which GPU is on which, so they are taken to fill the sockets evenly and in order.
+pub fn gpu_sockets(text: &str) -> Option<Vec<u8>> {
+    let mut all = Vec::new();
+    for (count, list) in gpu_lists(text, "S:") {
+        let sockets: Vec<u16> = ids(list?)?.collect();
+        let count = usize::try_from(count).ok().filter(|&count| count <= MAX_TIED_GPUS - all.len())?;
+        for at in 0..count {
+            let socket = *sockets.get(at * sockets.len() / count)?;
+            all.push(u8::try_from(socket).ok().filter(|&socket| usize::from(socket) < MAX_SOCKETS)?);
+        }
+    }
+    Some(all)
+}
+
+/// A bit for each GPU in an allocation's `gpu:2(IDX:0,3)`, if it names them all.
+pub fn gpu_indices(text: &str) -> Option<u64> {
+    gpu_lists(text, "IDX:").try_fold(0, |mask, (_, list)| {
+        ids(list?)?.try_fold(mask, |mask, index| Some(mask | 1_u64.checked_shl(index.into())?))
+    })
 }
 
 fn item(text: &str) -> Option<(Gres, bool)> {
@@ -102,10 +147,7 @@ fn devices(suffix: &str) -> Option<u64> {
     match suffix.split_once(':')? {
         ("CNT", amount) => count(amount).ok(),
         ("IDX", indices) if is_absent(indices) => Some(0),
-        ("IDX", indices) => indices.split(',').try_fold(0, |sum, range| {
-            let (low, high) = range.split_once('-').unwrap_or((range, range));
-            Some(sum + u64::from(high.parse::<u16>().ok()?.checked_sub(low.parse().ok()?)?) + 1)
-        }),
+        ("IDX", indices) => Some(ids(indices)?.count() as u64),
         _ => None,
     }
 }

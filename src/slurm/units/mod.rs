@@ -16,7 +16,7 @@ mod time;
 pub use amount::{count, license_list, megabytes, tres};
 pub use constraint::constraint;
 pub use dependency::dependency;
-pub use gres::{gres_list, node_gres, requested_gres};
+pub use gres::{gpu_indices, gpu_sockets, gres_list, ids, node_gres, requested_gres};
 pub use preempt::preempt_mode;
 pub use tasks::task_set;
 pub use text::{Parsed, is_absent, is_among, is_listed, quoted};

@@ -1,7 +1,9 @@
 //! Reads the resources that a job is allocated.
 
 use super::request::{all_gres, tres_field};
-use crate::model::{Cluster, Component, Gres, JobState, Memory, NodeId, NodeSet, Resources, Share, Sharing};
+use crate::model::{
+    Cluster, Component, Gres, JobState, Memory, NodeId, NodeSet, Resources, Share, Sharing, SocketUse,
+};
 use crate::problem::Result;
 use crate::slurm::snapshot::node::{NodeTable, gres_of_tres};
 use crate::slurm::snapshot::record::{NodeDetail, Record};
@@ -14,8 +16,8 @@ pub fn shares(
     nodes: &NodeSet,
     job: &Component,
     node_table: &NodeTable,
-) -> Option<Vec<Share>> {
-    let mut shares = Vec::new();
+) -> Option<(Vec<Share>, Vec<SocketUse>)> {
+    let (mut shares, mut sockets) = (Vec::new(), Vec::new());
     let mut uncovered = nodes.clone();
     for detail in &record.details {
         let ids = count_ids(&detail.ids).filter(|&ids| ids.max(detail.cores).max(detail.cpus) > 0)?;
@@ -28,10 +30,33 @@ pub fn shares(
         for id in held.iter().filter(|&id| uncovered.remove(id)) {
             let cpus = cpus_on(id, ids, detail, node_table);
             let gres = of_node(&gres, &node_table.nodes[id as usize].capacity);
+            sockets.extend(socket_use(id, detail, node_table));
             add_share(&mut shares, id, Resources { cpus, memory_mb: detail.memory_mb, gres });
         }
     }
-    uncovered.is_empty().then_some(shares)
+    sockets.sort_unstable_by_key(|on| on.node);
+    uncovered.is_empty().then_some((shares, sockets))
+}
+
+fn socket_use(id: NodeId, detail: &NodeDetail, node_table: &NodeTable) -> Option<SocketUse> {
+    let (node, report) = (&node_table.nodes[id as usize], &node_table.reports[id as usize]);
+    if node.sockets < 2 {
+        return None;
+    }
+    let mut cores = detail.cores_by_socket;
+    let threads = report.threads_per_core.unwrap_or(node.cpus_per_core).max(1);
+    let per_socket =
+        report.cores_per_socket.unwrap_or(node.capacity.cpus / node.cpus_per_core.max(1) / node.sockets);
+    let mut counted = None;
+    for thread in units::ids(&detail.ids)? {
+        let core = u32::from(thread) / threads;
+        if counted.replace(core) != Some(core) {
+            let count = cores.get_mut(core.checked_div(per_socket)? as usize)?;
+            *count = count.saturating_add(1);
+        }
+    }
+    let gpus = if node.gpu_sockets.is_empty() { 0 } else { units::gpu_indices(&detail.gres)? };
+    cores.iter().any(|&count| count > 0).then_some(SocketUse { node: id, cores, gpus })
 }
 
 /// Counts whole cores, because Slurm allocates a core even if the job uses only one of its threads.

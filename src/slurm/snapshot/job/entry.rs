@@ -89,7 +89,7 @@ impl JobReader<'_> {
             _ => {
                 let mut run = self.run(record, &component)?;
                 match allocation::shares(record, &nodes, &component, self.node_table) {
-                    Some(shares) => run.allocation = shares,
+                    Some(held) => (run.allocation, run.sockets) = held,
                     None => {
                         entry.totals =
                             Some(AllocationTotals::of(record, nodes, &component, self.cluster)?.into())
@@ -186,7 +186,7 @@ impl JobReader<'_> {
                 by_limit.unwrap_or(NEVER).min(grace_end.unwrap_or(NEVER))
             }
         };
-        Ok(Run { start, end, preempt_time, allocation: Vec::new() })
+        Ok(Run { start, end, preempt_time, ..Run::default() })
     }
 
     /// Fills in what a scenario leaves out, as hetplan-snapshot(5) describes.

@@ -254,6 +254,7 @@ struct JsonAmount {
 /// One socket of an allocated node.
 #[derive(Deserialize)]
 struct JsonSocket<Cores> {
+    index: Option<usize>,
     cores: Cores,
 }
 
@@ -270,8 +271,12 @@ fn add_details<'a>(record: &mut Record<'a>, nested: &PerNodeMembers<'a>) -> serd
     let gres: Option<Vec<Option<JsonText>>> = serde_json::from_str(nested.gres.unwrap_or("null"))?;
     let mut gres = gres.into_iter().flatten();
     for held in nodes.into_iter().flatten() {
+        let sockets = held.sockets.map_or(Ok(Vec::new()), |sockets| allocated_cores(sockets.get()))?;
+        let on_socket =
+            |at| sockets.iter().find(|(socket, _)| *socket == at).map_or(0, |(_, cores)| *cores as u16);
         record.details.push(NodeDetail {
-            cores: held.sockets.map_or(Ok(0), |sockets| allocated_cores(sockets.get()))?,
+            cores: sockets.iter().map(|(_, cores)| *cores as u32).sum(),
+            cores_by_socket: std::array::from_fn(on_socket),
             cpus: held.cpus.count,
             memory_mb: held.memory_allocated.max(held.memory.allocated),
             gres: gres.next().flatten().map_or("".into(), |text| text.0),
@@ -282,19 +287,21 @@ fn add_details<'a>(record: &mut Record<'a>, nested: &PerNodeMembers<'a>) -> serd
     Ok(())
 }
 
+/// Each socket with its number of allocated cores.
 /// Until v0.0.40 only allocated cores are listed, in objects; since then all are, in arrays.
-fn allocated_cores(sockets: &str) -> serde_json::Result<u32> {
-    let count: usize = if sockets.starts_with('{') {
+fn allocated_cores(sockets: &str) -> serde_json::Result<Vec<(usize, usize)>> {
+    Ok(if sockets.starts_with('{') {
         let sockets: BTreeMap<&str, JsonSocket<JsonMembers<IgnoredAny>>> = serde_json::from_str(sockets)?;
-        sockets.values().map(|socket| socket.cores.0.len()).sum()
+        sockets.iter().map(|(at, socket)| (at.parse().unwrap_or(0), socket.cores.0.len())).collect()
     } else {
         let sockets: Vec<JsonSocket<Vec<JsonCore>>> = serde_json::from_str(sockets)?;
         let is_held = |core: &&JsonCore| {
             ["\"ALLOCATED\"", "IN_USE"].iter().any(|word| core.status.get().contains(word))
         };
-        sockets.iter().flat_map(|socket| &socket.cores).filter(is_held).count()
-    };
-    Ok(count as u32)
+        let each = sockets.iter().enumerate();
+        each.map(|(at, socket)| (socket.index.unwrap_or(at), socket.cores.iter().filter(is_held).count()))
+            .collect()
+    })
 }
 
 /// A string that is borrowed unless it has an escape.
