@@ -10,7 +10,7 @@ an odd seed are set up for real preemption.
     wasted      an eviction whose hetjob did not start, or started on none of the victim's nodes
     unplanned   an eviction that the hetjob's commitment did not name
     needless    an eviction whose victim would fit on its nodes again beside the hetjob
-    declined    `run` made no commitment, and Slurm then preempted
+    declined    `run` evicted nobody, and Slurm then preempted
 
 The exit status is 1 if a job for which `run` evicted did not start, or an eviction was wasted or unplanned.
 """
@@ -27,15 +27,16 @@ from random import Random
 
 sys.dont_write_bytecode = True
 from islands import LICENSES, Island  # noqa: E402
-from lab import LUA, NEWEST, NO_CAPS, Lab, Record, expand, lab_up, wait_until  # noqa: E402
+from lab import NEWEST, NO_CAPS, PROJECT, Lab, Record, expand, lab_up, wait_until  # noqa: E402
 
-VARIABLES = dict(LUA, SLURMD="0", CPU_NODES="0", GPU_NODES="0", GRACE="1", CLEANUP="0",
+VARIABLES = dict(SLURMD="0", CPU_NODES="0", GPU_NODES="0", GRACE="1", CLEANUP="0",
                  SCHED="bf_interval=1,sched_interval=1,batch_sched_delay=0,bf_hetjob_immediate")
 # Seconds: for a job that somebody was evicted for, and for Slurm to act on one that is left to it.
-START_LIMIT, DECLINED_START_LIMIT, QUIET = 120, 25, 5
+START_LIMIT, DECLINED_START_LIMIT, QUIET = 180, 25, 5
 EVICTS, FAILS = "run evicts, and the job starts", "run evicts, and the job DOES NOT START"
 DECLINED, DECLINED_IN_VAIN = "declined; Slurm preempts and starts the job", "declined; Slurm preempts in vain"
-FAULTS = (FAILS, "evictions: wasted", "evictions: unplanned", "reservations left")
+DELAYED = "nobody is evicted; the head start is never lifted"
+FAULTS = (FAILS, DELAYED, "evictions: wasted", "evictions: unplanned", "reservations left")
 
 
 @dataclass
@@ -46,6 +47,8 @@ class View:
     jobs: dict[str, Record] = field(default_factory=dict)
     reservations: str = ""
     planned_victims: dict[str, set[str]] = field(default_factory=dict)
+    # The jobs for which `run` has signalled a victim or had Slurm preempt one.
+    evicting: set[str] = field(default_factory=set)
 
     def poll(self) -> None:
         self.now = time.time()
@@ -55,6 +58,8 @@ class View:
         for event in self.lab.events():
             if event["event"] in ("committed", "repaired"):
                 self.planned_victims.setdefault(event["job"], set()).update(event["victims"])
+            elif event["event"] == "signalled":
+                self.evicting.add(event["for_job"])
 
     def components(self, job: str) -> list[Record]:
         return [record for record in self.jobs.values() if record.get("HetJobId") == job]
@@ -103,40 +108,45 @@ class Case:
 
     def await_start(self) -> Generator[None, None, bool]:
         view, submitted = self.view, time.time()
-        evicted_at = math.inf
+        evicted_at, left_at = math.inf, submitted
         while True:
             yield
             self.evicted |= {job for job in self.running if job not in view.jobs or is_evicted(view.jobs[job])}
             components = view.components(self.job)
             if components and all(map(runs, components)):
                 return True
-            if self.job in view.planned_victims:
+            if self.job in view.evicting or f"hetplan-{self.job}-" in view.reservations:
+                left_at = view.now
                 limit = math.inf
             elif self.evicted:
                 evicted_at = min(evicted_at, view.now)
                 limit = evicted_at + DECLINED_START_LIMIT
             else:
-                limit = QUIET + max([submitted, *(int(it["EligibleTime"]) for it in components if it["EligibleTime"].isdigit())])
+                begins = [int(it["EligibleTime"]) for it in components if it["EligibleTime"].isdigit()]
+                limit = max([left_at, *begins]) + QUIET
             if view.now > min(limit, submitted + START_LIMIT):
                 return False
 
     def judge(self) -> Generator[None, None, Counter[str]]:
         starts = yield from self.await_start()
-        planned = self.view.planned_victims.get(self.job)
-        if not self.evicted:
-            waits = "waits" if planned is None else "waits after a commitment"
-            return Counter([f"nobody is evicted; the job {'starts' if starts else waits}"])
-        if planned is None:
-            return Counter([DECLINED if starts else DECLINED_IN_VAIN])
-        used = set().union(*(expand(it["NodeList"]) for it in self.view.components(self.job) if starts))
+        # `run` logs a pass when it is over, so the events may lag behind Slurm.
         limit = self.view.now + START_LIMIT
         while starts and f"hetplan-{self.job}-" in self.view.reservations and self.view.now < limit:
             yield
+        planned = self.view.planned_victims.get(self.job)
+        if not self.evicted:
+            if not starts and any(it["Reason"] == "BeginTime" for it in self.view.components(self.job)[:1]):
+                return Counter([DELAYED])
+            waits = "waits" if planned is None else "waits after a commitment"
+            return Counter([f"nobody is evicted; the job {'starts' if starts else waits}"])
+        if self.job not in self.view.evicting:
+            return Counter([DECLINED if starts else DECLINED_IN_VAIN])
+        used = set().union(*(expand(it["NodeList"]) for it in self.view.components(self.job) if starts))
         return +Counter({
             EVICTS if starts else FAILS: 1,
             "evictions": len(self.evicted),
             "evictions: wasted": sum(not self.running[job][1] & used for job in self.evicted),
-            "evictions: unplanned": len(self.evicted - planned),
+            "evictions: unplanned": len(self.evicted - (planned or set())),
             "evictions: needless": sum(map(self.fits_again, self.evicted)) if starts else 0,
             "reservations left": starts and f"hetplan-{self.job}-" in self.view.reservations,
         })
@@ -158,15 +168,23 @@ class Case:
         print(*lines, sep="\n  ", file=sys.stderr, flush=True)
 
 
+def long_head_start() -> str:
+    """With it Slurm acts only on a job that `run` has left to it, however busy the machine is."""
+    lua, count = re.subn(r"seconds = 15\b", "seconds = 3600", (PROJECT / "conf/job_submit.lua").read_text())
+    assert count == 1
+    return lua
+
+
 def play_lab(seed: int, args: argparse.Namespace, tally: Counter[str]) -> None:
     rng = Random(seed)
     islands = [Island(name, rng) for name in "abcdefghijklmnopqrstuvwxyz"[:args.islands]]
     partitions = [partition for island in islands for partition in island.partitions]
     conf = [f"Licenses={','.join(f'{island.name}lic:{LICENSES}' for island in islands)}", "KillWait=1", "MinJobAge=10",
+            "JobSubmitPlugins=lua",
             f"SelectTypeParameters={rng.choice(['CR_Core_Memory', 'CR_Core_Memory', 'CR_CPU_Memory'])}",
             *["PreemptParameters=send_user_signal"] * (seed % 4 == 3), *(line for it in partitions for line in it.conf())]
     files = {
-        "gres.conf": "".join(it.gres_conf() for it in partitions), "hetplan.conf": NO_CAPS,
+        "gres.conf": "".join(it.gres_conf() for it in partitions), "hetplan.conf": NO_CAPS, "job_submit.lua": long_head_start(),
         "topology.yaml": "- topology: none\n  cluster_default: true\n  flat: true\n"
                          + "".join(it.topology_yaml() for it in partitions),
     }
