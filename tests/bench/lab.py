@@ -33,8 +33,7 @@ class Lab:
         self.state = self.dir / "work/state"
         # A copy that the lab's users can reach, and that no build replaces.
         self.program = Path(shutil.copy(hetplan, home / "hetplan"))
-        self.environment = dict(os.environ, PATH=f"{self.dir}/bin:{os.environ['PATH']}", TZ="UTC0",
-                                SLURM_CONF=str(self.dir / "slurm.conf"))
+        self.environment = dict(PATH=f"{self.dir}/bin:/usr/bin:/usr/sbin", TZ="UTC0", SLURM_CONF=str(self.dir / "slurm.conf"))
         self.enforcer: subprocess.Popen[bytes] | None = None
 
     def script(self, verb: str, *words: str, **variables: str) -> None:
@@ -48,7 +47,7 @@ class Lab:
 
     def submit(self, jobs: Iterable[str], script: str = "true") -> list[str]:
         """The id of each job, or Slurm's words for one that it refuses."""
-        lines = (f'echo $(sbatch --parsable --export=NONE -o /dev/null {job} --wrap "{script}" 2>&1)\n' for job in jobs)
+        lines = (f'echo $(sbatch --parsable -o /dev/null {job} --wrap "{script}" 2>&1)\n' for job in jobs)
         return [line.split()[-1] if re.search(r"(^| )\d+$", line) else line
                 for line in self.shell("".join(lines)).splitlines()]
 

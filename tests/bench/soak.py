@@ -60,7 +60,7 @@ class Soak:
         nice = self.rng.choice([0, 0, -20, -50])
         options = " : ".join(f"{it} -J soak{nice} --nice={nice} -t 30" for it in components)
         script = f"trap '' TERM; srun -n1 -N1 env --default-signal=TERM sh ../step {seconds} {self.rng.choice([':', ':', 'exit'])}"
-        job, = self.lab.submit([f"{options} {extra} --export=ALL"], script)
+        job, = self.lab.submit([f"{options} {extra}"], script)
         if not job.isdigit():
             raise RuntimeError(job)
 
