@@ -4,8 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use super::output::{Outcome, Output, tell};
-use crate::slurm::client::Client;
-use crate::slurm::{Zone, snapshot, wall_clock};
+use crate::slurm::{Zone, capture, release, snapshot, wall_clock};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -15,12 +14,10 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
-    let (directory, mut warnings) = (arguments.directory, Vec::new());
-    let replies = snapshot::capture(&Client::default(), false, &mut warnings)?;
-    let (now, zone) = (wall_clock(), Zone::local());
-    tell(&warnings);
-    snapshot::check_whole(&replies)?;
-    snapshot::save(&directory, &replies, now, zone)?;
+    let (directory, input) = (arguments.directory, capture()?);
+    let (now, zone) = (input.taken.unwrap_or_else(wall_clock), Zone::local());
+    tell(input.warnings.iter().chain(&release::warn_if_newer(snapshot::release_in(&input.replies))));
+    snapshot::save(&directory, &input.replies, now, zone)?;
     let (time, directory) = (zone.format(now), directory.display());
     Ok(writeln!(out, "Saved the cluster as of {time}. To plan it: hetplan plan --snapshot {directory}")?)
 }

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::client::{ClusterSnapshot, ExecError, Freshness, SlurmClient};
+use super::client::{ClusterSnapshot, ExecError, Freshness, Interest, SlurmClient};
 use super::command::{Action, Command, PreemptOp, Verdict, WillRun};
 use super::error::LoopError;
 use super::observed::Observed;
 use super::reconcile::{Mode, defer, reconcile, reservations, signal, will_run};
-use crate::model::{JobId, RunId, Seconds, Stop, Time};
+use crate::model::{JobId, RunId, Scope, Seconds, Stop, Time};
 use crate::problem::{Problem, Result};
 use crate::store::{Event, EventKind, Preemption, StateStore, StoredState};
 
@@ -81,6 +81,8 @@ impl<C: SlurmClient, S: StateStore> Reconciler<C, S> {
         // Until a victim is signalled, the rules that allow its preemption must be up to date.
         let is_deciding = before.enforcer.preemptions.iter().any(|it| it.grace_from.is_none());
         let freshness = if is_deciding { Freshness::Fresh } else { Freshness::Cached };
+        let scope = if let Mode::Enforce(config) = mode { &config.policy.scope } else { &Scope::Hetjobs };
+        self.client.watch(Interest::of(scope, &before));
         let mut snapshot = self.client.fetch(freshness)?;
         let observed = Observed::new(&mut snapshot, self.steady_since);
         if matches!(mode, Mode::Enforce(_)) {
@@ -163,7 +165,8 @@ impl<C: SlurmClient, S: StateStore> Reconciler<C, S> {
 
     /// Reads the jobs once more, and stores and returns those of `runs` to which `op` still applies.
     fn prepare(&mut self, op: PreemptOp, runs: &[RunId]) -> Result<Vec<RunId>> {
-        let jobs = self.client.jobs()?;
+        let preemptors = self.store.read()?.ledger.commitments.into_iter().map(|commitment| commitment.job);
+        let jobs = self.client.jobs(&Vec::from_iter(runs.iter().map(|run| run.job).chain(preemptors)))?;
         let now = self.client.now();
         self.store.write(|state| {
             let runs = signal::confirm(op, runs, &jobs, state);

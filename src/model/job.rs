@@ -254,6 +254,17 @@ pub enum DependsOn {
 }
 
 impl DependsOn {
+    pub fn parent(self) -> Option<JobId> {
+        match self {
+            Self::Start(id, _)
+            | Self::End(id)
+            | Self::Success(id)
+            | Self::Failure(id)
+            | Self::Impossible(id) => Some(id),
+            Self::Singleton => None,
+        }
+    }
+
     /// Whether this condition is met once its parent has ended in this way. If not, it never will be.
     pub fn is_met_by_end(self, succeeded: bool) -> bool {
         match self {

@@ -28,6 +28,7 @@ mod timeline;
 
 pub use budget::{BudgetCheck, budget};
 pub use commitments::release;
+pub use order::queue;
 
 use crate::model::{Cluster, Diagnosis, JobId, Ledger, Plan, Policy, Time};
 use cycle::Cycle;

@@ -16,9 +16,14 @@ use crate::problem::Problem;
 /// filter or reshape the answers.
 const INHERITED: [&str; 8] =
     ["PATH", "HOME", "USER", "LOGNAME", "LD_LIBRARY_PATH", "SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT"];
-/// These make Slurm read and print times in UTC, and print array task lists in full.
-const FIXED: [(&str, &str); 4] =
-    [("TZ", "UTC0"), ("SLURM_TIME_FORMAT", "%Y-%m-%dT%H:%M:%SZ"), ("SLURM_BITSTR_LEN", "0"), ("LC_ALL", "C")];
+/// These make Slurm read and print times in UTC, print array task lists in full, and indent no JSON.
+const FIXED: [(&str, &str); 5] = [
+    ("SLURM_JSON", "compact"),
+    ("TZ", "UTC0"),
+    ("SLURM_TIME_FORMAT", "%Y-%m-%dT%H:%M:%SZ"),
+    ("SLURM_BITSTR_LEN", "0"),
+    ("LC_ALL", "C"),
+];
 
 /// Runs Slurm's commands.
 #[derive(Clone, Copy, Debug, smart_default::SmartDefault)]

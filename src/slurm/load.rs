@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::client::Client;
 use super::conf::Conf;
 use super::release;
-use super::snapshot::{self, InputDocument, RawSnapshot, Reply, TimeSources};
+use super::snapshot::queue::{JobRecords, Squeue, supplement};
+use super::snapshot::{self, InputDocument, ParsedJob, Query, RawSnapshot, Reply, TimeSources};
 use super::units::quoted;
 use super::zone::Zone;
 use crate::model::{Cluster, Time};
@@ -41,48 +43,106 @@ pub fn wall_clock() -> Time {
 }
 
 pub fn load(source: &Source) -> Result<Loaded> {
-    let conf = read_conf(source)?;
-    let (replies, taken, warnings) = fetch(source)?;
-    build(source, conf, &replies, taken, warnings)
+    fetch(source, &read_conf(source)?)?.1
 }
 
 /// Loads one snapshot twice: first without `source.overrides`, and then with them.
 pub fn load_both_ways(source: &Source) -> Result<(Loaded, Loaded)> {
-    let conf = read_conf(source)?;
-    let (replies, taken, warnings) = fetch(source)?;
-    let plain = Source { overrides: Vec::new(), ..source.clone() };
-    let plain = build(&plain, conf.clone(), &replies, taken, warnings.clone())?;
-    Ok((plain, build(source, conf, &replies, taken, warnings)?))
+    let (conf, plain) = (read_conf(source)?, Source { overrides: Vec::new(), ..source.clone() });
+    let (input, plain) = fetch(&plain, &conf)?;
+    Ok((plain?, input.build(source, conf)?))
 }
 
-/// Builds the cluster from replies taken at `now`, each of which must be whole.
-pub fn load_replies(conf: Option<Conf>, replies: &[Reply], now: Time) -> Result<Loaded> {
-    build(&Source::default(), conf, replies, Some(now), Vec::new())
+/// Builds the cluster from replies taken at `now`, each of which must be whole, and from jobs read apart.
+pub fn load_replies(conf: Option<Conf>, replies: &[Reply], jobs: &JobRecords, now: Time) -> Result<Loaded> {
+    let options = jobs.options_reply();
+    build(
+        &Source::default(),
+        conf,
+        replies.iter().chain(&options),
+        Some(&jobs.records),
+        Some(now),
+        Vec::new(),
+    )
 }
 
-/// Reads the snapshot's files, or else asks the live cluster, which also gives a time and perhaps warnings.
-fn fetch(source: &Source) -> Result<(Vec<Reply>, Option<Time>, Vec<Problem>)> {
-    let mut warnings = Vec::new();
-    Ok(match source.snapshots.is_empty() {
-        true => (snapshot::capture(&Client::default(), false, &mut warnings)?, Some(wall_clock()), warnings),
-        false => (snapshot::read_paths(&source.snapshots)?, None, warnings),
-    })
+/// Asks the live cluster for a snapshot to save. One that cannot be planned is returned all the same.
+pub fn capture() -> Result<Input> {
+    let (input, _) = fetch(&Source::default(), &None)?;
+    snapshot::check_whole(&input.replies).map(|()| input)
+}
+
+/// A snapshot's files, or the live cluster's replies.
+#[derive(Default)]
+pub struct Input {
+    pub replies: Vec<Reply>,
+    /// When the live cluster was asked.
+    pub taken: Option<Time>,
+    pub warnings: Vec<Problem>,
+}
+
+impl Input {
+    fn build(&self, source: &Source, conf: Option<Conf>) -> Result<Loaded> {
+        build(source, conf, self.replies.iter(), None, self.taken, self.warnings.clone())
+    }
+}
+
+/// Reads the snapshot's files, or else asks the live cluster, and builds the cluster from them.
+fn fetch(source: &Source, conf: &Option<Conf>) -> Result<(Input, Result<Loaded>)> {
+    let mut input = Input::default();
+    if !source.snapshots.is_empty() {
+        input.replies = snapshot::read_paths(&source.snapshots)?;
+        let loaded = input.build(source, conf.clone());
+        return Ok((input, loaded));
+    }
+    let client = Client::default();
+    input.replies = snapshot::capture(&client, false, &mut input.warnings)?;
+    let squeue = Squeue { client, release: snapshot::release_in(&input.replies) };
+    let text = snapshot::ask(&client, Query::JobsAsText)?;
+    let (text_name, tables) = (text.name.clone(), input.replies.len());
+    input.replies.push(text);
+    input.taken = Some(wall_clock());
+    let mut loaded = input.build(source, conf.clone());
+    let may_be_forged = match &loaded {
+        Ok(loaded) => loaded.cluster.settings.unmodelled.iter().any(|name| name == snapshot::FORGED_LIST),
+        Err(problem) => problem.place.as_ref().is_some_and(|place| place.file == text_name),
+    };
+    // Slurm may have been built without JSON.
+    let as_json = may_be_forged.then(|| supplement::all_jobs(squeue).ok()).flatten();
+    let is_text = as_json.is_none();
+    if let Some(jobs) = as_json {
+        input.replies.splice(tables.., jobs.to_replies());
+        loaded = input.build(source, conf.clone());
+    }
+    let options = loaded.as_ref().map(|it| supplement::options(squeue, &it.cluster, is_text, wall_clock()));
+    if let Some(options) = options.ok().filter(|options| !options.is_empty()) {
+        match input.replies.iter_mut().find(|reply| reply.name == "options.txt") {
+            Some(reply) => reply.bytes.extend(options.bytes()),
+            None => input.replies.push(Reply::new("options.txt", options)),
+        }
+        loaded = input.build(source, conf.clone());
+    }
+    Ok((input, loaded))
 }
 
 fn read_conf(source: &Source) -> Result<Option<Conf>> {
     Conf::find(source.conf.as_deref()).map(|path| Conf::read(&path)).transpose()
 }
 
-fn build(
+fn build<'a>(
     source: &Source,
     conf: Option<Conf>,
-    replies: &[Reply],
+    replies: impl Iterator<Item = &'a Reply>,
+    jobs: Option<&[Arc<ParsedJob>]>,
     taken: Option<Time>,
     mut warnings: Vec<Problem>,
 ) -> Result<Loaded> {
-    let documents: Vec<_> = replies.iter().map(InputDocument::new).collect();
+    let documents: Vec<_> = replies.map(InputDocument::new).collect();
+    let job_list = Reply::new("squeue --json", "");
+    let job_list = InputDocument::new(&job_list);
     let mut snapshot = RawSnapshot::default();
     documents.iter().try_for_each(|document| snapshot.add(document, &mut warnings))?;
+    jobs.into_iter().for_each(|jobs| snapshot.add_jobs(&job_list, jobs));
     if !snapshot.describes_a_cluster() {
         let problem = Problem::error("there is no snapshot here").hint(format!(
             "name the directory or the files that hold Slurm's output: {}",

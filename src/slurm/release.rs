@@ -25,6 +25,11 @@ pub fn json_option(release: Option<Release>) -> String {
     }
 }
 
+/// Whether `squeue --json` heeds `--jobs` and `--states`. If not, it always prints the whole queue.
+pub fn filters_json(release: Option<Release>) -> bool {
+    release >= Some((24, 5))
+}
+
 /// Whether it takes `--segment`, and shows it in no job record.
 pub fn hides_segments(release: Release) -> bool {
     ((24, 5)..(25, 5)).contains(&release)

@@ -127,7 +127,7 @@ fn unlimited_and_enormous_times_are_planned_without_overflow() {
 }
 
 /// A directory of stand-ins for Slurm's commands, which answer from the example and log their arguments.
-fn fake_commands(squeue: &str) -> TempDir {
+fn fake_commands(job_list: &str) -> TempDir {
     let directory = tempdir().unwrap();
     let example = project("conf/example");
     let script = format!(
@@ -135,12 +135,12 @@ fn fake_commands(squeue: &str) -> TempDir {
 echo "${{0##*/}} $*" >> '{log}'
 cd '{example}'
 case "${{0##*/}} $*" in
-  squeue*) {squeue} ;;
+  squeue*) echo 'unrecognized option' >&2; exit 1 ;;
   *config) /bin/cat config.txt; echo 'AccountingStorageType = accounting_storage/slurmdbd' ;;
   *qos) /bin/cat qos.txt ;;
   *assoc*) echo 'Cluster|Account|User' ;;
   *node) /bin/cat nodes.txt ;;
-  *job) /bin/cat jobs.txt ;;
+  *job) {job_list} ;;
   *partition) /bin/cat partitions.txt ;;
   *licenses) echo 'No licenses configured in Slurm.' ;;
   *reservation) echo 'No reservations in the system' ;;
@@ -159,12 +159,13 @@ esac
 
 #[test]
 fn a_live_plan_and_the_plan_of_its_snapshot_agree() {
-    let slurm = fake_commands("echo 'unrecognized option' >&2; exit 1");
+    let slurm = fake_commands("/bin/cat jobs.txt");
     let live =
         |arguments: &[&str]| hetplan(arguments).env("PATH", slurm.path()).env("TZ", "Asia/Tokyo").run();
     let saved = slurm.path().join("new/snapshot");
     live(&["snapshot", saved.to_str().unwrap()]).success();
-    assert_eq!(fs::read_to_string(slurm.path().join("log")).unwrap().lines().count(), 9);
+    let log = fs::read_to_string(slurm.path().join("log")).unwrap();
+    assert!(log.lines().all(|line| line.starts_with("sacctmgr") || line.contains(" --local ")), "{log}");
     assert_eq!(fs::metadata(&saved).unwrap().permissions().mode() & 0o777, 0o700);
     assert!(fs::read_to_string(saved.join("now")).unwrap().ends_with("Z TimeZone=Asia/Tokyo\n"));
 
@@ -177,7 +178,7 @@ fn a_live_plan_and_the_plan_of_its_snapshot_agree() {
 
 #[test]
 fn a_live_job_list_that_is_cut_off_is_an_error_and_is_not_saved() {
-    let slurm = fake_commands(r#"echo '{"jobs": [{"job_id": 1}'"#);
+    let slurm = fake_commands("/bin/sed /WorkDir=/Q jobs.txt");
     let saved = slurm.path().join("snapshot");
     for arguments in [&["plan"][..], &["snapshot", saved.to_str().unwrap()]] {
         assert!(hetplan(arguments).env("PATH", slurm.path()).run().failure(1).contains("cut off"));

@@ -5,9 +5,11 @@ mod cli;
 mod execute;
 mod identity;
 mod interface;
+mod needed;
 mod preflight;
+mod reader;
 mod will_run;
 
 pub use cli::CliClient;
 pub use identity::own_user;
-pub use interface::{ClusterSnapshot, ExecError, Freshness, SlurmClient};
+pub use interface::{ClusterSnapshot, ExecError, Freshness, Interest, SlurmClient};

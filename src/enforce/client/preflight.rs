@@ -8,6 +8,7 @@ use crate::enforce::error::LoopError;
 use crate::model::Seconds;
 use crate::problem::Problem;
 use crate::slurm::client::Failure;
+use crate::slurm::release;
 
 /// Harmless requests about objects that do not exist, each with the right that it needs. Slurm checks the
 /// right first, so its error shows whether this user has it.
@@ -47,7 +48,13 @@ impl CliClient {
                 _ => {}
             }
         }
-        Ok(self.cannot_notify().into_iter().chain(self.forgets_jobs_early()).collect())
+        let version = self.setting("SLURM_VERSION").and_then(|version| release::parse(&version));
+        Ok(self
+            .cannot_notify()
+            .into_iter()
+            .chain(self.forgets_jobs_early())
+            .chain(release::warn_if_newer(version))
+            .collect())
     }
 
     fn cannot_notify(&self) -> Option<Problem> {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::poll::ChangeDetector;
-use crate::enforce::client::{Freshness, SlurmClient};
+use crate::enforce::client::{Freshness, Interest, SlurmClient};
 use crate::enforce::config::Config;
 use crate::enforce::observed::{Observed, is_running};
 use crate::enforce::pass::Pass;
@@ -41,6 +41,9 @@ impl DryRun {
         mut state: StoredState,
         config: &Config,
     ) -> Result<Pass> {
+        let mut interest = Interest::of(&config.policy.scope, &state);
+        interest.jobs.extend(self.followed.keys());
+        client.watch(interest);
         if self.followed.is_empty() && !detector.needs_fetch(client)? {
             return Ok(Pass::default());
         }

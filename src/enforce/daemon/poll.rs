@@ -73,7 +73,7 @@ impl PollSchedule {
     }
 }
 
-/// Tells from the list of pending hetjobs whether fetching the whole cluster is worth its cost.
+/// Tells from the ids of the pending jobs whether fetching the cluster is worth its cost.
 #[derive(Default)]
 pub struct ChangeDetector {
     pending: BTreeSet<u32>,
@@ -84,11 +84,11 @@ pub struct ChangeDetector {
 impl ChangeDetector {
     pub fn needs_fetch(&self, client: &mut impl SlurmClient) -> Result<bool> {
         let age = client.now() - self.last_fetch;
-        Ok(!(0..self.period).contains(&age) || !client.pending_hetjobs()?.is_subset(&self.pending))
+        Ok(!(0..self.period).contains(&age) || !client.pending()?.is_subset(&self.pending))
     }
 
     pub fn record_fetch(&mut self, Observed { cluster, now, .. }: &Observed, config: &Config) {
-        let pending: Vec<_> = cluster.jobs.iter().filter(|job| job.is_hetjob() && job.is_pending()).collect();
+        let pending: Vec<_> = cluster.jobs.iter().filter(|job| job.is_pending()).collect();
         let one_waits = pending.iter().any(|job| config.covers(job));
         let while_waiting = cluster.settings.backfill.interval.min(LONGEST_FETCH_PERIOD);
         *self = Self {

@@ -75,7 +75,7 @@ impl<F: Frontend> Daemon<'_, F> {
         while self.handle_signals(&mut reconciler.client) {
             let (store, kept) = (self.store.clone(), self.config.kept_snapshots);
             reconciler.archive = Box::new(move |snapshot| {
-                let saved = store.save_snapshot(&snapshot.replies, snapshot.now, snapshot.zone, kept);
+                let saved = store.save_snapshot(&snapshot.replies(), snapshot.now, snapshot.zone, kept);
                 saved.unwrap_or_else(|problem| warn!("the snapshot is not saved: {problem}"));
             });
             let lock = self.store.lock_cluster()?;

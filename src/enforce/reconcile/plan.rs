@@ -33,6 +33,7 @@ pub fn plan(observed: &Observed, config: &Config, state: &mut StoredState, budge
         protected: protected.keys().copied().collect(),
         starving: waited_out.map(|&(number, _)| number.into()).collect(),
         refusals,
+        stop_after_scope: true,
         ..config.policy.clone()
     };
     let (plan, ledger) = planner::cycle(&observed.cluster, &policy, &state.ledger, now, budget);

@@ -231,7 +231,7 @@ impl SlurmClient for Connection {
         self.0.borrow().slurm.now
     }
 
-    fn pending_hetjobs(&mut self) -> Result<BTreeSet<u32>> {
+    fn pending(&mut self) -> Result<BTreeSet<u32>> {
         self.call(|site| {
             site.polls += 1;
             let hetjobs = site.slurm.cluster.jobs.iter().filter(|job| job.is_hetjob());
@@ -247,10 +247,10 @@ impl SlurmClient for Connection {
         })
     }
 
-    fn jobs(&mut self) -> Result<Vec<Job>> {
+    fn jobs(&mut self, ids: &[JobId]) -> Result<Vec<Job>> {
         self.call(|site| {
             site.before_check.take().inspect(|happen| happen(&mut site.slurm));
-            site.slurm.cluster.jobs.raw.clone()
+            site.slurm.cluster.jobs.iter().filter(|job| ids.contains(&job.id)).cloned().collect()
         })
     }
 

@@ -16,6 +16,8 @@ use crate::problem::{Problem, Result};
 use crate::slurm::conf::{Conf, Topologies, set_topologies};
 use crate::slurm::zone::Zone;
 
+pub const FORGED_LIST: &str = "a job list that may be forged";
+
 /// How far the time in a `now` file beside the snapshot may lie from the snapshot's own times.
 const NEAR: Seconds = 300;
 
@@ -206,7 +208,7 @@ impl<'a> ClusterBuilder<'_, 'a> {
             }
         }
         if job_list.forged {
-            self.cluster.settings.unmodelled.push("a job list that may be forged".into());
+            self.cluster.settings.unmodelled.push(FORGED_LIST.into());
         }
         self.cluster.jobs = job_list.into_jobs(&mut self.notes).into();
         self.mark_completing();

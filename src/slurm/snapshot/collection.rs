@@ -1,8 +1,11 @@
 //! Collects the records of several documents, and answers what is needed before a conf is chosen.
 
+use std::sync::Arc;
+
 use super::clock::SnapshotClock;
 use super::document::InputDocument;
 use super::parse;
+use super::parsed::ParsedJob;
 use super::raw::{DocumentContents, Format, RawRecord, RecordKind};
 use crate::hostlist;
 use crate::model::Time;
@@ -63,6 +66,18 @@ impl<'a> RawSnapshot<'a> {
         }
         self.documents.push(contents);
         Ok(())
+    }
+
+    /// Adds a job list that has been split already. `document` only names it.
+    pub fn add_jobs(&mut self, document: &'a InputDocument<'a>, jobs: &'a [Arc<ParsedJob>]) {
+        let raw = |job: &'a Arc<ParsedJob>| RawRecord {
+            kind: RecordKind::Job,
+            format: Format::Parsed(job),
+            text: &job.json,
+            document,
+        };
+        let records = jobs.iter().map(raw).collect();
+        self.documents.push(DocumentContents { records, lists: vec![RecordKind::Job], ..Default::default() });
     }
 
     pub fn describes_a_cluster(&self) -> bool {

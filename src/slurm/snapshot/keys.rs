@@ -18,7 +18,7 @@ const JOB: &str = "JobId ArrayJobId ArrayTaskId ArrayTaskThrottle HetJobId HetJo
     TresPerJob TresPerNode TresPerSocket TresPerTask LicensesAlloc Extra SubmitLine StateReason \
     SpreadSegments ConsolidateSegments";
 /// What a release leaves out of a job's record, and hetplan has found in another way.
-pub const JOB_OPTIONS: &str = "OptionsOf Exclusive OverSubscribe SegmentSize Switches";
+pub const JOB_OPTIONS: &str = "OptionsOf Exclusive OverSubscribe SegmentSize Switches Flags";
 const NODE: &str = "NodeName CPUs CPUTot CPUEfctv CPUAlloc Sockets CoresPerSocket ThreadsPerCore CoreSpecCount \
     RealMemory MemSpecLimit AllocMem TmpDisk Weight Features Feature ActiveFeatures AvailableFeatures Gres \
     GresUsed AllocTRES State StateFlags Partitions LastBusyTime Topology RestrictedCoresPerGPU";

@@ -2,8 +2,11 @@
 
 use super::collection::RawSnapshot;
 use super::document::{InputDocument, Reply};
+use crate::input::decode;
 use crate::problem::{Level, Problem, Result};
 use crate::slurm::client::{Client, CommandError, Failure};
+use crate::slurm::key_value;
+use crate::slurm::release::{self, Release};
 
 /// sacctmgr's default columns leave out ParentName, which the tree of accounts needs.
 const ASSOCIATION_COLUMNS: &str = "format=Cluster,Account,User,Partition,ParentName,QOS,GrpJobs,GrpTRES,MaxJobs,\
@@ -22,8 +25,7 @@ pub enum Query {
     Qos,
     Associations,
     Nodes,
-    /// The only form of the job list that a job's owner cannot forge.
-    JobsAsJson,
+    /// Quick, but a job's owner can forge it. `queue` reads the jobs in a form that nobody can.
     JobsAsText,
 }
 
@@ -42,7 +44,6 @@ impl Query {
                 ("associations.txt", "sacctmgr", &["-P", "show", "assoc", ASSOCIATION_COLUMNS])
             }
             Self::Nodes => ("nodes.txt", "scontrol", &["-a", "-d", "show", "node"]),
-            Self::JobsAsJson => ("jobs.json", "squeue", &["-a", "--states=all", "--json"]),
             Self::JobsAsText => ("jobs.txt", "scontrol", &["-a", "-d", "show", "job"]),
         }
     }
@@ -51,24 +52,6 @@ impl Query {
 /// Runs one command. Slurm prints a sentence for an empty list, so an empty reply is an error.
 pub fn ask(client: &Client, query: Query) -> std::result::Result<Reply, CommandError> {
     let (name, program, arguments) = query.command();
-    let mut arguments = arguments.to_vec();
-    let option;
-    if query == Query::JobsAsJson {
-        // v0.0.45 hides --exclusive.
-        let version = String::from_utf8_lossy(&client.run("scontrol", &["--version"])?).into_owned();
-        let release = version.split(' ').nth(1).and_then(crate::slurm::release::parse);
-        option = crate::slurm::release::json_option(release.min(Some((25, 11))));
-        arguments[2] = &option;
-    }
-    ask_with(client, name, program, &arguments)
-}
-
-fn ask_with(
-    client: &Client,
-    name: &str,
-    program: &str,
-    arguments: &[&str],
-) -> std::result::Result<Reply, CommandError> {
     // Under `fed_display` the commands would show the whole federation.
     let local = (program != "sacctmgr").then_some("--local");
     let arguments = Vec::from_iter(local.into_iter().chain(arguments.iter().copied()));
@@ -80,8 +63,8 @@ fn ask_with(
     Ok(Reply::new(name, bytes))
 }
 
-/// Runs every command that the cluster's configuration calls for, and lists the jobs last. When `strict`,
-/// the jobs must come as JSON and a missing table is an error. Otherwise it is a warning.
+/// Runs every command that the cluster's configuration calls for, up to the nodes. The jobs must be read
+/// next. When `strict`, a missing table is an error. Otherwise it is a warning.
 pub fn capture(client: &Client, strict: bool, warnings: &mut Vec<Problem>) -> Result<Vec<Reply>> {
     let config = ask(client, Query::Config).map_err(unreachable)?;
     let document = InputDocument::new(&config);
@@ -110,17 +93,12 @@ pub fn capture(client: &Client, strict: bool, warnings: &mut Vec<Problem>) -> Re
         }
     }
     replies.push(ask(client, Query::Nodes)?);
-    let json_loses_switches = has("SLURM_VERSION", "22.05") && has_tree;
-    let as_json = (strict || !json_loses_switches).then(|| ask(client, Query::JobsAsJson));
-    replies.push(match as_json {
-        Some(Ok(reply)) => reply,
-        Some(Err(error)) if strict || matches!(error.failure, Failure::TimedOut(_)) => {
-            return Err(error.into());
-        }
-        // Slurm may have been built without JSON.
-        _ => ask(client, Query::JobsAsText)?,
-    });
     Ok(replies)
+}
+
+/// The controller's release, from the replies of `capture`.
+pub fn release_in(replies: &[Reply]) -> Option<Release> {
+    key_value::values(&decode(&replies.first()?.bytes), "SLURM_VERSION").find_map(release::parse)
 }
 
 /// Fails unless every reply is recognised and none is cut off.

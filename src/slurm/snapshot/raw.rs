@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::document::InputDocument;
+use super::parsed::ParsedJob;
 use crate::problem::Problem;
 
 /// What a record describes.
@@ -37,6 +38,8 @@ pub enum Format<'a> {
     /// A row of `sacctmgr -P`, under this header.
     Sacctmgr(&'a str),
     Json,
+    /// JSON that was split into fields when it was fetched.
+    Parsed(&'a ParsedJob),
 }
 
 /// The text of one record, and where it came from.

@@ -2,12 +2,12 @@
 //!
 //! Every format, text or JSON, fills a [`Record`], so each rule about a field is written once.
 
-use std::borrow::Cow;
 use std::str::FromStr;
 
 use super::document::JsonOrigin;
 use super::fields::FieldTable;
 use super::keys;
+pub use super::parsed::NodeDetail;
 use super::raw::{Format, RawRecord};
 use super::values::{is_given, items, number};
 use crate::model::Seconds;
@@ -24,20 +24,6 @@ pub struct Record<'a> {
     pub may_be_forged: bool,
     /// The first unknown key in a scenario's record.
     pub unknown: Option<&'a str>,
-}
-
-/// One line of `scontrol -d`: the resources on each of some nodes.
-#[derive(Clone, Default)]
-pub struct NodeDetail<'a> {
-    pub nodes: Cow<'a, str>,
-    /// `CPU_IDs`, which lists every thread; for a reservation, `CoreIDs`.
-    pub ids: Cow<'a, str>,
-    /// JSON gives this count in place of `ids`.
-    pub cores: u32,
-    pub cores_by_socket: [u16; crate::model::MAX_SOCKETS],
-    pub cpus: u32,
-    pub memory_mb: u64,
-    pub gres: Cow<'a, str>,
 }
 
 impl<'a> Record<'a> {
@@ -58,7 +44,11 @@ impl<'a> Record<'a> {
 
     /// `None` unless the record is JSON.
     pub fn origin(&self) -> Option<JsonOrigin> {
-        (self.raw.format == Format::Json).then(|| self.raw.document.origin.get().copied().unwrap_or_default())
+        match self.raw.format {
+            Format::Json => Some(self.raw.document.origin.get().copied().unwrap_or_default()),
+            Format::Parsed(job) => Some(job.origin),
+            _ => None,
+        }
     }
 
     #[inline(always)]

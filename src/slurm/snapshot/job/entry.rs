@@ -118,6 +118,12 @@ impl JobReader<'_> {
         let kill_flags = ["KILL_INV_DEP", "KILL_INVALID_DEPENDENCY"];
         let mut request = request::read_request(record, nodes_held, self.node_table, unsupported)?;
         request::drop_implicit_maximum(&mut request, record, hidden::release_of(record, self.cluster));
+        // Slurm shows no endless wait, so this one is hidden, and at most the longest that it allows.
+        if let Some(limit) =
+            request.switches.as_mut().filter(|it| it.wait == UNLIMITED_RUN && !record.is_scenario())
+        {
+            limit.wait = self.cluster.settings.backfill.max_switch_wait;
+        }
         // Under CR_ONE_TASK_PER_CORE every job shows this option, whether or not it asked.
         request.tasks_per_core.take_if(|tasks| *tasks == 1 && self.cluster.settings.one_task_per_core);
         Ok(Component {

@@ -70,7 +70,10 @@ impl<'a> JobList<'a> {
         if is_same_file && raw.format == Format::Scenario && earlier.format == Format::Scenario {
             let problem = Problem::error(format!("job {id} is written twice"));
             return Err(raw.place(problem.hint("give each job an id of its own; 42+1 takes the id 43")));
-        } else if is_same_file && raw.format != Format::Json && raw.text != earlier.text {
+        } else if is_same_file
+            && matches!(raw.format, Format::Scontrol | Format::Scenario)
+            && raw.text != earlier.text
+        {
             self.mark_forged(*raw, format!("job {id} is listed twice, so nobody is preempted"), notes);
         } else {
             notes.note_for("Some jobs are listed twice, and the last record counts", id);

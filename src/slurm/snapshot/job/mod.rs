@@ -15,6 +15,7 @@ mod unsupported;
 mod usage;
 
 pub use entry::JobReader;
-pub use hidden::HiddenOptions;
+pub use hidden::{HIDDEN_SEGMENT, HiddenOptions};
 pub use list::JobList;
+pub use state::state_named;
 pub use usage::resolve_allocations;

@@ -23,7 +23,9 @@ pub fn read_request(
         constraint: unsupported.parse(record, "Features", units::constraint)?.flatten(),
         prefer: unsupported.parse(record, "Prefer", units::constraint)?.flatten(),
         contiguous: record.flag("Contiguous")?.unwrap_or(false),
-        use_min_nodes: record.lists("Flags", &["USE_MIN_NODES", "PREFER_MINIMUM_NODE_COUNT"]),
+        use_min_nodes: record.lists("Flags", &["USE_MIN_NODES", "PREFER_MINIMUM_NODE_COUNT"])
+            || (!record.has("Flags")
+                && record.text("SubmitLine").is_some_and(|it| it.contains(" --use-min-nodes"))),
         spread_job: is_set(record, "SpreadJob", &["SPREAD_JOB"])?,
         binds_gres: is_set(record, "GresEnforceBind", &["GRES_ENFORCE_BIND", "GRES_BINDING_ENFORCED"])?,
         switches: read_switches(record)?,
@@ -148,8 +150,10 @@ pub fn drop_implicit_maximum(request: &mut Request, record: &Record, release: Op
             _ => word.strip_prefix("-N").is_some_and(is_range),
         })
     };
-    let has_flags =
-        record.origin().is_some_and(|origin| origin.parser >= Some(45) || record.has("since_v45"));
+    // Text has flags only from an `OptionsOf` record, which the release's own parser gave.
+    let has_flags = record
+        .origin()
+        .map_or(record.has("Flags"), |origin| origin.parser >= Some(45) || record.has("since_v45"));
     let looks_implicit = release >= Some((26, 5))
         && !has_flags
         && request.max_nodes.is_some_and(|most| most > request.min_nodes && Some(most) == request.tasks)

@@ -56,6 +56,14 @@ const HELD: &str = "JobHeldUser JobHeldAdmin JobHoldMaxRequeue ReservationDelete
     ReservationInvalid DependencyNeverSatisfied InvalidAccount InvalidQOS AccountNotAllowed \
     QOSNotAllowed BurstBufferOperation";
 
+/// The state for the one word that squeue shows. It is `None` for a job that is held or being requeued.
+pub fn state_named(word: &str) -> Option<JobState> {
+    match word {
+        "PENDING" => Some(JobState::Pending),
+        _ => STATES.iter().find(|(words, _)| is_listed(word, words)).map(|(_, state)| *state),
+    }
+}
+
 /// Without a `JobState`, a job with nodes is running and any other is pending.
 pub fn read_state(record: &Record, unsupported: &mut UnsupportedFeatures) -> Result<JobState> {
     let by_nodes = if record.has("NodeList") { JobState::Running } else { JobState::Pending };

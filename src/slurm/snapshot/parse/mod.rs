@@ -35,6 +35,10 @@ pub fn for_each<'a>(
         record.reset(raw);
         match raw.format {
             Format::Json => json::fill(record)?,
+            Format::Parsed(job) => {
+                job.fields.iter().for_each(|(key, value)| _ = record.fields.add(key, &**value));
+                record.details.clone_from(&job.details);
+            }
             Format::Scontrol => scontrol::fill(record),
             Format::Scenario => scenario::fill(record)?,
             Format::Sacctmgr(header) => {
