@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::{MetadataExt, chown};
 
-use crate::harness::{Release, Setup, await_true, succeed};
+use crate::harness::{Setup, await_true, succeed};
 use crate::scenarios::failures::{MidGrace, mid_grace};
 use crate::scenarios::support::{HETJOB, ScenarioLab, with_lua};
 
@@ -104,25 +104,5 @@ fn a_hetjob_without_a_time_limit_gets_its_own_reservation_back() {
     lab.await_no_fence();
     lab.assert_evicted_for(&hetjob, &victims);
     assert!(lab.records(hetjob.id).iter().all(|record| &record["Reservation"] == "site"));
-    enforcer.stop();
-}
-
-#[test]
-#[ignore = "needs Slurm and root"]
-fn a_switch_limit_that_the_json_hides_evicts_nobody() {
-    let tree = with_lua()
-        .release(Release::V22_05)
-        .conf("TopologyPlugin=topology/tree")
-        .file("topology.conf", "SwitchName=s0 Nodes=cpu1,gpu1");
-    let lab = ScenarioLab::of(tree.with("SCHED", "bf_interval=3600"), 1);
-    let victims = lab.fill();
-    let enforcer = lab.enforcer("");
-    lab.hetjob(&format!("--switches=1 {HETJOB}"));
-    await_true("the unsupported option is named", || {
-        enforcer.log().contains("--switches on Slurm 22.05 is not modelled")
-    });
-    assert_eq!(lab.signalled(&victims), [0; 0]);
-    lab.hetjob(HETJOB);
-    lab.await_signalled(&victims, 2);
     enforcer.stop();
 }

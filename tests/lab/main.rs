@@ -10,6 +10,7 @@ mod enforce;
 mod examples;
 mod harness;
 mod harness_tests;
+mod hidden_options;
 mod live_plan;
 mod sbatch_options;
 mod scenarios;

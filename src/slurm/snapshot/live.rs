@@ -1,5 +1,7 @@
 //! Runs the commands that describe a live cluster.
 
+use std::{io, panic, thread};
+
 use super::collection::RawSnapshot;
 use super::document::{InputDocument, Reply};
 use crate::input::decode;
@@ -63,6 +65,18 @@ pub fn ask(client: &Client, query: Query) -> std::result::Result<Reply, CommandE
     Ok(Reply::new(name, bytes))
 }
 
+fn ask_at_once(client: &Client, queries: &[Query]) -> Vec<std::result::Result<Reply, CommandError>> {
+    thread::scope(|scope| {
+        let spawn = |&query| (query, thread::Builder::new().spawn_scoped(scope, move || ask(client, query)));
+        let join = |(query, thread): (_, io::Result<thread::ScopedJoinHandle<_>>)| match thread {
+            Ok(thread) => thread.join().unwrap_or_else(|panic| panic::resume_unwind(panic)),
+            // A login node may limit the number of threads.
+            Err(_) => ask(client, query),
+        };
+        Vec::from_iter(queries.iter().map(spawn)).into_iter().map(join).collect()
+    })
+}
+
 /// Runs every command that the cluster's configuration calls for, up to the nodes. The jobs must be read
 /// next. When `strict`, a missing table is an error. Otherwise it is a warning.
 pub fn capture(client: &Client, strict: bool, warnings: &mut Vec<Problem>) -> Result<Vec<Reply>> {
@@ -82,8 +96,10 @@ pub fn capture(client: &Client, strict: bool, warnings: &mut Vec<Problem>) -> Re
         (Query::Partitions, true),
         (Query::Reservations, true),
     ];
-    for (query, _) in tables.into_iter().filter(|(_, is_wanted)| *is_wanted) {
-        match ask(client, query).map_err(Problem::from) {
+    let queries =
+        Vec::from_iter(tables.into_iter().filter(|(_, is_wanted)| *is_wanted).map(|(query, _)| query));
+    for (&query, reply) in queries.iter().zip(ask_at_once(client, &queries)) {
+        match reply.map_err(Problem::from) {
             Ok(reply) => replies.push(reply),
             // Without this reply, the topology comes from the conf.
             Err(problem) if strict && query != Query::Topology => return Err(problem),
