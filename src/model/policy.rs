@@ -19,7 +19,7 @@ pub struct Policy {
     pub starving: BTreeSet<JobId>,
     /// A job gets no commitment on nodes that Slurm has refused for it.
     pub refusals: Vec<Refusal>,
-    /// The cycle ends with the last pending job in scope. The jobs behind it get no entry.
+    /// The cycle ends with the last pending hetjob or job in scope. The jobs behind it get no entry.
     pub stop_after_scope: bool,
     /// How long Slurm takes to start a job once its victims have ended: the epilog and the wait for backfill.
     pub start_delay: Seconds,

@@ -120,7 +120,8 @@ impl<'a, 'c> Cycle<'a, 'c> {
     fn needs_entry(&self, at: JobIdx) -> bool {
         let (cluster, policy) = (self.state.cluster, self.update.policy);
         let job = &cluster.jobs[at];
-        !policy.stop_after_scope || (policy.scope.covers(cluster, job) && !self.committed.contains(&job.id))
+        !policy.stop_after_scope
+            || ((job.is_hetjob() || policy.scope.covers(cluster, job)) && !self.committed.contains(&job.id))
     }
 
     fn eligibility(&mut self, at: JobIdx) -> Eligibility {
