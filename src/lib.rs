@@ -14,6 +14,7 @@ mod model;
 mod planner;
 mod problem;
 mod report;
+mod setup;
 mod simulate;
 mod slurm;
 mod store;

@@ -18,6 +18,7 @@ mod preempt;
 mod release;
 mod resume;
 mod run;
+mod setup;
 mod simulate;
 mod snapshot;
 mod status;
@@ -52,6 +53,8 @@ enum CliCommand {
     Explain(explain::Arguments),
     /// Find mistakes in slurm.conf, and settings that work against hetjobs
     Check(check::Arguments),
+    /// Say whether the live cluster is ready for `run`, and make it so
+    Setup(setup::Arguments),
     /// Enforce hetjobs' plans on the live cluster: reserve their nodes and preempt their victims
     Run(run::Arguments),
     /// Show the commitments and their victims, or who preempted a job and why
@@ -82,6 +85,7 @@ impl CliCommand {
             Self::Plan(arguments) => plan::run(*arguments, out),
             Self::Explain(arguments) => explain::run(arguments, out),
             Self::Check(arguments) => check::run(arguments, out),
+            Self::Setup(arguments) => setup::run(arguments, out),
             Self::Run(arguments) => run::run(arguments, out),
             Self::Status(arguments) => status::run(arguments, out),
             Self::Pause(arguments) => pause::run(arguments, out),

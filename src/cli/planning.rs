@@ -16,7 +16,7 @@ use crate::store::{Owner, Store};
 impl SourceOptions {
     pub fn source(&self) -> Source {
         let (conf, snapshots, now) = (self.conf.file.clone(), self.snapshots.clone(), self.now.clone());
-        Source { conf, snapshots, now, overrides: Vec::new() }
+        Source { conf, snapshots, now, ..Source::default() }
     }
 
     /// Reads the cluster, and prints the warnings about its input.

@@ -55,6 +55,9 @@ impl Arguments {
             config.set_scope(list);
         }
         config.interval = self.interval.unwrap_or(config.interval);
+        if config.serves_all_jobs() {
+            return Err(Problem::error("`hetplan run` serves only hetjobs").hint("write Jobs=hetjobs"));
+        }
         if !config.has_scope() {
             let problem = Problem::error("`hetplan run` acts on nothing until it has a scope");
             return Err(problem.hint("give --partitions LIST or ALL, or Partitions= in hetplan.conf"));

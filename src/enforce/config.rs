@@ -3,15 +3,16 @@
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
-use crate::model::{Caps, Cluster, Job, Policy, Scope, Seconds};
+use crate::model::{Caps, Cluster, Job, JobScope, Policy, Scope, Seconds};
 use crate::problem::{Level, Problem};
 use crate::slurm::conf::Conf;
 use crate::slurm::spelling::closest;
 
 const DEFAULT_DIRECTORY: &str = "/var/lib/hetplan";
 
-const KEYS: [&str; 15] = [
+const KEYS: [&str; 16] = [
     "Partitions",
+    "Jobs",
     "StateDir",
     "MetricsFile",
     "Interval",
@@ -91,6 +92,13 @@ impl Config {
             reader.cap(&format!("MaxEvictedGPUsPer{over}"), &mut caps.evicted_gpus);
             reader.cap(&format!("MaxFencedNodesPer{over}"), &mut caps.fenced_nodes);
         }
+        match conf.value("Jobs").map(str::to_lowercase).as_deref() {
+            None | Some("hetjobs") => {}
+            Some("all") => config.serve_all_jobs(true),
+            Some(text) => {
+                reader.refuse("Jobs", format!("{text:?} is no value for Jobs"), "write hetjobs or all")
+            }
+        }
         if let Some(list) = conf.value("Partitions") {
             config.set_scope(list);
             let partitions = conf.cluster().partitions;
@@ -108,11 +116,31 @@ impl Config {
     /// Sets the scope from `ALL` or from a list of partitions.
     pub fn set_scope(&mut self, list: &str) {
         let names = list.split(',').map(str::trim).filter(|name| !name.is_empty());
-        self.word_for_all = Some(list.trim().to_owned()).filter(|word| word.eq_ignore_ascii_case("ALL"));
-        self.policy.scope = match self.word_for_all {
-            Some(_) => Scope::Hetjobs,
-            None => Scope::HetjobsIn(names.map(str::to_owned).collect()),
-        };
+        let word_for_all = Some(list.trim().to_owned()).filter(|word| word.eq_ignore_ascii_case("ALL"));
+        self.set_partitions(word_for_all.is_none().then(|| names.map(str::to_owned).collect()));
+        self.word_for_all = word_for_all;
+    }
+
+    /// `None` is every partition.
+    pub fn set_partitions(&mut self, partitions: Option<Vec<String>>) {
+        self.policy.scope = scope_of(self.serves_all_jobs(), partitions);
+    }
+
+    pub fn partitions(&self) -> Option<&[String]> {
+        match &self.policy.scope {
+            Scope::EveryJob | Scope::Hetjobs => None,
+            Scope::HetjobsIn(names) => Some(names),
+            Scope::Jobs(scope) => scope.partitions.as_deref(),
+        }
+    }
+
+    /// Chooses between all jobs and hetjobs alone.
+    pub fn serve_all_jobs(&mut self, all: bool) {
+        self.policy.scope = scope_of(all, self.partitions().map(<[String]>::to_vec));
+    }
+
+    pub fn serves_all_jobs(&self) -> bool {
+        matches!(self.policy.scope, Scope::EveryJob | Scope::Jobs(_))
     }
 
     /// Whether the enforcer serves this job.
@@ -121,7 +149,7 @@ impl Config {
     }
 
     pub fn has_scope(&self) -> bool {
-        self.policy.scope != Scope::HetjobsIn(Vec::new())
+        self.partitions().is_none_or(|names| !names.is_empty())
     }
 
     pub fn check_scope(&self, partitions: &[&str]) -> Result<(), Problem> {
@@ -133,7 +161,7 @@ impl Config {
                 format!("write \"{word},\" for that one, or {} for all", every.unwrap_or("their names"));
             return Err(problem.hint(hint));
         }
-        let Scope::HetjobsIn(names) = &self.policy.scope else { return Ok(()) };
+        let names = self.partitions().unwrap_or_default();
         names.iter().find(|name| !partitions.contains(&name.as_str())).map_or(Ok(()), |unknown| {
             let problem = Problem::error(format!("there is no partition {unknown:?}"));
             Err(problem.hint(format!("name some of {}, or ALL", partitions.join(", "))))
@@ -144,6 +172,13 @@ impl Config {
     /// least one pass must fall within that half.
     pub(super) fn pin_lead(&self) -> Seconds {
         self.dead_man_delay.max(4 * self.interval)
+    }
+}
+
+fn scope_of(all_jobs: bool, partitions: Option<Vec<String>>) -> Scope {
+    match all_jobs {
+        true => Scope::Jobs(JobScope { partitions, ..JobScope::default() }),
+        false => partitions.map_or(Scope::Hetjobs, Scope::HetjobsIn),
     }
 }
 

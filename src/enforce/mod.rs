@@ -13,7 +13,6 @@ mod footprint;
 mod observed;
 pub mod operator;
 mod pass;
-#[allow(dead_code)]
 pub mod real_preemption;
 mod reconcile;
 #[cfg(test)]

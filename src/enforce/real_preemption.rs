@@ -151,6 +151,7 @@ fn account(
     };
     let mut accounts: Vec<_> =
         cluster.associations.iter().filter(is_usable).map(|own| &own.account).collect();
+    accounts.sort_by_key(|account| *account != PREEMPTOR);
     if accounts.is_empty() {
         return Err(Unavailable::NoAssociation(user.to_owned()));
     }

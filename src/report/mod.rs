@@ -6,6 +6,7 @@ pub mod explanation;
 pub mod metrics;
 pub mod plan;
 pub mod problem;
+pub mod setup;
 pub mod simulation;
 pub mod status;
 pub mod text;

@@ -19,6 +19,8 @@ use crate::problem::{Level, Problem, Result};
 pub struct Source {
     /// With `None`, the conf is looked for where Slurm looks.
     pub conf: Option<PathBuf>,
+    /// A hetplan.conf, in place of the one beside the conf.
+    pub own_conf: Option<PathBuf>,
     /// Files, directories or `-`. With none, the live cluster is asked.
     pub snapshots: Vec<PathBuf>,
     pub now: Option<String>,
@@ -126,7 +128,8 @@ fn fetch(source: &Source, conf: &Option<Conf>) -> Result<(Input, Result<Loaded>)
 }
 
 fn read_conf(source: &Source) -> Result<Option<Conf>> {
-    Conf::find(source.conf.as_deref()).map(|path| Conf::read(&path)).transpose()
+    let read = if source.own_conf.is_some() { Conf::read_alone } else { Conf::read };
+    Conf::find(source.conf.as_deref()).map(|path| read(&path)).transpose()
 }
 
 fn build<'a>(
@@ -196,6 +199,7 @@ fn choose_conf(
     if conf.is_none() {
         conf = snapshot.printed_conf()?;
     }
+    source.own_conf.iter().try_for_each(|path| conf.get_or_insert_default().add_own_file(path))?;
     snapshot.apply_settings(&mut conf)?;
     source.overrides.iter().try_for_each(|assignment| conf.get_or_insert_default().set(assignment))?;
     Ok(conf)

@@ -14,4 +14,5 @@ mod hidden_options;
 mod live_plan;
 mod sbatch_options;
 mod scenarios;
+mod setup;
 mod what_if;

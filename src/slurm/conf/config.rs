@@ -60,11 +60,31 @@ impl Conf {
 
     /// Reads a conf past any errors, which are then among its diagnostics.
     pub fn inspect(path: &Path) -> Self {
+        let own = Some(path.with_file_name("hetplan.conf")).filter(|own| own != path && own.exists());
+        Self::from_files(path, own.as_deref())
+    }
+
+    /// Does the same as `read`, but leaves out the hetplan.conf beside it.
+    pub fn read_alone(path: &Path) -> Result<Self> {
+        let conf = Self::from_files(path, None);
+        conf.first_error().map(|()| conf)
+    }
+
+    /// Adds a hetplan.conf of any name, which cannot define nodes or partitions.
+    pub fn add_own_file(&mut self, path: &Path) -> Result<()> {
+        let (parameters, mut seen) = (&mut self.parameters, PairSet::default());
+        FileReader::beside(path).read(path, &mut self.file_diagnostics, &mut |pairs, diagnostics| {
+            parameters.add_key(&pairs, ConfFile::Hetplan, &mut seen, diagnostics)
+        })?;
+        self.derive();
+        self.first_error()
+    }
+
+    fn from_files(path: &Path, own: Option<&Path>) -> Self {
         let mut conf = Self { path: Some(path.to_owned()), ..Self::default() };
         let (mut files, mut definitions) = (FileReader::beside(path), DefinitionReader::default());
         let mut diagnostics = Diagnostics::default();
-        let own = Some(path.with_file_name("hetplan.conf")).filter(|own| own != path && own.exists());
-        for file in std::iter::once(path).chain(own.as_deref()) {
+        for file in std::iter::once(path).chain(own) {
             let kind = if file.ends_with("hetplan.conf") { ConfFile::Hetplan } else { ConfFile::Slurm };
             let mut seen = PairSet::default();
             let outcome = files.read(file, &mut diagnostics, &mut |pairs, diagnostics| match &pairs[..] {
