@@ -9,7 +9,10 @@ use crate::model::Access;
 use crate::slurm::{self, Source};
 
 const CLUSTER: &str = "\
-ClusterName=lab PreemptType=preempt/qos PreemptMode=REQUEUE AccountingStorageEnforce=limits
+ClusterName=lab
+PreemptType=preempt/qos
+PreemptMode=REQUEUE
+AccountingStorageEnforce=limits
 NodeName=n[1-4] CPUs=8
 PartitionName=cpu Nodes=n[1-2] Default=YES
 PartitionName=gpu Nodes=n[3-4] QOS=gpus

@@ -153,8 +153,8 @@ fn the_lua_delays_only_batch_jobs_in_scope_that_could_preempt() {
     ] {
         assert_eq!(delays(options), expected, "{options}");
     }
-    lab.slurm("salloc -I10 true");
     lab.slurm("srun -I true");
+    lab.slurm("salloc -I25 true");
 
     let without = "function slurm_job_submit() return 0 end\nfunction slurm_job_modify() return 0 end\n";
     fs::write(lab.dir().join("job_submit.lua"), without).unwrap();
