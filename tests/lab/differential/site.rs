@@ -24,7 +24,7 @@ const SELECTORS: [(&str, usize); 9] = [
 const PREEMPTERS: [&str; 3] = ["preempt/qos", "preempt/partition_prio", "preempt/none"];
 /// Without power saving the nodes stay powered down. One that is powering up would be lost when the conf
 /// is read again.
-const FOR_THE_TEST: &str = "DebugFlags=Backfill\nReconfigFlags=KeepPartInfo\nSuspendTime=-1\nMinJobAge=2";
+const FOR_THE_TEST: &str = "DebugFlags=Backfill\nReconfigFlags=KeepPartInfo\nSuspendTime=-1";
 pub const MAX_CPUS_PER_NODE: u32 = 24;
 const FEATURES: [&str; 3] = ["red", "green", "blue"];
 
