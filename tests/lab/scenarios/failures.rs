@@ -80,6 +80,11 @@ fn leftovers_are_removed_though_the_store_is_lost() {
 
 fn controller_restart(signal: &str) {
     let MidGrace { lab, enforcer, hetjob, victims, planned, .. } = mid_grace();
+    // Slurm 22.05 refuses every change to a job that it saved while it waited for the job's index in the
+    // database ("the DB index is being set"). That fault of Slurm's is not under test.
+    await_true("accounting has the hetjob", || {
+        lab.slurm(&format!("sacct -Xn -j {} -o JobID", hetjob.id)).lines().count() == 2
+    });
     if signal == "KILL" {
         // What Slurm itself forgets of its running jobs is not under test.
         await_true("the controller has saved the hetjob", || {
