@@ -59,7 +59,7 @@ class Soak:
         # The name records the nice value. A negative one keeps every priority clear of the marks.
         nice = self.rng.choice([0, 0, -20, -50])
         options = " : ".join(f"{it} -J soak{nice} --nice={nice} -t 30" for it in components)
-        script = f"trap '' TERM; srun -n1 -N1 env --default-signal=TERM sh ../step {seconds} {self.rng.choice([':', ':', 'exit'])}"
+        script = f"trap '' TERM; srun -n1 -N1 env --default-signal=TERM sh ../step {seconds} {self.rng.choice(['true', 'true', 'exit'])}"
         job, = self.lab.submit([f"{options} {extra}"], script)
         if not job.isdigit():
             raise RuntimeError(job)
