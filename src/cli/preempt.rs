@@ -51,11 +51,23 @@ fn reason(text: &str) -> Result<String, String> {
 
 pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
     let mut client = arguments.options.client();
-    let snapshot = client.fetch(Freshness::Fresh)?;
-    let evictions =
-        operator::evictions(&snapshot, &arguments.jobs, operator().as_deref(), arguments.reason.as_deref())?;
+    let mut snapshot = client.fetch(Freshness::Fresh)?;
+    let (cluster_name, user_signals) = (
+        snapshot.cluster.settings.cluster_name.clone(),
+        snapshot.cluster.settings.preemption.send_user_signal,
+    );
+    let (evictions, why_signals) = operator::evictions(
+        &mut snapshot,
+        &arguments.jobs,
+        operator().as_deref(),
+        arguments.reason.as_deref(),
+    )?;
     show(&evictions, snapshot.now, out)?;
-    if snapshot.cluster.settings.preemption.send_user_signal {
+    match &why_signals {
+        Some(why) => writeln!(out, "hetplan signals victims itself, because {}.", safe(why))?,
+        None => writeln!(out, "Slurm itself preempts the victims.")?,
+    }
+    if user_signals && why_signals.is_some() {
         tell([&Problem::warning("Slurm does not show a job's --signal, so the victims get SIGTERM")]);
     }
     if arguments.dry_run {
@@ -65,8 +77,7 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
     if !arguments.yes && io::stdin().is_terminal() && !confirmed(evictions.len())? {
         return Err(Problem::error("nobody was preempted").into());
     }
-    let store =
-        Store::at(arguments.options.store()?.path(), snapshot.cluster.settings.cluster_name.as_deref());
+    let store = Store::at(arguments.options.store()?.path(), cluster_name.as_deref());
     // Wait for a pass in progress, whose snapshot may be older than these runs.
     let lock = store.lock_cluster()?;
     store.change(|state| state.take_over().map(|()| operator::evict(&evictions, state)))??;
@@ -124,7 +135,10 @@ fn await_victims(evictions: &[Eviction], client: CliClient, store: &Store, out: 
 
 fn is_in_progress(eviction: &Eviction, state: &StoredState) -> bool {
     let is_deferred = state.enforcer.deferrals.iter().any(|it| it.victims.contains(&eviction.run));
-    is_deferred || state.enforcer.preemption(eviction.run).is_some()
+    is_deferred
+        || !state.enforcer.marks.is_empty()
+        || state.enforcer.requeued.iter().any(|&(job, _)| job == eviction.run.job)
+        || state.enforcer.preemption(eviction.run).is_some()
 }
 
 /// Reads the outcomes from the event log, because `hetplan run` may have ended a victim.

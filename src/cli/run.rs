@@ -35,7 +35,12 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments, _: &mut Output) -> Outcome {
     let (config, store) = (arguments.config()?, arguments.options.store()?);
-    let logger = Logger { arguments: &arguments, current_notices: BTreeSet::new(), current_error: None };
+    let logger = Logger {
+        arguments: &arguments,
+        current_notices: BTreeSet::new(),
+        current_error: None,
+        current_method: None,
+    };
     serve(logger, config, store, arguments.options.conf.file.as_deref(), arguments.dry_run)?;
     info!("stopped");
     Ok(())
@@ -71,6 +76,7 @@ struct Logger<'a> {
     arguments: &'a Arguments,
     current_notices: BTreeSet<String>,
     current_error: Option<String>,
+    current_method: Option<String>,
 }
 
 impl Frontend for Logger<'_> {
@@ -80,6 +86,10 @@ impl Frontend for Logger<'_> {
     }
 
     fn log(&mut self, pass: &Pass) {
+        if let Some(method) = pass.method.as_ref().filter(|_| pass.method != self.current_method) {
+            info!("{}", safe(method));
+            self.current_method.clone_from(&pass.method);
+        }
         pass.dry_run_log.iter().for_each(|line| info!("{}", safe(line)));
         pass.done.iter().flat_map(Command::argv).for_each(|argv| debug!("did {argv:?}"));
         pass.events.iter().for_each(|event| info!("{}", safe(&sentence(&event.kind))));

@@ -63,6 +63,7 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
     let mut status = StatusReport::new(&state.ledger, history.events, &filter, now, zone);
     let stale = health::stale_loop(store.heartbeat().as_ref(), store.is_running(), wall_clock());
     if state.owner == Owner::Run {
+        status.method.clone_from(&state.enforcer.method);
         status.enforcer =
             Some(stale.as_ref().map_or("`hetplan run` is running.".into(), |why| format!("Warning: {why}.")));
     }

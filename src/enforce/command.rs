@@ -35,9 +35,34 @@ pub enum Command {
     Update(JobRecordId, JobUpdate),
     /// Writes to the output of the job with this numeric id.
     Notify(u32, String),
+    /// The same for many jobs, in the background. Later commands wait for it for a second at most.
+    NotifyAll(Vec<(u32, String)>),
     Preempt(PreemptOp, Vec<RunId>),
+    /// Lifts a hold, or a fixed priority.
+    Release(Vec<JobRecordId>),
+    /// Asks for the allocation now or never.
+    Allocate(Allocation),
+    /// Queues it as a batch job.
+    Submit(Allocation),
+    /// Cancels the allocations that are queued in this reservation.
+    Withdraw {
+        reservation: String,
+    },
     /// Commands whose order does not matter, which may run side by side.
     Together(Vec<Command>),
+}
+
+/// A request whose only purpose is that Slurm preempts for it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Allocation {
+    pub reservation: String,
+    pub partition: String,
+    pub qos: Option<&'static str>,
+    pub account: Option<String>,
+    pub nodes: Vec<String>,
+    /// In all. `None` asks for the whole nodes.
+    pub cpus: Option<u32>,
+    pub tasks_per_core: Option<u32>,
 }
 
 /// An operation on a victim. None of them can be undone.
@@ -58,6 +83,8 @@ pub struct JobUpdate {
     pub admin_comment: Option<String>,
     pub begin: Option<Time>,
     pub dependency: Option<String>,
+    pub priority: Option<u32>,
+    pub nice: Option<i64>,
 }
 
 /// Exactly one of Slurm's job records. A bare id would reach a whole hetjob or array.
@@ -84,18 +111,17 @@ impl fmt::Display for JobRecordId {
     }
 }
 
-/// A command, and the commitment that it belongs to.
+/// One step of a pass.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Action {
-    pub command: Command,
-    /// The job whose reservations it sets up. After one refusal, that job's other commands are skipped.
-    pub sets_up: Option<JobId>,
-}
-
-impl From<Command> for Action {
-    fn from(command: Command) -> Self {
-        Self { command, sets_up: None }
-    }
+pub enum Action {
+    Run(Command),
+    /// Sets up this job's reservations. After one refusal, the job's other such steps and its test are skipped.
+    SetUp(JobId, Command),
+    Test(WillRun),
+    /// Commands that stop at the first refusal.
+    InOrder(Vec<Command>),
+    /// Has Slurm begin or end the grace of these victims.
+    PreemptBySlurm(Vec<RunId>),
 }
 
 /// The question whether a job would start on its planned nodes, once the jobs that it may preempt are gone.

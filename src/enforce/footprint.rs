@@ -4,8 +4,10 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::model::{Cluster, JobId, JobState, Reservation, Time};
+use crate::model::{Cluster, Job, JobId, JobState, Reservation, Time};
+use crate::store::{Mark, Restore};
 
+const MARK: &str = "{hetplan-mark: ";
 const NOTE_START: &str = "{hetplan: ";
 const HEAD_START: &str = "{hetplan-begin: ";
 
@@ -23,6 +25,8 @@ pub struct ReservationName {
 pub enum Role {
     /// Keeps all other jobs off the nodes of a commitment.
     Fence,
+    /// Keeps new jobs off the victims' nodes while Slurm is asked to preempt. Its job is the first victim.
+    Preemption,
     /// Is one component's own reservation, which confines it to its planned nodes.
     Pin { component: usize, from: Option<String> },
 }
@@ -34,6 +38,7 @@ impl ReservationName {
         let generation = fields.next()?.parse::<u32>().ok()?.into();
         let role = match fields.next()? {
             "fence" => Role::Fence,
+            "preempt" => Role::Preemption,
             pin => Role::Pin {
                 component: pin.strip_prefix("pin")?.parse().ok()?,
                 from: fields.next().and_then(|rest| rest.strip_prefix("from-")).map(str::to_owned),
@@ -56,6 +61,7 @@ impl fmt::Display for ReservationName {
         write!(out, "hetplan-{}-{}-", self.job, self.generation)?;
         match &self.role {
             Role::Fence => out.write_str("fence"),
+            Role::Preemption => out.write_str("preempt"),
             Role::Pin { component, from: None } => write!(out, "pin{component}"),
             Role::Pin { component, from: Some(from) } => write!(out, "pin{component}-from-{from}"),
         }
@@ -134,21 +140,55 @@ fn head_start(comment: &str) -> Option<(Time, Time)> {
     Some((until.parse::<u32>().ok()?.into(), own.parse::<u32>().ok()?.into()))
 }
 
+/// The comment with a note from which the mark can be undone.
+pub fn with_mark(comment: &str, mark: &Mark) -> String {
+    let comment = without_mark(comment).unwrap_or_else(|| comment.to_owned());
+    let restore = match mark.restore {
+        Restore::Nice(nice) => format!("nice {nice}"),
+        Restore::Priority(priority) => format!("priority {priority}"),
+    };
+    format!("{comment}{}{MARK}{} {restore}}}", if comment.is_empty() { "" } else { " " }, mark.priority)
+}
+
+pub fn without_mark(comment: &str) -> Option<String> {
+    without(MARK, comment)
+}
+
+pub fn noted_mark(job: &Job) -> Option<Mark> {
+    let (priority, rest) =
+        job.leader().admin_comment.split_once(MARK)?.1.split_once('}')?.0.split_once(' ')?;
+    let restore = match rest.split_once(' ')? {
+        ("nice", nice) => Restore::Nice(nice.parse::<i32>().ok()?.into()),
+        ("priority", own) => Restore::Priority(own.parse().ok()?),
+        _ => return None,
+    };
+    Some(Mark { job: job.id, priority: priority.parse().ok()?, restore, tries: 0 })
+}
+
 fn without(start: &str, comment: &str) -> Option<String> {
     let (before, rest) = comment.split_once(start)?;
     let (_, after) = rest.split_once('}')?;
     Some(format!("{}{after}", before.strip_suffix(' ').unwrap_or(before)))
 }
 
-/// A victim's `AdminComment` with the message added. `None` when it ends so already.
+/// A victim's `AdminComment` with the message in place of those of earlier preemptions. `None` when it ends
+/// so already.
 pub fn with_message(comment: &str, message: &str) -> Option<String> {
-    let separator = if comment.is_empty() { "" } else { "; " };
-    (!comment.ends_with(message)).then(|| format!("{comment}{separator}{message}"))
+    let message = as_one_item(message);
+    let is_earlier = |item: &str| {
+        item == "Preempted" || item.starts_with("Preempted by ") || item.starts_with("making room for ")
+    };
+    let kept = comment.split("; ").filter(|item| !comment.is_empty() && !is_earlier(item));
+    (!comment.ends_with(&message)).then(|| Vec::from_iter(kept.chain([message.as_str()])).join("; "))
+}
+
+fn as_one_item(message: &str) -> String {
+    message.replace("; ", ", ")
 }
 
 /// The comment without the message, or `None` when it does not end with it.
 pub fn without_message(comment: &str, message: &str) -> Option<String> {
-    let before = comment.strip_suffix(message)?;
+    let before = comment.strip_suffix(&as_one_item(message))?;
     Some(before.strip_suffix("; ").unwrap_or(before).to_owned())
 }
 
@@ -189,6 +229,8 @@ mod tests {
             assert_eq!(without_note(&noted).unwrap(), comment);
             let notified = with_message(comment, "Preempted").unwrap();
             assert_eq!(with_message(&notified, "Preempted"), None);
+            let again = with_message(&with_message(&notified, "Preempted by a - b; c").unwrap(), "Preempted");
+            assert_eq!(again.as_ref(), Some(&notified));
             assert_eq!(without_message(&notified, "Preempted").unwrap(), comment);
             assert_eq!((without_note(comment), without_message(comment, "Preempted")), (None, None));
         }

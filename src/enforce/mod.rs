@@ -4,14 +4,17 @@
 //! pure `reconcile` compare what is `observed` with the stored state, stores the new state, and then
 //! runs the resulting `command`s. The `operator`'s commands edit the same state.
 
+mod by_slurm;
 mod client;
 mod command;
 mod config;
 mod daemon;
 mod error;
+mod executor;
 mod footprint;
 mod observed;
 pub mod operator;
+mod outcome;
 mod pass;
 pub mod real_preemption;
 mod reconcile;
@@ -24,5 +27,6 @@ pub use config::{Config, require_stickiness, state_directory};
 pub use daemon::{Frontend, PollSchedule, health, serve, sleep_until};
 pub use error::LoopError;
 pub use footprint::Footprint;
-pub use pass::{Pass, Reconciler};
+pub use outcome::Pass;
+pub use pass::Reconciler;
 pub use reconcile::{CleanupScope, Mode};

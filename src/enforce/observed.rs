@@ -16,6 +16,10 @@ pub struct Observed {
     pub cluster: Cluster,
     pub footprint: Footprint,
     pub now: Time,
+    /// When the reading ended.
+    pub read_by: Time,
+    /// When the last backfill cycle ran. It is asked for only while a committed job could start.
+    pub last_backfill: Option<Time>,
     pub zone: Zone,
     /// The user as whom we speak to Slurm.
     pub user: String,
@@ -34,6 +38,8 @@ impl Observed {
             cluster,
             footprint,
             now: snapshot.now,
+            read_by: snapshot.now,
+            last_backfill: None,
             zone: snapshot.zone,
             user: own_user().to_owned(),
             steady_since,

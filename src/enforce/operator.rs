@@ -1,8 +1,9 @@
 //! What an operator's commands do to the stored state.
 
 use super::client::ClusterSnapshot;
-use super::observed::is_running;
+use super::observed::{Observed, is_running};
 use super::reconcile::dependents::{self, DependentIndex};
+use super::reconcile::method::Methods;
 use super::reconcile::{changes, preemptions};
 use crate::model::preempt_rules;
 use crate::model::{
@@ -70,13 +71,15 @@ fn release_one(job: JobId, now: Time, state: &mut StoredState) -> ReleaseOutcome
 }
 
 /// The evictions that `preempt` would make. Any id of a hetjob names all of it, and an array's id
-/// all of its running tasks.
+/// all of its running tasks. Also returns why one of them needs our own signals, if any does.
 pub fn evictions(
-    snapshot: &ClusterSnapshot,
+    snapshot: &mut ClusterSnapshot,
     named: &[JobId],
     by: Option<&str>,
     reason: Option<&str>,
-) -> Result<Vec<Eviction>> {
+) -> Result<(Vec<Eviction>, Option<String>)> {
+    let snapshot = Observed::new(snapshot, None);
+    let (methods, mut why_signals) = (Methods::of(&snapshot), None);
     let (index, mut evictions) = (DependentIndex::of(&snapshot.cluster), Vec::<Eviction>::new());
     for &id in named {
         let jobs: Vec<&Job> = snapshot.cluster.jobs.iter().filter(|job| job.answers_to(id)).collect();
@@ -99,15 +102,18 @@ pub fn evictions(
             if preempt_rules::action(&snapshot.cluster, job) == PreemptAction::Suspend {
                 return Err(refusal(job, "its PreemptMode is SUSPEND"));
             }
-            if let Some(risk) = dependents::at_risk(&eviction, &index.on(job)) {
-                return Err(refusal(job, &risk));
+            if let Some(why) = methods.why_signals(job) {
+                if let Some(risk) = dependents::at_risk(&eviction, &index.on(job)) {
+                    return Err(refusal(job, &risk));
+                }
+                why_signals.get_or_insert(why);
             }
             if evictions.iter().all(|known| known.run != eviction.run) {
                 evictions.push(eviction);
             }
         }
     }
-    Ok(evictions)
+    Ok((evictions, why_signals))
 }
 
 fn refusal(job: &Job, why: &str) -> Problem {

@@ -1,15 +1,18 @@
 //! One pass of the enforcer: fetch the cluster, reconcile, store the new state, and only then act.
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
-use super::client::{ClusterSnapshot, ExecError, Freshness, Interest, SlurmClient};
-use super::command::{Action, Command, PreemptOp, Verdict, WillRun};
+use super::client::{ClusterSnapshot, Freshness, Interest, SlurmClient, Timer};
+use super::command::Action;
 use super::error::LoopError;
+use super::executor::{Executor, record};
 use super::observed::Observed;
-use super::reconcile::{Mode, defer, reconcile, reservations, signal, will_run};
-use crate::model::{JobId, RunId, Scope, Seconds, Stop, Time};
+use super::outcome::Pass;
+use super::reconcile::{Mode, reconcile, reservations, signal};
+use crate::model::{Scope, Seconds, Stop, Time};
 use crate::problem::{Problem, Result};
-use crate::store::{Event, EventKind, Preemption, StateStore, StoredState};
+use crate::store::{EventKind, Preemption, StateStore, StoredState};
 
 /// How far a generation may run ahead of the clock, when reservations are replaced within a second.
 const GENERATION_SLACK: Seconds = 2;
@@ -17,31 +20,11 @@ const GENERATION_SLACK: Seconds = 2;
 /// controller that is locked meanwhile.
 const MIN_PLANNING_TIME: Seconds = 30;
 
-/// What one pass saw and did, as far as it got.
-#[derive(Default)]
-pub struct Pass {
-    pub observed: Option<Observed>,
-    pub events: Vec<Event>,
-    /// What stands in the way of jobs in scope.
-    pub notices: Vec<String>,
-    /// What a dry run would have done, and what Slurm did instead.
-    pub dry_run_log: Vec<String>,
-    /// The commands that Slurm accepted.
-    pub done: Vec<Command>,
-    /// Slurm's message for each command that it refused.
-    pub refusals: Vec<String>,
-    /// Whether it had commands to run. If so, the next pass must check their effect.
-    pub acted: bool,
-    /// The next end of a victim's grace.
-    pub next_due: Option<Time>,
-    pub error: Option<LoopError>,
-}
+/// The longest that a pass waits for the end of a grace, rather than be reading when it comes.
+const LONGEST_WAIT: Seconds = 30;
 
-impl Pass {
-    pub fn failed(error: impl Into<LoopError>) -> Self {
-        Self { error: Some(error.into()), ..Self::default() }
-    }
-}
+/// How long one pass goes on beginning will-run tests.
+const TESTING_TIME: Seconds = 3;
 
 /// Saves the snapshot on which a commitment was made.
 type Archive = Box<dyn FnMut(&ClusterSnapshot)>;
@@ -53,11 +36,20 @@ pub struct Reconciler<C, S> {
     pub archive: Archive,
     started_at: Time,
     steady_since: Option<Time>,
+    /// While a grace runs: what the last pass saw, and how long it took to read and plan.
+    last: Option<(Rc<Observed>, Seconds)>,
 }
 
 impl<C: SlurmClient, S: StateStore> Reconciler<C, S> {
     pub fn new(client: C, store: S) -> Self {
-        Self { started_at: client.now(), client, store, archive: Box::new(|_| {}), steady_since: None }
+        Self {
+            started_at: client.now(),
+            client,
+            store,
+            archive: Box::new(|_| {}),
+            steady_since: None,
+            last: None,
+        }
     }
 
     pub fn is_steady(&self) -> bool {
@@ -77,14 +69,20 @@ impl<C: SlurmClient, S: StateStore> Reconciler<C, S> {
     }
 
     fn try_pass(&mut self, mode: Mode, pass: &mut Pass) -> std::result::Result<(), LoopError> {
-        let before = self.store.read()?;
+        let guard = self.guard_pins(mode)?;
+        self.end_victims_first(pass)?;
+        let (before, began) = (self.store.read()?, self.client.now());
         // Until a victim is signalled, the rules that allow its preemption must be up to date.
         let is_deciding = before.enforcer.preemptions.iter().any(|it| it.grace_from.is_none());
         let freshness = if is_deciding { Freshness::Fresh } else { Freshness::Cached };
         let scope = if let Mode::Enforce(config) = mode { &config.policy.scope } else { &Scope::Hetjobs };
         self.client.watch(Interest::of(scope, &before));
         let mut snapshot = self.client.fetch(freshness)?;
-        let observed = Observed::new(&mut snapshot, self.steady_since);
+        let mut observed = Observed::new(&mut snapshot, self.steady_since);
+        let could_start = before.ledger.commitments.iter().any(|it| it.clear_since.is_some());
+        observed.last_backfill = could_start.then(|| self.client.last_backfill()).flatten();
+        observed.read_by = self.client.now();
+        let observed = Rc::new(observed);
         if matches!(mode, Mode::Enforce(_)) {
             self.refuse_other_enforcers(&observed, &before).map_err(LoopError::Fatal)?;
         }
@@ -98,21 +96,21 @@ impl<C: SlurmClient, S: StateStore> Reconciler<C, S> {
         if pass.events.iter().any(|it| matches!(it.kind, EventKind::Committed(_) | EventKind::Repaired(_))) {
             (self.archive)(&snapshot);
         }
-        (pass.observed, pass.notices, pass.acted) =
-            (Some(observed), reconciled.notices, !reconciled.actions.is_empty());
+        drop(guard);
+        let _guard = self.guard_pins(mode)?;
+        let reading_time = (self.client.now() - began).clamp(0, LONGEST_WAIT);
+        (pass.observed, pass.method) = (Some(Rc::clone(&observed)), reconciled.method);
+        pass.notices.extend(reconciled.notices);
+        self.act(&observed, reconciled.actions, pass)?;
 
-        let mut refused = BTreeSet::<JobId>::new();
-        for action in reconciled.actions {
-            if action.sets_up.is_none_or(|job| !refused.contains(&job)) && !self.run_action(&action, pass)? {
-                refused.extend(action.sets_up);
-            }
-        }
-        for test in reconciled.tests.iter().filter(|test| !refused.contains(&test.job)) {
-            self.ask(test, pass)?;
-        }
-        let preemptions = self.store.read()?.enforcer.preemptions;
-        pass.next_due =
-            preemptions.iter().filter_map(Preemption::due).filter(|&due| due > snapshot.now).min();
+        let (preemptions, now) = (self.store.read()?.enforcer.preemptions, self.client.now());
+        let dues = preemptions.iter().filter(|it| it.ended_at.is_none()).filter_map(Preemption::due);
+        let next = |due: Time| match due > observed.read_by {
+            true => Some(due),
+            false => (now <= due + signal::WAIT_TO_END).then_some(now + 1),
+        };
+        pass.next_due = dues.filter_map(next).min();
+        self.last = pass.next_due.map(|_| (observed, reading_time));
         Ok(())
     }
 
@@ -126,81 +124,50 @@ impl<C: SlurmClient, S: StateStore> Reconciler<C, S> {
         Err(Problem::error(cause).hint(hint))
     }
 
-    fn ask(&mut self, test: &WillRun, pass: &mut Pass) -> Result<()> {
-        let verdict = self.client.will_run(test)?;
-        if let Verdict::Unknown(words) = &verdict {
-            pass.notices.push(format!(
-                "the plan for job {} goes ahead without Slurm's will-run test: {words}",
-                test.job
-            ));
-        }
-        pass.acted = true;
-        let now = self.client.now();
-        self.store.write(|state| will_run::record_verdict(test, &verdict, now, state))
-    }
-
-    /// Runs one action. Returns false when Slurm refused it.
-    fn run_action(&mut self, action: &Action, pass: &mut Pass) -> Result<bool> {
-        let command = match &action.command {
-            Command::Preempt(op, runs) => match self.prepare(*op, runs)? {
-                runs if runs.is_empty() => return Ok(true),
-                runs => Command::Preempt(*op, runs),
-            },
-            other => other.clone(),
+    /// Ends the victims whose grace is over, or would be during the reading, by what the last pass saw.
+    fn end_victims_first(&mut self, pass: &mut Pass) -> Result<()> {
+        let Some((observed, reading_time)) = self.last.take().filter(|_| self.is_steady()) else {
+            return Ok(());
         };
-        match self.client.execute(&command) {
-            Ok(()) => self.record_success(&command, pass)?,
-            Err(ExecError::NoAnswer(problem)) => return Err(problem),
-            Err(ExecError::Refused(words)) => {
-                if let Some(job) = action.sets_up {
-                    self.store.write(|state| reservations::record_refusal(job, &words, state))?;
+        let (preemptions, horizon) =
+            (self.store.read()?.enforcer.preemptions, self.client.now() + reading_time);
+        let dues = preemptions.iter().filter(|it| it.ended_at.is_none()).filter_map(Preemption::due);
+        for due in BTreeSet::from_iter(dues.filter(|due| (observed.read_by + 1..=horizon).contains(due))) {
+            self.client.pause_until(due);
+            let actions = self.store.write(|state| signal::end_victims(&observed, due, |_| true, state))?;
+            self.act(&observed, actions, pass)?;
+        }
+        Ok(())
+    }
+
+    fn act(&mut self, observed: &Observed, actions: Vec<Action>, pass: &mut Pass) -> Result<()> {
+        pass.acted |= !actions.is_empty();
+        let mut executor = Executor { client: &mut self.client, store: &mut self.store, pass };
+        let (mut refused, mut tests_end) = (BTreeSet::new(), None);
+        for action in actions {
+            match action {
+                Action::Run(command) => _ = executor.run(command, None)?,
+                Action::SetUp(job, command) => {
+                    if !refused.contains(&job) && !executor.run(command, Some(job))? {
+                        refused.insert(job);
+                    }
                 }
-                pass.refusals.push(words);
-                return Ok(false);
+                // The victims of the jobs that have passed must not wait for many more tests.
+                Action::Test(test)
+                    if refused.contains(&test.job)
+                        || executor.client.now()
+                            > *tests_end.get_or_insert(executor.client.now() + TESTING_TIME) => {}
+                Action::Test(test) => executor.ask(&test)?,
+                Action::InOrder(commands) => _ = executor.run_in_order(commands)?,
+                Action::PreemptBySlurm(runs) => executor.preempt_by_slurm(observed, &runs)?,
             }
         }
-        pass.done.push(command);
-        Ok(true)
+        Ok(())
     }
 
-    /// Reads the jobs once more, and stores and returns those of `runs` to which `op` still applies.
-    fn prepare(&mut self, op: PreemptOp, runs: &[RunId]) -> Result<Vec<RunId>> {
-        let preemptors = self.store.read()?.ledger.commitments.into_iter().map(|commitment| commitment.job);
-        let jobs = self.client.jobs(&Vec::from_iter(runs.iter().map(|run| run.job).chain(preemptors)))?;
-        let now = self.client.now();
-        self.store.write(|state| {
-            let runs = signal::confirm(op, runs, &jobs, state);
-            if op != PreemptOp::RequeueFinished {
-                signal::record_attempt(&runs, now, state);
-            }
-            runs
-        })
+    /// Keeps the pins from beginning while the result lives.
+    fn guard_pins(&mut self, mode: Mode) -> Result<Timer> {
+        let moves = reservations::late_moves(&self.store.read()?, self.client.now());
+        Ok(self.client.execute_later(if matches!(mode, Mode::Enforce(_)) { moves } else { Vec::new() }))
     }
-
-    fn record_success(&mut self, command: &Command, pass: &mut Pass) -> Result<()> {
-        let now = self.client.now();
-        match command {
-            Command::Preempt(op, runs) if *op != PreemptOp::RequeueFinished => {
-                record(&mut self.store, pass, |state| signal::record_signal(runs, now, state))
-            }
-            Command::Update(record, fields) if fields.dependency.is_some() => {
-                self.store.write(|state| defer::record_restored(record, state))
-            }
-            _ => Ok(()),
-        }
-    }
-}
-
-/// Stores an edit, and adds the events that it records to those of the pass.
-fn record<T>(
-    store: &mut impl StateStore,
-    pass: &mut Pass,
-    edit: impl FnOnce(&mut StoredState) -> T,
-) -> Result<T> {
-    let (result, events) = store.write(|state| {
-        let known = state.unlogged.len();
-        (edit(state), state.unlogged[known..].to_vec())
-    })?;
-    pass.events.extend(events);
-    Ok(result)
 }

@@ -13,6 +13,8 @@ pub const PRIORITY_MODE_SINCE: (u32, u32) = (25, 5);
 pub const EXEMPT_PRIORITY_SINCE: (u32, u32) = (23, 2);
 /// The highest priority that Slurm gives a job.
 const TOP_PRIORITY: u32 = u32::MAX - 2;
+/// The priority of the allocation, which is above that of every job without a mark.
+pub const REQUEST_PRIORITY: u32 = TOP_PRIORITY - 1;
 
 /// How to ask for the allocation that preempts.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,10 +29,20 @@ pub struct RealPreemption {
 /// How Slurm's candidates are narrowed to our victims.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Marking {
-    /// The victims get priority 1, and the allocation priority 2.
-    LowerVictims,
+    /// The other jobs on the nodes get a higher priority than the allocation.
+    OutrankRequest,
     /// The other jobs on the nodes get this priority, which exempts them.
     ShieldOthers { priority: u32 },
+}
+
+impl Marking {
+    /// The priority that exempts a job.
+    pub fn exempt_priority(self) -> u32 {
+        match self {
+            Self::OutrankRequest => TOP_PRIORITY,
+            Self::ShieldOthers { priority } => priority,
+        }
+    }
 }
 
 /// Why Slurm cannot preempt for us.
@@ -91,7 +103,7 @@ pub fn real_preemption(
             (own.preempt_mode.is_some_and(|mode| mode.priority), vec![own])
         }
     };
-    let lower = (has_priority_mode || preemption.mode.priority).then_some(Marking::LowerVictims);
+    let lower = (has_priority_mode || preemption.mode.priority).then_some(Marking::OutrankRequest);
     Ok(RealPreemption {
         marking: lower.or(shield).ok_or(Unavailable::NoPriorityMode)?,
         qos: by_qos.then_some(PREEMPTOR),

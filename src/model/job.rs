@@ -135,6 +135,7 @@ pub struct Component {
     /// The partitions it may use; once it runs, the one it got.
     pub partitions: Vec<String>,
     pub priority: u32,
+    pub nice: i64,
     pub request: Request,
     /// `None` takes the partition's default, else its maximum, else no limit.
     pub time_limit: Option<Seconds>,
@@ -155,6 +156,8 @@ pub struct Component {
     /// A batch job with `Requeue=1`.
     pub requeueable: bool,
     pub batch: bool,
+    /// `--requeue=expedite`.
+    pub expedited: bool,
     /// `--kill-on-invalid-dep=yes`.
     pub dies_with_dependency: bool,
     pub comment: String,

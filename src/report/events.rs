@@ -14,7 +14,14 @@ pub fn sentence(kind: &EventKind) -> String {
         }
         EventKind::Released { job, cause } => format!("released hetjob {job}: {cause}"),
         EventKind::Declined { job, cause, .. } => format!("nobody is preempted for hetjob {job}: {cause}"),
-        EventKind::Signalled(victim) => format!("signalled {}: {}", describe_victim(victim), victim.message),
+        EventKind::Signalled(victim) => {
+            let method = match &victim.why_signals {
+                Some(why) => format!(" (with hetplan's own signals, because {why})"),
+                None if victim.by_slurm => " (through Slurm's preemption)".to_owned(),
+                None => String::new(),
+            };
+            format!("signalled {}: {}{method}", describe_victim(victim), victim.message)
+        }
         EventKind::Adopted(victim) => {
             format!("Slurm is already preempting {}: {}", describe_victim(victim), victim.message)
         }

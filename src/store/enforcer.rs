@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Eviction, JobId, Refusal, RunId, Time};
+use crate::model::{Eviction, JobId, Refusal, RunId, Seconds, Time};
 
 /// The enforcer's share of the stored state.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -29,12 +29,30 @@ pub struct EnforcerState {
     /// The pending jobs that have been logged as declined, with the class of the cause.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub declined: Vec<(JobId, String)>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub marks: Vec<Mark>,
+    /// Requeued victims that Slurm may yet hold, and how many passes have been spent on releasing each.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub requeued: Vec<(JobId, u32)>,
+    /// How long Slurm took to start the latest jobs once their pins were open.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub start_delays: Vec<Seconds>,
+    /// When the latest backfill cycles ran, as far as they were seen.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub backfill_cycles: Vec<Time>,
+    /// How victims are preempted on this cluster, and why.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub method: Option<String>,
 }
 
 impl EnforcerState {
     /// Whether nothing is set up on the cluster, and nobody is being preempted.
     pub fn is_idle(&self) -> bool {
-        self.reservation_sets.is_empty() && self.preemptions.is_empty() && self.deferrals.is_empty()
+        self.reservation_sets.is_empty()
+            && self.preemptions.is_empty()
+            && self.deferrals.is_empty()
+            && self.marks.is_empty()
+            && self.requeued.is_empty()
     }
 
     pub fn reservations(&self, job: JobId) -> Option<&ReservationSet> {
@@ -70,6 +88,9 @@ pub struct ReservationSet {
     /// Whether Slurm's will-run test has been passed on these nodes.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub tested: bool,
+    /// Whether the pins are meant to have begun.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub open: bool,
 }
 
 /// A preemption in progress. It outlasts the ledger's `Eviction`, which ends with the run.
@@ -83,8 +104,17 @@ pub struct Preemption {
     pub signal_tried_at: Option<Time>,
     /// The time by which the job has certainly been signalled. Its grace counts from here.
     pub grace_from: Option<Time>,
-    /// How many passes have been spent on signalling it or, after that, on requeueing it.
+    /// How many passes have been spent on signalling it or, after that, on ending or requeueing it.
     pub tries: u32,
+    /// Whether Slurm is asked to preempt it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_slurm: bool,
+    /// Why it gets our own signals instead.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub why_signals: Option<String>,
+    /// The last attempt to end it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ended_at: Option<Time>,
 }
 
 impl Preemption {
@@ -116,4 +146,25 @@ pub struct Deferral {
     pub needs_restore: bool,
     /// How many passes have been spent on restoring it.
     pub tries: u32,
+}
+
+/// A bystander whose priority is raised for a moment, so that Slurm does not preempt it with the victims.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mark {
+    pub job: JobId,
+    /// The priority that it is given.
+    pub priority: u32,
+    pub restore: Restore,
+    /// How often it has been found not undone.
+    pub tries: u32,
+}
+
+/// What a marked job gets back.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Restore {
+    /// A computed priority, with this `Nice`.
+    Nice(i64),
+    /// This fixed priority.
+    Priority(u32),
 }

@@ -82,6 +82,12 @@ pub struct VictimRecord {
     pub for_job: Option<String>,
     pub asked_by: String,
     pub message: String,
+    /// Whether Slurm preempted it on our behalf.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_slurm: bool,
+    /// Why it got our own signals instead.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub why_signals: Option<String>,
 }
 
 /// What became of a preempted job.

@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::execute::execute;
-use super::interface::{ClusterSnapshot, ExecError, Freshness, Interest, SlurmClient};
+use super::interface::{Candidates, ClusterSnapshot, ExecError, Freshness, Interest, SlurmClient};
+use super::questions;
 use super::reader::ClusterReader;
+use super::timer::Timer;
 use super::will_run::will_run;
-use crate::enforce::command::{Command, Verdict, WillRun};
+use crate::enforce::command::{Allocation, Command, Verdict, WillRun};
 use crate::input::decode;
 use crate::model::{Job, JobId, Time};
 use crate::problem::Result;
@@ -69,6 +71,24 @@ impl SlurmClient for CliClient {
 
     fn will_run(&mut self, test: &WillRun) -> Result<Verdict> {
         will_run(self.client, test)
+    }
+
+    fn candidates(&mut self, allocation: &Allocation) -> Result<Candidates> {
+        questions::candidates(self.client, allocation)
+    }
+
+    fn last_backfill(&mut self) -> Option<Time> {
+        questions::last_backfill(self.client)
+    }
+
+    fn execute_later(&mut self, commands: Vec<(Time, Command)>) -> Timer {
+        Timer::start(self.client, commands)
+    }
+
+    fn pause_until(&mut self, time: Time) {
+        while (1..=60).contains(&(time - self.now())) {
+            std::thread::sleep(std::time::Duration::from_millis(50));
+        }
     }
 
     fn execute(&mut self, command: &Command) -> std::result::Result<(), ExecError> {

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::enforce::command::{Command, Verdict, WillRun};
+use super::timer::Timer;
+use crate::enforce::command::{Allocation, Command, Verdict, WillRun};
 use crate::model::{Cluster, DependsOn, Job, JobId, Scope, Time};
 use crate::problem::Problem;
 use crate::slurm::Zone;
@@ -24,8 +25,18 @@ pub trait SlurmClient {
     fn jobs(&mut self, ids: &[JobId]) -> Result<Vec<Job>, Problem>;
     /// Asks whether a job would start on its planned nodes. It preempts nobody.
     fn will_run(&mut self, test: &WillRun) -> Result<Verdict, Problem>;
+    /// Asks whom Slurm might preempt for an allocation. It preempts nobody.
+    fn candidates(&mut self, allocation: &Allocation) -> Result<Candidates, Problem>;
+    /// When the last backfill cycle ran, if Slurm says.
+    fn last_backfill(&mut self) -> Option<Time>;
     fn execute(&mut self, command: &Command) -> Result<(), ExecError>;
+    /// Executes each command at its time, whatever the caller is doing then, until the timer is dropped.
+    fn execute_later(&mut self, commands: Vec<(Time, Command)>) -> Timer;
+    fn pause_until(&mut self, time: Time);
 }
+
+/// Numeric job ids, or the words with which Slurm refused the question.
+pub type Candidates = Result<Vec<u32>, String>;
 
 /// How many seconds old the configuration, partitions and accounting tables of a snapshot may be.
 #[derive(Clone, Copy, Debug)]
@@ -71,6 +82,8 @@ impl Interest {
         }
         jobs.extend(enforcer.reservation_sets.iter().map(|set| set.job));
         jobs.extend(enforcer.preemptions.iter().map(|preemption| preemption.eviction.run.job));
+        jobs.extend(enforcer.marks.iter().map(|mark| mark.job));
+        jobs.extend(enforcer.requeued.iter().map(|&(job, _)| job));
         for deferral in &enforcer.deferrals {
             jobs.extend(deferral.victims.iter().map(|run| run.job).chain([deferral.job]));
             let conditions =

@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::interface::Interest;
 use crate::enforce::footprint::ReservationName;
+use crate::enforce::real_preemption::REQUEST_PRIORITY;
 use crate::model::{Cluster, DependsOn, Job, JobId, JobScope, NodeSet, Scope, Seconds};
 use crate::planner;
 use crate::slurm::snapshot::queue::{ListedJob, Wanted};
@@ -65,10 +66,12 @@ pub fn choose<'a>(
     for at in up_to_last_in_scope(queue, &order, tables, in_scope) {
         choice.add_with_parents(at, if in_scope(at) { FRESH } else { OLD });
     }
+    let unmarked =
+        tables.settings.preemption.min_exempt_priority.unwrap_or(REQUEST_PRIORITY).min(REQUEST_PRIORITY);
     for (at, listed) in queue.iter().enumerate() {
         let Job { components, .. } = &listed.job;
-        // Any hetjob may have a head start to lift, and a requeued victim may still bear our priority.
-        let may_be_marked = components.iter().any(|it| it.priority == 1 && it.restarts > 0);
+        // Any hetjob may have a head start to lift, and a bystander that was requeued may still bear our mark.
+        let may_be_marked = components.iter().any(|it| it.priority > unmarked && it.restarts > 0);
         let may_need_us =
             listed.job.is_pending() && (listed.job.is_hetjob() || may_be_marked || in_scope(at));
         if may_need_us || has_moved_on(listed) {

@@ -17,7 +17,7 @@ use crate::slurm::Zone;
 use crate::slurm::client::{Client, CommandError, Failure};
 
 /// Slurm's answer grows with every pending job that is ahead, so none may be.
-const TOP_PRIORITY: &str = "--priority=4000000000";
+const TOP_PRIORITY: &str = "--priority=4294967292";
 const JOB_NAME: &str = "--job-name=hetplan-test";
 const NO_ROOM: [&str; 3] = ["node configuration is not available", "nodes are busy", "topology"];
 

@@ -6,7 +6,7 @@ use super::poll::ChangeDetector;
 use crate::enforce::client::{Freshness, Interest, SlurmClient};
 use crate::enforce::config::Config;
 use crate::enforce::observed::{Observed, is_running};
-use crate::enforce::pass::Pass;
+use crate::enforce::outcome::Pass;
 use crate::enforce::reconcile::plan;
 use crate::hostlist;
 use crate::model::preempt_rules::preempt_time;
@@ -75,7 +75,13 @@ impl DryRun {
             followed.outcome(&observed, job);
             self.followed.insert(job, followed);
         }
-        Ok(Pass { observed: Some(observed), notices: planned.notices, dry_run_log: lines, ..Pass::default() })
+        Ok(Pass {
+            observed: Some(observed.into()),
+            method: planned.method,
+            notices: planned.notices,
+            dry_run_log: lines,
+            ..Pass::default()
+        })
     }
 }
 

@@ -1,25 +1,31 @@
 //! Records the planner's changes to the ledger as events.
 
+use super::allocations::nodes_of_job;
 use crate::explain::reason;
 use crate::hostlist;
-use crate::model::{BackfillParams, Change, Commitment, JobId, ReleaseCause, Time};
+use crate::model::{BackfillParams, Change, Cluster, Commitment, JobId, ReleaseCause, Time};
 use crate::planner;
 use crate::store::{CommitmentRecord, EventKind, StoredState, snapshot_name};
 
 pub fn release(job: JobId, cause: ReleaseCause, params: &BackfillParams, now: Time, state: &mut StoredState) {
     if let Some(change) = planner::release(&mut state.ledger, job, cause, params, now) {
-        record_change(&change, now, state);
+        record_change(&change, None, now, state);
     }
 }
 
-pub fn record_change(change: &Change, now: Time, state: &mut StoredState) {
+/// `cluster` shows the nodes on which Slurm has started a job.
+pub fn record_change(change: &Change, cluster: Option<&Cluster>, now: Time, state: &mut StoredState) {
+    let nodes_used = |id: JobId| {
+        let nodes = nodes_of_job(cluster?.jobs.iter().find(|job| job.id == id)?);
+        (!nodes.is_empty()).then_some(hostlist::fold(cluster?.node_names(&nodes)))
+    };
     let decision = |job: &JobId| state.ledger.commitment(*job).map(|commitment| describe(commitment, now));
     let kind = match change {
         Change::Committed(job) => decision(job).map(EventKind::Committed),
         Change::Repaired(job, _) => decision(job).map(EventKind::Repaired),
         Change::Started(commitment) => Some(EventKind::Started {
             job: commitment.job.to_string(),
-            nodes: hostlist::fold(commitment.nodes()),
+            nodes: nodes_used(commitment.job).unwrap_or_else(|| hostlist::fold(commitment.nodes())),
             waited_s: now - commitment.made_at,
         }),
         Change::Released(commitment, cause) => {

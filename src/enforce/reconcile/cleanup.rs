@@ -3,10 +3,12 @@
 
 use std::collections::BTreeMap;
 
+use super::marks;
 use super::reservations::{Phase, is_current};
-use crate::enforce::command::{Command, JobRecordId, JobUpdate};
-use crate::enforce::footprint::{ReservationName, without_note};
+use crate::enforce::command::{Action, Command, JobRecordId, JobUpdate};
+use crate::enforce::footprint::{ReservationName, Role, without_note};
 use crate::enforce::observed::Observed;
+use crate::enforce::real_preemption::PREEMPTOR;
 use crate::model::{Job, JobId, JobState};
 use crate::store::StoredState;
 
@@ -22,6 +24,19 @@ impl CleanupScope {
     fn include(self, job: JobId) -> bool {
         self == Self::All || self == Self::Of(job)
     }
+}
+
+/// Undoes what is left of a request that Slurm preempt. An allocation that is still queued goes first, because
+/// only the marks keep it from the bystanders.
+pub fn end_slurms_preemption(observed: &Observed, state: &mut StoredState) -> Option<Action> {
+    state.enforcer.marks.retain(|mark| observed.job(mark.job).is_some());
+    let ours = observed.footprint.reservations.iter().filter(|(name, _)| name.role == Role::Preemption);
+    let names = Vec::from_iter(ours.map(|(name, _)| name.to_string()));
+    let mut commands =
+        Vec::from_iter(names.iter().map(|name| Command::Withdraw { reservation: name.clone() }));
+    commands.extend(marks::undo(observed.cluster.jobs.iter(), state));
+    commands.extend(names.into_iter().map(|name| Command::Delete { name }));
+    (!commands.is_empty()).then_some(Action::InOrder(commands))
 }
 
 /// Leaves every uncommitted job to Slurm: detaches it from our reservations, lifts its head start, and
@@ -43,6 +58,7 @@ fn detach(observed: &Observed, job: &Job, offset: usize, scope: CleanupScope) ->
         return None;
     }
     let attached = observed.footprint.attached.get(&(job.id, offset)).filter(|name| scope.include(name.job));
+    let attached = attached.filter(|name| name.role != Role::Preemption || job.name != PREEMPTOR);
     let lasts = |own: &String| {
         observed.cluster.reservations.iter().any(|it| it.name == *own && it.end > observed.now)
     };
@@ -72,6 +88,7 @@ pub fn delete_reservations(
         Some(_) => phases.get(&name.job) == Some(&Phase::Ready) && !is_current(state, name),
     };
     let names = observed.footprint.reservations.iter().map(|(name, _)| name);
-    let unneeded = names.filter(|name| scope.include(name.job) && is_unneeded(name));
+    let unneeded =
+        names.filter(|name| name.role != Role::Preemption && scope.include(name.job) && is_unneeded(name));
     unneeded.map(|name| Command::Delete { name: name.to_string() }).collect()
 }

@@ -51,7 +51,8 @@ pub fn reconcile(observed: &Observed, state: &mut StoredState) -> Deferring {
 fn add_deferrals(observed: &Observed, state: &mut StoredState) {
     let may_be_requeued =
         |it: &&Eviction| it.action == PreemptAction::Requeue && it.grace > 0 && !it.preempted_by_slurm;
-    let evictions = state.enforcer.preemptions.iter().map(|preemption| &preemption.eviction);
+    let evictions =
+        state.enforcer.preemptions.iter().filter(|it| !it.by_slurm).map(|preemption| &preemption.eviction);
     let runs = Vec::from_iter(evictions.filter(may_be_requeued).map(|eviction| eviction.run));
     if runs.is_empty() {
         return;

@@ -3,15 +3,20 @@
 //!
 //! It never assumes that an earlier command worked. It compares, and asks again for what is missing.
 
+pub mod allocations;
 pub mod changes;
 mod cleanup;
 mod declines;
 pub mod defer;
 pub mod dependents;
+pub mod marks;
+pub mod method;
 mod plan;
 pub mod preemptions;
+mod requeued;
 pub mod reservations;
 pub mod signal;
+mod start;
 mod unenforceable;
 pub mod will_run;
 
@@ -19,7 +24,7 @@ pub use cleanup::CleanupScope;
 use plan::Planned;
 pub use plan::plan;
 
-use super::command::{Action, WillRun};
+use super::command::{Action, Command};
 use super::config::Config;
 use super::observed::Observed;
 use crate::planner::BudgetCheck;
@@ -36,8 +41,7 @@ pub enum Mode<'a> {
 /// The actions to run, in order, once the new state is stored.
 pub struct Reconciled {
     pub actions: Vec<Action>,
-    /// The questions to ask after the actions.
-    pub tests: Vec<WillRun>,
+    pub method: Option<String>,
     pub notices: Vec<String>,
 }
 
@@ -52,19 +56,29 @@ pub fn reconcile(
         Mode::Cleanup(scope) => (Planned::default(), scope),
     };
     reservations::forget_ended(state);
-    let mut actions = Vec::from_iter(cleanup::detach_jobs(observed, state, scope).map(Action::from));
-    let mut tests = Vec::new();
+    let mut actions = Vec::from_iter(cleanup::end_slurms_preemption(observed, state));
+    actions.extend(cleanup::detach_jobs(observed, state, scope).map(Action::Run));
     let phases = match mode {
         Mode::Enforce(config) => {
-            reservations::reconcile(observed, config, &planned.clear, state, &mut actions, &mut tests)
+            reservations::reconcile(observed, config, &planned.clear, state, &mut actions)
         }
         Mode::Cleanup(_) => Default::default(),
     };
     let mut commands = preemptions::track(observed, state);
     let deferring = defer::reconcile(observed, state);
     commands.extend(deferring.commands);
-    commands.extend(signal::advance_victims(observed, &phases, &deferring.awaiting_deferral, state));
-    commands.extend(cleanup::delete_reservations(observed, state, &phases, scope));
-    actions.extend(commands.into_iter().map(Action::from));
-    Reconciled { actions, tests, notices: planned.notices }
+    actions.extend(commands.into_iter().map(Action::Run));
+    actions.extend(signal::start_victims(observed, &phases, &deferring.awaiting_deferral, state));
+    actions.extend(requeued::release_held(observed, state).map(Action::Run));
+    actions
+        .extend(cleanup::delete_reservations(observed, state, &phases, scope).into_iter().map(Action::Run));
+    // Slurm may preempt for a job at any moment until it is pinned, and nothing need wait for a test.
+    actions.sort_by_key(|action| match action {
+        Action::SetUp(_, Command::CreatePin { .. } | Command::MovePin { .. } | Command::Update(..)) => 0,
+        Action::Test(_) => 2,
+        _ => 1,
+    });
+    let is_set_up = |job| phases.get(&job).is_some_and(|&phase| phase != reservations::Phase::Creating);
+    actions.splice(..0, signal::end_victims(observed, observed.read_by, is_set_up, state));
+    Reconciled { actions, method: planned.method, notices: planned.notices }
 }

@@ -3,28 +3,33 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::changes::{record_change, release};
-use super::dependents::{self, DependentIndex};
-use super::unenforceable::{three_cycles, why_unenforceable};
-use super::{declines, will_run};
+use super::dependents::DependentIndex;
+use super::method::{Methods, risk_of_signals};
+use super::unenforceable::{record_cycle, three_cycles, why_unenforceable};
+use super::{declines, start, will_run};
 use crate::enforce::config::Config;
 use crate::enforce::observed::Observed;
-use crate::model::{Entry, Job, JobId, Policy, ReleaseCause, State, Why, preempt_rules};
+use crate::model::{Change, Entry, Job, JobId, Policy, ReleaseCause, State, Why, preempt_rules};
 use crate::planner::{self, BudgetCheck};
 use crate::store::StoredState;
 
 /// What the rest of a pass needs from the plan.
 #[derive(Default)]
 pub struct Planned {
-    /// The committed jobs whose nodes are clear.
+    /// The committed jobs whose pins may open.
     pub clear: BTreeSet<JobId>,
     /// The jobs that cannot be victims while a job in scope waits, for the log.
     pub notices: Vec<String>,
+    pub method: Option<String>,
 }
 
 /// Plans the queue, and releases the commitments that cannot be enforced. A hetjob that fits but is not
 /// started for three backfill cycles counts as starving, and then commits too.
 pub fn plan(observed: &Observed, config: &Config, state: &mut StoredState, budget: BudgetCheck) -> Planned {
-    let protected = protected_jobs(observed, state);
+    let methods = Methods::of(observed);
+    state.enforcer.method = Some(methods.summary());
+    record_cycle(observed, state);
+    let protected = protected_jobs(observed, &methods, state);
     let refusals = will_run::current_refusals(observed, state);
     let (now, backfill) = (observed.now, &observed.cluster.settings.backfill);
     let longest_wait = three_cycles(backfill);
@@ -34,12 +39,16 @@ pub fn plan(observed: &Observed, config: &Config, state: &mut StoredState, budge
         starving: waited_out.map(|&(number, _)| number.into()).collect(),
         refusals,
         stop_after_scope: true,
+        start_delay: start::expected_delay(observed, state),
         ..config.policy.clone()
     };
     let (plan, ledger) = planner::cycle(&observed.cluster, &policy, &state.ledger, now, budget);
     state.ledger = ledger;
     for change in &plan.changes {
-        record_change(change, now, state);
+        if let Change::Started(commitment) = change {
+            start::record_delay(observed, commitment, state);
+        }
+        record_change(change, Some(&observed.cluster), now, state);
     }
     for commitment in state.ledger.commitments.clone() {
         if let Some(cause) = why_unenforceable(observed, state, &commitment) {
@@ -50,16 +59,24 @@ pub fn plan(observed: &Observed, config: &Config, state: &mut StoredState, budge
 
     let in_scope = plan.entries.iter().filter(|entry| config.covers(&observed.cluster.jobs[entry.job]));
     let starting = in_scope.clone().filter(|entry| entry.state == State::Start);
-    let (clear, fitting): (BTreeSet<JobId>, _) =
+    let (mut clear, fitting): (BTreeSet<JobId>, _) =
         starting.map(|entry| entry.id).partition(|&job| state.ledger.commitment(job).is_some());
+    clear.extend(
+        state
+            .ledger
+            .commitments
+            .iter()
+            .filter(|it| start::waits_only_for_cleanup(observed, it))
+            .map(|it| it.job),
+    );
     let earlier = BTreeMap::from_iter(std::mem::take(&mut state.enforcer.fitting_since));
     let since = |job: &JobId| (job.number, earlier.get(&job.number).copied().unwrap_or(now));
     state.enforcer.fitting_since = fitting.iter().map(since).collect();
-    Planned { clear, notices: notices(in_scope, protected) }
+    Planned { clear, method: state.enforcer.method.clone(), notices: notices(in_scope, protected) }
 }
 
 /// The running jobs that the enforcer could not preempt as safely as Slurm would, each with the reason.
-fn protected_jobs(observed: &Observed, state: &StoredState) -> BTreeMap<JobId, String> {
+fn protected_jobs(observed: &Observed, methods: &Methods, state: &StoredState) -> BTreeMap<JobId, String> {
     let dependents = DependentIndex::of(&observed.cluster);
     let user_signals = observed.cluster.settings.preemption.send_user_signal;
     let risk = |job: &Job| {
@@ -70,11 +87,10 @@ fn protected_jobs(observed: &Observed, state: &StoredState) -> BTreeMap<JobId, S
         if is_signalled || (waiting.is_empty() && !user_signals) {
             return None;
         }
+        let why_signals = methods.why_signals(job)?;
         let eviction = preempt_rules::eviction_of(&observed.cluster, job, observed.now)?;
-        match user_signals && eviction.grace > 0 {
-            true => Some("under send_user_signal, Slurm does not show which signal it expects".to_owned()),
-            false => dependents::at_risk(&eviction, &waiting),
-        }
+        let risk = risk_of_signals(observed, &dependents, job, &eviction, false)?;
+        Some(format!("{risk}; it would need hetplan's own signals, because {why_signals}"))
     };
     observed.cluster.jobs.iter().filter_map(|job| Some((job.id, risk(job)?))).collect()
 }

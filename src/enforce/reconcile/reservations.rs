@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::will_run;
-use crate::enforce::command::{Action, Command, JobRecordId, JobUpdate, WillRun};
+use crate::enforce::command::{Action, Command, JobRecordId, JobUpdate};
 use crate::enforce::config::Config;
 use crate::enforce::footprint::{ReservationName, Role, with_head_start, with_note, without_head_start};
 use crate::enforce::observed::Observed;
@@ -20,6 +20,10 @@ use crate::store::{Preemption, ReservationSet, StoredState};
 const FENCE_OVERLAP: Seconds = 30;
 /// The least by which a pin outlasts its job's time limit.
 const LEAST_PIN_MARGIN: Seconds = 1800;
+/// During a slow pass, the pins are moved when they are this close, by this much, and this often at most.
+const LAST_MOMENT: Seconds = 10;
+const LATE_MOVE: Seconds = 30;
+const LATE_MOVES: Seconds = 20;
 /// A longer node list is left out of the waiting job's note.
 const LONGEST_NOTED_LIST: usize = 200;
 
@@ -48,7 +52,6 @@ pub fn reconcile(
     clear: &BTreeSet<JobId>,
     state: &mut StoredState,
     actions: &mut Vec<Action>,
-    tests: &mut Vec<WillRun>,
 ) -> BTreeMap<JobId, Phase> {
     let mut phases = BTreeMap::new();
     let mut sets = Vec::new();
@@ -67,16 +70,12 @@ pub fn reconcile(
         reconciler.postpone(&mut set, state, config.pin_lead());
         let is_untested = will_run::is_due(commitment, &set, state);
         let (phase, commands) = reconciler.reconcile(&mut set, is_untested);
+        actions.extend(commands.into_iter().map(|command| Action::SetUp(job.id, command)));
         if is_untested {
-            tests.push(will_run::test(
-                observed,
-                job,
-                commitment,
-                fence_name(&set).to_string(),
-                set.pins_start_at,
-            ));
+            let fence = fence_name(&set).to_string();
+            actions.push(Action::Test(will_run::test(observed, job, commitment, fence, set.pins_start_at)));
         }
-        actions.extend(commands.into_iter().map(|command| Action { command, sets_up: Some(job.id) }));
+        set.open = reconciler.clear;
         phases.insert(job.id, phase);
         sets.push(set);
     }
@@ -84,6 +83,26 @@ pub fn reconcile(
         sets.iter().map(|set| set.generation).fold(state.enforcer.last_generation, Time::max);
     state.enforcer.reservation_sets = sets;
     phases
+}
+
+/// The commands that keep the pins from beginning during a slow pass, each with its time. A pass that hangs for
+/// longer than they reach counts as dead.
+pub fn late_moves(state: &StoredState, now: Time) -> Vec<(Time, Command)> {
+    let sets = state.enforcer.reservation_sets.iter().filter(|set| !set.open && set.pins_start_at > now);
+    let moves = sets.flat_map(|set| {
+        (0..LATE_MOVES).map(move |done| {
+            let old = set.pins_start_at.saturating_add(done * LATE_MOVE);
+            let start = old.saturating_add(LATE_MOVE);
+            let pins =
+                pin_names(set).map(|name| Command::MovePin { name: name.to_string(), start: Some(start) });
+            let fence = Command::ExtendFence {
+                name: fence_name(set).to_string(),
+                end: start.saturating_add(FENCE_OVERLAP),
+            };
+            (old - LAST_MOMENT, Command::Together(pins.chain([fence]).collect()))
+        })
+    });
+    moves.collect()
 }
 
 /// Keeps Slurm's message, to give as the cause if the commitment is released.
@@ -183,7 +202,7 @@ impl SetReconciler<'_> {
     /// Keeps the start of the pins after the last victim's end. Each move aborts a backfill cycle that has
     /// yielded, so moves must be few: the longer the job has waited, the further the next one goes.
     fn postpone(&self, set: &mut ReservationSet, state: &StoredState, delay: Seconds) {
-        let now = self.observed.now;
+        let now = self.observed.read_by;
         let ends = self.commitment.victims.iter().filter_map(|&run| {
             let eviction = state.ledger.eviction(run).filter(|it| it.stage < Stage::Completing)?;
             let due =

@@ -46,16 +46,19 @@ pub fn test(
         let nodes = Vec::from_iter(planned.nodes().map(str::to_owned));
         // `--nodelist` changes how Slurm lays a job out, where a pin and `--exclude` do not.
         let others = commitment.nodes().filter(|node| !planned.nodes().any(|own| own == *node));
+        // With blocks, Slurm's test refuses a `--nodelist` of only some nodes, although the job would start.
+        let required = &component.request.required_nodes;
+        let names_some = (1..nodes.len() as u64).contains(&required.len());
         let given = [
             ("partition", planned.partition.clone()),
             ("time", ((commitment.duration + 59) / 60).to_string()),
             ("exclude", hostlist::fold(others)),
-            ("nodelist", hostlist::fold(observed.cluster.node_names(&component.request.required_nodes))),
+            ("nodelist", hostlist::fold(observed.cluster.node_names(required).filter(|_| !names_some))),
         ];
         let given = given.into_iter().filter(|(_, value)| !value.is_empty());
         let options = given.map(|(name, value)| format!("--{name}={value}"));
         ComponentTest {
-            pending: can_test_itself(observed, job).then_some(component.number),
+            pending: (can_test_itself(observed, job) && !names_some).then_some(component.number),
             account: component.account.clone(),
             qos: component.qos.clone(),
             options: options.chain(request_options(&component.request)).collect(),

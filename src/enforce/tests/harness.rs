@@ -6,9 +6,10 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::slurmctld::{NODE_CPUS, Slurmctld};
-use crate::enforce::client::{ClusterSnapshot, ExecError};
-use crate::enforce::command::{PreemptOp, Verdict, WillRun};
+use crate::enforce::client::{Candidates, ClusterSnapshot, ExecError, Timer};
+use crate::enforce::command::{Allocation, PreemptOp, Verdict, WillRun};
 use crate::enforce::footprint::{ReservationName, Role};
+use crate::enforce::real_preemption::PREEMPTOR;
 use crate::enforce::{Command, Config, Freshness, LoopError, PollSchedule, Reconciler, SlurmClient};
 use crate::model::*;
 use crate::problem::{Problem, Result};
@@ -42,6 +43,11 @@ pub struct TestSite {
     pub polls: usize,
     /// Every run that we have signalled or ended.
     pub hit: BTreeSet<RunId>,
+    /// Every run that a stored plan has named as a victim.
+    pub chosen: BTreeSet<RunId>,
+    /// How long a fetch takes, and the commands that are to run meanwhile.
+    pub reading_time: Seconds,
+    pub timed: Vec<(Time, Command)>,
     pub dead_until: Option<Time>,
 }
 
@@ -80,6 +86,26 @@ impl TestSite {
         (0..6).for_each(|node| site.run_low((node + 1).into(), &[node], NODE_CPUS));
         site.submit(HETJOB.into(), "high", &[("a", 1), ("b", 1)], NODE_CPUS);
         site
+    }
+
+    /// Does what `hetplan setup` does.
+    pub fn set_up_preemption(&mut self) {
+        let preempt_mode =
+            PreemptMode { action: PreemptAction::Cancel, priority: true, ..PreemptMode::default() };
+        let qos =
+            Qos { name: PREEMPTOR.into(), preempts: vec!["low".into()], preempt_mode, ..Qos::default() };
+        self.slurm.cluster.qos.push(qos);
+        self.slurm.cluster.settings.release = Some((26, 5));
+    }
+
+    fn pass_time(&mut self, seconds: Seconds) {
+        for _ in 0..seconds {
+            self.slurm.tick();
+            for (_, command) in Vec::from_iter(self.timed.extract_if(.., |(time, _)| *time <= self.slurm.now))
+            {
+                self.slurm.execute(&command).unwrap();
+            }
+        }
     }
 
     pub fn submit(&mut self, id: JobId, qos: &str, components: &[(&str, u32)], cpus: u32) -> &mut Job {
@@ -164,14 +190,43 @@ impl TestSite {
         match command {
             Command::Preempt(op, runs) => runs.iter().for_each(|&run| self.check_op(*op, run)),
             Command::CreateFence { name, .. } | Command::CreatePin { name, .. } => {
-                let job = ReservationName::parse(name).unwrap().job;
-                assert!(self.state.ledger.commitment(job).is_some(), "{name} is made before it is stored");
+                let ReservationName { job, generation, role } = ReservationName::parse(name).unwrap();
+                let is_stored = match role {
+                    Role::Preemption => self.state.enforcer.last_generation == generation,
+                    _ => self.state.ledger.commitment(job).is_some(),
+                };
+                assert!(is_stored, "{name} is made before it is stored");
             }
             Command::ExtendFence { name, .. } | Command::MovePin { name, .. } | Command::Delete { name } => {
                 assert!(ReservationName::parse(name).is_some(), "{name} is not ours");
             }
             Command::Together(commands) => commands.iter().for_each(|command| self.check(command)),
-            Command::Update(..) | Command::Notify(..) => {}
+            Command::Update(record, fields) if fields.priority.is_some() || fields.nice.is_some() => {
+                let is_stored = self.state.enforcer.marks.iter().any(|mark| mark.job == record.job);
+                assert!(
+                    is_stored || fields.priority < Some(1 << 31),
+                    "{record} is marked before that is stored"
+                );
+            }
+            Command::Allocate(allocation) | Command::Submit(allocation) => {
+                for number in self.slurm.candidates(allocation).unwrap() {
+                    let job =
+                        self.slurm.cluster.jobs.iter().find(|job| job.leader().number == number).unwrap();
+                    let run = job.run_id().unwrap();
+                    let is_manual =
+                        self.state.enforcer.preemption(run).is_some_and(|it| it.eviction.for_job.is_none());
+                    let is_doomed = preempt_rules::preempt_time(job).is_some();
+                    assert!(
+                        is_doomed || is_manual || self.is_for_a_ready_commitment(run),
+                        "{run:?} is exposed"
+                    );
+                }
+            }
+            Command::Update(..)
+            | Command::Notify(..)
+            | Command::NotifyAll(_)
+            | Command::Release(_)
+            | Command::Withdraw { .. } => {}
         }
     }
 
@@ -243,7 +298,10 @@ impl SlurmClient for Connection {
         self.call(|site| {
             site.fetches += 1;
             let Slurmctld { cluster, now, .. } = &site.slurm;
-            ClusterSnapshot { cluster: cluster.clone(), now: *now, ..ClusterSnapshot::default() }
+            let snapshot =
+                ClusterSnapshot { cluster: cluster.clone(), now: *now, ..ClusterSnapshot::default() };
+            site.pass_time(site.reading_time);
+            snapshot
         })
     }
 
@@ -256,6 +314,24 @@ impl SlurmClient for Connection {
 
     fn will_run(&mut self, test: &WillRun) -> Result<Verdict> {
         self.call(|site| site.slurm.will_run(test))
+    }
+
+    fn candidates(&mut self, allocation: &Allocation) -> Result<Candidates> {
+        self.call(|site| site.slurm.candidates(allocation))
+    }
+
+    fn last_backfill(&mut self) -> Option<Time> {
+        self.call(|site| site.slurm.last_backfill).ok()
+    }
+
+    fn execute_later(&mut self, commands: Vec<(Time, Command)>) -> Timer {
+        self.0.borrow_mut().timed = commands;
+        Timer::default()
+    }
+
+    fn pause_until(&mut self, time: Time) {
+        let seconds = time - self.now();
+        self.0.borrow_mut().pass_time(seconds);
     }
 
     fn execute(&mut self, command: &Command) -> std::result::Result<(), ExecError> {
@@ -278,7 +354,11 @@ impl StateStore for Connection {
     fn write<T>(&mut self, edit: impl FnOnce(&mut StoredState) -> T) -> Result<T> {
         let mut state = self.read()?;
         let result = edit(&mut state);
-        self.call(|site| site.state = state).map(|()| result)
+        let stored = self.call(|site| {
+            site.chosen.extend(state.ledger.evictions.iter().map(|eviction| eviction.run));
+            site.state = state;
+        });
+        stored.map(|()| result)
     }
 }
 
@@ -322,7 +402,7 @@ impl Harness {
                 (Reconciler::new(connection.clone(), connection.clone()), PollSchedule::default())
             });
             let pass = schedule.poll(reconciler, &self.config);
-            self.next_pass_at = schedule.next_pass_at(&pass, now, self.config.interval);
+            self.next_pass_at = schedule.next_pass_at(&pass, connection.now(), self.config.interval);
             self.notices.extend(pass.notices);
             if let Some(LoopError::Fatal(problem)) = pass.error {
                 self.fatal_errors.push(problem.cause);

@@ -1,5 +1,7 @@
 //! Tests of the whole enforcer against a fake slurmctld.
 
+mod allocations;
+mod by_slurm;
 mod harness;
 mod rules;
 mod schedules;

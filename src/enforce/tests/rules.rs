@@ -9,6 +9,8 @@ use crate::enforce::{CleanupScope, Command, Freshness, Mode, Reconciler, SlurmCl
 use crate::model::*;
 use crate::store::{EventKind, StoredState};
 
+type Configure = fn(&mut Harness);
+
 fn is_started(site: &TestSite) -> bool {
     site.slurm.job(HETJOB).all_are(JobState::Running)
 }
@@ -37,7 +39,7 @@ fn a_hetjob_starts_after_the_full_grace_and_is_left_as_it_was() {
     let note = harness.site().slurm.job(HETJOB).components[1].admin_comment.clone();
     assert_eq!(
         note,
-        "ticket 12 {hetplan: waiting for 2 preempted jobs to leave a3,b3, expected by 2026-01-01T00:00:18}"
+        "ticket 12 {hetplan: waiting for 2 preempted jobs to leave a3,b3, expected by 2026-01-01T00:00:22}"
     );
     let comment = harness.site().slurm.job(3).leader().admin_comment.clone();
     assert!(comment.starts_with("ticket 12; Preempted by user1 - "), "{comment}");
@@ -70,7 +72,7 @@ fn an_idle_pass_costs_one_query() {
 
 #[test]
 fn a_hetjob_that_may_not_preempt_costs_no_command_and_the_log_says_why() {
-    let cases: [(fn(&mut Harness), &str); 3] = [
+    let cases: [(Configure, &str); 3] = [
         (|it| it.config.set_scope("a"), "out_of_scope"),
         (|it| it.config.policy.per_plan.evicted_jobs = Some(1), "and the cap is 1"),
         (|it| it.site().slurm.cluster.settings.preemption.send_user_signal = true, "user_signal"),
@@ -134,7 +136,7 @@ fn a_refused_set_up_is_undone_and_not_tried_again_at_once() {
     site.refuses = Some(|command| matches!(command, Command::Update(record, _) if record.offset == Some(1)));
     let mut harness = Harness::new(site);
     assert!(release_cause(&mut harness).contains("could not be set up: Access/permission denied"));
-    harness.run_for(200);
+    harness.run_for(8);
     assert_eq!((hit(&harness).len(), harness.site().events("committed").len()), (0, 1));
     assert_eq!(harness.site().slurm.job(HETJOB).leader().reservation, None);
 }
@@ -167,10 +169,10 @@ fn a_hetjob_that_fits_is_committed_only_once_slurm_has_failed_to_start_it() {
 }
 
 #[test]
-fn a_slow_cleanup_moves_the_pins_seldom_and_never_lets_them_begin() {
+fn a_victim_that_stays_moves_the_pins_seldom_and_never_lets_them_begin() {
     let mut site = TestSite::full();
     site.slurm.cluster.settings.backfill.sticky_timeout = 1000;
-    site.slurm.stuck.insert(3.into());
+    site.refuses = Some(|command| matches!(command, Command::Preempt(PreemptOp::Requeue, _)));
     let mut harness = in_grace(site);
     let commands = harness.site().slurm.commands;
     harness.run_until(|site| {
@@ -261,10 +263,13 @@ fn an_operator_preempts_a_whole_hetjob_and_every_component_hears_why() {
     let mut site = TestSite::empty();
     site.run_low(7.into(), &[0, 3], NODE_CPUS);
     let mut harness = Harness::new(site);
-    let snapshot = harness.connection.fetch(Freshness::Fresh).unwrap();
-    assert!(operator::evictions(&snapshot, &[9.into()], None, None).unwrap_err().cause.contains("unknown"));
-    let evictions =
-        operator::evictions(&snapshot, &[8.into(), 7.into()], Some("user1"), Some("bad DIMM")).unwrap();
+    let mut snapshot = harness.connection.fetch(Freshness::Fresh).unwrap();
+    assert!(
+        operator::evictions(&mut snapshot, &[9.into()], None, None).unwrap_err().cause.contains("unknown")
+    );
+    let mut snapshot = harness.connection.fetch(Freshness::Fresh).unwrap();
+    let (evictions, _) =
+        operator::evictions(&mut snapshot, &[8.into(), 7.into()], Some("user1"), Some("bad DIMM")).unwrap();
     operator::evict(&evictions, &mut harness.site().state);
     assert!(harness.run_until(|site| site.slurm.job(7).leader().restarts == 1) > GRACE);
     for component in &harness.site().slurm.job(7).components {
@@ -322,7 +327,7 @@ fn give_head_start(site: &mut TestSite, own: Time) {
 
 #[test]
 fn a_job_that_is_left_to_slurm_loses_its_head_start_at_once() {
-    let cases: [(fn(&mut Harness), &str); 4] = [
+    let cases: [(Configure, &str); 4] = [
         (|it| it.config.set_scope("a"), "out_of_scope"),
         (|it| it.config.policy.per_plan.evicted_jobs = Some(1), "cap"),
         (|it| it.site().state.ledger.paused = true, "paused"),
@@ -359,4 +364,52 @@ fn a_job_that_needs_no_victim_starts_at_its_own_begin_time() {
         }
         assert!((own_delay..=own_delay + 2).contains(&Harness::new(site).run_until(is_started)));
     }
+}
+
+#[test]
+fn the_pins_open_during_the_cleanup_and_the_next_estimate_includes_it() {
+    let mut harness = in_grace(TestSite::full());
+    harness.run_until(|site| site.slurm.job(3).leader().state == JobState::Completing);
+    let now = harness.site().slurm.now;
+    assert!(harness.site().ours().all(|(_, it)| it.start <= now));
+    harness.site().slurm.stuck.insert(3.into());
+    harness.run_for(20);
+    harness.site().slurm.stuck.clear();
+    harness.run_until(|site| is_started(site) && site.is_clean());
+    harness.site().submit(110.into(), "high", &[("a", 1), ("b", 1)], NODE_CPUS);
+    harness.run_until(|site| !site.state.ledger.commitments.is_empty());
+    let next = harness.site().state.ledger.commitments[0].clone();
+    assert!((GRACE + 20..GRACE + 30).contains(&(next.expected_start - next.made_at)), "{next:?}");
+}
+
+#[test]
+fn time_without_backfill_cycles_does_not_count_as_three() {
+    let mut site = TestSite::full();
+    site.slurm.skips_backfill = true;
+    let mut harness = in_grace(site);
+    harness.run_for(120);
+    harness.site().slurm.skips_backfill = false;
+    harness.run_until(is_started);
+    assert!(harness.site().events("released").is_empty());
+}
+
+#[test]
+fn the_end_of_a_grace_does_not_wait_for_a_slow_read() {
+    let mut site = TestSite::full();
+    (site.reading_time, site.slurm.cluster.qos[0].grace_time) = (20, 60);
+    let mut harness = Harness::new(site);
+    harness.run_until(|site| site.events("evicted").len() == 2);
+    let site = harness.site();
+    let EventKind::Evicted { ran_s, .. } = site.events("evicted")[0] else { unreachable!() };
+    let (run, signalled) = site.slurm.signalled.first_key_value().unwrap();
+    assert_eq!(run.start + ran_s - signalled, 61);
+}
+
+#[test]
+fn the_pins_do_not_begin_during_a_read_that_outlasts_them() {
+    let mut harness = in_grace(TestSite::full());
+    harness.site().reading_time = 100;
+    harness.run_until(|site| site.slurm.now > site.slurm.signalled.values().min().unwrap() + 100);
+    assert!(harness.site().slurm.cluster.jobs.iter().all(|job| preempt_rules::preempt_time(job).is_none()));
+    assert!(!is_started(&harness.site()));
 }

@@ -14,7 +14,8 @@ use crate::enforce::{Command, operator};
 use crate::model::*;
 use crate::store::{EventKind, StoredState};
 
-const CASES: u64 = 26;
+/// Each disturbance with our signals, with Slurm's preemption, and with that under `defer`.
+const CASES: u64 = 39;
 const MAINTENANCE: &str = "hetplan-maintenance";
 
 /// Something that others do while a plan is under way.
@@ -48,9 +49,10 @@ fn case(seed: u64) -> Case {
     let (mut rng, mut site) = (Rng::with_seed(seed), TestSite::empty());
     let disturbance = Disturbance::VARIANTS[seed as usize % Disturbance::VARIANTS.len()];
     site.slurm.cluster.qos[0].grace_time = [0, 6, 6, 6, 12][rng.usize(..5)];
+    let is_shared = rng.u8(..3) > 0 && seed >= Disturbance::VARIANTS.len() as u64;
     for node in 0..6 {
         let id = 10 * (node + 1);
-        match rng.u8(..3) {
+        match if is_shared { 0 } else { rng.u8(..3) } {
             _ if node == 2 || node == 5 => {}
             0 => (1..=2).for_each(|task| {
                 site.run_low(JobId { number: id, task: Some(task) }, &[node], NODE_CPUS / 2)
@@ -69,9 +71,26 @@ fn case(seed: u64) -> Case {
             site.submit_dependent(number, id);
         }
     }
+    let method = seed as usize / Disturbance::VARIANTS.len() % 3;
+    if method > 0 {
+        site.set_up_preemption();
+        (site.slurm.defers, site.slurm.holds_requeued) = (method == 2, disturbance != StoreLost);
+        for id in Vec::from_iter(site.slurm.cluster.jobs.iter().map(|job| job.id)) {
+            match rng.u8(..3) {
+                0 => site.slurm.set_nice(id, 9),
+                1 => site.slurm.fix_priority(id, 77),
+                _ => {}
+            }
+        }
+    }
     site.submit(80.into(), "low", &[("a", 1)], NODE_CPUS);
     let widest = if matches!(disturbance, NodeDrained | SecondHetjob) { 2 } else { 3 };
-    site.submit(HETJOB.into(), "high", &[("a", rng.u32(1..=widest)), ("b", 1)], NODE_CPUS);
+    site.submit(
+        HETJOB.into(),
+        "high",
+        &[("a", rng.u32(1..=widest)), ("b", 1)],
+        if is_shared { NODE_CPUS / 2 } else { NODE_CPUS },
+    );
     site.slurm.reserve_all(MAINTENANCE, site.slurm.now + 100_000, 60);
     match disturbance {
         SecondHetjob => _ = site.submit(110.into(), "high", &[("a", 1), ("b", 1)], NODE_CPUS),
@@ -134,6 +153,7 @@ fn run_case(case: &Case, faults: &[(usize, InjectedFault)]) -> usize {
     harness.run_until(is_settled);
     let site = harness.site();
     check_nothing_is_left(&site, case.disturbance);
+    check_bystanders(case, &site);
     // After a long downtime Slurm has taken over, and it does not requeue a victim that exits.
     let was_away = faults.iter().any(|(_, it)| matches!(it, Crash { downtime: 30.., .. }));
     if case.disturbance != StoreLost {
@@ -164,13 +184,41 @@ fn check_nothing_is_left(site: &TestSite, disturbance: Disturbance) {
     }
 }
 
+/// Checks that Slurm took only jobs that we chose, and that every job has its own priority back.
+fn check_bystanders(case: &Case, site: &TestSite) {
+    let strangers = site.slurm.taken.difference(&site.chosen);
+    assert!(
+        strangers.clone().all(|run| run.job == 70.into() && case.disturbance == SlurmPreemptsFirst),
+        "{strangers:?}"
+    );
+    assert!(site.slurm.queued.is_empty());
+    for before in case.site.slurm.cluster.jobs.iter().filter(|job| job.leader().qos == "low") {
+        let (id, before, after) = (before.id, before.leader(), site.slurm.job(before.id).leader());
+        assert_eq!(after.blocked_reason, None, "job {id} is held");
+        // A hold loses the priority, with or without us.
+        if after.state != JobState::Failed
+            && (after.restarts == 0 || !case.site.slurm.exit_on_signal.contains(&id))
+        {
+            assert_eq!((after.priority, after.nice), (before.priority, before.nice), "job {id}");
+            assert_eq!(
+                site.slurm.fixed_priorities.contains(&id),
+                case.site.slurm.fixed_priorities.contains(&id)
+            );
+            assert!(!after.admin_comment.contains("{hetplan"), "job {id}");
+        }
+    }
+}
+
 /// Checks that each requeueable victim was requeued, and that its dependents still wait for it.
 fn check_victims(case: &Case, site: &TestSite) {
-    for run in site.hit.iter().filter(|run| site.slurm.signalled.contains_key(run)) {
+    for run in site.hit.union(&site.slurm.taken).filter(|run| site.slurm.signalled.contains_key(run)) {
         let victim = site.slurm.job(run.job).leader();
         let was_cancelled = case.disturbance == VictimCancelled && victim.exited_at.is_none();
         if victim.requeueable && !was_cancelled && site.slurm.job(run.job).run_id() != Some(*run) {
-            assert_eq!(victim.restarts, run.restarts + 1, "{run:?} is lost");
+            let runs = site.slurm.signalled.keys().filter(|it| it.job == run.job);
+            let ended = runs
+                .filter(|&&it| site.slurm.job(run.job).run_id() != Some(it) || victim.restarts > it.restarts);
+            assert_eq!(victim.restarts as usize, ended.count(), "{run:?} is lost, or requeued twice");
             let depends = |job: &&Job| job.leader().dependency.conditions == [DependsOn::Success(run.job)];
             for before in case.site.slurm.cluster.jobs.iter().filter(depends) {
                 let after = site.slurm.job(before.id).leader();

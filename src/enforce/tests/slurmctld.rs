@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::enforce::command::{Command, JobRecordId, JobUpdate, PreemptOp, Verdict, WillRun};
+use crate::enforce::command::{Allocation, Command, JobRecordId, JobUpdate, PreemptOp, Verdict, WillRun};
 use crate::model::*;
 
 pub const NODE_CPUS: u32 = 4;
@@ -23,6 +23,17 @@ pub struct Slurmctld {
     pub refused_nodes: Vec<&'static str>,
     /// When each run first had a signal.
     pub signalled: BTreeMap<RunId, Time>,
+    /// `SchedulerParameters=defer`, and the allocations that wait for its scheduler.
+    pub defers: bool,
+    pub queued: Vec<Allocation>,
+    /// The runs that it has preempted for an allocation.
+    pub taken: BTreeSet<RunId>,
+    pub fixed_priorities: BTreeSet<JobId>,
+    /// A job that exits during Slurm's grace has reached `MaxBatchRequeue`.
+    pub holds_requeued: bool,
+    /// It runs no backfill cycle, as during `CompleteWait`.
+    pub skips_backfill: bool,
+    pub last_backfill: Time,
     cleaning: BTreeMap<JobId, Completing>,
     /// How many commands it has been given.
     pub commands: usize,
@@ -37,7 +48,7 @@ struct Completing {
 }
 
 /// Success, or Slurm's error message.
-type Response = Result<(), String>;
+pub type Response = Result<(), String>;
 
 fn refuse_unless(condition: bool, words: &str) -> Response {
     if condition { Ok(()) } else { Err(words.to_owned()) }
@@ -112,6 +123,10 @@ impl Slurmctld {
     pub fn tick(&mut self) {
         self.now += 1;
         let now = self.now;
+        if now % 2 == 0 && !self.skips_backfill {
+            self.last_backfill = now;
+            self.queued.clone().iter().for_each(|allocation| _ = self.allocate(allocation));
+        }
         for id in Vec::from_iter(self.cluster.jobs.iter().map(|job| job.id)) {
             let leader = self.job(id).leader();
             let is_due = leader.run.as_ref().is_some_and(|run| run.preempt_time.is_some() && run.end <= now);
@@ -123,11 +138,12 @@ impl Slurmctld {
                 JobState::Completing if !self.stuck.contains(&id) && self.cleaning[&id].until <= now => {
                     self.clean(id)
                 }
-                JobState::Pending if now % 2 == 0 => self.backfill(id),
+                JobState::Pending if now == self.last_backfill => self.backfill(id),
                 _ => {}
             }
         }
         self.cluster.reservations.retain(|reservation| reservation.end > now);
+        self.queued.retain(|it| self.cluster.reservations.iter().any(|own| own.name == it.reservation));
         self.forget_lost_attachments();
     }
 
@@ -146,11 +162,11 @@ impl Slurmctld {
         }
     }
 
-    fn reservation(&self, name: &str) -> Option<&Reservation> {
+    pub fn reservation(&self, name: &str) -> Option<&Reservation> {
         self.cluster.reservations.iter().find(|reservation| reservation.name == name)
     }
 
-    fn jobs_on(&self, node: NodeId) -> impl Iterator<Item = (&Job, u32)> {
+    pub fn jobs_on(&self, node: NodeId) -> impl Iterator<Item = (&Job, u32)> {
         self.cluster.jobs.iter().filter_map(move |job| {
             let mut shares =
                 job.components.iter().filter_map(|it| it.run.as_ref()).flat_map(|it| &it.allocation);
@@ -199,6 +215,12 @@ impl Slurmctld {
             let free: NodeSet = allowed.iter().filter(fits).take(request.min_nodes as usize).collect();
             if free.len() == u64::from(request.min_nodes) {
                 chosen.push(free);
+            } else if allowed.iter().all(|node| {
+                let running =
+                    self.jobs_on(node).filter(|(job, _)| job.leader().state != JobState::Completing);
+                running.map(|(_, cpus)| cpus).sum::<u32>() + request.min_cpus_per_node <= NODE_CPUS
+            }) {
+                continue;
             } else if component.reservation.as_ref().is_some_and(|name| name.starts_with("hetplan")) {
                 let jobs_on = allowed.iter().flat_map(|node| self.jobs_on(node)).map(|(job, _)| job);
                 in_the_way.extend(jobs_on.filter(|it| it.all_are(JobState::Running)).map(|it| it.id));
@@ -208,6 +230,14 @@ impl Slurmctld {
             self.start(id, &chosen);
         }
         in_the_way.into_iter().for_each(|victim| self.preempt(victim));
+    }
+
+    pub fn set_nice(&mut self, id: JobId, nice: i64) {
+        self.update_priority(id, &JobUpdate { nice: Some(nice), ..JobUpdate::default() });
+    }
+
+    pub fn fix_priority(&mut self, id: JobId, priority: u32) {
+        self.update_priority(id, &JobUpdate { priority: Some(priority), ..JobUpdate::default() });
     }
 
     pub fn will_run(&self, test: &WillRun) -> Verdict {
@@ -240,7 +270,23 @@ impl Slurmctld {
                 Ok(())
             }
             Command::Update(record, fields) => self.update(record, fields),
-            Command::Notify(..) => Ok(()),
+            Command::Notify(..) | Command::NotifyAll(_) => Ok(()),
+            Command::Release(records) => {
+                records.iter().for_each(|record| self.release(record.job));
+                Ok(())
+            }
+            Command::Allocate(allocation) => {
+                refuse_unless(!self.defers, "Immediate execution impossible")?;
+                self.allocate(allocation)
+            }
+            Command::Submit(allocation) => {
+                self.queued.push(allocation.clone());
+                Ok(())
+            }
+            Command::Withdraw { reservation } => {
+                self.queued.retain(|allocation| allocation.reservation != *reservation);
+                Ok(())
+            }
             Command::Together(commands) => {
                 commands.iter().map(|it| self.execute(it)).fold(Ok(()), Response::and)
             }
@@ -285,6 +331,7 @@ impl Slurmctld {
         if let Some(name) = fields.reservation.as_ref().filter(|name| !name.is_empty()) {
             self.reservation_mut(name)?;
         }
+        self.update_priority(record.job, fields);
         let component = &mut self.job_mut(record.job).components[record.offset.unwrap_or(0)];
         if let Some(name) = &fields.reservation {
             component.reservation = Some(name.clone()).filter(|name| !name.is_empty());

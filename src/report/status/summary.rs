@@ -16,6 +16,9 @@ pub struct StatusReport {
     /// Whether `hetplan run` is working, in a sentence. It is absent for a state that `plan` wrote.
     #[serde(rename = "loop", skip_serializing_if = "Option::is_none")]
     pub enforcer: Option<String>,
+    /// How victims are preempted, and why.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub method: Option<String>,
     pub paused: bool,
     pub commitments: Vec<CommitmentRow>,
     /// The evictions in progress that no commitment lists.

@@ -50,6 +50,9 @@ impl StatusReport {
     }
 
     fn write_overview(&self, out: &mut impl Write, colour: Colour) -> io::Result<()> {
+        if let Some(method) = &self.method {
+            writeln!(out, "{}.", safe(method))?;
+        }
         if let Some(sentence) = &self.enforcer {
             writeln!(out, "{}", safe(sentence))?;
         }

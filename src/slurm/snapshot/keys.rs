@@ -7,7 +7,7 @@ use crate::slurm::spelling::closest;
 use crate::slurm::units::{is_among, is_listed};
 
 const JOB: &str = "JobId ArrayJobId ArrayTaskId ArrayTaskThrottle HetJobId HetJobOffset HetJobIdSet JobName \
-    UserId Priority Account QOS JobState Reason Dependency Requeue Restarts BatchFlag Reboot RunTime TimeLimit \
+    UserId Priority Nice Account QOS JobState Reason Dependency Requeue Restarts BatchFlag Reboot RunTime TimeLimit \
     TimeMin SubmitTime EligibleTime StartTime EndTime Deadline PreemptTime LastSchedEval Partition ReqNodeList \
     ExcNodeList NodeList BatchFeatures FedOrigin NumNodes MaxNodes NumCPUs NumTasks CPUs/Task ReqB:S:C:T \
     CoresPerSocket ThreadsPerCore TRES ReqTRES AllocTRES Socks/Node NtasksPerN:B:S:C NtasksPerNode \
@@ -33,7 +33,7 @@ const QOS: &str = "QOS Name Priority GraceTime Preempt PreemptMode PreemptExempt
 const ASSOCIATION: &str = "Account Cluster ClusterName User UserName Partition ParentName ParentAccount QOS";
 
 /// Keys that come along when a record is pasted, and that do not bear on planning.
-const IGNORED: &str = "GroupId MCS_label Nice WCKey ExitCode DerivedExitCode AccrueTime PreemptEligibleTime SuspendTime \
+const IGNORED: &str = "GroupId MCS_label WCKey ExitCode DerivedExitCode AccrueTime PreemptEligibleTime SuspendTime \
     SecsPreSuspend Scheduler AllocNode:Sid SchedNodeList BatchHost JOB_GRES DelayBoot Network Power \
     MailUser MailType Arch NodeAddr NodeHostName Port Version FreeMem Boards Owner CfgTRES BootTime \
     SlurmdStartTime NodeCnt Free Reserved Remote LinkSpeed BlockIndex";

@@ -132,6 +132,8 @@ impl JobReader<'_> {
             qos: record.list("QOS").next().unwrap_or("").to_owned(),
             partitions: record.list("Partition").map(str::to_owned).collect(),
             priority: record.number("Priority")?.unwrap_or(1),
+            nice: record.text("Nice").and_then(|nice| nice.parse().ok()).unwrap_or(0),
+            expedited: record.lists("Flags", &["EXPEDITED_REQUEUE"]),
             request,
             time_limit: self.time_limit(record)?,
             time_min: record.duration("TimeMin")?.filter(|&length| length > 0),

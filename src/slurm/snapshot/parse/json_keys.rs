@@ -22,7 +22,7 @@ pub enum JsonTarget {
 
 const JOB: &str = "job_id=JobId array_job_id=ArrayJobId array_task_id=ArrayTaskId array_task_string=ArrayTaskId \
     array_max_tasks=ArrayTaskThrottle het_job_id=HetJobId het_job_offset=HetJobOffset \
-    het_job_id_set=HetJobIdSet name=JobName user_name=UserId user_id=uid priority=Priority account=Account \
+    het_job_id_set=HetJobIdSet name=JobName user_name=UserId user_id=uid nice=Nice priority=Priority account=Account \
     qos=QOS job_state=JobState state_reason=Reason state_description=description dependency=Dependency \
     requeue=Requeue restart_cnt=Restarts batch_flag=BatchFlag reboot=Reboot time_limit=TimeLimit \
     time_minimum=TimeMin submit_time=SubmitTime eligible_time=EligibleTime start_time=StartTime \
