@@ -24,7 +24,7 @@ pub fn judge(site: &Site, config: &Config) -> Vec<Finding> {
         Ok(ways) => findings.extend(ways.first().map(|way| {
             let through = if way.qos.is_some() { "QOS" } else { "partition" };
             let marks = match way.marking {
-                Marking::LowerVictims => "their priority is lowered",
+                Marking::OutrankRequest => "their priority is lowered",
                 Marking::ShieldOthers { .. } => "the other jobs on their nodes are exempt",
             };
             Topic::Preemption

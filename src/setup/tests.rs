@@ -74,7 +74,7 @@ fn the_way_to_preempt_follows_the_release_and_the_settings() {
         real_preemption(&cluster, "slurm", &["cpu"]).map(|way| way.marking)
     };
     let shielded = APPLIED.replace(",priority", "") + "PreemptParameters=min_exempt_priority=40\n";
-    assert_eq!(way(APPLIED, (26, 5)), Ok(Marking::LowerVictims));
+    assert_eq!(way(APPLIED, (26, 5)), Ok(Marking::OutrankRequest));
     assert_eq!(way(&shielded, (24, 11)), Ok(Marking::ShieldOthers { priority: 41 }));
     assert_eq!(way("", (26, 5)), Err(Unavailable::NoQos));
     assert_eq!(way(APPLIED, (24, 11)), Err(Unavailable::NoExemptPriority));
