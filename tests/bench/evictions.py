@@ -9,7 +9,7 @@ an odd seed are set up for real preemption.
 
     wasted      an eviction whose hetjob did not start, or started on none of the victim's nodes
     unplanned   an eviction that the hetjob's commitment did not name
-    needless    an eviction whose victim would fit on its nodes again beside the hetjob
+    needless    an eviction whose victim would fit on its nodes again beside the hetjob, if only on other cores
     declined    `run` evicted nobody, and Slurm then preempted
 
 The exit status is 1 if a job for which `run` evicted did not start, or an eviction was wasted or unplanned.
