@@ -4,7 +4,7 @@ use super::words::{count, exact_length};
 use crate::hostlist;
 use crate::model::{
     Cluster, Entry, FilterReason, Gres, Infeasible, Limit, Obstacle, PendingReason, PreemptionBlocker,
-    ReleaseCause, Request, Seconds, Stop, Time, Why,
+    ReleaseCause, Request, Seconds, Shield, Stop, Time, Why,
 };
 
 /// Formats a time for the reader.
@@ -170,6 +170,14 @@ pub fn blocker(blocker: &PreemptionBlocker, clock: FormatTime) -> String {
                 "grace and KillWait take {needed} s, more than bf_hetjob_sticky_preempt_timeout ({timeout} s)"
             )
         }
+        PreemptionBlocker::Shielded(job, shield) => match shield {
+            Shield::ExemptTime(until) => {
+                format!("job {job} is exempt until {} (PreemptExemptTime)", clock(*until))
+            }
+            Shield::Priority => format!("job {job} is exempt by its priority (min_exempt_priority)"),
+            Shield::Policy => format!("job {job} is protected"),
+            Shield::Suspension => format!("Slurm would suspend job {job}, which hetplan does not plan"),
+        },
         PreemptionBlocker::Unsupported(what) => what.clone(),
         PreemptionBlocker::Refused(words) => format!("Slurm refuses the nodes that it could have: {words}"),
         PreemptionBlocker::Cap { what, over, allowed, wanted } => {

@@ -115,6 +115,8 @@ pub enum PreemptionBlocker {
         needed: Seconds,
         timeout: Seconds,
     },
+    /// It outranks this job, which is in its way, but may not preempt it.
+    Shielded(JobId, Shield),
     /// Something is not modelled or cannot be seen.
     Unsupported(String),
     /// Slurm would not start it on the only nodes that it could have, and said this.
@@ -126,6 +128,18 @@ pub enum PreemptionBlocker {
         allowed: u64,
         wanted: u64,
     },
+}
+
+/// Why a running job is not preempted by one that outranks it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Shield {
+    ExemptTime(Time),
+    /// `min_exempt_priority`.
+    Priority,
+    /// hetplan's own policy protects it.
+    Policy,
+    /// Slurm would suspend it.
+    Suspension,
 }
 
 impl PreemptionBlocker {

@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use super::commitments::LedgerUpdate;
-use super::preempt::{PreempteeCache, VictimSet, When, choose_victims};
+use super::preempt::{PreempteeCache, VictimSet, When, choose_victims, shield};
 use super::request::Alternative;
 use super::search::{JobPreemptees, ProposedStart, StartQuery, StartSearch};
 use super::state::{Booking, ClusterState, ComponentAlloc, Holder, JobBooking};
 use super::timeline::TimeGrid;
+use crate::model::preempt_rules::Preemptor;
 use crate::model::{Obstacle, PreemptionBlocker, Seconds, State, Stop, Time, Why};
 
 /// A job may preempt this long before its begin time.
@@ -61,7 +62,8 @@ impl<'c> Decider<'_, '_, 'c> {
         let preemptees = self.find_preemptees(When::Later);
         let free = self.search.without_preemption(from..=if preemptees.is_empty() { last } else { now })?;
         if preemptees.is_empty() || free.is_some() {
-            return Ok(self.conclude(free, Means::FreeResources, None));
+            let blocker = self.shielded(free.as_ref())?;
+            return Ok(self.conclude(free, Means::FreeResources, blocker));
         }
         let StartSearch { caches, id, job_alts, .. } = &mut self.search;
         let mut blocker = self.update.blocker(&mut caches.quotas, *id, job_alts);
@@ -263,7 +265,31 @@ impl<'c> Decider<'_, '_, 'c> {
         // The blocker is reported only if the job would start sooner without it.
         let sooner = from..=found.as_ref().map_or(last, |found| found.job_booking.start - 1);
         let matters = blocker.is_some() && self.search.with_preemption(preemptees, sooner)?.is_some();
-        Ok(self.conclude(found, means, blocker.filter(|_| matters)))
+        let blocker = if matters { blocker } else { self.shielded(found.as_ref())? };
+        Ok(self.conclude(found, means, blocker))
+    }
+
+    /// A job that it outranks but may not preempt, if without such jobs it would start now rather than at `found`.
+    fn shielded(&mut self, found: Option<&ProposedStart>) -> Result<Option<PreemptionBlocker>, Stop> {
+        let (state, policy) = (self.search.state, self.update.policy);
+        let now = state.grid.now;
+        if self.bounds.not_before > now || found.is_some_and(|found| found.job_booking.held_from == now) {
+            return Ok(None);
+        }
+        let preemptees = self.find_preemptees(When::Unshielded);
+        if preemptees.is_empty() {
+            return Ok(None);
+        }
+        let Some(start) = self.search.with_preemption(&preemptees, now..=now)? else { return Ok(None) };
+        let components = self.search.job_alts[0].alts[0].job.components.iter();
+        Ok(components.zip(&start.job_booking.components).find_map(|(component, alloc)| {
+            let partition = &state.cluster.partitions[alloc.sharing.partition];
+            let preemptor = Preemptor::of(state.cluster, component, partition)?;
+            alloc.assignments.iter().flat_map(|on| state.running.on(on.node)).find_map(|(record, _)| {
+                let job = &state.cluster.jobs[record.job];
+                Some(PreemptionBlocker::Shielded(job.id, shield(state, policy, preemptor, job)?))
+            })
+        }))
     }
 
     fn conclude(
@@ -297,7 +323,8 @@ impl<'c> Decider<'_, '_, 'c> {
         let mut alts = self.search.job_alts.iter().flat_map(|job_alt| &job_alt.alts);
         let missed =
             alts.clone().find_map(|alt| alt.component.deadline.filter(|end| end - alt.duration <= horizon));
-        let missed = missed.filter(|_| bounds.no_reserve.is_none()).map(Why::MissesDeadline);
+        let missed =
+            missed.filter(|_| bounds.no_reserve.is_none() && blocker.is_none()).map(Why::MissesDeadline);
         if let Some(why) = self.search.broken_limit.take().or(missed) {
             return Decision::Skip(State::Blocked, why);
         }

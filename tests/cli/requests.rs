@@ -126,3 +126,46 @@ JobId=1 Partition=b NodeList=c1 NumCPUs=4 QOS=low TimeLimit=60";
     assert_eq!(victims(&plan(jobs, "-p a -n5").1), ["1"]);
     assert_eq!(victims(&plan(&format!("{jobs} OverSubscribe=YES"), "-p a -n1").1), ["1"]);
 }
+
+#[test]
+fn a_jobs_own_reason_names_what_keeps_it_from_preempting() {
+    for (cluster, options, cause) in [
+        ("PreemptExemptTime=10:00", "", "job 1 is exempt until"),
+        ("PreemptParameters=min_exempt_priority=5", "", "min_exempt_priority"),
+        ("QOS=paused PreemptMode=suspend\nQOS=high Preempt=paused", "--qos=high", "would suspend job 2"),
+        ("PartitionName=shared Nodes=c1 OverSubscribe=YES", "-p shared --oversubscribe", "shares cores"),
+        ("", "--reboot --deadline=now+20minutes", "--reboot is not modelled"),
+    ] {
+        let (node, qos) = if options.contains("high") { ("c2", "paused") } else { ("c1", "low") };
+        let id = &node[1..];
+        let jobs = format!(
+            "{cluster}\nJobId={id} Partition=c NodeList={node} NumCPUs=8 QOS={qos} Priority=9 TimeLimit=60 \
+             StartTime=2026-01-05T08:59:00"
+        );
+        let (_, entry) = plan(&jobs, &format!("-p c -w {node} {options}"));
+        assert!(entry["reason"].as_str().unwrap().contains(cause), "{entry}");
+    }
+}
+
+#[test]
+fn a_node_that_a_hidden_job_owns_takes_no_other() {
+    let node = |owner: &str| {
+        format!("NodeName=o1 CPUs=8 RealMemory=100 CPUAlloc=1 Owner={owner}\nPartitionName=o Nodes=o1")
+    };
+    assert_eq!(outcome(&node("N/A"), "-p o"), "o1:1:0");
+    assert_eq!(outcome(&node("ann(1001)"), "-p o"), "deferred");
+}
+
+#[test]
+fn a_cap_on_cpus_counts_only_the_threads_that_a_new_job_uses() {
+    let capped = "PartitionName=capped Nodes=t1 MaxCPUsPerNode=6";
+    assert_eq!(outcome(capped, "-p capped -c6 --hint=nomultithread"), "t1:12:0");
+    assert_eq!(outcome(capped, "-p capped -c7 --hint=nomultithread"), "blocked");
+}
+
+#[test]
+fn cpus_per_gpu_are_threads_even_with_one_task_to_a_core() {
+    let cluster = "SelectTypeParameters=CR_Core_Memory,CR_ONE_TASK_PER_CORE
+NodeName=h1 Sockets=1 CoresPerSocket=4 ThreadsPerCore=2 RealMemory=100 Gres=gpu:2\nPartitionName=h Nodes=h1";
+    assert_eq!(outcome(cluster, "-p h --gpus-per-node=2 --cpus-per-gpu=4"), "h1:8:2");
+}

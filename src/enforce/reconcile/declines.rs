@@ -63,6 +63,7 @@ fn class_of(blocker: &PreemptionBlocker) -> &'static str {
         PreemptionBlocker::GraceTooLong { .. } => "long_grace",
         PreemptionBlocker::Unsupported(_) => "unsupported",
         PreemptionBlocker::Cap { .. } => "cap",
+        PreemptionBlocker::Shielded(..) => "exempt_victim",
         PreemptionBlocker::Refused(_) => "will_run",
     }
 }

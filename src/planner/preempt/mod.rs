@@ -11,4 +11,4 @@ mod simulator;
 mod subsets;
 
 pub use choose::{VictimSet, choose_victims};
-pub use preemptees::{PreempteeCache, When};
+pub use preemptees::{PreempteeCache, When, shield};

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::harm::Harm;
 use crate::model::preempt_rules::Preemptor;
-use crate::model::{IndexVec, JobIdx, JobState, Policy, Seconds, Stage, preempt_rules};
+use crate::model::{IndexVec, Job, JobIdx, JobState, Policy, Seconds, Shield, Stage, preempt_rules};
 use crate::planner::request::Alternative;
 use crate::planner::state::{ClusterState, Preemptees, RunningRecord, is_freshly_completing};
 
@@ -19,6 +19,8 @@ pub enum When {
     WithPatience(Seconds),
     /// At any later time, when exempt times may have run out.
     Later,
+    /// Now, if nothing shielded the jobs that it outranks. This only serves to say why it waits.
+    Unshielded,
 }
 
 #[derive(Default)]
@@ -29,6 +31,23 @@ pub struct PreempteeCache<'c> {
     pub passed_over_suspension: bool,
     /// For each running job that has been a candidate: the harm of preempting it, and its grace time.
     costs: IndexVec<JobIdx, Option<(Harm, Seconds)>>,
+}
+
+/// What keeps `preemptor` from preempting a running job that it outranks.
+pub fn shield(state: &ClusterState, policy: &Policy, preemptor: Preemptor, job: &Job) -> Option<Shield> {
+    let cluster = state.cluster;
+    if !job.all_are(JobState::Running) {
+        None
+    } else if !preemptor.can_preempt(cluster, job) {
+        preemptor.would_suspend(cluster, job).then_some(Shield::Suspension)
+    } else if policy.protected.contains(&job.id) {
+        Some(Shield::Policy)
+    } else {
+        match preempt_rules::exempt_until(cluster, job) {
+            None => Some(Shield::Priority),
+            Some(time) => (time > state.grid.now).then_some(Shield::ExemptTime(time)),
+        }
+    }
 }
 
 impl<'c> PreempteeCache<'c> {
@@ -77,6 +96,7 @@ impl<'c> PreempteeCache<'c> {
         let (cluster, now) = (state.cluster, state.grid.now);
         let (mut jobs, mut graces) = (BitVec::repeat(false, cluster.jobs.len()), Vec::new());
         let (patience, mut exempt) = (if let When::WithPatience(time) = when { time } else { 0 }, Vec::new());
+        let mut any_shielded = false;
         for records in state.running.records.chunk_by(|a, b| a.job == b.job) {
             let (at, job) = (records[0].job, &cluster.jobs[records[0].job]);
             let is_open =
@@ -92,6 +112,12 @@ impl<'c> PreempteeCache<'c> {
                 graces.push(preempt_rules::grace(cluster, job));
             } else if is_leaving || (records.iter().all(ends_in_time) && job.all_are(JobState::Running)) {
                 jobs.set(at.index(), true);
+            } else if when == When::Unshielded {
+                if preemptor.and_then(|preemptor| shield(state, policy, preemptor, job)).is_some() {
+                    jobs.set(at.index(), true);
+                    graces.push(0);
+                    any_shielded = true;
+                }
             } else if outranks && when == When::Later && !policy.protected.contains(&job.id) {
                 if let Some(time) = preempt_rules::exempt_until(cluster, job) {
                     exempt.push((at, time));
@@ -103,11 +129,12 @@ impl<'c> PreempteeCache<'c> {
         }
         graces.sort_unstable();
         graces.dedup();
-        if graces.is_empty() && patience == 0 {
+        if (graces.is_empty() && patience == 0) || (when == When::Unshielded && !any_shielded) {
             return None;
         }
-        let is_same =
-            |it: &&Rc<Preemptees>| it.jobs == jobs && it.patience == patience && it.exempt == exempt;
+        let is_same = |it: &&Rc<Preemptees>| {
+            it.jobs == jobs && it.graces == graces && it.patience == patience && it.exempt == exempt
+        };
         let known = self.distinct.iter().rev().take(16).find(is_same).cloned();
         known.or_else(|| {
             self.distinct.push(Rc::new(Preemptees {

@@ -102,7 +102,11 @@ impl<'c> NodeRequest<'c> {
         let minds_cores = !settings.whole_nodes;
         let threads_per_core = request.threads_per_core.filter(|_| minds_cores);
         let cpus_per_gpu = request.cpus_per_gpu.or(default_cpus).unwrap_or(0);
-        let tasks_per_core = request.tasks_per_core.unwrap_or(settings.one_task_per_core.into());
+        // Under CR_ONE_TASK_PER_CORE, the CPUs for GPUs are still threads.
+        let tasks_per_core = match settings.one_task_per_core {
+            true if wants_gpus && cpus_per_gpu > 0 => 0,
+            by_default => request.tasks_per_core.unwrap_or(by_default.into()),
+        };
         let class = RequestClass {
             gres,
             memory: basis,

@@ -1,7 +1,7 @@
 //! What decides which jobs may share a node.
 
 use crate::model::{Cluster, Component, Job, NodeId, PartitionIdx, Reservation, ReservationIdx, Sharing};
-use crate::planner::node_classes::{NodeClasses, jobs_per_core};
+use crate::planner::node_classes::{NodeClasses, has_nodes_to_itself, jobs_per_core};
 
 /// The partition of a running job whose own is not in the snapshot.
 const UNKNOWN_PARTITION: PartitionIdx = PartitionIdx::from_raw_unchecked(u32::MAX);
@@ -15,6 +15,7 @@ pub struct SharingKey<'c> {
     /// It shares nodes with its own user's jobs only.
     pub exclusive_user: bool,
     pub mode: Sharing,
+    threads_per_core: Option<u32>,
 }
 
 impl<'c> SharingKey<'c> {
@@ -29,7 +30,14 @@ impl<'c> SharingKey<'c> {
         let exclusive_user =
             mode == Sharing::SameUser || partition.is_some_and(|own| cluster.partitions[own].exclusive_user);
         let partition = partition.unwrap_or(UNKNOWN_PARTITION);
-        Self { user: &job.user, partition, reservation, exclusive_user, mode }
+        Self {
+            user: &job.user,
+            partition,
+            reservation,
+            exclusive_user,
+            mode,
+            threads_per_core: component.request.threads_per_core,
+        }
     }
 
     /// How much of the CPU dimension each of the job's CPUs uses up. A reservation of cores has booked them already.
@@ -46,6 +54,14 @@ impl<'c> SharingKey<'c> {
     pub fn reserved_cpus(&self, cluster: &Cluster, node: NodeId) -> Option<u32> {
         let (_, cores) = self.own_cores(cluster)?.cores.iter().find(|(on, _)| *on == node)?;
         Some(cores * cluster.nodes[node as usize].cpus_per_core)
+    }
+
+    /// The CPUs that it may be allocated where `MaxCPUsPerNode` has `left`. Only the threads that it uses count.
+    pub fn cpus_under_cap(&self, cluster: &Cluster, node: NodeId, left: u32) -> u32 {
+        let per_core = cluster.nodes[node as usize].cpus_per_core;
+        let is_whole = has_nodes_to_itself(&cluster.partitions[self.partition], &cluster.settings, self.mode);
+        let threads = self.threads_per_core.filter(|&threads| (1..per_core).contains(&threads) && !is_whole);
+        threads.map_or(left, |threads| (left / threads).saturating_mul(per_core))
     }
 
     /// What keeps it from some of the CPUs of an empty node, in words.

@@ -113,6 +113,7 @@ impl Offer {
 pub fn offers_when_empty(alt: &Alternative, classes: &NodeClasses) -> Vec<Offer> {
     let partition_cap = alt.partition().cpu_cap(&alt.cluster.settings);
     let offer = |node| {
+        let partition_cap = partition_cap.map(|cap| alt.sharing.cpus_under_cap(alt.cluster, node, cap));
         let caps = partition_cap.into_iter().chain(alt.sharing.reserved_cpus(alt.cluster, node));
         Offer::of(alt, classes, node, classes.of(node).capacity, caps.min().unwrap_or(u32::MAX))
     };

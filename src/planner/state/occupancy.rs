@@ -132,6 +132,7 @@ impl<'c> Occupancy<'c> {
         let reserved = sharing.reserved_cpus(self.cluster, node);
         let in_partition =
             partition_cap.map(|cap| left_of(cap, &|other| other.partition == sharing.partition));
+        let in_partition = in_partition.map(|left| sharing.cpus_under_cap(self.cluster, node, left));
         let in_reservation =
             reserved.map(|cap| left_of(cap, &|other| other.reservation == sharing.reservation));
         let all = self.cluster.nodes[node as usize].capacity.cpus;

@@ -19,7 +19,7 @@ const JOB: &str = "JobId ArrayJobId ArrayTaskId ArrayTaskThrottle HetJobId HetJo
     SpreadSegments ConsolidateSegments";
 /// What a release leaves out of a job's record, and hetplan has found in another way.
 pub const JOB_OPTIONS: &str = "OptionsOf Exclusive OverSubscribe SegmentSize Switches Flags";
-const NODE: &str = "NodeName CPUs CPUTot CPUEfctv CPUAlloc Sockets CoresPerSocket ThreadsPerCore CoreSpecCount \
+const NODE: &str = "NodeName CPUs CPUTot CPUEfctv CPUAlloc Owner Sockets CoresPerSocket ThreadsPerCore CoreSpecCount \
     RealMemory MemSpecLimit AllocMem TmpDisk Weight Features Feature ActiveFeatures AvailableFeatures Gres \
     GresUsed AllocTRES State StateFlags Partitions LastBusyTime Topology RestrictedCoresPerGPU";
 const RESERVATION: &str = "ReservationName StartTime EndTime Duration Nodes CoreCnt NodeName CoreIDs Flags \
@@ -35,7 +35,7 @@ const ASSOCIATION: &str = "Account Cluster ClusterName User UserName Partition P
 /// Keys that come along when a record is pasted, and that do not bear on planning.
 const IGNORED: &str = "GroupId MCS_label WCKey ExitCode DerivedExitCode AccrueTime PreemptEligibleTime SuspendTime \
     SecsPreSuspend Scheduler AllocNode:Sid SchedNodeList BatchHost JOB_GRES DelayBoot Network Power \
-    MailUser MailType Arch NodeAddr NodeHostName Port Version FreeMem Boards Owner CfgTRES BootTime \
+    MailUser MailType Arch NodeAddr NodeHostName Port Version FreeMem Boards CfgTRES BootTime \
     SlurmdStartTime NodeCnt Free Reserved Remote LinkSpeed BlockIndex";
 /// The fields of a job that hold its owner's text, in the order in which scontrol prints them.
 pub const FREE_TEXT: [&str; 10] = [

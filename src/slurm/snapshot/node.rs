@@ -39,6 +39,8 @@ pub struct NodeReport {
     pub reserved: bool,
     /// It says that a job with `--exclusive=topo` keeps others off it.
     pub blocked: bool,
+    /// A job with `--exclusive=user` keeps other users off it.
+    pub has_owner: bool,
 }
 
 impl NodeTable {
@@ -153,6 +155,7 @@ fn describe(node: &mut Node, report: &mut NodeReport, record: &Record) -> Result
     if let Some(key) = spellings.into_iter().find(|key| record.has(key)) {
         node.features = record.list(key).map(str::to_owned).collect();
     }
+    report.has_owner = record.text("Owner").is_some_and(|owner| !units::is_absent(owner));
     if record.has("State") {
         node.state = read_state(record, report)?;
     }

@@ -184,6 +184,8 @@ impl NodeUsage<'_> {
         let (running, leaving) = (&self.running[id], &self.leaving[id]);
         let capacity = self.capacity(id);
         let cpus = reported.cpus.min(capacity.cpus).saturating_sub(running.cpus).saturating_sub(leaving.cpus);
+        // A job that cannot be seen is another user's, so its ownership closes the node.
+        let cpus = if cpus > 0 && self.node_table.reports[id].has_owner { capacity.cpus } else { cpus };
         let memory_mb =
             reported.memory_mb.saturating_sub(running.memory_mb).saturating_sub(leaving.memory_mb);
         let mut unexplained = Resources { cpus, memory_mb, gres: Vec::new() };

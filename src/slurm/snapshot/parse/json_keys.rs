@@ -48,7 +48,7 @@ const NODE: &str = "name=NodeName topology=Topology res_cores_per_gpu=Restricted
     cores=CoresPerSocket threads=ThreadsPerCore specialized_cores=CoreSpecCount real_memory=RealMemory \
     specialized_memory=MemSpecLimit alloc_memory=AllocMem temporary_disk=TmpDisk weight=Weight \
     features=AvailableFeatures active_features=ActiveFeatures gres=Gres gres_used=GresUsed tres_used=AllocTRES \
-    state=State state_flags=StateFlags partitions=Partitions last_busy=LastBusyTime";
+    state=State state_flags=StateFlags partitions=Partitions owner=Owner last_busy=LastBusyTime";
 
 const PARTITION: &str = "name=PartitionName topology=Topology nodes=Nodes nodes/configured=Nodes state=State \
     partition/state=State flags=flags preemption_mode=modes preempt_mode=modes \

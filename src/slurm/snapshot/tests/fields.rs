@@ -29,10 +29,10 @@ const NODE_MEMBERS: &str = "address architecture boot_time burstbuffer_network_a
     comment cpu_binding cpu_load energy external_sensors free_mem hostname instance_id instance_type \
     operating_system port power reason reason_changed_at reason_set_by_user slurmd_start_time \
     tls_cert_last_renewal version \
-    alloc_idle_cpus boards gpu_spec mcs_label next_state_after_reboot owner reservation resume_after \
+    alloc_idle_cpus boards gpu_spec mcs_label next_state_after_reboot reservation resume_after \
     specialized_cpus suspend_time tres tres_weighted extra gres_drained";
 const NODE_FIELDS: &str = "NodeAddr NodeHostName Port CPULoad FreeMem BootTime SlurmdStartTime CurrentWatts \
-    AveWatts Boards CfgTRES MCS_label Owner ResumeAfterTime SuspendTime GresDrain";
+    AveWatts Boards CfgTRES MCS_label ResumeAfterTime SuspendTime GresDrain";
 /// These choose the nodes, which are read, or serve only jobs with a burst buffer.
 const RESERVATION_MEMBERS: &str = "features partition node_count purge_completed watts burst_buffer";
 const RESERVATION_FIELDS: &str = "Features PartitionName NodeCnt State Comment BurstBuffer";
