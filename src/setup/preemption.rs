@@ -4,9 +4,7 @@ use super::finding::{Finding, Topic};
 use super::preemptor::changes;
 use super::site::Site;
 use crate::enforce::Config;
-use crate::enforce::real_preemption::{
-    Marking, PREEMPTOR, PRIORITY_MODE_SINCE, Unavailable, real_preemption,
-};
+use crate::enforce::real_preemption::{PREEMPTOR, PRIORITY_MODE_SINCE, Unavailable, real_preemption};
 use crate::model::{Cluster, Partition, PreemptRule};
 
 const APPLY: &str = "run `hetplan setup --apply`";
@@ -23,12 +21,7 @@ pub fn judge(site: &Site, config: &Config) -> Vec<Finding> {
     match &ways {
         Ok(ways) => findings.extend(ways.first().map(|way| {
             let through = if way.qos.is_some() { "QOS" } else { "partition" };
-            let marks = match way.marking {
-                Marking::OutrankRequest => "their priority is lowered",
-                Marking::ShieldOthers { .. } => "the other jobs on their nodes are exempt",
-            };
-            Topic::Preemption
-                .ok(format!("Slurm preempts the victims through the {through} {PREEMPTOR}, while {marks}"))
+            Topic::Preemption.ok(format!("Slurm preempts the victims through the {through} {PREEMPTOR}"))
         })),
         Err(cause) => findings.push(unavailable(cause, site, &partitions)),
     }

@@ -1,5 +1,7 @@
 //! Records, once for each job and cause, that a job is left to Slurm.
 
+use std::collections::BTreeMap;
+
 use crate::enforce::config::Config;
 use crate::enforce::observed::Observed;
 use crate::explain::reason;
@@ -8,15 +10,24 @@ use crate::store::{EventKind, StoredState};
 
 pub fn record(observed: &Observed, config: &Config, plan: &Plan, state: &mut StoredState) {
     state.enforcer.declined.retain(|(job, _)| observed.job(*job).is_some_and(Job::is_pending));
-    for entry in &plan.entries {
-        let job = &observed.cluster.jobs[entry.job];
-        if !(job.is_hetjob() || config.covers(job)) || !preempt_rules::may_preempt_any(&observed.cluster, job)
-        {
+    let clock = |time| observed.zone.format(time);
+    let entries = BTreeMap::from_iter(plan.entries.iter().map(|entry| (entry.job, entry)));
+    for (at, job) in observed.cluster.jobs.iter_enumerated().filter(|(_, job)| job.is_pending()) {
+        let is_eligible = job.begin_time() <= Some(observed.now) && !job.has_dependency();
+        if !is_eligible || !preempt_rules::may_preempt_any(&observed.cluster, job) {
             continue;
         }
-        let Some((class, cause)) = why_declined(observed, config, entry, state.ledger.paused) else {
-            continue;
+        // The cycle ends with the last job in scope, so one out of scope may have no entry.
+        let cause = match config.covers(job) {
+            true => entries.get(&at).and_then(|entry| why_declined(observed, entry, state.ledger.paused)),
+            false => job.is_hetjob().then(|| {
+                (
+                    class_of(&PreemptionBlocker::OutOfScope),
+                    reason::blocker(&PreemptionBlocker::OutOfScope, &clock),
+                )
+            }),
         };
+        let Some((class, cause)) = cause else { continue };
         let known = (job.id, class.to_owned());
         if !state.enforcer.declined.contains(&known) {
             state.record(
@@ -29,23 +40,15 @@ pub fn record(observed: &Observed, config: &Config, plan: &Plan, state: &mut Sto
 }
 
 /// The class and the words of the cause. `None` for a job that is served, or could not start anyway.
-fn why_declined(
-    observed: &Observed,
-    config: &Config,
-    entry: &Entry,
-    is_paused: bool,
-) -> Option<(&'static str, String)> {
+fn why_declined(observed: &Observed, entry: &Entry, is_paused: bool) -> Option<(&'static str, String)> {
     let clock = |time| observed.zone.format(time);
     let blocked = |blocker| Some((class_of(blocker), reason::blocker(blocker, &clock)));
     let planned = |class| Some((class, reason::sentence(entry, &observed.cluster, &clock)));
-    let job = &observed.cluster.jobs[entry.job];
-    let is_eligible = job.begin_time() <= Some(observed.now) && !job.has_dependency();
     match &entry.why {
-        _ if matches!(entry.state, State::Start | State::Preempting) || !is_eligible => None,
+        _ if matches!(entry.state, State::Start | State::Preempting) => None,
         Why::Blocked(_) | Why::PartlyRunning | Why::Waits { obstacle: Obstacle::OwnReservation(_), .. } => {
             None
         }
-        _ if !config.covers(job) => blocked(&PreemptionBlocker::OutOfScope),
         Why::Waits { blocker: Some(blocker), .. } | Why::PreemptionBlocked(blocker) => blocked(blocker),
         _ if is_paused => blocked(&PreemptionBlocker::Paused),
         Why::OutOfBudget(_) | Why::Untested(_) => planned("not_reached"),
