@@ -11,10 +11,9 @@ const LEAST_TIME: i64 = 100_000;
 
 /// `12` for `12.0`, `12.00` and `12,0`. Three zeros could be a thousand.
 pub fn without_zero_fraction(text: &str) -> &str {
-    match text.rsplit_once(['.', ',']) {
-        Some((whole, "0" | "00")) if is_digits(whole) => whole,
-        _ => text,
-    }
+    let Some(rest) = text.strip_suffix('0') else { return text };
+    let whole = rest.strip_suffix('0').unwrap_or(rest).strip_suffix(['.', ',']);
+    whole.filter(|whole| is_digits(whole)).unwrap_or(text)
 }
 
 fn is_digits(text: &str) -> bool {
