@@ -139,7 +139,7 @@ fn victims_of_each_kind(setup: Setup) {
     let enforcer = lab.enforcer("");
     let leader =
         lab.run_signal_logger(&format!("{} : -p gpu -q low -w gpu1 -n4 -t 600", whole("cpu2", "low")), "");
-    let hetjob = lab.hetjob("-p cpu -q high -w cpu1 -n4 -t 30 : -p gpu -q high -w gpu1 -n8 -t 30");
+    let hetjob = lab.hetjob("-p cpu -q high -w cpu1 -n4 -t 30 : -p gpu -q high -w gpu1 -N1 -n8 -t 30");
 
     lab.assert_starts(&hetjob);
     let evicted = lab.evicted();
