@@ -24,7 +24,11 @@ const SELECTORS: [(&str, usize); 9] = [
 const PREEMPTERS: [&str; 3] = ["preempt/qos", "preempt/partition_prio", "preempt/none"];
 /// Without power saving the nodes stay powered down. One that is powering up would be lost when the conf
 /// is read again.
-const FOR_THE_TEST: &str = "DebugFlags=Backfill\nReconfigFlags=KeepPartInfo\nSuspendTime=-1";
+const FOR_THE_TEST: &str =
+    "DebugFlags=Backfill\nReconfigFlags=KeepPartInfo\nSuspendTime=-1\nMessageTimeout=60";
+/// A busy machine must not cut a cycle short.
+const SCHEDULER_PARAMETERS: &str = "bf_interval=1,bf_max_time=600,bf_yield_interval=10000000,sched_interval=1,\
+    max_sched_time=30,bf_window=10080,max_switch_wait=86400";
 pub const MAX_CPUS_PER_NODE: u32 = 24;
 const FEATURES: [&str; 3] = ["red", "green", "blue"];
 
@@ -99,10 +103,7 @@ impl Site {
 
     pub fn up(&self) -> Lab {
         let mut setup = Setup::default().release(self.release).with("SLURMD", 0);
-        setup = setup.with("CPU_NODES", 0).with("GPU_NODES", 0).with(
-            "SCHED",
-            "bf_interval=1,bf_max_time=600,sched_interval=1,bf_window=10080,max_switch_wait=86400",
-        );
+        setup = setup.with("CPU_NODES", 0).with("GPU_NODES", 0).with("SCHED", SCHEDULER_PARAMETERS);
         setup = setup.conf(FOR_THE_TEST).conf(&self.conf).conf(&self.joined(|island| island.conf.clone()));
         // select/linear crashes on the devices of a node that has never registered.
         if self.selector.contains("cons_tres") {

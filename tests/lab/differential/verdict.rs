@@ -1,10 +1,14 @@
 //! What becomes of a job: as slurmctld shows by its deeds, and as hetplan says.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
 use crate::harness::{Lab, await_some};
+
+/// A hetjob that Slurm started in part and rolled back is tried again after the lab's `cred_expire`.
+const ROLLBACK: Duration = Duration::from_secs(18);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
@@ -147,16 +151,31 @@ impl Queue {
     /// Lets the schedulers act on what is eligible now, until they have nothing more to do.
     pub fn settled(lab: &Lab) -> Self {
         let mut seen = lab.controller_log().len();
+        let (mut rolled_back, mut rounds) = (BTreeMap::new(), 0);
         await_some("the schedulers have settled", || {
             let passes = main_passes(lab);
             await_backfill_cycle(lab);
             // Backfill refuses some jobs that the main scheduler starts.
             await_some("a main pass has ended", || (main_passes(lab) > passes).then_some(()));
             let queue = Self::read(lab);
-            let has_preempted =
-                queue.log[std::mem::replace(&mut seen, queue.log.len())..].contains("preempted");
-            let is_rolled_back = queue.rows.iter().any(|row| row.is_component && row.reason == "BeginTime");
-            (!has_preempted && !is_rolled_back).then_some(queue)
+            let news = &queue.log[std::mem::replace(&mut seen, queue.log.len())..];
+            for line in news.split("Deallocate JobId=").skip(1) {
+                let job: u32 = line.split(['+', ' ']).next().unwrap().parse().unwrap();
+                rolled_back.entry(job).or_insert_with(Instant::now);
+            }
+            let will_retry = |row: &Row| {
+                row.is_pending && rolled_back.get(&row.job).is_some_and(|since| since.elapsed() < ROLLBACK)
+            };
+            // Some jobs never get a reason, so this waits for a few rounds only.
+            rounds += 1;
+            let is_untried = |job: u32| {
+                let mut rows = queue.rows.iter().filter(|row| row.job == job);
+                rounds < 3 && rows.all(|row| row.is_pending && row.reason == "None")
+            };
+            let is_busy = news.contains("preempted")
+                || queue.rows.iter().any(will_retry)
+                || queue.jobs().any(is_untried);
+            (!is_busy).then_some(queue)
         })
     }
 
