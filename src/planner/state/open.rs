@@ -6,7 +6,7 @@ use super::cluster_state::ClusterState;
 use super::occupancy::{Booking, IsGone, NOBODY};
 use crate::model::{JobIdx, NodeId, SocketUse, Time};
 use crate::planner::request::{Alternative, Sockets};
-use crate::planner::resources::NodeAssignment;
+use crate::planner::resources::{GPUS, NodeAssignment};
 
 /// The running jobs that a search for victims could preempt, and those that it takes as gone.
 #[derive(Clone, Copy)]
@@ -51,13 +51,15 @@ impl ClusterState<'_> {
                 && !is_gone
         };
         let mut known = SocketUse::default();
-        let mut anywhere = 0_u32;
+        let (mut anywhere, mut gpus_anywhere) = (0_u32, 0);
         for (booking, cpus) in self.occupancy.on(node).filter(|(booking, _)| stays(booking)) {
             match (booking.running.and_then(|job| self.socket_use(job, node)), leaving) {
                 (Some(used), _) => known.add(used),
                 (None, Some(Leaving { may_go, .. })) if rules.need_layout(class) => {
                     let must_go = booking.running.is_some_and(may_go);
                     anywhere = anywhere.saturating_add(if must_go { u32::MAX } else { cpus });
+                    let own = self.running.on(node).filter(|(record, _)| Some(record.job) == booking.running);
+                    gpus_anywhere += own.map(|(_, used)| used.0[GPUS] as u32).sum::<u32>();
                 }
                 (None, _) => {}
             }
@@ -66,6 +68,7 @@ impl ClusterState<'_> {
         for (socket, cores) in sockets.iter_mut().zip(known.cores) {
             let held = u32::from(cores) * class.node.cpus_per_core;
             socket.cpus = socket.cpus.saturating_sub(held).saturating_sub(anywhere);
+            socket.gpus = socket.gpus.saturating_sub(gpus_anywhere);
         }
         sockets
     }
