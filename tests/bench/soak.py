@@ -175,7 +175,7 @@ class Soak:
         named = [(victim, it["time"]) for it in self.lab.events() for victim in it.get("victims", [])]
         by_slurm = [(number(victim), datetime.fromisoformat(f"{stamp}+00:00").timestamp())
                     for stamp, victim, preemptor in re.findall(
-                        r"^\[(\S+)\].* JobId=(\S+) (?:has been \w+ )?to reclaim resources for JobId=(\S+)",
+                        r"^\[(\S+)\].* JobId=(\S+) (?:has been \w+ )?to reclaim resources for JobId=(\d\S*)",
                         self.lab.controller_log(), re.M) if number(preemptor) in ours]
         for job, name, _, qos, state, start, end in runs:
             if not start.isdigit() or job in self.cancelled:
