@@ -138,6 +138,10 @@ fn limit(limit: &Limit) -> String {
     format!("the limit of {} on {} ({})", amount(limit.allowed, &limit.unit), limit.owner, limit.name)
 }
 
+fn near_limit(each: &Limit) -> String {
+    format!("the job needs {}, and Slurm would kill it at {}", amount(each.wanted, &each.unit), limit(each))
+}
+
 fn amount(number: u64, unit: &str) -> String {
     match unit {
         "jobs" => count(number, "running job"),
@@ -179,6 +183,7 @@ pub fn blocker(blocker: &PreemptionBlocker, clock: FormatTime) -> String {
             Shield::Suspension => format!("Slurm would suspend job {job}, which hetplan does not plan"),
         },
         PreemptionBlocker::Unsupported(what) => what.clone(),
+        PreemptionBlocker::NearLimit(each) => near_limit(each),
         PreemptionBlocker::Refused(words) => format!("Slurm refuses the nodes that it could have: {words}"),
         PreemptionBlocker::Cap { what, over, allowed, wanted } => {
             format!("that would make {wanted} {what} for {over}, and the cap is {allowed}")
@@ -303,6 +308,7 @@ pub fn release_cause(cause: &ReleaseCause) -> String {
         ReleaseCause::RequestChanged => "the job's request no longer fits its allocation".to_owned(),
         ReleaseCause::Infeasible(cause) => format!("as things stand, the job {}", infeasible(cause)),
         ReleaseCause::WaitsFor(cause) => format!("the job would have to wait for {}", obstacle(cause)),
+        ReleaseCause::NearLimit(each) => near_limit(each),
         ReleaseCause::MissesDeadline => "the job can no longer end by its deadline".to_owned(),
         ReleaseCause::Unsupported(what) => what.clone(),
         ReleaseCause::OutOfScope => "the job is no longer in hetplan's scope".to_owned(),

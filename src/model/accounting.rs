@@ -12,11 +12,33 @@ pub type Tres = BTreeMap<String, u64>;
 pub struct LimitValues {
     pub jobs: Option<u64>,
     pub tres: Tres,
+    /// Each TRES times the minutes that its job has left to run.
+    pub run_minutes: Tres,
+}
+
+/// What a QOS or an association has used, as `scontrol show assoc_mgr` shows it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct GroupUsage {
+    pub minutes: Tres,
+    /// What its running jobs have left.
+    pub run_minutes: Tres,
+    pub wall_minutes: u64,
+}
+
+/// How the weighted TRES of a job make up its `billing`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum BillingRule {
+    #[default]
+    Sum,
+    /// `PriorityFlags=MAX_TRES`: the largest of those on nodes, plus the licenses.
+    Max,
+    /// `MAX_TRES_GRES`: as `Max`, but the GRES are added too.
+    MaxPlusGres,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Limits {
-    /// `GrpJobs`, `GrpTRES`.
+    /// `GrpJobs`, `GrpTRES`, `GrpTRESRunMins`.
     pub group: LimitValues,
     /// `MaxJobsPerUser`, `MaxTRESPerUser`; an association's `MaxJobs`.
     pub per_user: LimitValues,
@@ -26,8 +48,22 @@ pub struct Limits {
     pub max_per_node: Tres,
     pub min_per_job: Tres,
     pub max_wall: Option<Seconds>,
-    /// Limits that are set but not modelled, by name, such as `GrpTRESMins`.
+    /// `MaxTRESMins`.
+    pub max_minutes_per_job: Tres,
+    /// `GrpTRESMins`.
+    pub group_minutes: Tres,
+    pub group_wall: Option<Seconds>,
+    /// `None` if it is not known, or no limit needs it.
+    pub used: Option<GroupUsage>,
+    /// Limits that are set but not modelled, by name, such as `UsageThres`.
     pub unmodelled: Vec<String>,
+}
+
+impl Limits {
+    /// Whether a limit is on usage that only the controller keeps.
+    pub fn needs_usage(&self) -> bool {
+        !self.group_minutes.is_empty() || self.group_wall.is_some() || !self.group.run_minutes.is_empty()
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -40,6 +76,8 @@ pub struct Qos {
     /// `action` is `Off` where the cluster's applies.
     pub preempt_mode: PreemptMode,
     pub exempt_time: Option<Seconds>,
+    /// `None` is 1.
+    pub usage_factor: Option<f64>,
     pub flags: QosFlags,
     pub limits: Limits,
 }
@@ -52,6 +90,7 @@ pub struct QosFlags {
     pub lifts_min_nodes: bool,
     pub lifts_max_nodes: bool,
     pub lifts_time_limit: bool,
+    pub usage_factor_safe: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Infeasible, JobId, Obstacle, PreemptAction, Resources, RunId, Seconds, Time};
+use super::{Infeasible, JobId, Limit, Obstacle, PreemptAction, Resources, RunId, Seconds, Time};
 
 /// The open commitments, their victims, and what earlier ones left behind.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -200,6 +200,8 @@ pub enum ReleaseCause {
     Infeasible(Infeasible),
     /// A license or a limit is taken until after its start.
     WaitsFor(Obstacle),
+    /// Slurm would kill it before its time limit, when this limit on usage is reached.
+    NearLimit(Box<Limit>),
     MissesDeadline,
     /// Something that is not modelled has come to apply.
     Unsupported(String),

@@ -39,6 +39,8 @@ pub struct Partition {
     pub grace_time: Seconds,
     /// The QOS that lends its limits.
     pub qos: Option<String>,
+    /// `TRESBillingWeights`, by TRES name in lower case. That of `mem` is for one MiB.
+    pub billing_weights: Vec<(String, f64)>,
     pub accounts: Access,
     pub allowed_qos: Access,
     /// `AllowGroups` or `RootOnly`, which Slurm checks when a job is submitted or moved.

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
+use super::BillingRule;
 use super::{Memory, Seconds};
 
 #[derive(Clone, Debug, SmartDefault, PartialEq)]
@@ -39,6 +40,9 @@ pub struct Settings {
     pub private_jobs: bool,
     /// `AccountingStorageEnforce` includes limits.
     pub enforces_limits: bool,
+    /// `AccountingStorageEnforce=safe`: a job starts only if it can end within `GrpTRESMins` and `GrpWall`.
+    pub safe_limits: bool,
+    pub billing: BillingRule,
     /// Settings that bear on planning but are not modelled, by name. With any, nobody is evicted.
     pub unmodelled: Vec<String>,
 }

@@ -119,6 +119,8 @@ pub enum PreemptionBlocker {
     Shielded(JobId, Shield),
     /// Something is not modelled or cannot be seen.
     Unsupported(String),
+    /// Slurm would kill it before its time limit, when this limit on usage is reached.
+    NearLimit(Box<Limit>),
     /// Slurm would not start it on the only nodes that it could have, and said this.
     Refused(String),
     /// A cap of the policy: what it counts, and over what.

@@ -233,6 +233,10 @@ impl<'c> Decider<'_, '_, 'c> {
         if broken.is_some() || state.quota_usage.delay(&job_booking.claims, now, held_for).is_some() {
             return PreemptOutcome::NoFit;
         }
+        let runs_out = state.quota_usage.runs_out(&job_booking.claims, now);
+        if let Some(limit) = runs_out.and_then(|claim| self.search.caches.quotas.limit_of(claim)) {
+            return PreemptOutcome::Blocked(PreemptionBlocker::NearLimit(limit));
+        }
         let nodes = job_booking.assignments().count() as u64;
         if let Some(cap) = self.update.exceeded_cap(job, id, &job_booking.victims, nodes) {
             return PreemptOutcome::Blocked(cap);

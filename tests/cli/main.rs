@@ -21,4 +21,5 @@ mod simulate;
 mod snapshot;
 mod support;
 mod topology;
+mod usage_limits;
 mod what_if;

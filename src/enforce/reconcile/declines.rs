@@ -67,6 +67,7 @@ fn class_of(blocker: &PreemptionBlocker) -> &'static str {
         PreemptionBlocker::Unsupported(_) => "unsupported",
         PreemptionBlocker::Cap { .. } => "cap",
         PreemptionBlocker::Shielded(..) => "exempt_victim",
+        PreemptionBlocker::NearLimit(_) => "near_limit",
         PreemptionBlocker::Refused(_) => "will_run",
     }
 }

@@ -56,6 +56,13 @@ impl<'c> Revalidation<'_, '_, 'c> {
         if let Some((_, cause)) = broken {
             return Err(ReleaseCause::Infeasible(cause));
         }
+        let runs_out = self.state.quota_usage.runs_out(&claims, self.state.grid.now);
+        if let Some(limit) = runs_out.and_then(|claim| self.caches.quotas.limit_of(claim))
+            && !commitment.victims.is_empty()
+            && !self.update.ledger.has_signalled(commitment)
+        {
+            return Err(ReleaseCause::NearLimit(limit));
+        }
         let duration = alts.iter().map(|alt| alt.duration).max().unwrap_or(0);
         let may_wait = |until| until <= commitment.deadline && self.update.ledger.has_signalled(commitment);
         let mut start = clear_at;

@@ -6,15 +6,19 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::claim::{Claim, Overlap, QuotaIdx, clamp_count};
-use super::limits::{self, JobLimits, LimitSource, SharedLimit, units};
-use super::usage::{JOBS, NODES, Usage};
+use super::limits::{self, JobLimits, LimitSource, SharedLimit};
+use super::rows::{LimitRow, Meter, rows};
+use super::usage::{NODES, Usage};
 use crate::model::{
-    Cluster, Component, IndexVec, Infeasible, Job, License, Limit, LimitValues, Obstacle, Partition,
-    Reservation, Run,
+    Cluster, Component, IndexVec, Infeasible, Job, License, Limit, Obstacle, Partition, Reservation, Run,
+    Time, UNLIMITED_RUN,
 };
 use crate::planner::node_classes::NodeClasses;
 use crate::planner::request::Alternative;
 use crate::planner::resources::NodeAssignment;
+
+/// For how long a job without a time limit must be able to run before a limit on usage kills it.
+const MINUTES_WITHOUT_LIMIT: u64 = 24 * 60;
 
 /// The quotas met so far in a cycle, and the accounting limits that apply to each kind of job.
 pub struct Quotas<'c> {
@@ -34,6 +38,25 @@ struct Quota {
     /// The total, less what is in use outside the visible jobs.
     capacity: i64,
     name: Obstacle,
+    meter: Meter,
+    /// For a limit on TRES minutes, what the visible running jobs have left.
+    running: u64,
+}
+
+impl Quota {
+    /// How much the claims that are charged may add up to.
+    fn capacity(&self) -> i64 {
+        match self.meter {
+            Meter::Held | Meter::Wall => self.capacity,
+            Meter::RunMinutes { shown } => self.capacity - clamp_count(shown.saturating_sub(self.running)),
+            Meter::Minutes { shown } => self.capacity - clamp_count(shown.max(self.running)),
+        }
+    }
+
+    /// The most that one job could ever have.
+    fn most(&self) -> u64 {
+        if matches!(self.meter, Meter::Minutes { .. }) { self.capacity().max(0) as u64 } else { self.total }
+    }
 }
 
 /// What identifies a quota.
@@ -42,7 +65,7 @@ enum QuotaKey<'c> {
     License(&'c str),
     Array(u32),
     /// A limit's owner, its name, its unit, and the user and account whose jobs it counts.
-    Limit(String, &'static str, &'c str, [&'c str; 2]),
+    Limit(String, &'static str, String, [&'c str; 2]),
 }
 
 impl<'c> Quotas<'c> {
@@ -62,7 +85,8 @@ impl<'c> Quotas<'c> {
     }
 
     fn intern(&mut self, key: QuotaKey<'c>, total: u64, name: impl FnOnce() -> Obstacle) -> QuotaIdx {
-        let add = || self.all.push(Quota { total, capacity: clamp_count(total), name: name() });
+        let (capacity, meter) = (clamp_count(total), Meter::Held);
+        let add = || self.all.push(Quota { total, capacity, name: name(), meter, running: 0 });
         *self.by_key.entry(key).or_insert_with(add)
     }
 
@@ -81,10 +105,16 @@ impl<'c> Quotas<'c> {
         (claims, broken)
     }
 
-    pub fn claims_of_running(&mut self, of: Claimant<'c>, run: &Run) -> Vec<Claim> {
+    pub fn claims_of_running(&mut self, of: Claimant<'c>, run: &Run, now: Time) -> Vec<Claim> {
         let mut claims = Vec::new();
         // A job that runs counts even if it breaks a limit.
-        let _ = self.claim(&mut claims, of, || Usage::of(&run.allocation, of.1, 0));
+        let minutes_left = (run.end - now).clamp(0, UNLIMITED_RUN) as u64 / 60;
+        let _ = self.claim(&mut claims, of, || Usage::of(&run.allocation, of.1, 0), Some(minutes_left));
+        for claim in &claims {
+            let running = &mut self.all[claim.quota].running;
+            *running = running.saturating_add(claim.amount as u64);
+        }
+        claims.retain(|claim| !claim.is_used_up);
         claims
     }
 
@@ -100,14 +130,16 @@ impl<'c> Quotas<'c> {
         alt: &Alternative<'c>,
         usage: impl FnOnce() -> Usage,
     ) -> Result<(), Infeasible> {
-        self.claim(claims, (alt.job, alt.component, Some(alt.partition())), usage)
+        self.claim(claims, (alt.job, alt.component, Some(alt.partition())), usage, None)
     }
 
+    /// `minutes_left` is given for a component that runs.
     fn claim(
         &mut self,
         claims: &mut Vec<Claim>,
         (job, component, partition): Claimant<'c>,
         usage: impl FnOnce() -> Usage,
+        minutes_left: Option<u64>,
     ) -> Result<(), Infeasible> {
         if self.all.is_empty() && self.limits.is_none() && component.request.licenses.is_empty() {
             return Ok(());
@@ -124,15 +156,28 @@ impl<'c> Quotas<'c> {
         wanted.extend(throttle.map(|&quota| self.plain_claim(quota, 1)));
         if let Some(limits) = self.limits_for((job, component, partition)).filter(|limits| !limits.is_empty())
         {
-            let usage = usage();
+            let (mut usage, settings) = (usage(), &self.cluster.settings);
+            usage.bill(partition.map_or(&[], |partition| &partition.billing_weights), settings.billing);
+            let is_unlimited = minutes_left.unwrap_or(usage.minutes) >= UNLIMITED_RUN as u64 / 60;
+            let factor = limits.usage_factor.filter(|_| limits.usage_factor_safe || minutes_left.is_some());
+            usage.minutes = (minutes_left.unwrap_or(usage.minutes) as f64 * factor.unwrap_or(1.0)) as u64;
             outcome = outcome.and(limits.allow(&usage));
-            for &SharedLimit { quota, unit, binds, .. } in &limits.shared {
+            for &SharedLimit { quota, ref unit, binds, .. } in &limits.shared {
                 let overlap = match &usage.on {
                     Some(nodes) if unit == NODES => Overlap::On(Rc::new(nodes.clone())),
                     None if unit == NODES && !usage.fills_its_nodes => Overlap::Unknown,
                     _ => Overlap::None,
                 };
-                wanted.push(Claim { binds, overlap, ..self.plain_claim(quota, usage.total(unit)) });
+                let mut claim = Claim { binds, overlap, ..self.plain_claim(quota, usage.total(unit)) };
+                // Without `safe`, Slurm starts a job while anything is left, and kills it when nothing is.
+                if claim.is_used_up && !settings.safe_limits && self.all[quota].total > 0 {
+                    (claim.binds, claim.is_needed_to_finish) = (false, binds);
+                    if is_unlimited {
+                        claim.amount =
+                            claim.amount / clamp_count(usage.minutes.max(1)) * MINUTES_WITHOUT_LIMIT as i64;
+                    }
+                }
+                wanted.push(claim);
             }
         }
         for new in wanted.into_iter().filter(|claim| claim.amount > 0) {
@@ -142,13 +187,22 @@ impl<'c> Quotas<'c> {
             }
         }
         let too_large =
-            claims.iter().find(|each| each.binds && each.amount as u64 > self.all[each.quota].total);
+            claims.iter().find(|each| each.binds && each.amount as u64 > self.all[each.quota].most());
         outcome.and(too_large.map_or(Ok(()), |claim| Err(self.exceeded(claim))))
     }
 
     fn plain_claim(&self, quota: QuotaIdx, count: u64) -> Claim {
-        let (amount, capacity) = (clamp_count(count), self.all[quota].capacity);
-        Claim { quota, amount, capacity, binds: true, overlap: Overlap::None }
+        let (amount, capacity) = (clamp_count(count), self.all[quota].capacity());
+        let is_used_up = matches!(self.all[quota].meter, Meter::Minutes { .. } | Meter::Wall);
+        Claim {
+            quota,
+            amount,
+            capacity,
+            binds: true,
+            overlap: Overlap::None,
+            is_used_up,
+            is_needed_to_finish: false,
+        }
     }
 
     fn comes_with_reservation(&self, component: &Component, license: &str) -> bool {
@@ -169,9 +223,14 @@ impl<'c> Quotas<'c> {
     pub fn obstacle(&self, claim: &Claim) -> Obstacle {
         let mut obstacle = self.all[claim.quota].name.clone();
         if let Obstacle::Limit(limit) = &mut obstacle {
-            limit.wanted = claim.amount as u64;
+            (limit.wanted, limit.allowed) = (claim.amount as u64, self.all[claim.quota].most());
         }
         obstacle
+    }
+
+    /// The limit behind a claim that `QuotaUsage::runs_out` names.
+    pub fn limit_of(&self, claim: &Claim) -> Option<Box<Limit>> {
+        if let Obstacle::Limit(limit) = self.obstacle(claim) { Some(limit) } else { None }
     }
 
     pub fn limits_for(&mut self, (job, component, partition): Claimant<'c>) -> Option<Rc<JobLimits<'c>>> {
@@ -181,6 +240,9 @@ impl<'c> Quotas<'c> {
             return Some(Rc::clone(limits));
         }
         let mut limits = JobLimits::default();
+        if let Some(qos) = self.cluster.qos(&component.qos) {
+            (limits.usage_factor, limits.usage_factor_safe) = (qos.usage_factor, qos.flags.usage_factor_safe);
+        }
         for source in limits::sources(self.cluster, key) {
             self.add_quotas(&mut limits, &source, key);
             limits.add_bounds(&source);
@@ -206,29 +268,25 @@ impl<'c> Quotas<'c> {
 
     fn add_quotas(&mut self, limits: &mut JobLimits<'c>, source: &LimitSource<'c>, key: [&'c str; 4]) {
         let [.., user, account] = key;
-        let of_association = source.is_association;
-        let (user_jobs, user) =
-            if of_association { ("MaxJobs", [user, account]) } else { ("MaxJobsPerUser", [user, ""]) };
-        let scopes: [(&LimitValues, _, _, _); 3] = [
-            (&source.limits.group, "GrpJobs", "GrpTRES", ["", ""]),
-            (&source.limits.per_user, user_jobs, "MaxTRESPerUser", user),
-            (&source.limits.per_account, "MaxJobsPerAccount", "MaxTRESPerAccount", ["", account]),
-        ];
-        for (scope, (values, jobs_name, tres_name, whose)) in scopes.into_iter().enumerate() {
-            let jobs = values.jobs.map(|allowed| (jobs_name, (JOBS, allowed)));
-            for (name, (unit, allowed)) in
-                jobs.into_iter().chain(units(&values.tres).map(|each| (tres_name, each)))
-            {
-                let limit =
-                    || Limit { owner: source.owner.clone(), name, unit: unit.to_owned(), allowed, wanted: 0 };
-                let key = QuotaKey::Limit(source.owner.clone(), name, unit, whose);
-                let quota = self.intern(key, allowed, || Obstacle::Limit(Box::new(limit())));
-                let overrules = |earlier: &SharedLimit| {
-                    (earlier.scope, earlier.unit) == (scope, unit) && !(scope == 0 && earlier.of_association)
-                };
-                let binds = !limits.shared.iter().any(overrules);
-                limits.shared.push(SharedLimit { quota, allowed, unit, binds, scope, of_association });
-            }
+        for LimitRow { kind, name, whose, unit, allowed, meter } in rows(source, user, account) {
+            let limit =
+                || Limit { owner: source.owner.clone(), name, unit: unit.clone(), allowed, wanted: 0 };
+            let key = QuotaKey::Limit(source.owner.clone(), name, unit.clone(), whose);
+            let quota = self.intern(key, allowed, || Obstacle::Limit(Box::new(limit())));
+            self.all[quota].meter = meter;
+            let overrules = |earlier: &SharedLimit| {
+                (earlier.kind, &earlier.unit) == (kind, &unit)
+                    && !(kind.starts_with("Grp") && earlier.of_association)
+            };
+            let (binds, of_association) = (!limits.shared.iter().any(overrules), source.is_association);
+            limits.shared.push(SharedLimit { quota, allowed, unit, binds, kind, of_association });
+        }
+        if source.limits.used.is_none() {
+            let unknown = [
+                (!source.limits.group_minutes.is_empty(), "GrpTRESMins without the usage from assoc_mgr"),
+                (source.limits.group_wall.is_some(), "GrpWall without the usage from assoc_mgr"),
+            ];
+            limits.unmodelled.extend(unknown.into_iter().filter_map(|(is_set, name)| is_set.then_some(name)));
         }
     }
 }

@@ -19,6 +19,10 @@ pub struct Claim {
     /// False where the amount is counted, but another limit takes precedence.
     pub(super) binds: bool,
     pub(super) overlap: Overlap,
+    /// It does not come back when the job ends, as with `GrpTRESMins`.
+    pub(super) is_used_up: bool,
+    /// Slurm would start the job without it, but kill it once the quota is used up.
+    pub(super) is_needed_to_finish: bool,
 }
 
 /// Whether the nodes that a job claims may be counted already, for other jobs under the same limit.
@@ -44,6 +48,7 @@ impl Claim {
     /// Adds another component's claim on the same quota.
     pub(super) fn merge(&mut self, other: Self) {
         (self.amount, self.binds) = (self.amount + other.amount, self.binds || other.binds);
+        self.is_needed_to_finish |= other.is_needed_to_finish;
         self.overlap = match (&self.overlap, other.overlap) {
             (Overlap::None, Overlap::None) => Overlap::None,
             (Overlap::On(one), Overlap::On(other)) => Overlap::On(Rc::new(&**one | &*other)),

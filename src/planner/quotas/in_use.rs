@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::claim::{Claim, Overlap, QuotaIdx, clamp_count};
 use super::limits::JobLimits;
 use super::nodes::NodeRefCounts;
-use crate::model::{IndexVec, NodeSet, Seconds, Time};
+use crate::model::{IndexVec, NEVER, NodeSet, Seconds, Time};
 use crate::planner::request::Alternative;
 use crate::planner::timeline::Profile;
 
@@ -41,7 +41,8 @@ impl QuotaUsage {
                 counts.charge(profile, nodes, &span);
                 counts.add(nodes, &span);
             } else {
-                profile.add(span.clone(), -claim.amount, |_, _, _| ());
+                let end = if claim.is_used_up { NEVER } else { span.end };
+                profile.add(span.start..end, -claim.amount, |_, _, _| ());
             }
         }
     }
@@ -59,6 +60,12 @@ impl QuotaUsage {
         let delays = claims.iter().filter(|claim| claim.binds).map(|claim| (met_from(claim), claim));
         let delays = delays.filter(|(time, claim)| *time > start && !is_counted_already(claim));
         delays.max_by_key(|&(time, _)| time).map(|(time, claim)| (time, claim.clone()))
+    }
+
+    /// A claim for lack of which Slurm would kill the job before its time limit.
+    pub fn runs_out<'a>(&self, claims: &'a [Claim], now: Time) -> Option<&'a Claim> {
+        let mut needed = claims.iter().filter(|claim| claim.is_needed_to_finish);
+        needed.find(|it| self.balance(it.quota).profile.fit(now..now + 1, &it.min_balance()).is_err())
     }
 
     /// Until when every claim can be met from `start` on.

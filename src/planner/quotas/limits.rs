@@ -6,7 +6,7 @@
 use std::cell::LazyCell;
 
 use super::claim::QuotaIdx;
-use super::usage::{MEMORY_UNIT, MINUTES, NODES, Usage};
+use super::usage::{MEMORY_UNIT, MINUTES, NODES, OVER_TIME, Usage};
 use crate::model::{Association, Cluster, Infeasible, Limit, Limits, Tres};
 use crate::planner::request::Alternative;
 
@@ -15,20 +15,24 @@ const MAX_ACCOUNT_DEPTH: usize = 64;
 
 #[derive(Default)]
 pub struct JobLimits<'c> {
-    pub shared: Vec<SharedLimit<'c>>,
+    pub shared: Vec<SharedLimit>,
     bounds: Vec<(Bound, Limit)>,
     /// Limits that apply but are not modelled.
     pub unmodelled: Vec<&'c str>,
     pub knows_association: bool,
+    /// The `UsageFactor` of the job's QOS, if it is not 1.
+    pub(super) usage_factor: Option<f64>,
+    /// Whether that factor counts before the job runs too.
+    pub(super) usage_factor_safe: bool,
 }
 
-pub struct SharedLimit<'c> {
+pub struct SharedLimit {
     pub quota: QuotaIdx,
     pub allowed: u64,
-    pub unit: &'c str,
+    pub unit: String,
     pub binds: bool,
-    /// Group, per user or per account.
-    pub(super) scope: usize,
+    /// The same for the limits of which only the first counts.
+    pub(super) kind: &'static str,
     pub(super) of_association: bool,
 }
 
@@ -53,6 +57,15 @@ pub fn exist(cluster: &Cluster) -> bool {
 
 pub(super) fn units(tres: &Tres) -> impl Iterator<Item = (&str, u64)> {
     tres.iter().map(|(unit, allowed)| (unit.as_str(), *allowed))
+}
+
+/// The same, for a limit on TRES minutes.
+pub(super) fn units_over_time(tres: &Tres) -> impl Iterator<Item = (String, u64)> {
+    tres.iter().map(|(unit, allowed)| (format!("{unit}{OVER_TIME}"), *allowed))
+}
+
+fn is_memory(unit: &str) -> bool {
+    unit.trim_end_matches(OVER_TIME) == MEMORY_UNIT
 }
 
 /// The job's own association, then those of its account and the accounts above.
@@ -99,8 +112,8 @@ impl JobLimits<'_> {
 
     /// Where memory is not consumed, Slurm allocates none, so no limit on it is ever reached.
     pub(super) fn lift_memory_limits(&mut self) {
-        self.shared.iter_mut().for_each(|quota| quota.binds &= quota.unit != MEMORY_UNIT);
-        self.bounds.retain(|(_, limit)| limit.unit != MEMORY_UNIT);
+        self.shared.iter_mut().for_each(|quota| quota.binds &= !is_memory(&quota.unit));
+        self.bounds.retain(|(_, limit)| !is_memory(&limit.unit));
     }
 
     /// The fewest nodes over which the component meets the limits per node.
@@ -112,7 +125,7 @@ impl JobLimits<'_> {
         per_node.map(|(_, limit)| nodes(limit)).max().unwrap_or(1)
     }
 
-    pub(super) fn shared_node_limits(&self) -> impl Iterator<Item = &SharedLimit<'_>> {
+    pub(super) fn shared_node_limits(&self) -> impl Iterator<Item = &SharedLimit> {
         self.shared.iter().filter(|limit| limit.binds && limit.unit == NODES)
     }
 
@@ -128,8 +141,10 @@ impl JobLimits<'_> {
         let limits = source.limits;
         let wall =
             limits.max_wall.map(|wall| (Bound::MaxPerJob, "MaxWall", (MINUTES, (wall as u64).div_ceil(60))));
+        let minutes: Tres = units_over_time(&limits.max_minutes_per_job).collect();
         let bounds = units(&limits.max_per_job)
             .map(|each| (Bound::MaxPerJob, "MaxTRESPerJob", each))
+            .chain(units(&minutes).map(|each| (Bound::MaxPerJob, "MaxTRESMinsPerJob", each)))
             .chain(units(&limits.max_per_node).map(|each| (Bound::MaxPerNode, "MaxTRESPerNode", each)))
             .chain(units(&limits.min_per_job).map(|each| (Bound::MinPerJob, "MinTRESPerJob", each)));
         for (bound, name, (unit, allowed)) in bounds.chain(wall) {

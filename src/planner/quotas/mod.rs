@@ -3,11 +3,13 @@
 //! `Quotas` says which quotas exist and what a job claims of them. Searches fill it as they meet new users
 //! and accounts. `QuotaUsage`, a part of the cluster's state, says how much of each is in use over time.
 
+mod billing;
 mod catalog;
 mod claim;
 mod in_use;
 mod limits;
 mod nodes;
+mod rows;
 mod usage;
 
 pub use catalog::Quotas;

@@ -1,16 +1,21 @@
 //! What a component counts for against accounting limits.
 
-use crate::model::{Component, NodeSet, Seconds, Share, Tres, nodes_of};
+use super::billing::billing;
+use crate::model::{BillingRule, Component, NodeSet, Seconds, Share, Tres, nodes_of};
 use crate::planner::request::Alternative;
 
 pub const JOBS: &str = "jobs";
 pub const NODES: &str = "node";
 pub const MEMORY_UNIT: &str = "mem";
 pub const MINUTES: &str = "minutes";
+/// Ends the unit of a TRES that is counted over time, as in `cpu minutes`.
+pub const OVER_TIME: &str = " minutes";
 
 #[derive(Default)]
 pub struct Usage {
     total: Tres,
+    /// For how long its TRES are counted against the limits on TRES minutes.
+    pub(super) minutes: u64,
     /// The most nodes that the total could be spread over.
     nodes: u64,
     /// Whether this is a lower bound, made before nodes are chosen.
@@ -63,7 +68,8 @@ impl Usage {
         let mut usage = Self::default();
         usage.add(JOBS, 1);
         // MaxWall goes by the limit that was asked, however `--time-min` may cut it.
-        usage.add(MINUTES, (component.time_limit.unwrap_or(duration) as u64).div_ceil(60));
+        usage.minutes = (component.time_limit.unwrap_or(duration) as u64).div_ceil(60);
+        usage.add(MINUTES, usage.minutes);
         for (name, count) in &component.request.licenses {
             usage.add(&format!("license/{name}"), *count);
         }
@@ -82,9 +88,20 @@ impl Usage {
         *sum = sum.saturating_add(total);
     }
 
+    pub(super) fn bill(&mut self, weights: &[(String, f64)], rule: BillingRule) {
+        self.add("billing", billing(&self.total, weights, rule));
+    }
+
     pub fn total(&self, unit: &str) -> u64 {
-        // Without billing weights Slurm bills the CPUs.
-        self.total.get(if unit == "billing" { "cpu" } else { unit }).copied().unwrap_or(0)
+        match unit.strip_suffix(OVER_TIME) {
+            Some(tres) => self.total(tres).saturating_mul(self.minutes),
+            // Before it is billed by a partition's weights, the CPUs stand for its billing.
+            None => self
+                .total
+                .get(unit)
+                .or(self.total.get("cpu").filter(|_| unit == "billing"))
+                .map_or(0, |&it| it),
+        }
     }
 
     /// Slurm compares a limit per node with the mean over the nodes, not with the fullest node.

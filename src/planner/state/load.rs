@@ -81,7 +81,7 @@ impl<'c> ClusterState<'c> {
         }
         let span = self.span_until(self.expected_end(component, run, partition));
         if component.state != JobState::Completing {
-            let claims = caches.quotas.claims_of_running((job, component, partition), run);
+            let claims = caches.quotas.claims_of_running((job, component, partition), run, self.grid.now);
             self.quota_usage.charge(&claims, span.clone());
         }
         let (end, preempted) = (span.end, run.preempt_time.is_some());

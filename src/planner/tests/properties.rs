@@ -1,17 +1,11 @@
 //! What holds for every plan, with preemption in play.
 
 use super::reference::Uses;
-use super::world::{self, GRACE, Params};
+use super::world::worlds;
 use super::{NOW, plan};
-use crate::model::preempt_rules::may_preempt;
+use crate::model::preempt_rules::{allocated_cpus_and_gpus, grace, may_preempt};
 use crate::model::*;
 use crate::planner::cycle;
-
-fn worlds(count: u64) -> impl Iterator<Item = Cluster> {
-    (0..count).map(|seed| {
-        world::cluster(seed, &Params { nodes: 6 + seed as u32 % 7, pending: 14, preemption: true })
-    })
-}
 
 /// An entry without its place in the list of jobs.
 fn gist(entry: &Entry) -> Entry {
@@ -34,10 +28,13 @@ fn in_the_way<'a>(
     let is_doomed =
         |job: &Job| earlier().any(|slot| job.run_id().is_some_and(|run| slot.victims.contains(&run)));
     let mut uses = Uses::of_running(cluster, |job| !gone(job) && !is_doomed(job));
-    for component in
-        cluster.jobs.iter().filter(|job| !gone(job) && is_doomed(job)).flat_map(|job| &job.components)
-    {
-        uses.add(&component.run.as_ref().unwrap().allocation, NOW..NOW + GRACE + cluster.settings.kill_wait);
+    for job in cluster.jobs.iter().filter(|job| !gone(job) && is_doomed(job)) {
+        for run in job.components.iter().filter_map(|component| component.run.as_ref()) {
+            uses.add(
+                &run.allocation,
+                NOW..run.end.min(NOW + grace(cluster, job) + cluster.settings.kill_wait),
+            );
+        }
     }
     earlier().for_each(|slot| uses.add_slot(slot));
     uses
@@ -45,6 +42,51 @@ fn in_the_way<'a>(
 
 fn is_victim(slot: &Slot, job: &Job) -> bool {
     job.run_id().is_some_and(|run| slot.victims.contains(&run))
+}
+
+fn ends_by(job: &Job, time: Time) -> bool {
+    job.leader().run.as_ref().is_some_and(|run| run.end <= time)
+}
+
+#[test]
+fn no_start_breaks_a_license_or_a_limit() {
+    let mut at_the_limit = 0;
+    for cluster in worlds(150).filter(|cluster| !cluster.licenses.is_empty()) {
+        let (plan, ledger) = plan(&cluster);
+        let running = cluster.jobs.iter().filter_map(|job| {
+            let killed = ledger.eviction(job.run_id()?).map(|it| NOW + it.grace + cluster.settings.kill_wait);
+            let cpus = job.components.iter().map(|component| allocated_cpus_and_gpus(component).0).sum();
+            Some((job, NOW..job.leader().run.as_ref()?.end.min(killed.unwrap_or(NEVER)), cpus))
+        });
+        let mut held: Vec<(&Job, _, u64)> = running.collect();
+        for (entry, slot) in plan.entries.iter().filter_map(|entry| Some((entry, entry.slot.as_ref()?))) {
+            let shares = slot.placements.iter().flat_map(|placement| &placement.allocation);
+            let cpus = shares.map(|share| share.nodes.len() * u64::from(share.each.cpus)).sum();
+            let (job, span) = (&cluster.jobs[entry.job], slot.start..slot.start + slot.duration);
+            held.push((job, span.clone(), cpus));
+            let limits = &cluster.qos(&job.leader().qos).unwrap().limits;
+            for time in held.iter().map(|(_, other, _)| other.start).filter(|time| span.contains(time)) {
+                let then = held.iter().filter(|(_, span, _)| span.contains(&time));
+                let in_qos = then.clone().filter(|(other, ..)| other.leader().qos == job.leader().qos);
+                let own = in_qos.clone().filter(|(other, ..)| other.user == job.user);
+                let has_license = |job: &Job| !job.leader().request.licenses.is_empty();
+                let licenses = then.filter(|(other, ..)| has_license(other)).count() as u64;
+                for (used, allowed) in [
+                    (licenses, has_license(job).then_some(cluster.licenses[0].total)),
+                    (in_qos.map(|(.., cpus)| cpus).sum(), limits.group.tres.get("cpu").copied()),
+                    (own.map(|(other, ..)| other.components.len() as u64).sum(), limits.per_user.jobs),
+                ] {
+                    assert!(
+                        allowed.is_none_or(|allowed| used <= allowed),
+                        "job {}: {used} of {allowed:?}",
+                        job.id
+                    );
+                    at_the_limit += usize::from(allowed == Some(used));
+                }
+            }
+        }
+    }
+    assert!(at_the_limit > 100, "{at_the_limit}");
 }
 
 #[test]
@@ -56,7 +98,10 @@ fn no_node_is_overbooked_at_any_time() {
             let (job, Some(slot)) = (&cluster.jobs[entry.job], &entry.slot) else { continue };
             let will_preempt = matches!(entry.why, Why::Waits { will_preempt: true, .. });
             let gone = |other: &Job| {
-                is_victim(slot, other) || (will_preempt && may_preempt(&cluster, job, other, NOW))
+                let ends_in_grace = entry.state == State::Preempting && ends_by(other, slot.start);
+                is_victim(slot, other)
+                    || ends_in_grace
+                    || (will_preempt && may_preempt(&cluster, job, other, slot.held_from))
             };
             in_the_way(&cluster, &entries, at, gone).assert_fits(job, slot);
             preempting += usize::from(entry.state == State::Preempting);
@@ -74,21 +119,28 @@ fn every_victim_is_allowed_and_needed() {
         let mut fenced = NodeSet::new();
         for (at, entry) in entries.iter().enumerate().filter(|(_, entry)| entry.state == State::Preempting) {
             let (job, slot) = (&cluster.jobs[entry.job], entry.slot.as_ref().unwrap());
+            let nodes =
+                slot.placements.iter().fold(NodeSet::new(), |all, each| all | nodes_of(&each.allocation));
             for spared in cluster.jobs.iter().filter(|other| is_victim(slot, other)) {
                 assert!(may_preempt(&cluster, job, spared, NOW));
                 let uses = in_the_way(&cluster, &entries, at, |other| {
                     is_victim(slot, other) && other.id != spared.id
                 });
+                // The slow planner knows no blocks, so there the victim must be needed on the chosen nodes.
+                let barred = match cluster.topology {
+                    Topology::Blocks { .. } => {
+                        (0..cluster.nodes.len() as NodeId).collect::<NodeSet>() - &nodes
+                    }
+                    _ => fenced.clone(),
+                };
                 assert!(
-                    !uses.fits(job, NOW..slot.start + slot.duration, &fenced),
+                    !uses.fits(job, NOW..slot.start + slot.duration, &barred),
                     "job {} could spare {}",
                     job.id,
                     spared.id
                 );
                 victims += 1;
             }
-            let nodes =
-                slot.placements.iter().fold(NodeSet::new(), |all, each| all | nodes_of(&each.allocation));
             assert!(fenced.is_disjoint(&nodes), "two commitments share a node");
             fenced |= nodes;
         }

@@ -6,7 +6,7 @@ use super::NOW;
 use super::reference::{Size, Uses};
 use crate::model::*;
 
-pub const GRACE: Seconds = 120;
+const GRACE: Seconds = 120;
 const QOS: [&str; 4] = ["scavenger", "low", "normal", "high"];
 
 pub struct Params {
@@ -76,6 +76,52 @@ pub fn cluster(seed: u64, params: &Params) -> Cluster {
     (0..params.nodes * 3).for_each(|_| add_running(&mut cluster, rng));
     (0..params.pending).for_each(|_| add_pending(&mut cluster, rng));
     cluster
+}
+
+/// Small clusters with preemption: `count` plain ones, and as many with all that `complicate` adds.
+pub fn worlds(count: u64) -> impl Iterator<Item = Cluster> {
+    (0..2 * count).map(move |seed| {
+        let mut cluster =
+            cluster(seed, &Params { nodes: 6 + seed as u32 % 7, pending: 14, preemption: true });
+        if seed >= count {
+            complicate(&mut cluster, &mut Rng::with_seed(!seed));
+        }
+        cluster
+    })
+}
+
+/// Adds a license, limits, a topology, exempt times and several grace times.
+fn complicate(cluster: &mut Cluster, rng: &mut Rng) {
+    let mut in_use = 0;
+    for job in cluster.jobs.iter_mut() {
+        job.user = format!("user{}", rng.u8(..2));
+        if rng.u8(..4) == 0 {
+            job.components[0].request.licenses.push(("solver".into(), 1));
+            in_use += u64::from(!job.is_pending());
+        }
+    }
+    cluster.licenses.push(License {
+        name: "solver".into(),
+        total: in_use + rng.u64(1..3),
+        used_elsewhere: 0,
+    });
+    cluster.settings.enforces_limits = true;
+    for qos in &mut cluster.qos {
+        qos.grace_time = pick(rng, &[10, 120, 600]);
+        qos.exempt_time = pick(rng, &[None, Some(1800), Some(5400)]);
+        qos.limits.per_user.jobs = rng.bool().then(|| rng.u64(3..9));
+        qos.limits.group.tres.extend(rng.bool().then(|| ("cpu".to_owned(), rng.u64(24..80))));
+    }
+    let all: Vec<NodeId> = (0..cluster.nodes.len() as NodeId).collect();
+    let groups = all.chunks(pick(rng, &[2, 4])).map(|nodes| nodes.iter().copied().collect::<NodeSet>());
+    let switch = |level, nodes| Switch { level, nodes };
+    cluster.topology = match rng.u8(..3) {
+        0 => Topology::Flat,
+        1 => Topology::Tree(
+            groups.map(|nodes| switch(0, nodes)).chain([switch(1, all.iter().copied().collect())]).collect(),
+        ),
+        _ => Topology::Blocks { blocks: groups.collect(), sizes: Vec::new() },
+    };
 }
 
 fn add(cluster: &mut Cluster, mut components: Vec<Component>) {

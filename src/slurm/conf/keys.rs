@@ -33,7 +33,8 @@ pub const CLUSTER: KeyTable = KeyTable {
         "DefMemPerNode", "DownNodes", "KillWait", "Licenses", "MaxMemPerCPU", "MaxMemPerNode",
         "MCSParameters", "MCSPlugin", "NodeFeaturesPlugins", "NodeName", "NodeSet", "OverTimeLimit",
         "PartitionName", "PreemptExemptTime", "PreemptMode", "PreemptParameters", "PreemptType",
-        "PriorityMaxAge", "PriorityType", "PriorityWeightAge", "PriorityWeightQOS", "PrivateData",
+        "PriorityFlags", "PriorityMaxAge", "PriorityType", "PriorityWeightAge", "PriorityWeightQOS",
+        "PrivateData",
         "SchedulerParameters", "SchedulerType", "SelectType", "SelectTypeParameters", "SlurmctldParameters",
         "TopologyParam", "TopologyPlugin",
     ],
@@ -66,7 +67,7 @@ pub const CLUSTER: KeyTable = KeyTable {
         "MetricsAuthUsers", "MetricsParameters", "MetricsType", "MinJobAge", "MpiDefault", "MpiParams",
         "MsgAggregationParams", "NamespaceType", "PluginDir", "PlugStackConfig", "PowerAction",
         "PowerParameters", "PowerPlugin", "PrEpParameters", "PrEpPlugins", "PriorityCalcPeriod",
-        "PriorityDecayHalfLife", "PriorityFavorSmall", "PriorityFlags", "PriorityParameters",
+        "PriorityDecayHalfLife", "PriorityFavorSmall", "PriorityParameters",
         "PrioritySiteFactorParameters", "PrioritySiteFactorPlugin", "PriorityUsageResetPeriod",
         "PriorityWeightAssoc", "PriorityWeightFairshare", "PriorityWeightJobSize", "PriorityWeightPartition",
         "PriorityWeightTRES", "ProctrackType", "Prolog", "PrologEpilogTimeout", "PrologFlags",
@@ -119,11 +120,11 @@ pub const PARTITION: KeyTable = KeyTable {
         "ExclusiveTopo", "ExclusiveUser", "GraceTime", "LLN", "MaxCPUsPerNode", "MaxCPUsPerSocket",
         "MaxMemPerCPU", "MaxMemPerNode", "MaxNodes", "MaxTime", "MinNodes", "Nodes", "OverSubscribe",
         "OverTimeLimit", "PreemptMode", "Priority", "PriorityTier", "QOS", "ReqResv", "RootOnly",
-        "SelectTypeParameters", "Shared", "State", "Topology",
+        "SelectTypeParameters", "Shared", "State", "Topology", "TRESBillingWeights",
     ],
     others: &[
         "AllocNodes", "Alternate", "CpuBind", "DisableRootJobs", "Hidden", "PowerDownOnIdle",
-        "PriorityJobFactor", "ResumeTimeout", "SuspendTime", "SuspendTimeout", "TRESBillingWeights",
+        "PriorityJobFactor", "ResumeTimeout", "SuspendTime", "SuspendTimeout",
     ],
 };
 

@@ -60,12 +60,29 @@ pub fn build(
         defaults: record.job_defaults()?,
         grace_time: record.number("GraceTime")?.map_or(0, Seconds::from),
         qos: record.value("QOS").filter(|name| !name.is_empty()).map(str::to_lowercase),
+        billing_weights: record.read("TRESBillingWeights", billing_weights)?.unwrap_or_default(),
         accounts: access(record, "AllowAccounts", "DenyAccounts"),
         allowed_qos: access(record, "AllowQos", "DenyQos"),
         restricted: record.flag("RootOnly")?
             || record.value("AllowGroups").is_some_and(|groups| !groups.eq_ignore_ascii_case("all")),
         unmodelled: unmodelled.collect(),
     })
+}
+
+/// Reads `CPU=1.0,Mem=0.25G,GRES/gpu=2`. A suffix names the amount that the weight is for.
+fn billing_weights(text: &str) -> Parsed<Vec<(String, f64)>> {
+    let weight = |item: &str| {
+        let (unit, value) = item.split_once('=')?;
+        let number = value.trim_end_matches(char::is_alphabetic);
+        let power = match value[number.len()..].chars().next() {
+            Some(letter) => "kmgtp".find(letter)? as i32 + 1 - if unit == "mem" { 2 } else { 0 },
+            None => 0,
+        };
+        Some((unit.to_owned(), number.parse::<f64>().ok()? / 1024_f64.powi(power)))
+    };
+    let items = text.split(',').map(str::trim).filter(|item| !item.is_empty());
+    let unreadable = |item| format!("{} is not a weight such as CPU=1.0 or Mem=0.25G", quoted(item));
+    items.map(|item| weight(&item.to_lowercase()).ok_or_else(|| unreadable(item))).collect()
 }
 
 fn starts_jobs(text: &str) -> Parsed<bool> {

@@ -5,7 +5,7 @@ use super::diagnostics::Diagnostics;
 use super::pair_set::PairSet;
 use super::parameters::Parameters;
 use super::select::consumable;
-use crate::model::{Consumable, PreemptParams, PreemptRule, PriorityWeights, Seconds, Settings};
+use crate::model::{BillingRule, Consumable, PreemptParams, PreemptRule, PriorityWeights, Seconds, Settings};
 use crate::slurm::units;
 
 /// From this release on, `SelectType` defaults to `cons_tres` rather than `linear`.
@@ -42,6 +42,12 @@ pub fn read_settings(parameters: &Parameters, diagnostics: &mut Diagnostics) -> 
         requeue_delay: requeue_delay.map_or(default.requeue_delay, |delay| delay + 1),
         private_jobs: keys.lists("PrivateData", "job jobs all"),
         enforces_limits: keys.lists("AccountingStorageEnforce", "limits safe all 2"),
+        safe_limits: keys.lists("AccountingStorageEnforce", "safe all"),
+        billing: match () {
+            () if keys.lists("PriorityFlags", "MAX_TRES_GRES") => BillingRule::MaxPlusGres,
+            () if keys.lists("PriorityFlags", "MAX_TRES") => BillingRule::Max,
+            () => BillingRule::Sum,
+        },
         unmodelled: Vec::new(),
     }
 }

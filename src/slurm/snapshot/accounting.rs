@@ -1,14 +1,18 @@
 //! Reads QOS and associations, under the names that sacctmgr and assoc_mgr give their limits.
 
+use rustc_hash::FxHashMap;
+
+use super::collection::RawSnapshot;
+use super::parse;
+use super::raw::{Format, RecordKind};
 use super::record::Record;
 use super::values::{before_bracket, number};
-use crate::model::{Association, LimitValues, Limits, Qos, QosFlags, Seconds, Tres};
+use crate::model::{Association, Cluster, GroupUsage, LimitValues, Limits, Qos, QosFlags, Seconds, Tres};
 use crate::problem::Result;
 use crate::slurm::units;
 
-/// Limits on usage over time, which the planner does not model.
-const UNMODELLED: &str = "GrpWall GrpTRESMins GrpTRESRunMins MaxTRESMins MaxTRESMinsPJ MaxTRESRunMinsPA \
-    MaxTRESRunMinsPU UsageThres";
+/// The settings that the planner does not model, each with the value at which it does nothing.
+const UNMODELLED: [(&str, f64); 2] = [("UsageThres", 0.0), ("LimitFactor", 1.0)];
 
 pub fn read_qos(record: &Record) -> Result<Qos> {
     let name = name(record, &["Name", "QOS"]).ok_or_else(|| record.error("Name", "the QOS has no name"))?;
@@ -24,7 +28,9 @@ pub fn read_qos(record: &Record) -> Result<Qos> {
         preempts: record.list("Preempt").map(str::to_owned).collect(),
         preempt_mode: record.parse("PreemptMode", units::preempt_mode)?.unwrap_or_default(),
         exempt_time: record.duration("PreemptExemptTime")?,
+        usage_factor: record.number("UsageFactor")?.filter(|&factor| factor >= 0.0 && factor != 1.0),
         flags: QosFlags {
+            usage_factor_safe: flag(&["UsageFactorSafe", "USAGE_FACTOR_SAFE"]),
             no_reserve: flag(&["NoReserve", "NO_RESERVE"]),
             over_partition_qos: flag(&["OverPartQOS", "OVERRIDE_PARTITION_QOS"]),
             needs_reservation: flag(&["RequiresReservation", "REQUIRED_RESERVATION"]),
@@ -71,29 +77,97 @@ fn read_limits(record: &Record) -> Result<Limits> {
     let tres = |keys: &[&str]| -> Result<Tres> {
         Ok(record.parse(spelling(record, keys), units::tres)?.unwrap_or_default())
     };
-    let quota = |jobs: &[&str], amounts| -> Result<LimitValues> {
-        Ok(LimitValues { jobs: record.number(spelling(record, jobs))?, tres: tres(amounts)? })
-    };
-    let is_set = |key: &&str| {
-        let mut limits = record.list(key).map(|item| item.rsplit('=').next().unwrap_or(item));
-        limits.any(|limit| match number::<f64>(limit) {
-            Ok(None) => false,
-            Ok(Some(0.0)) => *key != "UsageThres",
-            _ => true,
+    let quota = |jobs: &[&str], amounts, run_minutes| -> Result<LimitValues> {
+        Ok(LimitValues {
+            jobs: record.number(spelling(record, jobs))?,
+            tres: tres(amounts)?,
+            run_minutes: tres(&[run_minutes])?,
         })
     };
-    Ok(Limits {
-        group: quota(&["GrpJobs"], &["GrpTRES"])?,
-        per_user: quota(&["MaxJobsPU", "MaxJobsPerUser", "MaxJobs"], &["MaxTRESPU", "MaxTRESPerUser"])?,
-        per_account: quota(&["MaxJobsPA", "MaxJobsPerAccount"], &["MaxTRESPA", "MaxTRESPerAccount"])?,
+    let is_set = |&(key, neutral): &(&str, f64)| {
+        let is_neutral = |value: f64| value <= 0.0 || value == neutral;
+        record.text(key).is_some_and(|text| !number(text).is_ok_and(|value| value.is_none_or(is_neutral)))
+    };
+    let wall = |text: &str| match before_bracket(text) {
+        "N" => Ok(None),
+        limit => units::duration(limit),
+    };
+    let mut limits = Limits {
+        group: quota(&["GrpJobs"], &["GrpTRES"], "GrpTRESRunMins")?,
+        per_user: quota(
+            &["MaxJobsPU", "MaxJobsPerUser", "MaxJobs"],
+            &["MaxTRESPU", "MaxTRESPerUser"],
+            "MaxTRESRunMinsPU",
+        )?,
+        per_account: quota(
+            &["MaxJobsPA", "MaxJobsPerAccount"],
+            &["MaxTRESPA", "MaxTRESPerAccount"],
+            "MaxTRESRunMinsPA",
+        )?,
         max_per_job: tres(&["MaxTRES", "MaxTRESPJ", "MaxTRESPerJob"])?,
         max_per_node: tres(&["MaxTRESPerNode", "MaxTRESPN"])?,
         min_per_job: tres(&["MinTRES", "MinTRESPJ", "MinTRESPerJob"])?,
         max_wall: record.duration(spelling(record, &["MaxWall", "MaxWallPJ"]))?,
-        unmodelled: UNMODELLED
-            .split(' ')
-            .filter(is_set)
-            .map(|key| key.trim_end_matches("PJ").to_owned())
-            .collect(),
+        max_minutes_per_job: tres(&["MaxTRESMins", "MaxTRESMinsPJ"])?,
+        group_minutes: tres(&["GrpTRESMins"])?,
+        group_wall: record.parse("GrpWall", wall)?.flatten(),
+        used: None,
+        unmodelled: UNMODELLED.into_iter().filter(is_set).map(|(key, _)| key.to_owned()).collect(),
+    };
+    if limits.needs_usage() && matches!(record.raw.format, Format::Scontrol | Format::Scenario) {
+        limits.used = Some(read_usage(record)?);
+    }
+    Ok(limits)
+}
+
+/// Reads what assoc_mgr prints in brackets, as in `GrpTRESMins=cpu=1000(40)`.
+fn read_usage(record: &Record) -> Result<GroupUsage> {
+    let used = |item: &str| {
+        let Some((_, used)) = item.split_once('(') else { return Ok(0) };
+        let used = used.strip_suffix(')').and_then(|used| used.parse::<f64>().ok()).filter(|&it| it >= 0.0);
+        let unreadable = || format!("{} is not a limit and its usage, such as 1000(40)", units::quoted(item));
+        used.map(|used| used as u64).ok_or_else(unreadable)
+    };
+    let each = |list: &str| {
+        let amounts = list.split(',').filter_map(|item| item.split_once('='));
+        amounts.map(|(unit, value)| Ok((unit.to_lowercase(), used(value)?))).collect()
+    };
+    Ok(GroupUsage {
+        minutes: record.parse("GrpTRESMins", each)?.unwrap_or_default(),
+        run_minutes: record.parse("GrpTRESRunMins", each)?.unwrap_or_default(),
+        wall_minutes: record.parse("GrpWall", used)?.unwrap_or(0),
+    })
+}
+
+/// Whether a table has a limit for which Slurm must be asked for the usage.
+pub fn needs_usage(tables: &RawSnapshot) -> Result<bool> {
+    let mut needs = false;
+    parse::for_each(
+        tables.records(RecordKind::Qos).chain(tables.records(RecordKind::Association)),
+        |record| {
+            needs = needs || read_limits(record)?.needs_usage();
+            Ok(())
+        },
+    )?;
+    Ok(needs)
+}
+
+/// Gives the limits from sacctmgr's tables the usage that assoc_mgr shows.
+pub fn add_usage(snapshot: &RawSnapshot, cluster: &mut Cluster) -> Result<()> {
+    let of_qos =
+        cluster.qos.iter_mut().map(|qos| ([Some(qos.name.clone()), None, None, None], &mut qos.limits));
+    let of_associations = cluster
+        .associations
+        .iter_mut()
+        .map(|it| ([None, Some(it.account.clone()), it.user.clone(), it.partition.clone()], &mut it.limits));
+    let lacks_usage = |(_, limits): &(_, &mut Limits)| limits.needs_usage() && limits.used.is_none();
+    let mut wanted: FxHashMap<_, _> = of_qos.chain(of_associations).filter(lacks_usage).collect();
+    let records = snapshot.records(RecordKind::Qos).chain(snapshot.records(RecordKind::Association));
+    parse::for_each(records.filter(|raw| raw.format == Format::Scontrol), |record| {
+        let owner = ["QOS", "Account", "UserName", "Partition"].map(|key| name(record, &[key]));
+        if let Some(limits) = wanted.get_mut(&owner) {
+            limits.used = Some(read_usage(record)?);
+        }
+        Ok(())
     })
 }

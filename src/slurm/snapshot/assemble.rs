@@ -159,6 +159,7 @@ impl<'a> ClusterBuilder<'_, 'a> {
             this.cluster.associations.extend(association);
             Ok(())
         })?;
+        accounting::add_usage(self.snapshot, &mut self.cluster)?;
         let mut accounts = self.cluster.associations.iter().filter(|one| one.user.is_none());
         let has_tree = accounts.clone().any(|account| account.parent_account.is_some());
         let is_from_slurm =

@@ -28,8 +28,8 @@ const LICENSE: &str = "LicenseName Total Used LastDeficit Nodes";
 const LIMITS: &str = "GrpJobs GrpTRES MaxJobs MaxJobsPU MaxJobsPerUser MaxTRESPU MaxTRESPerUser MaxJobsPA \
     MaxJobsPerAccount MaxTRESPA MaxTRESPerAccount MaxTRES MaxTRESPJ MaxTRESPerJob MaxTRESPerNode MaxTRESPN \
     MinTRES MinTRESPJ MinTRESPerJob MaxWall MaxWallPJ GrpWall GrpTRESMins GrpTRESRunMins MaxTRESMins \
-    MaxTRESMinsPJ MaxTRESRunMinsPA MaxTRESRunMinsPU UsageThres";
-const QOS: &str = "QOS Name Priority GraceTime Preempt PreemptMode PreemptExemptTime Flags";
+    MaxTRESMinsPJ MaxTRESRunMinsPA MaxTRESRunMinsPU UsageThres LimitFactor";
+const QOS: &str = "QOS Name Priority GraceTime Preempt PreemptMode PreemptExemptTime Flags UsageFactor";
 const ASSOCIATION: &str = "Account Cluster ClusterName User UserName Partition ParentName ParentAccount QOS";
 
 /// Keys that come along when a record is pasted, and that do not bear on planning.

@@ -2,6 +2,7 @@
 
 use std::{io, panic, thread};
 
+use super::accounting;
 use super::collection::RawSnapshot;
 use super::document::{InputDocument, Reply};
 use crate::input::decode;
@@ -26,6 +27,8 @@ pub enum Query {
     Topologies,
     Qos,
     Associations,
+    /// What each QOS and association has used of `GrpTRESMins` and the like.
+    Usage,
     Nodes,
     /// Quick, but a job's owner can forge it. `queue` reads the jobs in a form that nobody can.
     JobsAsText,
@@ -45,6 +48,7 @@ impl Query {
             Self::Associations => {
                 ("associations.txt", "sacctmgr", &["-P", "show", "assoc", ASSOCIATION_COLUMNS])
             }
+            Self::Usage => ("usage.txt", "scontrol", &["show", "assoc_mgr", "flags=assoc,qos"]),
             Self::Nodes => ("nodes.txt", "scontrol", &["-a", "-d", "show", "node"]),
             Self::JobsAsText => ("jobs.txt", "scontrol", &["-a", "-d", "show", "job"]),
         }
@@ -103,6 +107,20 @@ pub fn capture(client: &Client, strict: bool, warnings: &mut Vec<Problem>) -> Re
             Ok(reply) => replies.push(reply),
             // Without this reply, the topology comes from the conf.
             Err(problem) if strict && query != Query::Topology => return Err(problem),
+            Err(problem) => {
+                warnings.push(Problem { level: Level::Warning, ..problem }.hint("going on without it"))
+            }
+        }
+    }
+    let needs_usage = |reply: &Reply| {
+        RawSnapshot::of(&InputDocument::new(reply))
+            .and_then(|it| accounting::needs_usage(&it))
+            .unwrap_or(false)
+    };
+    if has("AccountingStorageEnforce", "limits") && replies.iter().any(needs_usage) {
+        // Without this reply, only the jobs under such a limit are declined.
+        match ask(client, Query::Usage).map_err(Problem::from) {
+            Ok(reply) => replies.push(reply),
             Err(problem) => {
                 warnings.push(Problem { level: Level::Warning, ..problem }.hint("going on without it"))
             }

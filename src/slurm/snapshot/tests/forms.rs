@@ -1,6 +1,7 @@
 //! Every form of one cluster reads the same.
 
 use super::*;
+use crate::model::Limits;
 use crate::model::{Access, JobState, Memory, OverSubscribe, Recurrence, Topology};
 
 /// Reads every file of one form of the capture.
@@ -85,7 +86,7 @@ fn sacctmgr_and_assoc_mgr_give_the_same_limits() {
     let urgent = &tables.qos("urgent").unwrap().limits;
     assert_eq!((urgent.group.jobs, urgent.max_wall), (Some(3), Some(600)));
     assert_eq!(urgent.per_user.tres, [("cpu".into(), 4), ("mem".into(), 2048)].into());
-    assert_eq!(urgent.unmodelled, ["GrpTRESMins"]);
+    assert_eq!((urgent.group_minutes["cpu"], &urgent.used), (1000, &None));
     let [.., account, user] = &tables.associations[..] else { panic!() };
     assert_eq!((account.parent_account.as_deref(), account.limits.group.tres["cpu"]), (Some("root"), 60));
     assert_eq!((user.user.as_deref(), user.limits.per_user.jobs), (Some("slurm"), Some(50)));
@@ -100,8 +101,13 @@ fn sacctmgr_and_assoc_mgr_give_the_same_limits() {
         let limits = &shown.qos("urgent").unwrap().limits;
         assert_eq!(limits.group, urgent.group);
         assert_eq!(limits.max_wall, Some(600));
-        assert_eq!(limits.unmodelled, urgent.unmodelled);
-        assert_eq!(read(&[&fixture("requests/qos.txt"), &fixture(form)]).qos, tables.qos);
+        assert_eq!(limits.group_minutes, urgent.group_minutes);
+        let both = read(&[&fixture("requests/qos.txt"), &fixture(form)]);
+        assert_eq!(limits.used.as_ref().unwrap().minutes["cpu"], 0);
+        assert_eq!(
+            both.qos("urgent").unwrap().limits,
+            Limits { used: limits.used.clone(), ..urgent.clone() }
+        );
     }
 }
 
