@@ -94,6 +94,10 @@ impl<'c> StartSearch<'_, '_, 'c> {
                 (from, unmet_claim) = (state.grid.round_up(free_at), Some(claim));
                 continue;
             }
+            if let Some(time) = self.exempt_job_in_the_way(query, &assignments, start) {
+                from = state.grid.round_up(time);
+                continue;
+            }
             let claim = delayed_by.or(unmet_claim.filter(|_| start == from));
             let obstacle = claim.map(|claim| self.caches.quotas.obstacle(&claim));
             let (holder, components) =
@@ -104,6 +108,36 @@ impl<'c> StartSearch<'_, '_, 'c> {
             return Ok(Some(ProposedStart { job_booking, obstacle }));
         }
         Ok(None)
+    }
+
+    /// A job preempts only as it starts, so the jobs that are exempt then stay beside it, though its view
+    /// drops each when its exempt time runs out. If they leave it too little, returns the first such time.
+    fn exempt_job_in_the_way(
+        &mut self,
+        query: &StartQuery<'_, 'c>,
+        assignments: &[Vec<NodeAssignment>],
+        start: Time,
+    ) -> Option<Time> {
+        let state = self.state;
+        for (offset, preemptees) in query.preemptees.iter().enumerate() {
+            let Some(preemptees) = preemptees.as_ref().filter(|it| !it.exempt.is_empty()) else { continue };
+            let (timeline, _) = self.caches.views.get(state, &query.view_key(offset));
+            let end = start + query.alts[offset].duration + query.duration_offset;
+            for on in &assignments[offset] {
+                let dropped = Vec::from_iter(state.running.on(on.node).filter_map(|(record, used)| {
+                    let from = preemptees.exempt_until(record.job).filter(|&from| from > start)?;
+                    Some((from..record.end.min(end), used)).filter(|(span, _)| !span.is_empty())
+                }));
+                for (span, _) in &dropped {
+                    let staying = dropped.iter().filter(|(other, _)| other.contains(&span.start));
+                    let needed = staying.clone().fold(on.alloc.resources, |sum, (_, used)| sum + *used);
+                    if timeline.node(on.node).fit(span.clone(), &needed).is_err() {
+                        return staying.map(|(other, _)| other.start).min();
+                    }
+                }
+            }
+        }
+        None
     }
 
     /// Gives a job that was fitted at its `--time-min` as much more time as its resources stay free.

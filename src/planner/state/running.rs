@@ -57,8 +57,11 @@ impl Preemptees {
 
     /// Whether the job may be preempted at `time`.
     pub fn contains_at(&self, job: JobIdx, time: Time) -> bool {
-        let exempt = || self.exempt.binary_search_by_key(&job, |&(job, _)| job);
-        self.contains(job) || exempt().is_ok_and(|at| self.exempt[at].1 <= time)
+        self.contains(job) || self.exempt_until(job).is_some_and(|until| until <= time)
+    }
+
+    pub fn exempt_until(&self, job: JobIdx) -> Option<Time> {
+        self.exempt.binary_search_by_key(&job, |&(job, _)| job).ok().map(|at| self.exempt[at].1)
     }
 }
 

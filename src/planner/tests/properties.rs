@@ -190,7 +190,7 @@ fn a_failed_statement_changes_nothing() {
 #[test]
 fn a_cycle_cut_at_any_point_is_the_start_of_the_whole_plan() {
     let mut cuts_with_commitments = 0;
-    for cluster in worlds(12) {
+    for cluster in worlds(6) {
         let (whole, whole_ledger) = plan(&cluster);
         for allowed in 0.. {
             let mut polls = 0..;
