@@ -72,11 +72,10 @@ impl ClusterReader {
             let counts = |job: &Job| job.is_pending() && (job.is_hetjob() || scope.covers(&self.tables, job));
             return Ok(jobs.filter(counts).map(|job| job.id.number).collect());
         }
-        // With this option the controller packs no whole records.
-        let cheaply = (self.squeue.release >= Some((24, 11))).then_some("--only-job-state");
-        let arguments =
-            Vec::from_iter(["-h", "--states=PENDING", "-O", "HetJobID"].into_iter().chain(cheaply));
-        Ok(decode(&self.squeue.run(&arguments)?)
+        // With this option the controller packs no whole records and hides no partition. It excludes `-a`.
+        let reach = if self.squeue.release >= Some((24, 11)) { "--only-job-state" } else { "-a" };
+        let arguments = ["--local", reach, "-h", "--states=PENDING", "-O", "HetJobID"];
+        Ok(decode(&self.squeue.client.run("squeue", &arguments)?)
             .split_whitespace()
             .filter_map(|word| word.parse().ok())
             .collect())
