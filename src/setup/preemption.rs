@@ -73,7 +73,7 @@ fn unavailable(cause: &Unavailable, site: &Site, partitions: &[&Partition]) -> F
         }
         Unavailable::PreemptionOff => "set PreemptType and PreemptMode in slurm.conf".into(),
         Unavailable::NoExemptPriority => {
-            "add min_exempt_priority=4000000000 to PreemptParameters in slurm.conf, and reconfigure".into()
+            "add min_exempt_priority=4000000000 at the end of PreemptParameters in slurm.conf, and reconfigure".into()
         }
         Unavailable::NoQos | Unavailable::QosLacks(_) | Unavailable::NoAssociation(_) => APPLY.into(),
         Unavailable::NoPriorityMode if by_qos => APPLY.into(),

@@ -3,7 +3,6 @@
 use rustc_hash::FxHashSet;
 
 use super::dialect::{DELIMITERS, Dialect, Rewriter};
-use super::spreadsheet::without_zero_fraction;
 use crate::problem::{Problem, Result};
 use crate::slurm::units;
 
@@ -231,4 +230,15 @@ impl SacctHeader {
         }
         aligned
     }
+}
+
+/// `12` for `12.0`, `12.00` and `12,0`. Three zeros could be a thousand.
+pub fn without_zero_fraction(text: &str) -> &str {
+    let Some(rest) = text.strip_suffix('0') else { return text };
+    let whole = rest.strip_suffix('0').unwrap_or(rest).strip_suffix(['.', ',']);
+    whole.filter(|whole| is_digits(whole)).unwrap_or(text)
+}
+
+pub fn is_digits(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }

@@ -1,24 +1,13 @@
 //! Recognises what a spreadsheet does to the values of a dump.
 
 use super::header::SacctColumn::{self, *};
-use super::header::SacctRow;
+use super::header::{SacctRow, is_digits, without_zero_fraction};
 use crate::problem::{Problem, Result};
 use crate::slurm::Zone;
 use crate::slurm::units::{self, quoted};
 
 /// A smaller number is a spreadsheet's count of days, not a Unix time.
 const LEAST_TIME: i64 = 100_000;
-
-/// `12` for `12.0`, `12.00` and `12,0`. Three zeros could be a thousand.
-pub fn without_zero_fraction(text: &str) -> &str {
-    let Some(rest) = text.strip_suffix('0') else { return text };
-    let whole = rest.strip_suffix('0').unwrap_or(rest).strip_suffix(['.', ',']);
-    whole.filter(|whole| is_digits(whole)).unwrap_or(text)
-}
-
-fn is_digits(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
-}
 
 /// Fails for a value that was rounded or reformatted, since any reading of it would be a guess.
 pub fn refuse_altered(row: &SacctRow, zone: &Zone) -> Result<()> {
