@@ -182,7 +182,8 @@ class Soak:
                 continue
             span = range(int(start), (int(end) if end.isdigit() else int(time.time())) + 1)
             if state.startswith(("PREEMPTED", "REQUEUED", "CANCELLED")) or any(it == job and int(at) in span for it, at in signalled):
-                if qos == "low" and any(victim in (job, name) and at in span for victim, at in named):
+                # An event names a hetjob by its leader.
+                if qos == "low" and any(victim in (job, name.split("+")[0]) and at in span for victim, at in named):
                     self.tally[f"victims of a commitment: {state.split()[0]}"] += 1
                 elif qos == "low" and any(victim == job and int(at) in span for victim, at in by_slurm):
                     self.tally["preempted by Slurm alone"] += 1
