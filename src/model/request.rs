@@ -45,6 +45,8 @@ pub struct Request {
     pub excluded_nodes: NodeSet,
     pub constraint: Option<Constraint>,
     pub prefer: Option<Constraint>,
+    /// The job is yet to be submitted, and Slurm then rejects a `prefer` that no nodes could meet.
+    pub checks_prefer: bool,
     pub contiguous: bool,
     pub switches: Option<SwitchLimit>,
     /// `--segment`: its nodes come in groups of this size, each within one block.

@@ -180,10 +180,20 @@ impl Dependencies {
             ParentTimes::Runs { start, end } => {
                 // Slurm sees a parent's start only in a later cycle.
                 let time = delay.map_or(end, |delay| start + delay.max(parent.is_pending().into()));
+                let time =
+                    if delay.is_some() && awaits_boot(state, parent) { time.max(now + 1) } else { time };
                 Eligibility::From(time.max(now), (time > now).then_some(Obstacle::Dependency(parent.id)))
             }
         }
     }
+}
+
+/// To Slurm 26.05, a parent has not started while its nodes power up.
+fn awaits_boot(state: &ClusterState, parent: &Job) -> bool {
+    let shares = parent.components.iter().flat_map(|each| &each.run).flat_map(|run| &run.allocation);
+    let mut nodes = shares.flat_map(|share| &share.nodes);
+    !state.cluster.settings.is_before((26, 5))
+        && nodes.any(|node| state.cluster.nodes[node as usize].state.powered_down)
 }
 
 fn includes(job: &Job, id: JobId) -> bool {

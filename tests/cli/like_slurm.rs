@@ -408,3 +408,23 @@ fn a_daily_reservation_keeps_its_hour_when_the_clocks_change() {
     start("2026-03-28", "2026-03-29");
     start("2026-10-24", "2026-10-25");
 }
+
+#[test]
+fn a_new_job_is_refused_for_a_preference_that_no_nodes_could_meet() {
+    let cluster =
+        "NodeName=n1 CPUs=4 Features=red State=DRAIN\nNodeName=n[2-3] CPUs=4\nPartitionName=p Nodes=ALL";
+    assert_state(cluster, "-p p -N1 --prefer=red", "start");
+    assert_state(cluster, "-p p -N2 --prefer=red", "blocked");
+}
+
+#[test]
+fn a_parent_has_not_started_while_its_nodes_power_up() {
+    let cluster = |state| {
+        format!(
+            "NodeName=n1 CPUs=4 State={state}\nPartitionName=p Nodes=ALL\n\
+             JobId=1 JobState=RUNNING Partition=p NodeList=n1 NumCPUs=1 TimeLimit=60 StartTime=2026-01-05T08:59:00"
+        )
+    };
+    assert_state(&cluster("IDLE"), "-p p --dependency=after:1", "start");
+    assert_state(&cluster("POWERING_UP"), "-p p --dependency=after:1", "planned");
+}

@@ -83,6 +83,12 @@ impl<'a, 'c> AlternativeBuilder<'a, 'c> {
             let prefer = component.request.prefer.as_ref();
             let preferred =
                 prefer.map(|_| AlternativeSpec { constraint: prefer, starts: now..=now, ..plain.clone() });
+            if let Some(preferred) = preferred.as_ref().filter(|_| component.request.checks_prefer)
+                && let Some(cause) = self.never_met(job, offset, preferred)
+            {
+                last_error = Some(cause);
+                continue;
+            }
             let cut = time_min_limit(cluster, job, &cluster.partitions[partition], now);
             let cut = cut.map(|longest| AlternativeSpec { longest, ..plain.clone() });
             for spec in magnetic.chain(preferred).chain([plain.clone()]).chain(cut) {
@@ -93,6 +99,16 @@ impl<'a, 'c> AlternativeBuilder<'a, 'c> {
             }
         }
         last_error.filter(|_| alts.is_empty()).map_or(Ok(alts), Err)
+    }
+
+    /// Why no nodes could ever meet `spec`, in or out of service.
+    fn never_met(&mut self, job: &'c Job, offset: usize, spec: &AlternativeSpec<'c>) -> Option<Infeasible> {
+        let spec = AlternativeSpec { states: NodeStates::Any, ..spec.clone() };
+        let mut causes = Vec::new();
+        self.each_variant(spec, &job.components[offset], |builder, spec| {
+            causes.push(builder.build(job, offset, spec).err());
+        });
+        causes.into_iter().collect::<Option<Vec<_>>>()?.pop()
     }
 
     /// The component's partitions, the highest tier first.

@@ -48,6 +48,7 @@ pub fn request(options: &OptionSet, cluster: &Cluster, unmodelled: &mut Vec<Stri
         excluded_nodes: options.read("exclude", |list| nodes_named(cluster, list))?.unwrap_or_default(),
         constraint: options.read("constraint", units::constraint)?.flatten(),
         prefer: options.read("prefer", units::constraint)?.flatten(),
+        checks_prefer: options.has("prefer"),
         contiguous: options.has("contiguous"),
         switches: options.read("switches", |text| switch_limit(text, cluster))?,
         segment: count("segment")?,

@@ -12,7 +12,6 @@ use crate::harness::project_file;
 pub type Difference = &'static str;
 
 const FIRST_CHOICE: Difference = "Slurm tries one choice of nodes";
-const PREFERENCE: Difference = "An impossible preference";
 const SOCKETS: Difference = "Cores and sockets";
 const DEADLINE: Difference = "A deadline behind other jobs";
 const EQUAL_NODES: Difference = "Equal nodes";
@@ -29,17 +28,14 @@ const CAP_AND_PREEMPTION: Difference = "Preemption for MaxCPUsPerNode";
 const SHARED_CORES: Difference = "Preemption on shared cores";
 
 /// The differences that a second submission can show to be the cause.
-pub const REPHRASINGS: [Difference; 7] =
-    [PREFERENCE, SOCKETS, FIRST_CHOICE, WHOLE_SOCKETS, UNEQUAL_SOCKETS, DEFAULT_MEMORY, CAP_AND_OWNER];
+pub const REPHRASINGS: [Difference; 6] =
+    [SOCKETS, FIRST_CHOICE, WHOLE_SOCKETS, UNEQUAL_SOCKETS, DEFAULT_MEMORY, CAP_AND_OWNER];
 
 /// A job that hetplan would run and Slurm would not, without what this difference hangs on. The
 /// difference is the cause only if Slurm starts that one.
 pub fn rephrased(site: &Site, case: &Case, difference: Difference) -> Option<Probe> {
-    let Case { probe, slurm, hetplan, .. } = case;
+    let Case { probe, hetplan, .. } = case;
     match difference {
-        PREFERENCE if probe.has("--prefer") && slurm.words.contains("submission failed") => {
-            Some(probe.without("--prefer"))
-        }
         SOCKETS if probe.has("--gpus-per-socket") || probe.has("enforce-binding") => {
             Some(probe.on_any_socket())
         }

@@ -8,7 +8,7 @@ use super::site::{Island, Network, Site};
 use super::{one_in, pick};
 use crate::harness::Release;
 
-const CONSTRAINTS: [&str; 10] = [
+const CONSTRAINTS: [&str; 8] = [
     "red",
     "green",
     "red&green",
@@ -17,9 +17,9 @@ const CONSTRAINTS: [&str; 10] = [
     "(red&green)|blue",
     "[red|green]",
     "[green|blue]&any",
-    "red*2",
-    "[red*1&blue*1]",
 ];
+/// Few users count features.
+const COUNTS: [&str; 2] = ["red*2", "[red*1&blue*1]"];
 
 /// sbatch's options for a part of the island's nodes of this `kind`. `memory` picks the way of asking for memory.
 pub fn request(site: &Site, island: &Island, kind: usize, memory: u32, rng: &mut Rng) -> Vec<String> {
@@ -48,6 +48,7 @@ pub fn request(site: &Site, island: &Island, kind: usize, memory: u32, rng: &mut
         0..=4 => Some("--exclusive".into()),
         5 => Some("--exclusive=user".into()),
         6 | 7 => Some("--oversubscribe".into()),
+        8 if one_in(rng, 4) => Some(format!("-C '{}'", pick(rng, &COUNTS))),
         8..=11 => Some(format!("-C '{}'", pick(rng, &CONSTRAINTS))),
         12 => Some(format!("--prefer='{}'", pick(rng, &CONSTRAINTS[..4]))),
         13 => Some(format!("-w {node}")),

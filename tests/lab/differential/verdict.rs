@@ -164,7 +164,13 @@ impl Queue {
                 rolled_back.entry(job).or_insert_with(Instant::now);
             }
             let will_retry = |row: &Row| {
-                row.is_pending && rolled_back.get(&row.job).is_some_and(|since| since.elapsed() < ROLLBACK)
+                // A cycle may start one task of an array, and leave the others to the next.
+                let has_begun = ["Started", "Allocate"]
+                    .iter()
+                    .any(|verb| news.contains(&format!("{verb} JobId={}_", row.job)));
+                row.is_pending
+                    && (has_begun
+                        || rolled_back.get(&row.job).is_some_and(|since| since.elapsed() < ROLLBACK))
             };
             // Some jobs never get a reason, so this waits for a few rounds only.
             rounds += 1;
