@@ -174,7 +174,12 @@ impl<'a> Choice<'a> {
     /// Adds the jobs of the stored state. A dependency is written back only for the parents that are seen.
     fn add_tracked(&mut self, ids: &BTreeSet<JobId>) {
         for &id in ids {
-            for at in self.named(id) {
+            let mut named = self.named(id);
+            // A task that is listed by itself is not among those that wait.
+            if let Some(&own) = named.iter().find(|&&at| id.task.is_some() && self.queue[at].job.id == id) {
+                named = vec![own];
+            }
+            for at in named {
                 let listed = &self.queue[at];
                 if id.task.is_some() && listed.job.id.task.is_none() {
                     // Asked for by its own id, the task is not lost if it starts meanwhile.
@@ -302,5 +307,11 @@ mod tests {
             "5",
         ];
         assert_eq!(chosen(&rows, &["1", "4_7"]), "1! 4_7! 4! 2! 50 3");
+    }
+
+    #[test]
+    fn a_running_task_is_chosen_once_while_others_of_its_array_wait() {
+        let rows = ["4 ArrayJobID=4 ArrayTaskID=2-9", "5 ArrayJobID=4 ArrayTaskID=1 State=RUNNING"];
+        assert_eq!(chosen(&rows, &["4_1"]), "4_1! 50");
     }
 }
