@@ -12,7 +12,7 @@ const JOB: &str = "JobId ArrayJobId ArrayTaskId ArrayTaskThrottle HetJobId HetJo
     ExcNodeList NodeList BatchFeatures FedOrigin NumNodes MaxNodes NumCPUs NumTasks CPUs/Task ReqB:S:C:T \
     CoresPerSocket ThreadsPerCore TRES ReqTRES AllocTRES Socks/Node NtasksPerN:B:S:C NtasksPerNode \
     NtasksPerSocket NtasksPerCore NtasksPerTRES CoreSpec ThreadSpec Nodes CPU_IDs Mem GRES MinCPUsNode \
-    MinMemoryNode MinMemoryCPU MinTmpDiskNode Features ClusterFeatures Prefer Reservation OverSubscribe \
+    MinMemoryNode MinMemoryCPU MinMemoryTRES MinTmpDiskNode Features ClusterFeatures Prefer Reservation OverSubscribe \
     Exclusive Contiguous Licenses AdminComment Comment SegmentSize Switches \
     SwitchWait BurstBuffer Flags GresEnforceBind KillOnInvalidDependent SpreadJob CpusPerTres MemPerTres \
     TresPerJob TresPerNode TresPerSocket TresPerTask LicensesAlloc Extra SubmitLine StateReason \

@@ -97,7 +97,14 @@ fn per_gpu(record: &Record, key: &str, unsupported: &mut UnsupportedFeatures) ->
 fn read_memory(record: &Record, nodes: u32, unsupported: &mut UnsupportedFeatures) -> Result<Option<Memory>> {
     // 22.05 shows the default per CPU beside the amount per GPU that replaces it.
     if let Some(size) = per_gpu(record, "MemPerTres", unsupported)? {
-        return Ok(Some(Memory::PerGpu(size)));
+        if !overrides_default_per_gpu(record, size)? {
+            return Ok(Some(Memory::PerGpu(size)));
+        }
+        // 26.05 then shows the default in place of the job's own amount.
+        let per_node = record.parse("MinMemoryNode", units::megabytes)?;
+        if !record.has("MinMemoryCPU") && per_node.is_none_or(|shown| shown == size) {
+            return memory_from_total(record, nodes);
+        }
     }
     if let Some(size) = record.parse("MinMemoryCPU", units::megabytes)? {
         return Ok(Some(if size == 0 { Memory::PerNode(0) } else { Memory::PerCpu(size) }));
@@ -105,8 +112,31 @@ fn read_memory(record: &Record, nodes: u32, unsupported: &mut UnsupportedFeature
     if let Some(size) = record.parse("MinMemoryNode", units::megabytes)? {
         return Ok(Some(Memory::PerNode(size)));
     }
+    memory_from_total(record, nodes)
+}
+
+/// Slurm shows `DefMemPerGPU`, without the `gres` of a request, even if the job's own memory wins.
+fn overrides_default_per_gpu(record: &Record, size: u64) -> Result<bool> {
+    if record.is_scenario() || record.text("MemPerTres").is_some_and(|list| list.starts_with("gres")) {
+        return Ok(false);
+    }
+    if record.has("Flags") || !record.has("MinMemoryTRES") {
+        return Ok(record.lists("Flags", &["JOB_MEM_SET", "EXACT_MEMORY_REQUESTED"]));
+    }
+    let gpus = tres_field(record, "ReqTRES", "gres/gpu", number::<u64>)?.flatten();
     let total = tres_field(record, "ReqTRES", "mem", units::megabytes)?;
-    Ok(total.map(|total| Memory::PerNode(total.div_ceil(nodes.into()))))
+    Ok(gpus.zip(total).is_some_and(|(gpus, total)| gpus.saturating_mul(size) != total))
+}
+
+/// The total is taken to be so much for each node, unless the submit line has an amount per CPU that fits it.
+fn memory_from_total(record: &Record, nodes: u32) -> Result<Option<Memory>> {
+    let Some(total) = tres_field(record, "ReqTRES", "mem", units::megabytes)? else { return Ok(None) };
+    let cpus = tres_field(record, "ReqTRES", "cpu", number::<u64>)?.flatten().unwrap_or(0);
+    let words = record.text("SubmitLine").unwrap_or("").split([' ', '=']);
+    let given = words.clone().zip(words.skip(1)).filter(|(option, _)| *option == "--mem-per-cpu");
+    let mut sizes = given.filter_map(|(_, size)| units::megabytes(size).ok());
+    let per_cpu = sizes.find(|size| size.saturating_mul(cpus) == total && total > 0);
+    Ok(Some(per_cpu.map_or(Memory::PerNode(total.div_ceil(nodes.into())), Memory::PerCpu)))
 }
 
 /// For a pending job the minimum in `NumNodes` is Slurm's estimate, so the request comes from the TRES.

@@ -7,7 +7,7 @@ use super::listing::list;
 use super::records::fetch_flags;
 use super::segments::{SegmentCache, lacks_segment};
 use super::squeue::Squeue;
-use crate::model::{Cluster, Component, Job, Time};
+use crate::model::{Cluster, Component, Job, Memory, Time};
 use crate::problem::Result;
 use crate::slurm::release;
 
@@ -41,9 +41,12 @@ pub fn options(squeue: Squeue, cluster: &Cluster, is_text: bool, now: Time) -> S
                 || (squeue.release >= Some((26, 5)) && request.tasks > Some(request.min_nodes))
         }
     };
+    // A default per GPU is shown even if the job gave its own memory.
+    let may_own_memory = |component: &Component| matches!(component.request.memory, Some(Memory::PerGpu(_)));
     let mut options = String::new();
     if is_text && (release::filters_json(squeue.release) || cluster.jobs.len() <= SHORT_QUEUE) {
-        let jobs = first(MOST_FLAGS, &|job| job.components.iter().any(is_open));
+        let jobs =
+            first(MOST_FLAGS, &|job| job.components.iter().any(|it| is_open(it) || may_own_memory(it)));
         options = fetch_flags(squeue, &Vec::from_iter(jobs.iter().map(|job| job.id))).unwrap_or_default();
     }
     let mut segments = SegmentCache::default();

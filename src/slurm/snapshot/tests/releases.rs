@@ -133,3 +133,31 @@ fn a_job_keeps_the_word_for_its_end() {
         [Some("CANCELLED"), Some("OUT_OF_MEMORY"), None]
     );
 }
+
+#[test]
+fn a_job_s_own_memory_wins_over_the_default_per_gpu_that_is_shown() {
+    use crate::model::Memory::*;
+    let cases = [
+        ("gpu:3000", 6000, "", PerGpu(3000)),
+        ("gres/gpu:3000", 6000, "--mem-per-gpu=3000", PerGpu(3000)),
+        ("gpu:3000", 20000, "--mem=20000", PerNode(20000)),
+        ("gpu:3000", 1400, "--mem-per-cpu=700", PerCpu(700)),
+    ];
+    for (per_gpu, total, option, expected) in cases {
+        let tres = format!("cpu=2,mem={total}M,node=1,gres/gpu=2");
+        let flag = if expected == PerGpu(3000) { "DEPENDENT" } else { "EXACT_MEMORY_REQUESTED" };
+        let json = serde_json::json!({"jobs": [{"job_id": 1, "memory_per_tres": per_gpu, "memory_per_node": 3000,
+            "tres_req_str": tres, "flags": [flag], "submit_line": format!("sbatch {option}")}]});
+        let text = printed(
+            1,
+            &[
+                ("ReqTRES", &tres),
+                ("Command", &format!("x\n   SubmitLine=sbatch {option}")),
+                ("MemPerTres", per_gpu),
+            ],
+        );
+        for jobs in [json.to_string(), text.replace("MinMemoryCPU=1000M", "MinMemoryTRES=3000M")] {
+            assert_eq!(record(&read(&["NodeName=n1", &jobs]), 1).request.memory, Some(expected), "{jobs}");
+        }
+    }
+}
