@@ -302,7 +302,7 @@ mod tests {
         let rows = [
             "1",
             "2 Reservation=hetplan-2-9-pin0",
-            "3 PriorityLong=4294967293 RestartCnt=1",
+            "3 PriorityLong=4294967293 RestartCnt=1 Partition=r",
             "4 ArrayJobID=4 ArrayTaskID=7",
             "5",
         ];

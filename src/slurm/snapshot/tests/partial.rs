@@ -28,7 +28,12 @@ fn without_details_the_nodes_say_how_a_job_is_spread() {
 
 #[test]
 fn the_labs_jobs_hold_the_same_with_and_without_details() {
-    let (detailed, brief) = (lab("jobs.txt.gz"), lab("jobs-brief.txt.gz"));
+    let (mut detailed, brief) = (lab("jobs.txt.gz"), lab("jobs-brief.txt.gz"));
+    // Only the details show the sockets.
+    let components = detailed.jobs.iter_mut().flat_map(|job| &mut job.components);
+    components
+        .filter_map(|component| component.run.as_mut())
+        .for_each(|run| run.sockets = Default::default());
     assert_eq!((detailed.jobs, detailed.nodes), (brief.jobs, brief.nodes));
 }
 
