@@ -161,6 +161,9 @@ fn a_cap_on_cpus_counts_only_the_threads_that_a_new_job_uses() {
     let capped = "PartitionName=capped Nodes=t1 MaxCPUsPerNode=6";
     assert_eq!(outcome(capped, "-p capped -c6 --hint=nomultithread"), "t1:12:0");
     assert_eq!(outcome(capped, "-p capped -c7 --hint=nomultithread"), "blocked");
+    let forced = format!("{capped} OverSubscribe=FORCE:2");
+    assert_eq!(outcome(&forced, "-p capped"), "t1:2:0");
+    assert_eq!(outcome(&forced, "-p capped --exclusive"), "blocked");
 }
 
 #[test]

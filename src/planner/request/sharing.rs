@@ -1,6 +1,8 @@
 //! What decides which jobs may share a node.
 
-use crate::model::{Cluster, Component, Job, NodeId, PartitionIdx, Reservation, ReservationIdx, Sharing};
+use crate::model::{
+    Cluster, Component, Job, Node, NodeId, PartitionIdx, Reservation, ReservationIdx, Sharing,
+};
 use crate::planner::node_classes::{NodeClasses, has_nodes_to_itself, jobs_per_core};
 
 /// The partition of a running job whose own is not in the snapshot.
@@ -58,7 +60,11 @@ impl<'c> SharingKey<'c> {
 
     /// The CPUs that it may be allocated where `MaxCPUsPerNode` has `left`. Only the threads that it uses count.
     pub fn cpus_under_cap(&self, cluster: &Cluster, node: NodeId, left: u32) -> u32 {
-        let per_core = cluster.nodes[node as usize].cpus_per_core;
+        let Node { cpus_per_core: per_core, ref capacity, .. } = cluster.nodes[node as usize];
+        // This holds even where OverSubscribe=FORCE denies the job its whole node.
+        if self.mode == Sharing::WholeNodes && left < capacity.cpus && !cluster.settings.is_before((23, 2)) {
+            return 0;
+        }
         let is_whole = has_nodes_to_itself(&cluster.partitions[self.partition], &cluster.settings, self.mode);
         let threads = self.threads_per_core.filter(|&threads| (1..per_core).contains(&threads) && !is_whole);
         threads.map_or(left, |threads| (left / threads).saturating_mul(per_core))
