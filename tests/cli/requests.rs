@@ -172,3 +172,13 @@ fn cpus_per_gpu_are_threads_even_with_one_task_to_a_core() {
 NodeName=h1 Sockets=1 CoresPerSocket=4 ThreadsPerCore=2 RealMemory=100 Gres=gpu:2\nPartitionName=h Nodes=h1";
     assert_eq!(outcome(cluster, "-p h --gpus-per-node=2 --cpus-per-gpu=4"), "h1:8:2");
 }
+
+#[test]
+fn gpus_that_slurm_may_bind_get_their_sockets_only_if_somebody_is_preempted_anyway() {
+    let cluster = "NodeName=pair[1-2] Sockets=2 CoresPerSocket=4 RealMemory=100 Gres=gpu:4(S:0-1)
+PartitionName=pair Nodes=pair[1-2]\n";
+    let half = cluster.to_owned() + &running(1, "pair1", "low", 4, "0-3");
+    let options = "-p pair -N2 --gpus=8 --cpus-per-gpu=1";
+    assert_eq!(outcome(&half, options), "pair[1-2]:4:4");
+    assert_eq!(victims(&plan(&(half + &running(2, "pair1", "low", 4, "4-7")), options).1), ["1", "2"]);
+}

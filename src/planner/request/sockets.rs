@@ -27,6 +27,8 @@ enum Binding {
     None,
     /// Nobody asked for it, but Slurm counts only the GPUs that have their CPUs beside them.
     Implied,
+    /// Slurm does so at times. That is reason to preempt enough for it, but not to preempt at all.
+    Possible,
     Enforced,
 }
 
@@ -90,13 +92,20 @@ impl<'c> SocketRules<'c> {
             None => even_cpus_per_gpu(tasks, per_task, job_gpus),
         };
         let is_open = request.max_nodes != Some(request.min_nodes);
-        let is_any_one_node = request.max_nodes == Some(1) && request.required_nodes.is_empty();
+        let is_one_named_node = request.max_nodes == Some(1) && !request.required_nodes.is_empty();
         let is_24 = settings.is_before((25, 5)) && !settings.is_before((23, 2));
-        let implied = is_open || (is_24 && cpus_per_gpu > 0 && !is_any_one_node);
+        let implied = is_open || (is_24 && cpus_per_gpu > 0 && is_one_named_node);
+        let may_bind = job_gpus > 0 && beside > 0 && !settings.is_before((23, 2));
         if request.binds_gres || settings.binds_gres {
             rules.binding = Binding::Enforced;
-        } else if implied && job_gpus > 0 && beside > 0 && !settings.is_before((23, 2)) {
+        } else if may_bind && implied {
             rules.binding = Binding::Implied;
+        } else if may_bind
+            && request.min_nodes > 1
+            && gpus(&request.gres_per_job).is_some()
+            && request.tasks_per_gpu.is_none()
+        {
+            rules.binding = Binding::Possible;
         }
         if rules.binding != Binding::None {
             (rules.cpus_per_gpu, rules.job_gpus) = (beside, job_gpus);
@@ -105,6 +114,12 @@ impl<'c> SocketRules<'c> {
             rules.gpu_kind = asked.and_then(|gres| gres.kind.as_deref());
         }
         rules
+    }
+
+    /// Whether Slurm may well start the job wherever its counts fit.
+    pub fn are_only_possible(&self) -> bool {
+        self.binding == Binding::Possible
+            && self.tasks_per_socket | self.min_sockets | self.gpus_per_socket == 0
     }
 
     fn minds_gpus(&self) -> bool {
@@ -182,7 +197,7 @@ impl<'c> SocketRules<'c> {
         let is_unbound = match self.binding {
             _ if !is_tied => false,
             Binding::None => false,
-            Binding::Implied => {
+            Binding::Implied | Binding::Possible => {
                 self.reach(free, wanted).gpus < wanted.gpus
                     && self.reach(usable(&empty), wanted).gpus >= wanted.gpus
             }

@@ -43,6 +43,9 @@ impl ClusterState<'_> {
         leaving: Option<Leaving>,
     ) -> Sockets {
         let (rules, class) = (&alt.geometry.node_request.class.sockets, self.classes.of(node));
+        if leaving.is_none() && rules.are_only_possible() {
+            return rules.sockets(class, 0);
+        }
         let stays = |booking: &Booking| {
             let is_gone = booking.running.zip(leaving).is_some_and(|(job, leaving)| (leaving.is_gone)(job));
             booking.sharing.is_some()
