@@ -25,17 +25,6 @@ pub struct GroupUsage {
     pub wall_minutes: u64,
 }
 
-/// How the weighted TRES of a job make up its `billing`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum BillingRule {
-    #[default]
-    Sum,
-    /// `PriorityFlags=MAX_TRES`: the largest of those on nodes, plus the licenses.
-    Max,
-    /// `MAX_TRES_GRES`: as `Max`, but the GRES are added too.
-    MaxPlusGres,
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Limits {
     /// `GrpJobs`, `GrpTRES`, `GrpTRESRunMins`.

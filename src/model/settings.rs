@@ -3,7 +3,6 @@
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use super::BillingRule;
 use super::{Memory, Seconds};
 
 #[derive(Clone, Debug, SmartDefault, PartialEq)]
@@ -202,4 +201,15 @@ pub struct JobDefaults {
     pub max_memory: Option<Memory>,
     pub memory_per_gpu: Option<u64>,
     pub cpus_per_gpu: Option<u32>,
+}
+
+/// How the weighted TRES of a job make up its `billing`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum BillingRule {
+    #[default]
+    Sum,
+    /// `PriorityFlags=MAX_TRES`: the largest of those on nodes, plus the licenses.
+    Max,
+    /// `MAX_TRES_GRES`: as `Max`, but the GRES are added too.
+    MaxPlusGres,
 }

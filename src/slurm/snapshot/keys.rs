@@ -2,6 +2,8 @@
 
 use std::sync::LazyLock;
 
+use rustc_hash::FxHashSet;
+
 use super::raw::RecordKind;
 use crate::slurm::spelling::closest;
 use crate::slurm::units::{is_among, is_listed};
@@ -73,7 +75,10 @@ fn read(kind: RecordKind) -> impl Iterator<Item = &'static str> {
 
 /// Whether hetplan reads this key. The conf reader checks the keys of partitions and settings.
 pub fn is_read(kind: RecordKind, key: &str) -> bool {
+    // A debug build asks this for every field of every job.
+    static OF_JOBS: LazyLock<FxHashSet<&str>> = LazyLock::new(|| read(RecordKind::Job).collect());
     matches!(kind, RecordKind::Partition | RecordKind::Setting)
+        || (kind == RecordKind::Job && OF_JOBS.contains(key))
         || read(kind).any(|known| known.eq_ignore_ascii_case(key))
 }
 
