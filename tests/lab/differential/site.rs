@@ -84,7 +84,9 @@ impl Site {
         );
         let has_blocks = release >= Release::V24_11 && selector.contains("cons_tres");
         let networks = [Network::Flat, Network::Flat, Network::Tree, Network::Blocks];
-        let networks = &networks[..if has_blocks { 4 } else { 3 }];
+        // Newer releases do not start with a tree under select/linear.
+        let has_trees = release < Release::V24_11 || selector.contains("cons_tres");
+        let networks = &networks[..2 + usize::from(has_trees) + usize::from(has_blocks)];
         let (shared, has_yaml) = (pick(rng, networks), !one_in(rng, 3) && release >= Release::V26_05);
         conf += match shared {
             Network::Tree if !has_yaml => "TopologyPlugin=topology/tree\n",
