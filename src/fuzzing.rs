@@ -147,6 +147,7 @@ fn replay(mut workload: Workload) {
         length: Some(7200),
         poolable,
         logged: true,
+        policy: Default::default(),
     };
     let scenario = Scenario { cluster: &cluster, workload: &workload, conditions: &conditions };
     for policy in simulate::Policy::ALL {

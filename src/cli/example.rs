@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::bundled::{self, CONF};
 use super::output::{Outcome, Output};
-use super::planning::run_cycle;
-use crate::model::Ledger;
+use super::planning::{Basis, run_cycle};
 use crate::problem::{Problem, Result};
 use crate::report::plan::PlanView;
 use crate::slurm::{self, Source};
@@ -32,7 +31,7 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
     let source =
         Source { conf: Some(example.join("slurm.conf")), snapshots: vec![example], ..Source::default() };
     let loaded = slurm::load(&source)?;
-    let (plan, _) = run_cycle(&loaded, &Ledger::default());
+    let (plan, _) = run_cycle(&loaded, &Basis::default());
     Ok(PlanView::new(&loaded.cluster, &plan, &|time| loaded.zone.format(time))
         .write_table(out, out.colour)?)
 }

@@ -2,10 +2,11 @@
 
 use super::options::{FormatOption, SourceOptions, StateOption};
 use super::output::{Outcome, Output};
-use super::planning::{read_ledger, timer};
+use super::planning::timer;
 use crate::explain::cycle_input::CycleInput;
 use crate::explain::job::explain;
-use crate::model::{JobId, Policy};
+use crate::explain::left_to_slurm;
+use crate::model::JobId;
 use crate::report::explanation::ExplanationView;
 
 #[derive(clap::Args)]
@@ -24,12 +25,14 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
-    let loaded = arguments.source.load()?;
+    let (loaded, basis) = arguments.source.load(arguments.state.directory.as_deref())?;
     let cluster = &loaded.cluster;
-    let ledger = read_ledger(&loaded, &arguments.source, arguments.state.directory.as_deref())?;
-    let input = CycleInput { cluster, policy: &Policy::default(), ledger: &ledger, now: loaded.now };
-    let explanation =
+    let input = CycleInput { cluster, policy: &basis.policy, ledger: &basis.ledger, now: loaded.now };
+    let mut explanation =
         explain(&input, arguments.job, &mut timer(cluster.settings.backfill.max_time, cluster.jobs.len()))?;
+    if let Some(waiting) = explanation.waiting.as_ref().filter(|_| basis.is_enforced) {
+        explanation.plan.notes.extend(left_to_slurm::note([&waiting.entry]));
+    }
     let clock = |time| loaded.zone.format(time);
     let view = ExplanationView::new(cluster, &explanation, &clock);
     Ok(if arguments.format.json { out.json(&view.json()) } else { view.write_prose(out, out.colour) }?)

@@ -5,6 +5,7 @@
 mod bundled;
 mod check;
 mod completions;
+mod enforcer;
 mod example;
 mod explain;
 mod man;

@@ -4,9 +4,8 @@ use std::path::PathBuf;
 
 use super::options::{FormatOption, SourceOptions, StateOption};
 use super::output::{Outcome, Output, check_outputs, save};
-use super::planning::{discard, ledger_of_run, run_cycle, warn_if_stale};
+use super::planning::{discard, run_cycle};
 use super::what_if::WhatIfOptions;
-use crate::model::Ledger;
 use crate::report::plan::{EntryFilter, PlanView};
 use crate::store::Store;
 
@@ -40,18 +39,14 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
         arguments.filter.check(&plans.after.loaded.cluster)?;
         return plans.show(&arguments.filter, arguments.report.as_deref(), arguments.format.json, out);
     }
-    let loaded = arguments.source.load()?;
+    let (loaded, basis) = arguments.source.load(arguments.state.directory.as_deref())?;
     arguments.filter.check(&loaded.cluster)?;
-    let plan_from = |ledger: &Ledger| {
-        warn_if_stale(&loaded, ledger, &arguments.source);
-        run_cycle(&loaded, ledger)
-    };
     let plan = match &arguments.state.directory {
         Some(directory) => {
             let cluster_name = loaded.cluster.settings.cluster_name.as_deref();
-            Store::update(directory, cluster_name, plan_from)?
+            Store::update(directory, cluster_name, |ledger| run_cycle(&loaded, &basis.with_ledger(ledger)))?
         }
-        None => plan_from(&ledger_of_run(&loaded, &arguments.source)).0,
+        None => run_cycle(&loaded, &basis).0,
     };
     let clock = |time| loaded.zone.format(time);
     let view = PlanView::new(&loaded.cluster, &plan, &clock).filtered(&arguments.filter);

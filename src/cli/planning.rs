@@ -1,17 +1,17 @@
-//! What the planning subcommands share: loading the cluster, finding the ledger, and running a cycle in
-//! time.
+//! What the planning subcommands share: loading the cluster, and running a cycle in time.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use super::enforcer;
 use super::options::SourceOptions;
 use super::output::tell;
-use crate::enforce::{self, Footprint};
+use crate::enforce::Outlook;
+use crate::explain::left_to_slurm;
 use crate::model::{Ledger, Plan, Policy, Seconds};
 use crate::planner;
-use crate::problem::{Level, Problem, Result};
+use crate::problem::{Problem, Result};
 use crate::slurm::{self, Loaded, Source};
-use crate::store::{Owner, Store};
 
 impl SourceOptions {
     pub fn source(&self) -> Source {
@@ -19,60 +19,60 @@ impl SourceOptions {
         Source { conf, snapshots, now, ..Source::default() }
     }
 
-    /// Reads the cluster, and prints the warnings about its input.
-    pub fn load(&self) -> Result<Loaded> {
+    /// Reads the cluster and what is known of its enforcer, and prints the warnings about the input.
+    pub fn load(&self, state: Option<&Path>) -> Result<(Loaded, Basis)> {
         let began = Instant::now();
         let mut loaded = slurm::load(&self.source())?;
-        Footprint::take_from(&mut loaded.cluster, loaded.now);
+        let (outlook, ledger) = enforcer::look_up(&mut loaded, self, state)?;
+        let basis = Basis::new(&mut loaded, &outlook, ledger);
         tell(&loaded.warnings);
+        warn_if_stale(&loaded, &basis.ledger, self);
         let (nodes, jobs) = (loaded.cluster.nodes.len(), loaded.cluster.jobs.len());
         tracing::info!(nodes, jobs, took = ?began.elapsed(), "read the cluster");
-        Ok(loaded)
+        Ok((loaded, basis))
+    }
+}
+
+/// What a cycle starts from, besides the cluster.
+#[derive(Default)]
+pub struct Basis {
+    pub policy: Policy,
+    pub ledger: Ledger,
+    /// The policy is that of `hetplan run`.
+    pub is_enforced: bool,
+    /// The enforcer's own commitments, stored or rebuilt.
+    enforced: Ledger,
+}
+
+impl Basis {
+    pub fn new(loaded: &mut Loaded, outlook: &Outlook, ledger: Ledger) -> Self {
+        Self {
+            policy: outlook.policy(loaded),
+            ledger,
+            is_enforced: outlook.is_enforced(),
+            enforced: outlook.ledger().clone(),
+        }
+    }
+
+    /// The same with a ledger that has been read again, under the lock of its directory.
+    pub fn with_ledger(&self, stored: &Ledger) -> Self {
+        let ledger = enforcer::with_commitments_of(&self.enforced, stored.clone());
+        Self { ledger, policy: self.policy.clone(), enforced: self.enforced.clone(), ..*self }
     }
 }
 
 /// One cycle, within `bf_max_time` and `bf_max_job_test`.
-pub fn run_cycle(loaded: &Loaded, ledger: &Ledger) -> (Plan, Ledger) {
+pub fn run_cycle(loaded: &Loaded, basis: &Basis) -> (Plan, Ledger) {
     let (began, backfill) = (Instant::now(), &loaded.cluster.settings.backfill);
     let mut budget = planner::budget(backfill, timer(backfill.max_time, loaded.cluster.jobs.len()));
-    let (plan, ledger) = planner::cycle(&loaded.cluster, &Policy::default(), ledger, loaded.now, &mut budget);
+    let (mut plan, ledger) =
+        planner::cycle(&loaded.cluster, &basis.policy, &basis.ledger, loaded.now, &mut budget);
+    if basis.is_enforced {
+        plan.notes.extend(left_to_slurm::note(&plan.entries));
+    }
     let (entries, commitments) = (plan.entries.len(), ledger.commitments.len());
     tracing::info!(entries, commitments, took = ?began.elapsed(), "planned the queue");
     (plan, ledger)
-}
-
-/// The ledger for a command that only reads: that in the `--state` directory, or else that of `hetplan run`.
-pub fn read_ledger(loaded: &Loaded, source: &SourceOptions, state: Option<&Path>) -> Result<Ledger> {
-    let ledger = match state {
-        Some(directory) => Store::read(directory, loaded.cluster.settings.cluster_name.as_deref())?,
-        None => ledger_of_run(loaded, source),
-    };
-    warn_if_stale(loaded, &ledger, source);
-    Ok(ledger)
-}
-
-/// The commitments of `hetplan run`, if it serves this cluster. The user did not name its state directory,
-/// so one that cannot be read only draws a warning.
-pub fn ledger_of_run(loaded: &Loaded, source: &SourceOptions) -> Ledger {
-    let directory = enforce::state_directory(loaded.conf.as_ref());
-    let state = match Store::at(&directory, None).state() {
-        Ok(state) => state,
-        Err(problem) => {
-            let cause = format!("planning without the commitments of `hetplan run`: {}", problem.cause);
-            tell([&Problem { level: Level::Warning, cause, ..problem }]);
-            return Ledger::default();
-        }
-    };
-    let same_cluster = match (&state.cluster, &loaded.cluster.settings.cluster_name) {
-        (Some(stored), Some(seen)) => stored.eq_ignore_ascii_case(seen),
-        // A snapshot without a name may come from anywhere.
-        _ => source.snapshots.is_empty(),
-    };
-    if state.owner != Owner::Run || !same_cluster {
-        return Ledger::default();
-    }
-    tracing::info!(directory = %directory.display(), "read the state directory of `hetplan run`");
-    state.ledger
 }
 
 /// Warns if a saved snapshot is older than the ledger. A live one may lag `hetplan run` briefly, which is
@@ -122,27 +122,7 @@ pub fn discard(big: impl Send + 'static) {
 
 #[cfg(test)]
 mod tests {
-    use super::super::options::ConfOption;
     use super::*;
-
-    #[test]
-    fn only_the_store_that_run_keeps_for_this_cluster_is_read() {
-        let cases =
-            [(Owner::Run, "scenario", true), (Owner::Plan, "scenario", false), (Owner::Run, "other", false)];
-        for (owner, cluster, is_read) in cases {
-            let directory = tempfile::tempdir().unwrap();
-            let (directory, conf) = (directory.path(), directory.path().join("slurm.conf"));
-            std::fs::write(&conf, "ClusterName=scenario").unwrap();
-            std::fs::write(directory.join("hetplan.conf"), format!("StateDir={}", directory.display()))
-                .unwrap();
-            Store::at(directory, Some(cluster))
-                .change(|state| (state.owner, state.ledger.as_of) = (owner, 7))
-                .unwrap();
-            let snapshots = vec![concat!(env!("CARGO_MANIFEST_DIR"), "/conf/scenario/2-wait.txt").into()];
-            let source = SourceOptions { conf: ConfOption { file: Some(conf) }, snapshots, now: None };
-            assert_eq!(ledger_of_run(&source.load().unwrap(), &source).as_of == 7, is_read);
-        }
-    }
 
     #[test]
     fn a_timer_that_has_run_out_stays_so() {

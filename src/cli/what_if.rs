@@ -2,12 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use super::enforcer;
 use super::operating::caller;
 use super::options::SourceOptions;
 use super::output::{Outcome, Output, save, tell};
-use super::planning::{read_ledger, run_cycle};
+use super::planning::{Basis, run_cycle, warn_if_stale};
 use crate::explain::what_if;
-use crate::model::{JobId, Ledger, Plan, State, Stop};
+use crate::model::{JobId, Plan, State, Stop};
 use crate::problem::{Problem, Result};
 use crate::report::plan::{EntryFilter, PlanView};
 use crate::report::what_if::WhatIfView;
@@ -41,6 +42,7 @@ pub struct WhatIfOptions {
 /// A cluster with its plan.
 pub struct PlannedCluster {
     pub loaded: Loaded,
+    basis: Basis,
     plan: Plan,
 }
 
@@ -74,18 +76,21 @@ impl WhatIfOptions {
         let submissions = by_options.chain(by_script).collect::<Result<Vec<_>>>()?;
         let (mut current, mut changed) =
             slurm::load_both_ways(&Source { overrides: self.set.clone(), ..source.source() })?;
-        for loaded in [&mut current, &mut changed] {
-            crate::enforce::Footprint::take_from(&mut loaded.cluster, loaded.now);
-        }
+        let (outlook, ledger) = enforcer::look_up(&mut current, source, state)?;
+        // The changed cluster needs the same notes and reservations, but starts from today's commitments.
+        enforcer::look_up(&mut changed, source, state)?;
         tell(changed.warnings.iter().chain(submissions.iter().flat_map(|submission| &submission.warnings)));
         what_if::follow_preempt_mode(&mut changed.cluster, &current.cluster.settings);
         let submitted =
             submissions.iter().map(|submission| submit(submission, &mut changed)).collect::<Result<_>>()?;
         self.drain_and_cancel(&mut changed)?;
-        let ledger = read_ledger(&current, source, state)?;
-        let (before, after) = (PlannedCluster::of(current, &ledger), PlannedCluster::of(changed, &ledger));
+        warn_if_stale(&current, &ledger, source);
+        let [before, after] = [current, changed].map(|mut loaded| {
+            let basis = Basis::new(&mut loaded, &outlook, ledger.clone());
+            PlannedCluster::of(loaded, basis)
+        });
         let plans = WhatIf { before, after, submitted, asked: self.as_arguments().join(" ") };
-        Ok(if plans.stops_short() { plans.deepened(&ledger) } else { plans })
+        Ok(if plans.stops_short() { plans.deepened() } else { plans })
     }
 
     fn drain_and_cancel(&self, Loaded { cluster, .. }: &mut Loaded) -> Result<()> {
@@ -114,8 +119,8 @@ fn submit(submission: &Submission, Loaded { cluster, now, zone, .. }: &mut Loade
 }
 
 impl PlannedCluster {
-    fn of(loaded: Loaded, ledger: &Ledger) -> Self {
-        Self { plan: run_cycle(&loaded, ledger).0, loaded }
+    fn of(loaded: Loaded, basis: Basis) -> Self {
+        Self { plan: run_cycle(&loaded, &basis).0, basis, loaded }
     }
 }
 
@@ -130,12 +135,16 @@ impl WhatIf {
             && entries.any(|entry| entry.state == State::Deferred && self.submitted.contains(&entry.id))
     }
 
-    fn deepened(self, ledger: &Ledger) -> Self {
-        let [before, after] = [self.before, self.after].map(|PlannedCluster { mut loaded, .. }| {
-            loaded.cluster.settings.backfill.max_job_test = u32::MAX;
-            loaded.cluster.notes.push("Both plans go beyond bf_max_job_test, to reach the new job.".into());
-            PlannedCluster::of(loaded, ledger)
-        });
+    fn deepened(self) -> Self {
+        let [before, after] =
+            [self.before, self.after].map(|PlannedCluster { mut loaded, basis, .. }| {
+                loaded.cluster.settings.backfill.max_job_test = u32::MAX;
+                loaded
+                    .cluster
+                    .notes
+                    .push("Both plans go beyond bf_max_job_test, to reach the new job.".into());
+                PlannedCluster::of(loaded, basis)
+            });
         Self { before, after, ..self }
     }
 

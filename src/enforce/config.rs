@@ -76,6 +76,10 @@ pub fn state_directory(conf: Option<&Conf>) -> PathBuf {
 impl Config {
     pub const INTERVALS: RangeInclusive<Seconds> = 1..=60;
 
+    pub fn has_key(key: &str) -> bool {
+        KEYS.iter().any(|known| known.eq_ignore_ascii_case(key))
+    }
+
     /// Returns the settings, and an error for each wrong one. An unknown key is an error too, because a
     /// misspelt cap would silently not apply.
     pub fn read(conf: &Conf) -> (Self, Vec<Problem>) {
@@ -206,7 +210,7 @@ impl KeyReader<'_> {
 
     fn refuse_unknown_keys(&mut self) {
         let conf = self.conf;
-        for key in conf.own_keys().filter(|key| !KEYS.iter().any(|known| known.eq_ignore_ascii_case(key))) {
+        for key in conf.own_keys().filter(|key| !Config::has_key(key)) {
             let hint = closest(key, KEYS).map(|meant| format!("did you mean {meant}?"));
             let hint = hint.unwrap_or_else(|| "hetplan.conf(5) lists the keys".to_owned());
             self.refuse(key, format!("{key:?} is not a key of hetplan.conf"), hint);

@@ -33,16 +33,21 @@ impl Observed {
     pub fn new(snapshot: &mut ClusterSnapshot, steady_since: Option<Time>) -> Self {
         let mut cluster = std::mem::take(&mut snapshot.cluster);
         let footprint = Footprint::take_from(&mut cluster, snapshot.now);
+        Self { steady_since, ..Self::of(cluster, footprint, snapshot.now, snapshot.zone, own_user()) }
+    }
+
+    /// `footprint` has been taken out of `cluster` already.
+    pub fn of(cluster: Cluster, footprint: Footprint, now: Time, zone: Zone, user: &str) -> Self {
         let positions = cluster.jobs.iter_enumerated().map(|(position, job)| (job.id, position)).collect();
         Self {
             cluster,
             footprint,
-            now: snapshot.now,
-            read_by: snapshot.now,
+            now,
+            read_by: now,
             last_backfill: None,
-            zone: snapshot.zone,
-            user: own_user().to_owned(),
-            steady_since,
+            zone,
+            user: user.to_owned(),
+            steady_since: None,
             positions,
         }
     }

@@ -8,6 +8,7 @@ use super::planned_preemptions::{PlannedPreemption, PlannedPreemptions};
 use super::what_if;
 use crate::model::{
     BackfillParams, Cluster, Diagnosis, Entry, Eviction, Job, JobId, Obstacle, Plan, Time, Why,
+    noted_message, noted_preemptor, preempt_rules,
 };
 use crate::planner;
 use crate::problem::{Problem, Result};
@@ -68,12 +69,30 @@ pub fn explain<'a>(
     };
     let evictions = ledger.evictions.iter().chain(&plan.evictions);
     let eviction = evictions.filter(ends_it).max_by_key(|eviction| eviction.run.start).cloned();
+    let is_stored = |eviction: &Eviction| ledger.eviction(eviction.run).is_some();
+    let eviction = match job.and_then(|job| preemption_by_slurm(cluster, job, now)) {
+        // A plan that counts on such a victim did not cause its preemption.
+        Some(by_slurm) if !is_stored(&by_slurm) => Some(by_slurm),
+        _ => eviction,
+    };
     if job.is_none() && eviction.is_none() {
         return Err(unknown_job(cluster, asked));
     }
     let planned_preemption = job.and_then(|job| PlannedPreemptions::new(cluster, &plan).first_of(job));
     let holds_up = if waiting.is_none() { held_up_by(input, id, &plan, out_of_time) } else { Vec::new() };
     Ok(Explanation { id, job, holds_up, planned_preemption, plan, waiting, eviction })
+}
+
+/// The preemption that a running job's own record shows. Its message is empty unless hetplan asked for it.
+fn preemption_by_slurm(cluster: &Cluster, job: &Job, now: Time) -> Option<Eviction> {
+    let terms = preempt_rules::eviction_of(cluster, job, now).filter(|it| it.preempted_by_slurm)?;
+    // The comment of a job that has been requeued may be that of an earlier run.
+    let is_current = |message: &&str| {
+        let waits = |id| cluster.jobs.iter().any(|other| other.id == id && other.is_pending());
+        terms.run.restarts == 0 || noted_preemptor(message).is_some_and(waits)
+    };
+    let message = noted_message(&job.leader().admin_comment).filter(is_current).unwrap_or_default();
+    Some(Eviction { for_job: noted_preemptor(message), message: message.to_owned(), ..terms })
 }
 
 /// Plans a job that has no start in `bf_window` again, with the longest window. Records what it waits for,

@@ -4,6 +4,7 @@ pub mod advice;
 pub mod cycle_input;
 pub mod edit;
 pub mod job;
+pub mod left_to_slurm;
 pub mod planned_preemptions;
 pub mod reason;
 pub mod what_if;

@@ -157,6 +157,20 @@ pub fn who_and_why(user: Option<&str>, reason: Option<&str>) -> String {
     }
 }
 
+/// What the last victim's message in an `AdminComment` says, without the notes that may follow it.
+pub fn noted_message(comment: &str) -> Option<&str> {
+    let is_message = |item: &&str| {
+        *item == "Preempted" || item.starts_with("Preempted by ") || item.starts_with("making room for ")
+    };
+    comment.rsplit("; ").filter_map(|item| item.split(" {hetplan").next()).find(is_message)
+}
+
+/// The job for which a victim's message says that it was preempted.
+pub fn noted_preemptor(message: &str) -> Option<JobId> {
+    let (_, whom) = message.rsplit_once("making room for ")?;
+    whom.trim_start_matches("heterogeneous ").strip_prefix("job ")?.parse().ok()
+}
+
 /// The delay before a job may preempt again, after its commitment was released.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Backoff {

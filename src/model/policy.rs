@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Cluster, Gres, Job, JobId, NodeSet, Request, Seconds};
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Policy {
     pub scope: Scope,
     pub per_plan: Caps,
@@ -60,7 +61,8 @@ pub struct Refusal {
 }
 
 /// A job outside the scope is planned where it could preempt, but names no victim.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Scope {
     #[default]
     EveryJob,
@@ -72,7 +74,8 @@ pub enum Scope {
 }
 
 /// Every hetjob in some partitions, and the other jobs there that have a listed QOS and reach each size.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct JobScope {
     /// `None` is every partition.
     pub partitions: Option<Vec<String>>,
@@ -129,7 +132,7 @@ impl Scope {
 }
 
 /// Bounds on the harm of commitments. `None` is no cap.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Caps {
     pub evicted_jobs: Option<u64>,
     pub evicted_gpus: Option<u64>,

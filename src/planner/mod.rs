@@ -27,7 +27,7 @@ mod tests;
 mod timeline;
 
 pub use budget::{BudgetCheck, budget};
-pub use commitments::release;
+pub use commitments::{release, stored_placements};
 pub use order::queue;
 
 use crate::model::{Cluster, Diagnosis, JobId, Ledger, Plan, Policy, Time};

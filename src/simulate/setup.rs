@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::faults::Fault;
 use super::workload::Workload;
-use crate::model::{Cluster, Seconds, Time};
+use crate::model::{Cluster, Policy, Seconds, Time};
 
 /// The parameters of the simulated cluster that slurm.conf does not give.
 #[derive(Clone, Debug)]
@@ -19,6 +19,8 @@ pub struct Conditions {
     pub poolable: bool,
     /// Whether to keep a log of events.
     pub logged: bool,
+    /// The scope, the caps and the patience of `sticky`.
+    pub policy: Policy,
 }
 
 /// The cluster, the jobs and the conditions of one replay.

@@ -28,6 +28,7 @@ impl Store {
     }
 
     /// Reads the ledger in `directory` without writing anything. An absent directory has an empty one.
+    #[cfg(any(test, fuzzing))]
     pub fn read(directory: &Path, cluster: Option<&str>) -> Result<Ledger> {
         Self::at(directory, cluster).state().map(|state| state.ledger)
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Eviction, JobId, Refusal, RunId, Seconds, Time};
+use crate::model::{Eviction, JobId, Policy, Refusal, RunId, Seconds, Time};
 
 /// The enforcer's share of the stored state.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -43,6 +43,16 @@ pub struct EnforcerState {
     /// How victims are preempted on this cluster, and why.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub method: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub settings: Option<RunSettings>,
+}
+
+/// What the last pass ran with, so that `plan` and `explain` can obey it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct RunSettings {
+    pub policy: Policy,
+    /// The user as whom the enforcer speaks to Slurm.
+    pub user: String,
 }
 
 impl EnforcerState {

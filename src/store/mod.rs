@@ -18,7 +18,7 @@ mod state_file;
 mod tests;
 
 pub use directory::{StateStore, Store};
-pub use enforcer::{Deferral, Mark, Preemption, ReservationSet, Restore};
+pub use enforcer::{Deferral, Mark, Preemption, ReservationSet, Restore, RunSettings};
 pub use event::{CommitmentRecord, Event, EventKind, VictimOutcome, VictimRecord};
 pub use file::replace;
 pub use heartbeat::Heartbeat;

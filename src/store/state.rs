@@ -58,7 +58,9 @@ impl StoredState {
             times.extend([&mut it.made_at, &mut it.expected_start, &mut it.deadline, &mut it.duration]);
             times.extend(it.victims.iter_mut().map(|run| &mut run.start).chain(&mut it.clear_since));
         }
-        let EnforcerState { preemptions, deferrals, .. } = &mut self.enforcer;
+        let EnforcerState { preemptions, deferrals, settings, fitting_since, .. } = &mut self.enforcer;
+        times.extend(settings.iter_mut().map(|it| &mut it.policy.patience));
+        times.extend(fitting_since.iter_mut().map(|(_, since)| since));
         for it in evictions.iter_mut().chain(preemptions.iter_mut().map(|it| &mut it.eviction)) {
             times.extend([&mut it.run.start, &mut it.grace, &mut it.decided_at]);
             times.extend(&mut it.signalled_at);

@@ -6,6 +6,7 @@ mod check;
 mod commitments;
 mod conf_limits;
 mod conventions;
+mod enforced;
 mod examples;
 mod explain;
 mod html_report;

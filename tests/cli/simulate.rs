@@ -29,9 +29,9 @@ fn public(trace: &str, options: &str) -> Command {
 fn the_example_shows_the_difference_and_its_plot_is_the_readmes() {
     let directory = tempfile::tempdir().unwrap();
     let plot = directory.path().join("plot.svg");
-    insta::assert_snapshot!(example("--plot").arg(&plot).run());
+    insta::assert_snapshot!(example("--jobs hetjobs,all --plot").arg(&plot).run());
     let is_current = fs::read(plot).unwrap() == fs::read(project("conf/replay/plot.svg")).unwrap();
-    assert!(is_current, "make it again with --plot conf/replay/plot.svg");
+    assert!(is_current, "make it again with --jobs hetjobs,all --plot conf/replay/plot.svg");
 }
 
 #[test]

@@ -26,7 +26,11 @@ pub struct Arguments {
     #[arg(long = "policy", value_name = "NAME", value_delimiter = ',')]
     pub policies: Vec<SchedulerKind>,
 
-    /// Override a key of the conf, or an option of SchedulerParameters; may be repeated
+    /// Let sticky serve only these jobs, within the caps of `hetplan run`, and leave the rest to stock
+    #[arg(long, value_name = "KIND", value_delimiter = ',', value_parser = ["hetjobs", "all"], ignore_case = true)]
+    pub jobs: Vec<String>,
+
+    /// Override a key of slurm.conf or hetplan.conf, or an option of SchedulerParameters; may be repeated
     #[arg(long, value_name = "KEY=VALUE")]
     pub set: Vec<String>,
 

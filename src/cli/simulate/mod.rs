@@ -12,11 +12,13 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::output::{CliFailure, Outcome, Output, check_outputs, save, written};
 use super::planning::discard;
+use crate::model::Policy;
 use crate::problem::Result;
 use crate::report::simulation::SimulationReport;
 use crate::simulate::{self, Conditions, Experiment, Faults, Replay, ReplaySetup, SchedulerKind};
 pub use arguments::Arguments;
-use site::SimSite;
+use arguments::Sweep;
+use site::{SimSite, own_setting};
 
 /// The most combinations of values in a sweep.
 const MAX_POINTS: usize = 100;
@@ -52,8 +54,10 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
 /// Every combination of the swept values.
 fn points(arguments: &Arguments) -> std::result::Result<Vec<Vec<String>>, CliFailure> {
     let mut points = vec![Vec::new()];
-    for (at, sweep) in arguments.sweep.iter().enumerate() {
-        if arguments.sweep[..at].iter().any(|earlier| earlier.key().eq_ignore_ascii_case(sweep.key())) {
+    let jobs = Sweep(arguments.jobs.iter().map(|kind| format!("Jobs={kind}")).collect());
+    let sweeps = Vec::from_iter([&jobs].into_iter().chain(&arguments.sweep).filter(|it| !it.0.is_empty()));
+    for (at, sweep) in sweeps.iter().enumerate() {
+        if sweeps[..at].iter().any(|earlier| earlier.key().eq_ignore_ascii_case(sweep.key())) {
             let message = "two sweeps have the same key; give all of its values in one --sweep";
             return Err(CliFailure::usage(message));
         }
@@ -89,12 +93,23 @@ fn replay(arguments: &Arguments, site: &SimSite, points: &[Vec<String>]) -> Resu
         length: arguments.until,
         poolable: site.poolable,
         logged: arguments.events || arguments.trace.is_none(),
+        policy: Policy::default(),
     };
+    let with_policy = |policy: &Policy| Conditions { policy: policy.clone(), ..conditions.clone() };
+    let conditions = Vec::from_iter(site.policies.iter().map(with_policy));
+    let of_slurm =
+        |point: &Vec<String>| point.iter().filter(|it| own_setting(it).is_none()).cloned().collect();
+    let slurm_points: Vec<Vec<String>> = points.iter().map(of_slurm).collect();
     let mut replays = Vec::new();
     for &policy in policies {
-        for (settings, cluster) in points.iter().zip(&site.clusters) {
-            let setup = ReplaySetup { cluster, workload: &site.workload, conditions: &conditions };
-            replays.push(Replay { policy, settings, setup });
+        // The keys of `hetplan run` bear only on sticky, so the others are not replayed for each value.
+        let is_sticky = policy == SchedulerKind::Sticky;
+        for (at, (cluster, conditions)) in site.clusters.iter().zip(&conditions).enumerate() {
+            let settings = if is_sticky { &points[at] } else { &slurm_points[at] };
+            if is_sticky || !slurm_points[..at].contains(settings) {
+                let setup = ReplaySetup { cluster, workload: &site.workload, conditions };
+                replays.push(Replay { policy, settings, setup });
+            }
         }
     }
     Ok(with_progress(&replays, (replays.len() * site.workload.records.len()) as u64))

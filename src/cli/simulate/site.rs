@@ -6,8 +6,9 @@ use std::path::Path;
 
 use super::arguments::Arguments;
 use crate::cli::output::tell;
-use crate::model::Cluster;
-use crate::problem::{Problem, Result};
+use crate::enforce::Config;
+use crate::model::{Cluster, Policy, Scope};
+use crate::problem::{Level, Problem, Result};
 use crate::simulate::{Synthesis, Workload, drop_infeasible, machine, trace};
 use crate::slurm::conf::Conf;
 use crate::slurm::{self, Loaded, Source, Zone};
@@ -20,6 +21,8 @@ pub struct SimSite {
     pub workload: Workload,
     /// One for each point of the sweep.
     pub clusters: Vec<Cluster>,
+    /// That of `sticky`, for each point of the sweep.
+    pub policies: Vec<Policy>,
     pub zone: Zone,
     /// The machine is that of an SWF header.
     pub poolable: bool,
@@ -37,9 +40,16 @@ pub fn prepare(arguments: &Arguments, points: &[Vec<String>]) -> Result<SimSite>
     let mut workload = arguments.trace.as_deref().map(read).transpose()?.unwrap_or_default();
     let loaded = early.map_or_else(|| load_all(arguments, points, Some(&workload)), Ok)?;
     let now = loaded[0].now;
+    let policies = loaded.iter().map(|it| policy(it.conf.as_ref())).collect::<Result<Vec<_>>>()?;
     let mut clusters: Vec<Cluster> = loaded.into_iter().map(|loaded| loaded.cluster).collect();
 
     let mut notes = std::mem::take(&mut workload.notes);
+    if policies.iter().any(|policy| policy.scope != Scope::EveryJob) {
+        notes.push(
+            "sticky keeps to the scope and the caps of `hetplan run`, and leaves the other jobs to stock."
+                .into(),
+        );
+    }
     let is_inferred = clusters[0].nodes.is_empty();
     if is_inferred {
         let described: Result<Vec<String>> =
@@ -74,7 +84,37 @@ pub fn prepare(arguments: &Arguments, points: &[Vec<String>]) -> Result<SimSite>
             notes.push(caveat);
         }
     }
-    Ok(SimSite { poolable: is_inferred && workload.size.is_some(), workload, clusters, zone, notes })
+    Ok(SimSite {
+        poolable: is_inferred && workload.size.is_some(),
+        workload,
+        clusters,
+        policies,
+        zone,
+        notes,
+    })
+}
+
+/// The policy of `hetplan run`. Where nothing gives a scope or a cap, every job is served without caps.
+fn policy(conf: Option<&Conf>) -> Result<Policy> {
+    let Some(conf) = conf else { return Ok(Policy::default()) };
+    let (mut config, problems) = Config::read(conf);
+    if let Some(error) = problems.into_iter().find(|problem| problem.level == Level::Error) {
+        return Err(error);
+    }
+    let patience = config.policy.patience;
+    if conf.value("Jobs").is_none() && config.policy == (Policy { patience, ..Config::default().policy }) {
+        return Ok(Policy { patience, ..Policy::default() });
+    }
+    if !config.has_scope() {
+        config.set_scope("ALL");
+    }
+    Ok(config.policy)
+}
+
+/// The key and the value, if `setting` is for a key of `hetplan run`.
+pub fn own_setting(setting: &str) -> Option<(&str, &str)> {
+    let (key, value) = setting.split_once('=')?;
+    Config::has_key(key.trim()).then(|| (key.trim(), value.trim().trim_matches('"')))
 }
 
 fn read_trace(path: &Path, columns: Option<&str>, zone: &Zone) -> Result<Workload> {
@@ -93,9 +133,14 @@ fn load_all(
 ) -> Result<Vec<Loaded>> {
     let mut printed = Vec::new();
     let load = |point: &Vec<String>| {
-        let source = Source { overrides: [&arguments.set[..], point].concat(), ..arguments.source.source() };
-        let loaded =
+        let settings = || arguments.set.iter().chain(point);
+        let overrides = settings().filter(|it| own_setting(it).is_none()).cloned().collect();
+        let source = Source { overrides, ..arguments.source.source() };
+        let mut loaded =
             trace_alone.map_or_else(|| slurm::load(&source), |workload| load_conf(&source, workload))?;
+        for (key, value) in settings().filter_map(|it| own_setting(it)) {
+            loaded.conf.get_or_insert_default().set_own(key, value);
+        }
         tell(loaded.warnings.iter().filter(|warning| !printed.contains(*warning)));
         printed.extend(loaded.warnings.iter().cloned());
         Ok(loaded)
@@ -113,6 +158,6 @@ fn load_conf(source: &Source, workload: &Workload) -> Result<Loaded> {
         now: workload.start,
         zone: Zone::local(),
         warnings: conf.diagnostics().to_vec(),
-        conf: None,
+        conf: Some(conf),
     })
 }

@@ -22,7 +22,7 @@ pub mod will_run;
 
 pub use cleanup::CleanupScope;
 use plan::Planned;
-pub use plan::plan;
+pub use plan::{plan, policy};
 
 use super::command::{Action, Command};
 use super::config::Config;

@@ -11,7 +11,7 @@ use crate::enforce::config::Config;
 use crate::enforce::observed::Observed;
 use crate::model::{Change, Entry, Job, JobId, Policy, ReleaseCause, State, Why, preempt_rules};
 use crate::planner::{self, BudgetCheck};
-use crate::store::StoredState;
+use crate::store::{RunSettings, StoredState};
 
 /// What the rest of a pass needs from the plan.
 #[derive(Default)]
@@ -28,20 +28,12 @@ pub struct Planned {
 pub fn plan(observed: &Observed, config: &Config, state: &mut StoredState, budget: BudgetCheck) -> Planned {
     let methods = Methods::of(observed);
     state.enforcer.method = Some(methods.summary());
+    state.enforcer.settings =
+        Some(RunSettings { policy: config.policy.clone(), user: observed.user.clone() });
     record_cycle(observed, state);
     let protected = protected_jobs(observed, &methods, state);
-    let refusals = will_run::current_refusals(observed, state);
+    let policy = policy_protecting(&protected, observed, config, state);
     let (now, backfill) = (observed.now, &observed.cluster.settings.backfill);
-    let longest_wait = three_cycles(backfill);
-    let waited_out = state.enforcer.fitting_since.iter().filter(|(_, since)| now - since >= longest_wait);
-    let policy = Policy {
-        protected: protected.keys().copied().collect(),
-        starving: waited_out.map(|&(number, _)| number.into()).collect(),
-        refusals,
-        stop_after_scope: true,
-        start_delay: start::expected_delay(observed, state),
-        ..config.policy.clone()
-    };
     let (plan, ledger) = planner::cycle(&observed.cluster, &policy, &state.ledger, now, budget);
     state.ledger = ledger;
     for change in &plan.changes {
@@ -73,6 +65,31 @@ pub fn plan(observed: &Observed, config: &Config, state: &mut StoredState, budge
     let since = |job: &JobId| (job.number, earlier.get(&job.number).copied().unwrap_or(now));
     state.enforcer.fitting_since = fitting.iter().map(since).collect();
     Planned { clear, method: state.enforcer.method.clone(), notices: notices(in_scope, protected) }
+}
+
+/// The policy of the next cycle: the settings, and all that makes the enforcer decline a job or spare one.
+pub fn policy(observed: &Observed, config: &Config, state: &mut StoredState) -> Policy {
+    policy_protecting(&protected_jobs(observed, &Methods::of(observed), state), observed, config, state)
+}
+
+fn policy_protecting(
+    protected: &BTreeMap<JobId, String>,
+    observed: &Observed,
+    config: &Config,
+    state: &mut StoredState,
+) -> Policy {
+    let refusals = will_run::current_refusals(observed, state);
+    let (now, backfill) = (observed.now, &observed.cluster.settings.backfill);
+    let longest_wait = three_cycles(backfill);
+    let waited_out = state.enforcer.fitting_since.iter().filter(|(_, since)| now - since >= longest_wait);
+    Policy {
+        protected: protected.keys().copied().collect(),
+        starving: waited_out.map(|&(number, _)| number.into()).collect(),
+        refusals,
+        stop_after_scope: true,
+        start_delay: start::expected_delay(observed, state),
+        ..config.policy.clone()
+    }
 }
 
 /// The running jobs that the enforcer could not preempt as safely as Slurm would, each with the reason.

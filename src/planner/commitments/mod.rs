@@ -13,7 +13,7 @@ mod update;
 pub use observe::NameIndex;
 pub use refusals::without_refused_nodes;
 pub use revalidation::Revalidation;
-pub use update::{LedgerUpdate, release};
+pub use update::{LedgerUpdate, release, stored_placements};
 
 use crate::model::{Entry, ReleaseCause};
 use crate::planner::dependencies::Dependencies;

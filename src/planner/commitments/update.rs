@@ -153,7 +153,7 @@ fn message(cluster: &Cluster, id: JobId, user: &str, is_hetjob: bool) -> String 
     who_and_why((!cluster.settings.private_jobs).then_some(user), Some(&reason))
 }
 
-pub(super) fn stored_placements(cluster: &Cluster, job: &Job, slot: &Slot) -> Vec<StoredPlacement> {
+pub fn stored_placements(cluster: &Cluster, job: &Job, slot: &Slot) -> Vec<StoredPlacement> {
     let stored = |(component, placement): (&Component, &Placement)| {
         let names = |nodes| cluster.node_names(nodes).map(str::to_owned).collect();
         let shares = placement.allocation.iter().map(|share| (names(&share.nodes), share.each.clone()));

@@ -12,7 +12,7 @@ use crate::explain::words::{count, length};
 use crate::hostlist;
 use crate::model::{
     ComponentDiagnosis, Eviction, Job, JobState, NEVER, Obstacle, PreemptAction, Seconds, Slot, Stage, State,
-    Time, Wait,
+    Time, Wait, noted_message,
 };
 use crate::report::text::{self, Colour, safe};
 
@@ -32,6 +32,9 @@ impl ExplanationView<'_> {
             (None, _) => vec![(format!("Job {} has left the queue.", self.explanation.id), Vec::new())],
         };
         paragraphs.extend(self.explanation.eviction.iter().map(|eviction| self.about_eviction(eviction)));
+        if self.explanation.eviction.is_none() {
+            paragraphs.extend(self.explanation.job.and_then(about_earlier_runs));
+        }
         let notes: Vec<String> = self.plan.notes().map(String::from).collect();
         paragraphs.extend((!notes.is_empty()).then(|| ("Notes on this plan:".into(), notes)));
         for (index, (first, items)) in paragraphs.iter().enumerate() {
@@ -256,6 +259,9 @@ impl ExplanationView<'_> {
         let is_present_run = self.explanation.job.and_then(Job::run_id) == Some(eviction.run);
         let cause = match eviction.for_job {
             Some(job) => format!("to free resources for job {job}"),
+            None if eviction.message.is_empty() => {
+                "by Slurm itself, which does not show for which job".into()
+            }
             None => "at an operator's request".into(),
         };
         let since = eviction.signalled_at.map(|at| format!(" It was signalled {}.", self.when(at)));
@@ -265,7 +271,8 @@ impl ExplanationView<'_> {
             (false, _, Some(since)) => format!("Its last run was preempted {cause}.{since}"),
             (false, _, None) => format!("Its last run was chosen for preemption {cause}, and is over."),
         };
-        let mut items = vec![format!("\"{}\"", eviction.message)];
+        let mut items =
+            Vec::from_iter((!eviction.message.is_empty()).then(|| format!("\"{}\"", eviction.message)));
         if is_present_run && eviction.stage <= Stage::InGrace {
             let action = if eviction.action == PreemptAction::Requeue { "requeued" } else { "cancelled" };
             let grace = if eviction.grace > 0 { length(eviction.grace) } else { "no time".into() };
@@ -273,6 +280,29 @@ impl ExplanationView<'_> {
             items.push(format!("It loses {}, unless that is saved.", self.work_lost(eviction)));
         }
         (first, items)
+    }
+}
+
+/// What a job's own record tells of a preemption that is over.
+fn about_earlier_runs(job: &Job) -> Option<Paragraph> {
+    let leader = job.leader();
+    let was_preempted = job.components.iter().any(|component| component.end_state == Some("PREEMPTED"));
+    let history = format!("`sacct -D -j {}` lists its runs, and shows which were PREEMPTED.", job.id);
+    match noted_message(&leader.admin_comment) {
+        Some(message) if leader.restarts > 0 || job.run_id().is_none() => {
+            Some(("hetplan has preempted a run of it.".into(), vec![format!("\"{message}\""), history]))
+        }
+        _ if was_preempted => {
+            Some(("Slurm itself preempted it, and does not show for which job.".into(), Vec::new()))
+        }
+        _ if leader.restarts > 0 => {
+            let times = count(leader.restarts, "time");
+            Some((
+                format!("It has been requeued {times}, perhaps because Slurm itself preempted it."),
+                vec![history],
+            ))
+        }
+        _ => None,
     }
 }
 

@@ -94,13 +94,17 @@ impl SimulationReport<'_> {
 
     /// For each swept option, its name and its value in each column.
     pub(super) fn swept(&self) -> Vec<(&str, Vec<&str>)> {
-        let settings = self.experiment.replays.first().map_or(&[][..], |first| &first.settings);
-        let values = |place: usize| {
-            let given = self.experiment.results().map(|result| result.settings.get(place)?.split_once('='));
-            given.map(|setting| setting.map_or("-", |(_, value)| value)).collect()
+        // Only sticky has the keys of `hetplan run`.
+        let all = self.experiment.replays.iter().map(|replay| &replay.settings[..]);
+        let settings = all.max_by_key(|settings| settings.len()).unwrap_or_default();
+        let values = |key: &str| {
+            let given = self.experiment.results().map(|result| {
+                result.settings.iter().find_map(|setting| setting.strip_prefix(key)?.strip_prefix('='))
+            });
+            given.map(|value| value.unwrap_or("-")).collect()
         };
         let keys = settings.iter().map(|setting| setting.split('=').next().unwrap_or(setting));
-        keys.enumerate().map(|(place, key)| (key, values(place))).collect()
+        keys.map(|key| (key, values(key))).collect()
     }
 
     /// How many jobs were replayed from when, and what was left out.

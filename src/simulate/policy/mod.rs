@@ -3,12 +3,14 @@
 mod classic;
 mod pool;
 mod scheduler;
+mod scoped;
 mod slurmctld;
 mod sticky;
 mod stock;
 
 use super::setup::ReplaySetup;
 use super::sim::{History, SimCluster};
+use crate::model::Scope;
 use scheduler::play;
 
 /// The policies that `--policy` names.
@@ -26,7 +28,10 @@ impl SchedulerKind {
     pub fn replay(self, setup: ReplaySetup, watch: &mut dyn FnMut(&SimCluster)) -> History {
         match self {
             Self::Stock => play(stock::begin(setup), watch),
-            Self::Sticky => play(sticky::begin(setup), watch),
+            Self::Sticky if setup.conditions.policy.scope == Scope::EveryJob => {
+                play(sticky::begin(setup), watch)
+            }
+            Self::Sticky => play(scoped::begin(setup), watch),
             Self::Easy => play(classic::begin(setup, Some(1)), watch),
             Self::Conservative => play(classic::begin(setup, None), watch),
         }

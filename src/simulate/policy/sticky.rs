@@ -5,19 +5,20 @@ use rustc_hash::FxHashMap;
 use super::scheduler::{next_due_time, start};
 use super::slurmctld::{BlockedNodes, Passes, SlurmctldLoop};
 use crate::hostlist;
-use crate::model::{Change, Eviction, NodeId, Policy, State, Time};
+use crate::model::{Change, Commitment, Eviction, NodeId, NodeSet, Policy, State, Time};
 use crate::simulate::setup::ReplaySetup;
 use crate::simulate::sim::{Fidelity, LogKind, SimCluster, SimEntry, SimPlan};
 
 /// The `sticky` policy. It maps the ledger's node names back to ids.
 pub struct Sticky {
     nodes: FxHashMap<String, NodeId>,
+    policy: Policy,
 }
 
 pub fn begin(setup: ReplaySetup) -> (SimCluster, SlurmctldLoop<Sticky>) {
     let mut sim = SimCluster::new(setup, setup.cluster.clone(), Fidelity::Slurm);
-    let nodes = sim.cluster.nodes.iter().map(|node| node.name.clone()).zip(0..).collect();
-    let slurmctld = SlurmctldLoop::new(&mut sim, Sticky { nodes });
+    let sticky = Sticky::new(&sim, setup.conditions.policy.clone());
+    let slurmctld = SlurmctldLoop::new(&mut sim, sticky);
     (sim, slurmctld)
 }
 
@@ -54,10 +55,18 @@ impl Passes for Sticky {
 }
 
 impl Sticky {
+    pub fn new(sim: &SimCluster, policy: Policy) -> Self {
+        Self { nodes: sim.cluster.nodes.iter().map(|node| node.name.clone()).zip(0..).collect(), policy }
+    }
+
+    pub fn fenced_nodes(&self, commitment: &Commitment) -> NodeSet {
+        commitment.fenced_nodes().map(|name| self.nodes[name]).collect()
+    }
+
     /// Plans, stores the ledger and signals its victims.
-    fn cycle(&mut self, sim: &mut SimCluster) -> SimPlan {
+    pub fn cycle(&mut self, sim: &mut SimCluster) -> SimPlan {
         let everyone: Vec<usize> = (0..sim.queue.len()).collect();
-        let plan = sim.plan(&everyone, &[], &Policy::default());
+        let plan = sim.plan(&everyone, &[], &self.policy);
         plan.changes.iter().for_each(|change| log_change(sim, change));
         for entry in plan.entries.iter().filter(|entry| entry.state == State::Preempting) {
             signal_victims(sim, entry, &plan.evictions);
@@ -67,7 +76,7 @@ impl Sticky {
     }
 
     /// The enforcer sees the job run at once, which ends its commitment.
-    fn start(&self, sim: &mut SimCluster, entry: SimEntry) {
+    pub fn start(&self, sim: &mut SimCluster, entry: SimEntry) {
         if sim.ledger.commitment(entry.id).is_some() {
             sim.ledger.commitments.retain(|commitment| commitment.job != entry.id);
             self.update_fences(sim);

@@ -5,7 +5,9 @@ use rustc_hash::FxHashMap;
 
 use super::scheduler::{next_due_time, start};
 use super::slurmctld::{BlockedNodes, Passes, SlurmctldLoop, TIME_LIMIT_PERIOD};
-use crate::model::{Job, JobId, NodeSet, Policy, RunId, Seconds, Slot, State, Time, nodes_of, preempt_rules};
+use crate::model::{
+    Cluster, Job, JobId, NodeSet, Policy, RunId, Scope, Seconds, Slot, State, Time, nodes_of, preempt_rules,
+};
 use crate::simulate::setup::ReplaySetup;
 use crate::simulate::sim::{ComponentJob, Fidelity, SimCluster, SimEntry, SimPlan};
 use crate::simulate::workload::WorkloadIdx;
@@ -19,33 +21,33 @@ const MESSAGE_TIMEOUT: Seconds = 10;
 pub struct Stock {
     /// When each job or component last signalled, and whom.
     signalled: FxHashMap<JobId, (Time, Vec<RunId>)>,
+    /// The jobs that the enforcer holds back.
+    pub pinned: Vec<JobId>,
 }
 
 pub fn begin(setup: ReplaySetup) -> (SimCluster, SlurmctldLoop<Stock>) {
     let mut cluster = setup.cluster.clone();
-    cluster.settings.backfill.sticky_timeout = 0;
-    // Slurm plans as if victims vanished at once. The setup's cluster keeps their real times.
-    cluster.settings.kill_wait = 1;
-    cluster.qos.iter_mut().for_each(|qos| qos.grace_time = 0);
-    cluster.partitions.iter_mut().for_each(|partition| partition.grace_time = 0);
+    remove_delays(&mut cluster);
     let mut sim = SimCluster::new(setup, cluster, Fidelity::Slurm);
     let slurmctld = SlurmctldLoop::new(&mut sim, Stock::default());
     (sim, slurmctld)
 }
 
+/// Slurm plans as if victims vanished at once, and keeps no commitment. The setup's cluster has the real times.
+pub fn remove_delays(cluster: &mut Cluster) {
+    cluster.settings.backfill.sticky_timeout = 0;
+    cluster.settings.kill_wait = 1;
+    cluster.qos.iter_mut().for_each(|qos| qos.grace_time = 0);
+    cluster.partitions.iter_mut().for_each(|partition| partition.grace_time = 0);
+}
+
 impl Passes for Stock {
     fn main(&mut self, sim: &mut SimCluster) {
-        let (positions, components) = eligible(sim);
-        let mut blocked = BlockedNodes::default();
-        for entry in sim.plan(&positions, &components, &Policy::default()).entries {
-            if blocked.admits(sim, &entry) {
-                self.apply(sim, entry);
-            }
-        }
+        self.main_pass(sim, None);
     }
 
     fn backfill(&mut self, sim: &mut SimCluster) -> Option<Time> {
-        let (positions, components) = eligible(sim);
+        let (positions, components) = eligible(sim, &self.pinned);
         let mut planned = sim.plan(&positions, &components, &Policy::default());
         if let Some(following) = follow_siblings(&components, &planned, sim.now) {
             planned = sim.plan(&positions, &following, &Policy::default());
@@ -68,6 +70,19 @@ impl Passes for Stock {
 }
 
 impl Stock {
+    /// It preempts for no job in `head_start`.
+    pub fn main_pass(&mut self, sim: &mut SimCluster, head_start: Option<&Scope>) {
+        let (positions, components) = eligible(sim, &self.pinned);
+        let mut blocked = BlockedNodes::default();
+        for entry in sim.plan(&positions, &components, &Policy::default()).entries {
+            let is_held_back = entry.state == State::Preempting
+                && head_start.is_some_and(|scope| is_in_scope(sim, scope, &entry));
+            if blocked.admits(sim, &entry) && !is_held_back {
+                self.apply(sim, entry);
+            }
+        }
+    }
+
     fn apply(&mut self, sim: &mut SimCluster, entry: SimEntry) {
         if entry.state == State::Start {
             self.signalled.remove(&entry.id);
@@ -157,6 +172,10 @@ impl Stock {
     }
 }
 
+pub fn is_in_scope(sim: &SimCluster, scope: &Scope, entry: &SimEntry) -> bool {
+    sim.queue_position(entry.job).is_some_and(|position| scope.covers(&sim.cluster, &sim.queue[position].job))
+}
+
 /// Slurm's estimate for a job that can preempt is "now".
 fn estimate(entry: &SimEntry, now: Time) -> Option<Time> {
     if entry.state == State::Preempting { Some(now) } else { entry.start() }
@@ -164,9 +183,9 @@ fn estimate(entry: &SimEntry, now: Time) -> Option<Time> {
 
 /// The queue positions of the eligible ordinary jobs, and the eligible hetjob components. Slurm makes no
 /// backfill reservation for the rest.
-fn eligible(sim: &SimCluster) -> (Vec<usize>, Vec<ComponentJob>) {
+fn eligible(sim: &SimCluster, pinned: &[JobId]) -> (Vec<usize>, Vec<ComponentJob>) {
     let (mut positions, mut components) = (Vec::new(), Vec::new());
-    for (position, queued) in sim.queue.iter().enumerate() {
+    for (position, queued) in sim.queue.iter().enumerate().filter(|(_, it)| !pinned.contains(&it.job.id)) {
         let job = &queued.job;
         for (offset, component) in job.components.iter().enumerate() {
             if component.eligible_time > Some(sim.now) || !component.dependency.is_met() {

@@ -76,7 +76,15 @@ fn workload(mut records: Vec<TraceJob>) -> Workload {
 
 fn conditions(seed: u64, cleanup: Seconds) -> Conditions {
     let cleanup = cleanup..=cleanup;
-    Conditions { seed, cleanup, faults: Vec::new(), length: None, poolable: false, logged: true }
+    Conditions {
+        seed,
+        cleanup,
+        faults: Vec::new(),
+        length: None,
+        poolable: false,
+        logged: true,
+        policy: Default::default(),
+    }
 }
 
 fn replay(policy: SchedulerKind, cluster: &Cluster, workload: &Workload, conditions: &Conditions) -> History {

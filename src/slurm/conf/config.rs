@@ -123,6 +123,12 @@ impl Conf {
         self.first_error()
     }
 
+    /// Overrides a key of hetplan.conf that Slurm does not know.
+    pub fn set_own(&mut self, key: &str, value: &str) {
+        let origin = format!("--set {}", crate::slurm::units::quoted(&format!("{key}={value}")));
+        self.parameters.own_keys.insert(Pair::given(&origin, key, value));
+    }
+
     /// The file that was read.
     pub fn path(&self) -> Option<&Path> {
         self.path.as_deref()
