@@ -24,11 +24,16 @@ local function hetplan_head_start(job_desc, part_list)
   -- The partitions and the QOS whose jobs can preempt nobody.
   local skip_partitions = ""
   local skip_qos = ""
+  -- A job other than a hetjob must have one of these QOS ("" is any), and each of these sizes.
+  local only_qos = ""
+  local min_nodes = 0
+  local min_cpus = 0
+  local min_gpus = 0
 
   -- `hetplan setup` asks with a job that is only tested, and hetplan's own jobs must not wait.
   local name = job_desc.name or ""
   if name == "hetplan-setup" then
-    local settings = { seconds, jobs, partitions, skip_partitions, skip_qos }
+    local settings = { seconds, jobs, partitions, skip_partitions, skip_qos, only_qos, min_nodes, min_cpus, min_gpus }
     slurm.log_user("{hetplan-head-start: %s}", table.concat(settings, "|"))
   end
   if name:find("^hetplan%-") then
@@ -60,6 +65,18 @@ local function hetplan_head_start(job_desc, part_list)
   end
   local is_outside = partitions ~= "" and has_all(partitions, partition) == false
   if is_outside or has_all(skip_partitions, partition) or has_all(skip_qos, qos and qos:lower()) then
+    return
+  end
+
+  -- A size is taken as reached unless the request plainly shows that it is not.
+  local tres = (job_desc.tres_per_job or "") .. (job_desc.tres_per_node or "")
+  tres = tres .. (job_desc.tres_per_task or "") .. (job_desc.tres_per_socket or "")
+  local has_gpus = tres:find("gpu") ~= nil
+  local nodes = job_desc.min_nodes ~= slurm.NO_VAL and job_desc.min_nodes or math.huge
+  local cpus = (has_gpus or job_desc.pn_min_cpus ~= 1 and job_desc.pn_min_cpus ~= slurm.NO_VAL16) and math.huge
+  cpus = cpus or math.max(job_desc.min_cpus, job_desc.min_nodes ~= slurm.NO_VAL and nodes or 1)
+  local is_small = nodes < min_nodes or cpus < min_cpus or (min_gpus > 0 and not has_gpus)
+  if not is_hetjob and (is_small or (only_qos ~= "" and has_all(only_qos, qos and qos:lower()) == false)) then
     return
   end
 

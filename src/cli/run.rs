@@ -20,9 +20,13 @@ pub struct Arguments {
     #[command(flatten)]
     options: StoreOptions,
 
-    /// Act for the hetjobs that lie wholly in these partitions, or in ALL
+    /// Act for the jobs that lie wholly in these partitions, or in ALL
     #[arg(long, value_name = "LIST")]
     partitions: Option<String>,
+
+    /// The jobs to act for [default: those of hetplan.conf, else hetjobs]
+    #[arg(long, value_parser = ["hetjobs", "all"])]
+    jobs: Option<String>,
 
     /// The time between two iterations of the loop [default: 5]
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(Seconds).range(Config::INTERVALS))]
@@ -60,8 +64,8 @@ impl Arguments {
             config.set_scope(list);
         }
         config.interval = self.interval.unwrap_or(config.interval);
-        if config.serves_all_jobs() {
-            return Err(Problem::error("`hetplan run` serves only hetjobs").hint("write Jobs=hetjobs"));
+        if let Some(jobs) = &self.jobs {
+            config.serve_all_jobs(jobs == "all");
         }
         if !config.has_scope() {
             let problem = Problem::error("`hetplan run` acts on nothing until it has a scope");

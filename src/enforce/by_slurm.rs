@@ -109,7 +109,8 @@ impl<C: SlurmClient, S: StateStore> Executor<'_, C, S> {
 
     fn hits_only_victims(&mut self, allocation: &Allocation, victims: &BTreeSet<u32>) -> Result<bool> {
         let doubt = match self.client.candidates(allocation)? {
-            Ok(listed) if listed.is_empty() => "it has no candidate".to_owned(),
+            // The victims have just ended, or the next try will show why not.
+            Ok(listed) if listed.is_empty() => return Ok(false),
             Ok(listed) => match listed.iter().find(|number| !victims.contains(number)) {
                 Some(stranger) => format!("it might take job {stranger} too"),
                 None => return Ok(true),

@@ -7,12 +7,20 @@ use crate::model::{Caps, Cluster, Job, JobScope, Policy, Scope, Seconds};
 use crate::problem::{Level, Problem};
 use crate::slurm::conf::Conf;
 use crate::slurm::spelling::closest;
+use crate::slurm::units;
 
 const DEFAULT_DIRECTORY: &str = "/var/lib/hetplan";
+const LONGEST_PATIENCE: Seconds = 86_400;
 
-const KEYS: [&str; 16] = [
+const KEYS: [&str; 22] = [
     "Partitions",
     "Jobs",
+    "JobQOS",
+    "MinJobNodes",
+    "MinJobCPUs",
+    "MinJobGPUs",
+    "MaxCommitments",
+    "Patience",
     "StateDir",
     "MetricsFile",
     "Interval",
@@ -36,6 +44,8 @@ pub struct Config {
     pub policy: Policy,
     /// How `ALL` was spelled, if the scope was given so.
     word_for_all: Option<String>,
+    /// Which ordinary jobs are served, if any are. Its partitions are unused.
+    ordinary: JobScope,
     pub metrics_file: Option<PathBuf>,
     pub interval: Seconds,
     /// How long after the victims should be gone the pins begin by themselves.
@@ -57,9 +67,12 @@ impl Default for Config {
                 per_plan: caps(1),
                 per_owner: caps(2),
                 per_hour: caps(4),
+                max_commitments: Some(32),
+                shares_nodes: true,
                 ..Policy::default()
             },
             word_for_all: None,
+            ordinary: JobScope::default(),
             metrics_file: None,
             interval: 5,
             dead_man_delay: 60,
@@ -96,6 +109,13 @@ impl Config {
             reader.cap(&format!("MaxEvictedGPUsPer{over}"), &mut caps.evicted_gpus);
             reader.cap(&format!("MaxFencedNodesPer{over}"), &mut caps.fenced_nodes);
         }
+        reader.cap("MaxCommitments", &mut config.policy.max_commitments);
+        reader.duration("Patience", &mut config.policy.patience);
+        let JobScope { qos, min_nodes, min_cpus, min_gpus, .. } = &mut config.ordinary;
+        *qos = reader.names("JobQOS");
+        for (key, least) in [("MinJobNodes", min_nodes), ("MinJobCPUs", min_cpus), ("MinJobGPUs", min_gpus)] {
+            reader.number(key, 0..=u32::MAX.into(), least);
+        }
         match conf.value("Jobs").map(str::to_lowercase).as_deref() {
             None | Some("hetjobs") => {}
             Some("all") => config.serve_all_jobs(true),
@@ -127,7 +147,7 @@ impl Config {
 
     /// `None` is every partition.
     pub fn set_partitions(&mut self, partitions: Option<Vec<String>>) {
-        self.policy.scope = scope_of(self.serves_all_jobs(), partitions);
+        self.policy.scope = self.scope_of(self.serves_all_jobs(), partitions);
     }
 
     pub fn partitions(&self) -> Option<&[String]> {
@@ -140,7 +160,25 @@ impl Config {
 
     /// Chooses between all jobs and hetjobs alone.
     pub fn serve_all_jobs(&mut self, all: bool) {
-        self.policy.scope = scope_of(all, self.partitions().map(<[String]>::to_vec));
+        self.policy.scope = self.scope_of(all, self.partitions().map(<[String]>::to_vec));
+    }
+
+    fn scope_of(&self, all_jobs: bool, partitions: Option<Vec<String>>) -> Scope {
+        match all_jobs {
+            true => Scope::Jobs(JobScope { partitions, ..self.ordinary.clone() }),
+            false => partitions.map_or(Scope::Hetjobs, Scope::HetjobsIn),
+        }
+    }
+
+    /// Fails for a QOS in `JobQOS` that the cluster does not have, whose jobs would silently not be served.
+    pub fn check_qos(&self, cluster: &Cluster) -> Result<(), Problem> {
+        let unknown =
+            self.ordinary.qos.iter().find(|name| !cluster.qos.is_empty() && cluster.qos(name).is_none());
+        unknown.map_or(Ok(()), |name| {
+            let known = Vec::from_iter(cluster.qos.iter().map(|qos| qos.name.as_str())).join(", ");
+            Err(Problem::error(format!("JobQOS names {name:?}, and there is no such QOS"))
+                .hint(format!("name some of {known}")))
+        })
     }
 
     pub fn serves_all_jobs(&self) -> bool {
@@ -176,13 +214,6 @@ impl Config {
     /// least one pass must fall within that half.
     pub(super) fn pin_lead(&self) -> Seconds {
         self.dead_man_delay.max(4 * self.interval)
-    }
-}
-
-fn scope_of(all_jobs: bool, partitions: Option<Vec<String>>) -> Scope {
-    match all_jobs {
-        true => Scope::Jobs(JobScope { partitions, ..JobScope::default() }),
-        false => partitions.map_or(Scope::Hetjobs, Scope::HetjobsIn),
     }
 }
 
@@ -246,6 +277,30 @@ impl KeyReader<'_> {
         }
     }
 
+    fn duration(&mut self, key: &str, setting: &mut Seconds) {
+        let Some(text) = self.conf.value(key) else { return };
+        match units::duration(text) {
+            Ok(Some(length @ 0..=LONGEST_PATIENCE)) if !text.starts_with('-') => *setting = length,
+            _ => self.refuse(
+                key,
+                format!("{text:?} is no value for {key}"),
+                "write minutes, MM:SS or HH:MM:SS, up to one day",
+            ),
+        }
+    }
+
+    fn names(&mut self, key: &str) -> Vec<String> {
+        let text = self.conf.value(key).unwrap_or_default();
+        if text.starts_with('-') {
+            self.refuse(
+                key,
+                format!("{text:?} is no value for {key}"),
+                "write names with commas between them",
+            );
+        }
+        text.split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::to_lowercase).collect()
+    }
+
     fn path(&mut self, key: &str) -> Option<PathBuf> {
         let path = PathBuf::from(self.conf.value(key)?);
         if !path.is_absolute() {
@@ -295,6 +350,7 @@ mod tests {
             SAMPLE.lines().filter(|it| !it.starts_with("# ")).map(|it| it.trim_start_matches('#')).collect();
         let (config, problems, directory) = read(&settings.join("\n"));
         let mut expected = Config { metrics_file: config.metrics_file.clone(), ..Config::default() };
+        expected.ordinary.qos = vec!["high".into(), "urgent".into()];
         expected.set_scope("cpu,gpu");
         assert_eq!((config, problems, directory), (expected, Vec::new(), state_directory(None)));
     }

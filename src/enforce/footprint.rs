@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use super::real_preemption::PREEMPTOR;
 use crate::model::{Cluster, Job, JobId, JobState, Reservation, Time};
 use crate::store::{Mark, Restore};
 
@@ -34,7 +35,7 @@ pub enum Role {
 impl ReservationName {
     pub fn parse(text: &str) -> Option<Self> {
         let mut fields = text.strip_prefix("hetplan-")?.splitn(4, '-');
-        let job = JobId::from(fields.next()?.parse::<u32>().ok()?);
+        let job = fields.next()?.parse().ok()?;
         let generation = fields.next()?.parse::<u32>().ok()?.into();
         let role = match fields.next()? {
             "fence" => Role::Fence,
@@ -74,8 +75,15 @@ pub struct Footprint {
     pub reservations: Vec<(ReservationName, Reservation)>,
     /// The components that name one of our reservations, by job and offset.
     pub attached: BTreeMap<(JobId, usize), ReservationName>,
-    /// The pending components whose begin time is ours, by job and offset, with the one to give back.
-    pub head_starts: BTreeMap<(JobId, usize), Time>,
+    /// The pending components whose begin time is ours, by job and offset.
+    pub head_starts: BTreeMap<(JobId, usize), HeadStart>,
+}
+
+/// A begin time that is ours, and the one to give back.
+#[derive(Clone, Copy, Debug)]
+pub struct HeadStart {
+    pub until: Time,
+    pub own: Time,
 }
 
 impl Footprint {
@@ -89,6 +97,13 @@ impl Footprint {
                 None => cluster.reservations.raw.push(reservation),
             }
         }
+        // The requests by which we have Slurm preempt are not jobs to plan for.
+        cluster.jobs.retain(|job| {
+            let own = job.leader().reservation.as_deref().and_then(ReservationName::parse);
+            !(job.is_pending()
+                && job.name == PREEMPTOR
+                && own.is_some_and(|name| name.role == Role::Preemption))
+        });
         for job in &mut cluster.jobs {
             for (offset, component) in job.components.iter_mut().enumerate() {
                 if let Some(name) = component.reservation.as_deref().and_then(ReservationName::parse) {
@@ -101,11 +116,16 @@ impl Footprint {
                     && until > now
                 {
                     component.eligible_time = Some(own.max(now));
-                    footprint.head_starts.insert((job.id, offset), own.max(now));
+                    footprint.head_starts.insert((job.id, offset), HeadStart { until, own: own.max(now) });
                 }
             }
         }
         footprint
+    }
+
+    /// The begin time to give back to a component.
+    pub fn own_begin(&self, job: JobId, offset: usize) -> Option<Time> {
+        self.head_starts.get(&(job, offset)).map(|head_start| head_start.own)
     }
 
     pub fn reservation(&self, name: &ReservationName) -> Option<&Reservation> {
@@ -126,8 +146,9 @@ pub fn without_note(comment: &str) -> Option<String> {
 }
 
 /// The comment with the note that job_submit.lua writes too: the begin time `until` is ours.
-pub fn with_head_start(comment: &str, until: Time) -> String {
-    format!("{comment} {HEAD_START}{until} 0}}")
+pub fn with_head_start(comment: &str, until: Time, own: Time) -> String {
+    let comment = without_head_start(comment).unwrap_or_else(|| comment.to_owned());
+    format!("{comment}{}{HEAD_START}{until} {own}}}", if comment.is_empty() { "" } else { " " })
 }
 
 pub fn without_head_start(comment: &str) -> Option<String> {
@@ -198,7 +219,7 @@ mod tests {
 
     #[test]
     fn names_come_back_whole() {
-        for text in ["hetplan-7-1767225600-fence", "hetplan-7-1-pin0", "hetplan-7-1-pin12-from-a-from-b"] {
+        for text in ["hetplan-7-1767225600-fence", "hetplan-7_3-1-pin0", "hetplan-7-1-pin12-from-a-from-b"] {
             assert_eq!(ReservationName::parse(text).unwrap().to_string(), text);
         }
         let name = ReservationName::parse("hetplan-7-1-pin1-from-course").unwrap();
@@ -213,6 +234,7 @@ mod tests {
             "hetplan-7-fence",
             "hetplan-7-1-fence-2",
             "hetplan-07-1-fence",
+            "hetplan-7+1-1-fence",
             "hetplan-7-1-pin",
             "hetplan-7-1-pin0-copy",
             "my-hetplan-7-1-fence",

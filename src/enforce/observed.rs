@@ -1,10 +1,13 @@
 //! The cluster as one pass sees it, with the enforcer's own reservations set apart.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use super::client::{ClusterSnapshot, own_user};
 use super::footprint::Footprint;
-use crate::model::{Cluster, Job, JobId, JobIdx, JobState, RunId, Time};
+use crate::model::{
+    Cluster, Component, Job, JobId, JobIdx, JobState, NodeId, NodeSet, RunId, Time, nodes_of,
+};
 use crate::slurm::Zone;
 
 /// How many passes in a row may repeat a command that has no effect.
@@ -56,6 +59,18 @@ impl Observed {
         self.positions.get(&id).map(|&position| &self.cluster.jobs[position])
     }
 
+    /// The job, also if it is a task that still shares the record of its array. An update by its id splits it off.
+    pub fn job_or_task(&self, id: JobId) -> Option<Cow<'_, Job>> {
+        self.job(id).map(Cow::Borrowed).or_else(|| {
+            let array = self.job(id.number.into())?;
+            array
+                .pending_tasks
+                .as_ref()?
+                .contains(id.task?)
+                .then(|| Cow::Owned(Job { id, pending_tasks: None, ..array.clone() }))
+        })
+    }
+
     pub fn running(&self, run: RunId) -> Option<&Job> {
         self.job(run.job).filter(|job| is_running(job, run))
     }
@@ -71,4 +86,18 @@ impl Observed {
 pub fn is_running(job: &Job, run: RunId) -> bool {
     let runs = |state| matches!(state, JobState::Running | JobState::Suspended);
     job.run_id() == Some(run) && job.components.iter().any(|component| runs(component.state))
+}
+
+pub fn nodes_held(component: &Component) -> NodeSet {
+    component.run.as_ref().map(|run| nodes_of(&run.allocation)).unwrap_or_default()
+}
+
+pub fn nodes_of_job(job: &Job) -> NodeSet {
+    job.components.iter().fold(NodeSet::new(), |all, component| all | nodes_held(component))
+}
+
+/// Slurm gives no allocation, and so preempts nobody, on a node that is out of service or completing.
+pub fn can_allocate(observed: &Observed, node: NodeId) -> bool {
+    let state = observed.cluster.nodes[node as usize].state;
+    state.outage.is_none() && !state.completing
 }

@@ -43,3 +43,7 @@ mod tests {
         );
     }
 }
+
+pub fn kind_of_job(is_ordinary: bool) -> &'static str {
+    if is_ordinary { "job" } else { "hetjob" }
+}

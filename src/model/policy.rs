@@ -26,7 +26,7 @@ pub struct Policy {
     pub start_delay: Seconds,
     /// How long a job waits for running jobs to end by themselves, if that spares a victim.
     pub patience: Seconds,
-    /// The most commitments that may be open at once. Further jobs are left to Slurm.
+    /// The most commitments that may be open at once. Further ordinary jobs are left to Slurm.
     pub max_commitments: Option<u64>,
     /// Whether the commitments of ordinary jobs of one node may share that node.
     pub shares_nodes: bool,

@@ -68,7 +68,7 @@ impl<'c> Decider<'_, '_, 'c> {
         let StartSearch { caches, id, job_alts, .. } = &mut self.search;
         let mut blocker = self.update.blocker(&mut caches.quotas, *id, job_alts);
         blocker = blocker.or_else(|| Some(PreemptionBlocker::Refused(self.refusal?.to_owned())));
-        blocker = blocker.or_else(|| self.update.too_many_commitments());
+        blocker = blocker.or_else(|| self.update.too_many_commitments(job_alts[0].alts[0].job));
         let begins_soon = self.bounds.cause == Some(Obstacle::BeginTime)
             && from <= now + COMMIT_AHEAD
             && !job_alts[0].alts[0].job.has_dependency();
@@ -308,7 +308,7 @@ impl<'c> Decider<'_, '_, 'c> {
             // A job that fits but that Slurm keeps passing over gets its nodes fenced.
             if self.update.policy.starving.contains(&id)
                 && self.refusal.is_none()
-                && self.update.too_many_commitments().is_none()
+                && self.update.too_many_commitments(job_alts[0].alts[0].job).is_none()
                 && self.update.may_fence(state, &mut self.search.caches.quotas, id, job_alts, &job_booking)
             {
                 job_booking.holder = Holder::Committed(id);

@@ -1,6 +1,6 @@
 //! The event log in words.
 
-use crate::explain::words::count;
+use crate::explain::words::{count, kind_of_job};
 use crate::store::{CommitmentRecord, EventKind, VictimOutcome, VictimRecord};
 
 pub fn sentence(kind: &EventKind) -> String {
@@ -9,11 +9,15 @@ pub fn sentence(kind: &EventKind) -> String {
         EventKind::Repaired(decision) => {
             format!("repaired the plan, and committed {}", describe_commitment(decision))
         }
-        EventKind::Started { job, nodes, waited_s } => {
-            format!("hetjob {job} started on {nodes}, {waited_s} s after its commitment")
+        EventKind::Started { job, nodes, waited_s, ordinary } => {
+            format!("{} {job} started on {nodes}, {waited_s} s after its commitment", kind_of_job(*ordinary))
         }
-        EventKind::Released { job, cause } => format!("released hetjob {job}: {cause}"),
-        EventKind::Declined { job, cause, .. } => format!("nobody is preempted for hetjob {job}: {cause}"),
+        EventKind::Released { job, cause, ordinary } => {
+            format!("released {} {job}: {cause}", kind_of_job(*ordinary))
+        }
+        EventKind::Declined { job, cause, ordinary, .. } => {
+            format!("nobody is preempted for {} {job}: {cause}", kind_of_job(*ordinary))
+        }
         EventKind::Signalled(victim) => {
             let method = match &victim.why_signals {
                 Some(why) => format!(" (with hetplan's own signals, because {why})"),
@@ -33,13 +37,19 @@ pub fn sentence(kind: &EventKind) -> String {
         EventKind::Spared(victim) => format!("{} is no longer a victim", describe_victim(victim)),
         EventKind::Paused { by } => format!("{by} paused new commitments"),
         EventKind::Resumed { by, job: None } => format!("{by} resumed new commitments"),
-        EventKind::Resumed { by, job: Some(job) } => format!("{by} let hetjob {job} commit again"),
+        EventKind::Resumed { by, job: Some(job) } => format!("{by} let job {job} commit again"),
     }
 }
 
-fn describe_commitment(CommitmentRecord { job, user, nodes, victims, .. }: &CommitmentRecord) -> String {
+fn describe_commitment(
+    CommitmentRecord { job, user, nodes, victims, ordinary, .. }: &CommitmentRecord,
+) -> String {
     let listed = if victims.is_empty() { String::new() } else { format!(": {}", victims.join(",")) };
-    format!("hetjob {job} of {user} to {nodes}, with {}{listed}", count(victims.len(), "victim"))
+    format!(
+        "{} {job} of {user} to {nodes}, with {}{listed}",
+        kind_of_job(*ordinary),
+        count(victims.len(), "victim")
+    )
 }
 
 fn describe_victim(VictimRecord { job, user, nodes, .. }: &VictimRecord) -> String {

@@ -17,11 +17,11 @@ pub fn metrics(state: &StoredState, heartbeat: &Heartbeat) -> String {
         ("up", "Whether the last iteration of the loop succeeded.", heartbeat.error.is_none().into()),
         ("last_success_timestamp_seconds", "When an iteration last succeeded.", last_success),
         ("paused", "Whether an operator has stopped new commitments.", ledger.paused.into()),
-        ("commitments", "Hetjobs that are committed to nodes.", count(ledger.commitments.len())),
+        ("commitments", "Jobs that are committed to nodes.", count(ledger.commitments.len())),
         ("oldest_commitment_age_seconds", "The age of the oldest commitment.", oldest.unwrap_or(0)),
         ("fenced_nodes", "Nodes under a fence.", count(fenced.count())),
         ("victims", "Victims that are not gone yet.", count(victims.count())),
-        ("resting_jobs", "Hetjobs that may not commit for now.", count(backoffs.count())),
+        ("resting_jobs", "Jobs that may not commit for now.", count(backoffs.count())),
         ("stuck_nodes", "Nodes that did not clear in time.", count(ledger.stuck_nodes.len())),
     ];
     let mut text = String::new();

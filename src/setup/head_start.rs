@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::finding::{Finding, Topic};
 use crate::enforce::Config;
 use crate::enforce::real_preemption::PREEMPTOR;
-use crate::model::{Cluster, Partition, PreemptAction, PreemptRule, Qos, Seconds};
+use crate::model::{Cluster, JobScope, Partition, PreemptAction, PreemptRule, Qos, Scope, Seconds};
 
 const TEMPLATE: &str = include_str!("../../conf/job_submit.lua");
 /// What a head start allows for one poll, beyond the interval.
@@ -23,6 +23,9 @@ pub struct HeadStart {
     partitions: BTreeSet<String>,
     skip_partitions: BTreeSet<String>,
     skip_qos: BTreeSet<String>,
+    /// For jobs other than hetjobs: their QOS, empty for any, and their least nodes, CPUs and GPUs.
+    only_qos: BTreeSet<String>,
+    least: [u64; 3],
 }
 
 /// What the controller runs.
@@ -42,7 +45,11 @@ impl HeadStart {
         let rule = cluster.settings.preemption.rule;
         let partitions = cluster.partitions.iter().filter(|_| rule == PreemptRule::PartitionTier);
         let qos = cluster.qos.iter().filter(|_| rule == PreemptRule::Qos);
+        let ordinary =
+            if let Scope::Jobs(scope) = &config.policy.scope { scope.clone() } else { JobScope::default() };
         Self {
+            only_qos: ordinary.qos.into_iter().collect(),
+            least: [ordinary.min_nodes, ordinary.min_cpus, ordinary.min_gpus],
             seconds: config.interval + POLL_ALLOWANCE,
             all_jobs: config.serves_all_jobs(),
             partitions: config.partitions().into_iter().flatten().cloned().collect(),
@@ -63,6 +70,10 @@ impl HeadStart {
             ("partitions", list(&self.partitions)),
             ("skip_partitions", list(&self.skip_partitions)),
             ("skip_qos", list(&self.skip_qos)),
+            ("only_qos", list(&self.only_qos)),
+            ("min_nodes", self.least[0].to_string()),
+            ("min_cpus", self.least[1].to_string()),
+            ("min_gpus", self.least[2].to_string()),
         ];
         let rewrite = |line: &str| {
             let name = line.strip_prefix("  local ").and_then(|rest| rest.split(" = ").next());
@@ -77,7 +88,7 @@ impl HeadStart {
     /// Reads what the function says to a job named `hetplan-setup`.
     pub(super) fn from_answer(said: &str) -> Option<Self> {
         let (answer, _) = said.split_once("{hetplan-head-start: ")?.1.split_once('}')?;
-        let [seconds, jobs, partitions, skip_partitions, skip_qos] =
+        let [seconds, jobs, partitions, skip_partitions, skip_qos, only_qos, nodes, cpus, gpus] =
             answer.split('|').collect::<Vec<_>>()[..]
         else {
             return None;
@@ -89,6 +100,8 @@ impl HeadStart {
             partitions: names(partitions),
             skip_partitions: names(skip_partitions),
             skip_qos: names(skip_qos),
+            only_qos: names(only_qos),
+            least: [nodes.parse().ok()?, cpus.parse().ok()?, gpus.parse().ok()?],
         })
     }
 
@@ -105,6 +118,15 @@ impl HeadStart {
         let outside = self.partitions.difference(&installed.partitions).find(|_| is_confined);
         if self.all_jobs && !installed.all_jobs {
             Some("jobs other than hetjobs".into())
+        } else if self.all_jobs
+            && self.least.iter().zip(installed.least).any(|(&wanted, found)| found > wanted)
+        {
+            Some("jobs below its own sizes".into())
+        } else if self.all_jobs
+            && !installed.only_qos.is_empty()
+            && (self.only_qos.is_empty() || !self.only_qos.is_subset(&installed.only_qos))
+        {
+            Some("jobs outside its own list of QOS".into())
         } else if is_confined && self.partitions.is_empty() {
             Some("jobs outside its own list of partitions".into())
         } else if let Some(name) = outside.or(skipped) {

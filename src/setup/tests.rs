@@ -100,7 +100,7 @@ fn the_installed_head_start_must_cover_the_interval_and_the_scope() {
         ("15|hetjobs|gpu||", Status::Missing, "partition cpu"),
         ("15|hetjobs|||normal", Status::Missing, "QOS normal"),
     ] {
-        let said = format!("sbatch: error: {{hetplan-head-start: {answer}}}; allocation failure");
+        let said = format!("sbatch: error: {{hetplan-head-start: {answer}||0|0|0}}; allocation failure");
         site.head_start = Installed::Current(HeadStart::from_answer(&said).unwrap());
         let finding = about(Topic::HeadStart, &site, &config("cpu")).remove(0);
         assert!(finding.status == status && finding.message.contains(words), "{finding:?}");

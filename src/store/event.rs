@@ -24,10 +24,16 @@ pub enum EventKind {
         job: String,
         nodes: String,
         waited_s: Seconds,
+        /// It is no hetjob.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        ordinary: bool,
     },
     Released {
         job: String,
         cause: String,
+        /// It is no hetjob.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        ordinary: bool,
     },
     Signalled(VictimRecord),
     /// Slurm had already begun to preempt the victim.
@@ -54,6 +60,9 @@ pub enum EventKind {
         /// One word for the kind of cause, from a fixed list.
         class: String,
         cause: String,
+        /// It is no hetjob.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        ordinary: bool,
     },
 }
 
@@ -67,6 +76,9 @@ pub struct CommitmentRecord {
     pub deadline: Time,
     /// The snapshot that it was planned on, relative to the state directory.
     pub snapshot: String,
+    /// It is no hetjob.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ordinary: bool,
 }
 
 /// A job that is preempted, and for whom.

@@ -82,7 +82,9 @@ impl SlurmClient for CliClient {
     }
 
     fn execute_later(&mut self, commands: Vec<(Time, Command)>) -> Timer {
-        Timer::start(self.client, commands)
+        let client = self.client;
+        // The next pass sees whatever failed.
+        Timer::start(commands, move |command| _ = execute(client, command))
     }
 
     fn pause_until(&mut self, time: Time) {

@@ -7,13 +7,17 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::interface::Interest;
 use crate::enforce::footprint::ReservationName;
 use crate::enforce::real_preemption::REQUEST_PRIORITY;
-use crate::model::{Cluster, DependsOn, Job, JobId, JobScope, NodeSet, Scope, Seconds};
+use crate::model::{
+    Cluster, DependsOn, Job, JobId, JobScope, NodeSet, PreemptRule, Scope, Seconds, preempt_rules,
+};
 use crate::planner;
 use crate::slurm::snapshot::queue::{ListedJob, Wanted};
 
 /// How old the record may be of a job that we may act on, and of any other.
 const FRESH: Seconds = 3;
 const OLD: Seconds = 120;
+const SHORTEST_HEAD_START: Seconds = 5;
+const LONGEST_HEAD_START: Seconds = 120;
 /// A job with more dependents than the enforcer would defer is not preempted, so the rest need not be read.
 const MOST_DEPENDENTS: usize = 300;
 
@@ -62,7 +66,7 @@ pub fn choose<'a>(
     tables.jobs.clear();
 
     let scope = without_sizes(&interest.scope);
-    let in_scope = |at: usize| scope.covers(tables, &queue[at].job);
+    let in_scope = |at: usize| may_be_served(&scope, tables, &queue[at].job);
     for at in up_to_last_in_scope(queue, &order, tables, in_scope) {
         choice.add_with_parents(at, if in_scope(at) { FRESH } else { OLD });
     }
@@ -70,15 +74,37 @@ pub fn choose<'a>(
         tables.settings.preemption.min_exempt_priority.unwrap_or(REQUEST_PRIORITY).min(REQUEST_PRIORITY);
     for (at, listed) in queue.iter().enumerate() {
         let Job { components, .. } = &listed.job;
-        // Any hetjob may have a head start to lift, and a bystander that was requeued may still bear our mark.
+        // A bystander that was requeued may still bear our mark.
         let may_be_marked = components.iter().any(|it| it.priority > unmarked && it.restarts > 0);
-        let may_need_us =
-            listed.job.is_pending() && (listed.job.is_hetjob() || may_be_marked || in_scope(at));
+        let may_need_us = listed.job.is_pending()
+            && (may_have_head_start(&scope, &listed.job) || may_be_marked || in_scope(at));
         if may_need_us || has_moved_on(listed) {
             choice.add(at, false, OLD);
         }
     }
     choice.wanted
+}
+
+/// Whether the job is in scope, and a hetjob or one that could preempt.
+pub fn may_be_served(scope: &Scope, tables: &Cluster, job: &Job) -> bool {
+    let lowest_tier = || tables.partitions.iter().map(|partition| partition.priority_tier).min();
+    let mut partitions = job.leader().partitions.iter().filter_map(|name| tables.partition(name));
+    let may_preempt = match tables.settings.preemption.rule {
+        PreemptRule::PartitionTier => {
+            partitions.any(|partition| Some(partition.priority_tier) > lowest_tier())
+        }
+        _ => preempt_rules::may_preempt_any(tables, job),
+    };
+    (job.is_hetjob() || may_preempt) && scope.covers(tables, job)
+}
+
+/// job_submit.lua may delay more jobs than are in scope, and the listing does not show its note.
+pub fn may_have_head_start(scope: &Scope, job: &Job) -> bool {
+    let delay = job.begin_time().map_or(0, |begin| begin - job.submit_time);
+    job.is_hetjob()
+        || (matches!(scope, Scope::Jobs(_))
+            && (SHORTEST_HEAD_START..=LONGEST_HEAD_START).contains(&delay)
+            && job.leader().restarts == 0)
 }
 
 /// The listing does not show a job's size, so a job of any size may be in scope.

@@ -69,7 +69,11 @@ impl ClusterReader {
         if !matches!(self.interest.scope, Scope::Hetjobs | Scope::HetjobsIn(_)) {
             let scope = needed::without_sizes(&self.interest.scope);
             let jobs = queue::list(self.squeue)?.into_iter().map(|listed| listed.job);
-            let counts = |job: &Job| job.is_pending() && (job.is_hetjob() || scope.covers(&self.tables, job));
+            let counts = |job: &Job| {
+                job.is_pending()
+                    && (needed::may_have_head_start(&scope, job)
+                        || needed::may_be_served(&scope, &self.tables, job))
+            };
             return Ok(jobs.filter(counts).map(|job| job.id.number).collect());
         }
         // With this option the controller packs no whole records and hides no partition. It excludes `-a`.

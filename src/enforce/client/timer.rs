@@ -4,10 +4,8 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::Duration;
 
-use super::execute::execute;
 use crate::enforce::command::Command;
 use crate::model::Time;
-use crate::slurm::client::Client;
 use crate::slurm::wall_clock;
 
 /// Dropping it cancels the commands that have not begun.
@@ -17,7 +15,7 @@ pub struct Timer {
 }
 
 impl Timer {
-    pub fn start(client: Client, mut commands: Vec<(Time, Command)>) -> Self {
+    pub fn start(mut commands: Vec<(Time, Command)>, execute: impl Fn(&Command) + Send + 'static) -> Self {
         if commands.is_empty() {
             return Self::default();
         }
@@ -29,8 +27,7 @@ impl Timer {
                 if cancelled.recv_timeout(wait) != Err(RecvTimeoutError::Timeout) {
                     return;
                 }
-                // The next pass sees whatever failed.
-                let _ = execute(client, &command);
+                execute(&command);
             }
         });
         Self { _cancel: Some(cancel) }

@@ -8,6 +8,7 @@ use crate::enforce::config::Config;
 use crate::enforce::observed::{Observed, is_running};
 use crate::enforce::outcome::Pass;
 use crate::enforce::reconcile::plan;
+use crate::explain::words::kind_of_job;
 use crate::hostlist;
 use crate::model::preempt_rules::preempt_time;
 use crate::model::{Job, JobId, JobState, NodeSet, RunId, Time, nodes_of};
@@ -22,10 +23,11 @@ pub struct DryRun {
     declined: Vec<(JobId, String)>,
 }
 
-/// A hetjob that would have been committed.
+/// A job that would have been committed.
 struct Followed {
     since: Time,
     victims: usize,
+    ordinary: bool,
     /// The runs in its partitions that Slurm has preempted since.
     preempted: BTreeSet<RunId>,
     /// The runs that were in its partitions at the last pass.
@@ -61,8 +63,8 @@ impl DryRun {
         let planned = plan(&observed, config, &mut state, &mut |_| None);
         (self.fitting_since, self.declined) = (state.enforcer.fitting_since, state.enforcer.declined);
         for event in &state.unlogged {
-            if let EventKind::Declined { job, cause, .. } = &event.kind {
-                lines.push(format!("nobody is preempted for hetjob {job}: {cause}"));
+            if let EventKind::Declined { job, cause, ordinary, .. } = &event.kind {
+                lines.push(format!("nobody is preempted for {} {job}: {cause}", kind_of_job(*ordinary)));
             }
             let EventKind::Committed(decision) = &event.kind else { continue };
             let Some(job) = decision.job.parse().ok().filter(|job| !self.followed.contains_key(job)) else {
@@ -70,8 +72,13 @@ impl DryRun {
             };
             lines.push(describe(decision));
             let (preempted, running) = Default::default();
-            let mut followed =
-                Followed { since: observed.now, victims: decision.victims.len(), preempted, running };
+            let mut followed = Followed {
+                since: observed.now,
+                victims: decision.victims.len(),
+                ordinary: decision.ordinary,
+                preempted,
+                running,
+            };
             followed.outcome(&observed, job);
             self.followed.insert(job, followed);
         }
@@ -86,15 +93,16 @@ impl DryRun {
 }
 
 fn describe(decision: &CommitmentRecord) -> String {
-    let CommitmentRecord { job, user, nodes, victims, .. } = decision;
+    let CommitmentRecord { job, user, nodes, victims, ordinary, .. } = decision;
     let victims = if victims.is_empty() { "nobody".to_owned() } else { victims.join(",") };
-    format!("would commit hetjob {job} of {user} to {nodes}, and preempt {victims}")
+    format!("would commit {} {job} of {user} to {nodes}, and preempt {victims}", kind_of_job(*ordinary))
 }
 
 impl Followed {
-    /// Notes what Slurm has preempted. Returns a summary once the hetjob has started or left the queue.
+    /// Notes what Slurm has preempted. Returns a summary once the job has started or left the queue.
     fn outcome(&mut self, observed: &Observed, id: JobId) -> Option<String> {
-        let job = observed.job(id);
+        let (job, kind) = (observed.job_or_task(id), kind_of_job(self.ordinary));
+        let job = job.as_deref();
         let was_requeued =
             |run: &&RunId| observed.job(run.job).is_some_and(|job| job.leader().restarts > run.restarts);
         self.preempted.extend(self.running.iter().filter(was_requeued));
@@ -110,10 +118,10 @@ impl Followed {
                 let runs = job.components.iter().filter_map(|component| component.run.as_ref());
                 let nodes = runs.fold(NodeSet::new(), |all, run| all | nodes_of(&run.allocation));
                 let nodes = hostlist::fold(observed.cluster.node_names(&nodes));
-                format!("Slurm started hetjob {id} on {nodes}")
+                format!("Slurm started {kind} {id} on {nodes}")
             }
             Some(job) if job.is_pending() => return None,
-            _ => format!("hetjob {id} left the queue"),
+            _ => format!("{kind} {id} left the queue"),
         };
         let (waited, preempted, planned) = (observed.now - self.since, self.preempted.len(), self.victims);
         Some(format!(

@@ -2,6 +2,7 @@
 
 use crate::enforce::footprint::ReservationName;
 use crate::enforce::reconcile::reservations::is_current;
+use crate::explain::words::kind_of_job;
 use crate::model::{Seconds, Time};
 use crate::store::{Heartbeat, StoredState};
 
@@ -23,8 +24,14 @@ pub fn stale_loop(heartbeat: Option<&Heartbeat>, is_running: Option<bool>, now: 
 
 pub fn overdue_commitments(state: &StoredState, now: Time) -> impl Iterator<Item = String> {
     let overdue = state.ledger.commitments.iter().filter(move |commitment| commitment.deadline < now);
-    overdue
-        .map(move |it| format!("the commitment of hetjob {} is overdue by {} s", it.job, now - it.deadline))
+    overdue.map(move |it| {
+        format!(
+            "the commitment of {} {} is overdue by {} s",
+            kind_of_job(it.components.len() == 1),
+            it.job,
+            now - it.deadline
+        )
+    })
 }
 
 /// Those of `reservations` that are ours and serve no commitment.

@@ -124,6 +124,7 @@ impl<F: Frontend> Daemon<'_, F> {
         }
         let partitions = Vec::from_iter(cluster.partitions.iter().map(|partition| partition.name.as_str()));
         self.config.check_scope(&partitions).map_err(LoopError::Fatal)?;
+        self.config.check_qos(&cluster).map_err(LoopError::Fatal)?;
         require_stickiness(&cluster).map_err(LoopError::Fatal)?;
         self.store = Store::at(self.store.path(), cluster.settings.cluster_name.as_deref());
         if !self.is_dry_run {

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::method::Methods;
 use crate::enforce::command::Allocation;
-use crate::enforce::observed::{Observed, is_running};
+use crate::enforce::observed::{Observed, can_allocate, is_running, nodes_held, nodes_of_job};
 use crate::model::preempt_rules::{may_be_preempted, preempt_time};
-use crate::model::{Component, Job, JobId, JobState, NodeId, NodeSet, RunId, nodes_of};
+use crate::model::{Component, Job, JobId, JobState, NodeId, NodeSet, RunId};
 
 /// One allocation, and whom it concerns.
 pub struct Call {
@@ -16,20 +16,6 @@ pub struct Call {
     /// The other jobs on its nodes that Slurm could take.
     pub bystanders: Vec<JobId>,
     pub exempt_priority: u32,
-}
-
-fn nodes_held(component: &Component) -> NodeSet {
-    component.run.as_ref().map(|run| nodes_of(&run.allocation)).unwrap_or_default()
-}
-
-pub fn nodes_of_job(job: &Job) -> NodeSet {
-    job.components.iter().fold(NodeSet::new(), |all, component| all | nodes_held(component))
-}
-
-/// Slurm gives no allocation, and so preempts nobody, on a node that is out of service or completing.
-pub fn can_allocate(observed: &Observed, node: NodeId) -> bool {
-    let state = observed.cluster.nodes[node as usize].state;
-    state.outage.is_none() && !state.completing
 }
 
 /// The jobs that share a node with one of `runs`.

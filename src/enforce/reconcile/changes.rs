@@ -1,6 +1,6 @@
 //! Records the planner's changes to the ledger as events.
 
-use super::allocations::nodes_of_job;
+use crate::enforce::observed::nodes_of_job;
 use crate::explain::reason;
 use crate::hostlist;
 use crate::model::{BackfillParams, Change, Cluster, Commitment, JobId, ReleaseCause, Time};
@@ -27,10 +27,13 @@ pub fn record_change(change: &Change, cluster: Option<&Cluster>, now: Time, stat
             job: commitment.job.to_string(),
             nodes: nodes_used(commitment.job).unwrap_or_else(|| hostlist::fold(commitment.nodes())),
             waited_s: now - commitment.made_at,
+            ordinary: commitment.components.len() == 1,
         }),
-        Change::Released(commitment, cause) => {
-            Some(EventKind::Released { job: commitment.job.to_string(), cause: reason::release_cause(cause) })
-        }
+        Change::Released(commitment, cause) => Some(EventKind::Released {
+            job: commitment.job.to_string(),
+            cause: reason::release_cause(cause),
+            ordinary: commitment.components.len() == 1,
+        }),
     };
     // The job may commit again in the same cycle, and must not inherit the failed tries.
     if let Change::Started(ended) | Change::Released(ended, _) = change
@@ -56,5 +59,6 @@ fn describe(commitment: &Commitment, now: Time) -> CommitmentRecord {
         victims: commitment.victims.iter().map(|run| run.job.to_string()).collect(),
         deadline: commitment.deadline,
         snapshot: snapshot_name(now),
+        ordinary: commitment.components.len() == 1,
     }
 }

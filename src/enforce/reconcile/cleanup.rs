@@ -1,14 +1,13 @@
 //! Removes the reservations and notes that no commitment needs. They are recognised by their names, so this
 //! works even when the stored state is lost.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::marks;
 use super::reservations::{Phase, is_current};
 use crate::enforce::command::{Action, Command, JobRecordId, JobUpdate};
 use crate::enforce::footprint::{ReservationName, Role, without_note};
 use crate::enforce::observed::Observed;
-use crate::enforce::real_preemption::PREEMPTOR;
 use crate::model::{Job, JobId, JobState};
 use crate::store::StoredState;
 
@@ -45,10 +44,12 @@ pub fn detach_jobs(
     observed: &Observed,
     state: &StoredState,
     scope: CleanupScope,
-) -> impl Iterator<Item = Command> {
-    let uncommitted = observed.cluster.jobs.iter().filter(|job| state.ledger.commitment(job.id).is_none());
-    uncommitted
-        .flat_map(move |job| (0..job.components.len()).filter_map(move |at| detach(observed, job, at, scope)))
+    kept: &BTreeSet<JobId>,
+) -> Vec<Command> {
+    let is_left = |job: &&Job| state.ledger.commitment(job.id).is_none() && !kept.contains(&job.id);
+    let left = observed.cluster.jobs.iter().filter(is_left);
+    left.flat_map(|job| (0..job.components.len()).filter_map(move |at| detach(observed, job, at, scope)))
+        .collect()
 }
 
 fn detach(observed: &Observed, job: &Job, offset: usize, scope: CleanupScope) -> Option<Command> {
@@ -58,19 +59,13 @@ fn detach(observed: &Observed, job: &Job, offset: usize, scope: CleanupScope) ->
         return None;
     }
     let attached = observed.footprint.attached.get(&(job.id, offset)).filter(|name| scope.include(name.job));
-    let attached = attached.filter(|name| name.role != Role::Preemption || job.name != PREEMPTOR);
     let lasts = |own: &String| {
         observed.cluster.reservations.iter().any(|it| it.name == *own && it.end > observed.now)
     };
     let fields = JobUpdate {
         reservation: attached.map(|_| component.reservation.clone().filter(lasts).unwrap_or_default()),
         admin_comment: without_note(&component.admin_comment).filter(|_| scope.include(job.id)),
-        begin: observed
-            .footprint
-            .head_starts
-            .get(&(job.id, offset))
-            .copied()
-            .filter(|_| scope.include(job.id)),
+        begin: observed.footprint.own_begin(job.id, offset).filter(|_| scope.include(job.id)),
         ..JobUpdate::default()
     };
     (fields != JobUpdate::default()).then(|| Command::Update(JobRecordId::of(job, offset), fields))

@@ -1,6 +1,6 @@
 //! Records, once for each job and cause, that a job is left to Slurm.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::enforce::config::Config;
 use crate::enforce::observed::Observed;
@@ -11,6 +11,7 @@ use crate::store::{EventKind, StoredState};
 pub fn record(observed: &Observed, config: &Config, plan: &Plan, state: &mut StoredState) {
     state.enforcer.declined.retain(|(job, _)| observed.job(*job).is_some_and(Job::is_pending));
     let clock = |time| observed.zone.format(time);
+    let mut logged = BTreeSet::from_iter(state.enforcer.declined.iter().cloned());
     let entries = BTreeMap::from_iter(plan.entries.iter().map(|entry| (entry.job, entry)));
     for (at, job) in observed.cluster.jobs.iter_enumerated().filter(|(_, job)| job.is_pending()) {
         let is_eligible = job.begin_time() <= Some(observed.now) && !job.has_dependency();
@@ -29,10 +30,17 @@ pub fn record(observed: &Observed, config: &Config, plan: &Plan, state: &mut Sto
         };
         let Some((class, cause)) = cause else { continue };
         let known = (job.id, class.to_owned());
-        if !state.enforcer.declined.contains(&known) {
+        // Most ordinary jobs of a full cluster wait, and that is no news.
+        let is_news = job.is_hetjob() || !["no_fit", "not_reached", "ends_soon"].contains(&class);
+        if is_news && logged.insert(known.clone()) {
             state.record(
                 observed.now,
-                EventKind::Declined { job: job.id.to_string(), class: known.1.clone(), cause },
+                EventKind::Declined {
+                    job: job.id.to_string(),
+                    class: known.1.clone(),
+                    cause,
+                    ordinary: !job.is_hetjob(),
+                },
             );
             state.enforcer.declined.push(known);
         }

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use crate::enforce::command::{Command, JobRecordId, JobUpdate};
 use crate::enforce::footprint::{noted_mark, with_mark, without_mark};
 use crate::enforce::observed::MAX_TRIES;
-use crate::model::{Job, JobState};
+use crate::model::{Component, Job, JobState};
 use crate::store::{Mark, Restore, StoredState};
 
 /// Only `priority/basic` gives priorities this high. It would put a released job at the end of the queue.
@@ -19,6 +19,13 @@ fn update(job: &Job, fields: JobUpdate) -> Command {
     Command::Update(JobRecordId::of(job, 0), fields)
 }
 
+fn is_restored(mark: &Mark, leader: &Component) -> bool {
+    match mark.restore {
+        Restore::Nice(nice) => leader.priority != mark.priority && leader.nice == nice,
+        Restore::Priority(_) => leader.priority != mark.priority,
+    }
+}
+
 /// Stores the marks, and returns the command that notes them. It also raises `Nice` by one, which Slurm
 /// ignores for a job whose priority an administrator has fixed. Nothing else shows that.
 pub fn announce<'a>(jobs: impl Iterator<Item = &'a Job>, priority: u32, state: &mut StoredState) -> Command {
@@ -26,6 +33,7 @@ pub fn announce<'a>(jobs: impl Iterator<Item = &'a Job>, priority: u32, state: &
     let mut commands = Vec::new();
     for job in jobs {
         let leader = job.leader();
+        marks.retain(|mark| mark.job != job.id || !is_restored(mark, leader));
         // What an earlier mark has yet to restore is the job's own.
         if noted_mark(job).is_none() && marks.iter().all(|mark| mark.job != job.id) {
             let mark = Mark { job: job.id, priority, restore: Restore::Nice(leader.nice), tries: 0 };

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::allocations::{can_allocate, nodes_of_job};
 use super::dependents::{self, DependentIndex};
-use crate::enforce::observed::{MAX_TRIES, Observed};
+use crate::enforce::observed::{MAX_TRIES, Observed, can_allocate, nodes_of_job};
 use crate::enforce::real_preemption::{PREEMPTOR, RealPreemption, Unavailable, real_preemption};
 use crate::model::preempt_rules::{self, Preemptor};
 use crate::model::{Component, Eviction, Job, Seconds};

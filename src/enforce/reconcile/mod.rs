@@ -4,6 +4,7 @@
 //! It never assumes that an earlier command worked. It compares, and asks again for what is missing.
 
 pub mod allocations;
+mod arrays;
 pub mod changes;
 mod cleanup;
 mod declines;
@@ -57,13 +58,17 @@ pub fn reconcile(
     };
     reservations::forget_ended(state);
     let mut actions = Vec::from_iter(cleanup::end_slurms_preemption(observed, state));
-    actions.extend(cleanup::detach_jobs(observed, state, scope).map(Action::Run));
     let phases = match mode {
         Mode::Enforce(config) => {
             reservations::reconcile(observed, config, &planned.clear, state, &mut actions)
         }
         Mode::Cleanup(_) => Default::default(),
     };
+    let mut siblings = arrays::reconcile(observed, &planned.fitting, state);
+    siblings.commands.retain(|_| matches!(mode, Mode::Enforce(_)));
+    siblings.commands.extend(cleanup::detach_jobs(observed, state, scope, &siblings.kept));
+    actions
+        .extend((!siblings.commands.is_empty()).then_some(Action::Run(Command::Together(siblings.commands))));
     let mut commands = preemptions::track(observed, state);
     let deferring = defer::reconcile(observed, state);
     commands.extend(deferring.commands);

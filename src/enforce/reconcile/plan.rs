@@ -18,6 +18,8 @@ use crate::store::{RunSettings, StoredState};
 pub struct Planned {
     /// The committed jobs whose pins may open.
     pub clear: BTreeSet<JobId>,
+    /// The jobs in scope that could start now without a commitment.
+    pub fitting: BTreeSet<JobId>,
     /// The jobs that cannot be victims while a job in scope waits, for the log.
     pub notices: Vec<String>,
     pub method: Option<String>,
@@ -62,9 +64,10 @@ pub fn plan(observed: &Observed, config: &Config, state: &mut StoredState, budge
             .map(|it| it.job),
     );
     let earlier = BTreeMap::from_iter(std::mem::take(&mut state.enforcer.fitting_since));
+    let is_hetjob = |id: &&JobId| observed.job(**id).is_some_and(Job::is_hetjob);
     let since = |job: &JobId| (job.number, earlier.get(&job.number).copied().unwrap_or(now));
-    state.enforcer.fitting_since = fitting.iter().map(since).collect();
-    Planned { clear, method: state.enforcer.method.clone(), notices: notices(in_scope, protected) }
+    state.enforcer.fitting_since = fitting.iter().filter(is_hetjob).map(since).collect();
+    Planned { clear, fitting, method: state.enforcer.method.clone(), notices: notices(in_scope, protected) }
 }
 
 /// The policy of the next cycle: the settings, and all that makes the enforcer decline a job or spare one.

@@ -8,11 +8,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::will_run;
 use crate::enforce::command::{Action, Command, JobRecordId, JobUpdate};
 use crate::enforce::config::Config;
-use crate::enforce::footprint::{ReservationName, Role, with_head_start, with_note, without_head_start};
+use crate::enforce::footprint::{ReservationName, Role, with_head_start, with_note};
 use crate::enforce::observed::Observed;
 use crate::hostlist;
 use crate::model::{
-    Commitment, Job, JobId, JobState, NEVER, Reservation, Seconds, Stage, Time, UNLIMITED_RUN,
+    Commitment, Job, JobId, JobState, NEVER, Reservation, RunId, Seconds, Stage, Time, UNLIMITED_RUN,
 };
 use crate::store::{Preemption, ReservationSet, StoredState};
 
@@ -57,12 +57,17 @@ pub fn reconcile(
     let mut sets = Vec::new();
     for commitment in &state.ledger.commitments {
         let known = state.enforcer.reservations(commitment.job).cloned();
-        let Some(job) = observed.job(commitment.job).filter(|job| job.all_are(JobState::Pending)) else {
+        let Some(job) = observed.job_or_task(commitment.job).filter(|job| job.all_are(JobState::Pending))
+        else {
             phases.insert(commitment.job, Phase::Starting);
             sets.extend(known);
             continue;
         };
-        let reconciler = SetReconciler { observed, commitment, job, clear: clear.contains(&job.id) };
+        let job = &*job;
+        let is_left = |run: &&RunId| state.ledger.eviction(**run).is_some_and(|it| it.stage != Stage::Gone);
+        let victims_left = commitment.victims.iter().filter(is_left).count();
+        let reconciler =
+            SetReconciler { observed, commitment, job, victims_left, clear: clear.contains(&job.id) };
         let mut set = match known {
             Some(set) if !reconciler.is_stale(&set) => set,
             stale => reconciler.new_set(stale),
@@ -71,7 +76,8 @@ pub fn reconcile(
         let is_untested = will_run::is_due(commitment, &set, state);
         let (phase, commands) = reconciler.reconcile(&mut set, is_untested);
         actions.extend(commands.into_iter().map(|command| Action::SetUp(job.id, command)));
-        if is_untested {
+        // A task gets its own numeric id only as it is attached.
+        if is_untested && observed.job(job.id).is_some() {
             let fence = fence_name(&set).to_string();
             actions.push(Action::Test(will_run::test(observed, job, commitment, fence, set.pins_start_at)));
         }
@@ -132,6 +138,7 @@ struct SetReconciler<'a> {
     observed: &'a Observed,
     commitment: &'a Commitment,
     job: &'a Job,
+    victims_left: usize,
     /// Whether the job could start on its nodes now.
     clear: bool,
 }
@@ -149,16 +156,28 @@ impl SetReconciler<'_> {
         }
         let to_open = pin_names(set).filter(|name| self.clear && !self.has_begun(name));
         let opened = to_open.map(|name| Command::MovePin { name: name.to_string(), start: None });
-        (Phase::Ready, self.lift_head_start().chain(opened).collect())
+        (Phase::Ready, opened.chain(self.update_notes()).collect())
     }
 
-    fn lift_head_start(&self) -> impl Iterator<Item = Command> {
-        self.job.components.iter().enumerate().filter_map(|(offset, component)| {
-            let admin_comment = Some(without_head_start(&component.admin_comment)?);
-            let begin = self.observed.footprint.head_starts.get(&(self.job.id, offset)).copied();
-            let fields = JobUpdate { admin_comment, begin, ..JobUpdate::default() };
+    /// Lifts the head start, and keeps the note true.
+    fn update_notes(&self) -> impl Iterator<Item = Command> {
+        let note = self.note();
+        self.job.components.iter().enumerate().filter_map(move |(offset, component)| {
+            let comment = Some(with_note(&component.admin_comment, &note))
+                .filter(|it| *it != component.admin_comment)?;
+            let fields = JobUpdate {
+                admin_comment: Some(comment),
+                begin: self.own_begin(offset),
+                ..JobUpdate::default()
+            };
             Some(Command::Update(JobRecordId::of(self.job, offset), fields))
         })
+    }
+
+    fn own_begin(&self, offset: usize) -> Option<Time> {
+        let record =
+            if self.observed.job(self.job.id).is_some() { self.job.id } else { self.job.id.number.into() };
+        self.observed.footprint.own_begin(record, offset)
     }
 
     /// Whether the set must be replaced. Slurm cannot move a reservation that has begun, so any flaw calls
@@ -251,9 +270,9 @@ impl SetReconciler<'_> {
             }
             if seen.is_none() || self.observed.footprint.attached.get(&(self.job.id, offset)) != Some(&pin) {
                 let mut comment = with_note(&self.job.components[offset].admin_comment, &self.note());
-                let mut begin = self.observed.footprint.head_starts.get(&(self.job.id, offset)).copied();
+                let mut begin = self.own_begin(offset);
                 if is_untested && will_run::can_test_itself(self.observed, self.job) {
-                    (comment, begin) = (with_head_start(&comment, start), Some(start));
+                    (comment, begin) = (with_head_start(&comment, start, 0), Some(start));
                 }
                 let (reservation, admin_comment) = (Some(name), Some(comment));
                 let fields = JobUpdate { reservation, admin_comment, begin, ..JobUpdate::default() };
@@ -295,7 +314,8 @@ impl SetReconciler<'_> {
         let nodes =
             Some(hostlist::fold(self.commitment.nodes())).filter(|list| list.len() <= LONGEST_NOTED_LIST);
         let nodes = nodes.unwrap_or_else(|| format!("{} nodes", self.commitment.nodes().count()));
-        let awaited = match self.commitment.victims.len() {
+        let awaited = match self.victims_left {
+            0 if !self.clear => "other jobs to leave".to_owned(),
             0 => "Slurm to start it on".to_owned(),
             1 => "1 preempted job to leave".to_owned(),
             many => format!("{many} preempted jobs to leave"),

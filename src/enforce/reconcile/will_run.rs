@@ -98,7 +98,7 @@ pub fn current_refusals(observed: &Observed, state: &mut StoredState) -> Vec<Ref
     let refusals = &mut state.enforcer.refusals;
     refusals.retain(|(time, refusal)| {
         observed.now.saturating_sub(*time) < REFUSAL_LASTS
-            && observed.job(refusal.job).is_some_and(Job::is_pending)
+            && observed.job_or_task(refusal.job).is_some_and(|job| job.is_pending())
     });
     let count = |job: JobId| refusals.iter().filter(|(_, refusal)| refusal.job == job).count();
     let all_nodes = || observed.cluster.nodes.iter().map(|node| node.name.clone()).collect();

@@ -77,7 +77,9 @@ impl Slurmctld {
     }
 
     fn take(&mut self, id: JobId) {
-        self.taken.insert(self.job(id).run_id().unwrap());
+        if preempt_rules::preempt_time(self.job(id)).is_none() {
+            self.taken.insert(self.job(id).run_id().unwrap());
+        }
         self.preempt(id);
         let leader = self.job(id).leader();
         let is_due = leader.run.as_ref().unwrap().end <= self.now;

@@ -3,6 +3,7 @@
 mod allocations;
 mod by_slurm;
 mod harness;
+mod ordinary;
 mod rules;
 mod schedules;
 mod slurmctld;

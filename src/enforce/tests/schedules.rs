@@ -165,7 +165,8 @@ fn run_case(case: &Case, faults: &[(usize, InjectedFault)]) -> usize {
             assert_eq!(site.events("committed").len(), site.events("started").len());
             assert!(site.events("repaired").is_empty());
         }
-        PinsRefused => assert!(site.hit.is_empty()),
+        // A pin that begins by itself lets Slurm preempt, and we then end its victims.
+        PinsRefused => assert!(site.events("signalled").is_empty() && (was_away || site.hit.is_empty())),
         _ => {}
     }
     site.calls
@@ -186,11 +187,7 @@ fn check_nothing_is_left(site: &TestSite, disturbance: Disturbance) {
 
 /// Checks that Slurm took only jobs that we chose, and that every job has its own priority back.
 fn check_bystanders(case: &Case, site: &TestSite) {
-    let strangers = site.slurm.taken.difference(&site.chosen);
-    assert!(
-        strangers.clone().all(|run| run.job == 70.into() && case.disturbance == SlurmPreemptsFirst),
-        "{strangers:?}"
-    );
+    assert!(site.slurm.taken.is_subset(&site.chosen), "{:?}", site.slurm.taken);
     assert!(site.slurm.queued.is_empty());
     for before in case.site.slurm.cluster.jobs.iter().filter(|job| job.leader().qos == "low") {
         let (id, before, after) = (before.id, before.leader(), site.slurm.job(before.id).leader());

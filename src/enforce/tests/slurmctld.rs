@@ -199,7 +199,10 @@ impl Slurmctld {
                 || it.eligible_time > Some(self.now)
                 || !it.dependency.conditions.is_empty()
         };
-        if job.components.iter().any(is_blocked) || (job.is_hetjob() && self.ignores_hetjobs) {
+        if job.components.iter().any(is_blocked)
+            || job.pending_tasks.is_some()
+            || (job.is_hetjob() && self.ignores_hetjobs)
+        {
             return;
         }
         let (mut chosen, mut in_the_way) = (Vec::new(), BTreeSet::new());
@@ -324,7 +327,21 @@ impl Slurmctld {
         Ok(())
     }
 
+    /// Gives a task that shares the record of its array one of its own.
+    fn split(&mut self, id: JobId) {
+        let Some(task) = id.task.filter(|_| self.cluster.jobs.iter().all(|job| job.id != id)) else { return };
+        let array = self.job_mut(id.number);
+        let rest = array.pending_tasks.take().unwrap();
+        array.pending_tasks =
+            Some(TaskSet(rest.iter().filter(|&it| it != task).map(|it| (it..=it, 1)).collect()));
+        let mut own = Job { id, pending_tasks: None, ..array.clone() };
+        own.components[0].number += task;
+        self.cluster.jobs.push(own);
+        self.cluster.jobs.retain(|job| job.pending_tasks.as_ref().is_none_or(|tasks| !tasks.0.is_empty()));
+    }
+
     fn update(&mut self, record: &JobRecordId, fields: &JobUpdate) -> Response {
+        self.split(record.job);
         let is_hetjob = self.job(record.job).is_hetjob();
         assert_eq!(record.offset.is_some(), is_hetjob, "{record} is not one record");
         refuse_unless(!self.is_finished(record.job), "Job has already finished")?;

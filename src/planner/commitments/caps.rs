@@ -4,9 +4,13 @@ use super::update::{HOUR, LedgerUpdate};
 use crate::model::{Caps, Commitment, Eviction, Job, JobId, JobIdx, PreemptionBlocker};
 
 impl LedgerUpdate<'_> {
-    /// The cap on open commitments, if one more would break it.
-    pub fn too_many_commitments(&self) -> Option<PreemptionBlocker> {
-        let (allowed, wanted) = (self.policy.max_commitments?, self.ledger.commitments.len() as u64 + 1);
+    /// The cap on open commitments, if one more would break it. A hetjob is never held to it, so that a burst of
+    /// small jobs cannot crowd it out.
+    pub fn too_many_commitments(&self, job: &Job) -> Option<PreemptionBlocker> {
+        let (allowed, wanted) = (
+            self.policy.max_commitments.filter(|_| !job.is_hetjob())?,
+            self.ledger.commitments.len() as u64 + 1,
+        );
         let (what, over) = ("open commitments", "the cluster");
         (wanted > allowed).then_some(PreemptionBlocker::Cap { what, over, allowed, wanted })
     }
