@@ -3,7 +3,8 @@
 use crate::model::{Gres, Memory, Request, Sharing};
 
 /// The options that decide whether a request fits on nodes that are already chosen. Those that only choose
-/// among nodes, such as `--constraint` and `--switches`, are left out.
+/// among nodes, such as `--constraint` and `--switches`, are left out. So is `--spread-job`, which beside
+/// `--gpus` has crashed the controller of 24.11.
 pub fn request_options(request: &Request) -> Vec<String> {
     let counts = [
         ("ntasks", request.tasks),
@@ -19,7 +20,6 @@ pub fn request_options(request: &Request) -> Vec<String> {
         ("segment", request.segment),
     ];
     let flags = [
-        ("--spread-job", request.spread_job),
         ("--use-min-nodes", request.use_min_nodes),
         ("--contiguous", request.contiguous),
         ("--gres-flags=enforce-binding", request.binds_gres),

@@ -11,6 +11,8 @@
     bound-gpus      a hetjob whose GPUs are tied to sockets
     setup           the five scenes after `hetplan setup --apply`; before 25.05 with min_exempt_priority
     user-signal     the same with send_user_signal
+    all-jobs        the three scenes of ordinary jobs and an array, under Jobs=all
+    all-jobs-setup  the same after `hetplan setup --apply`
     idle            a hetjob on idle nodes
     capped          a hetjob that a cap declines; the wait ends when Slurm begins to preempt
 
@@ -31,6 +33,7 @@ sys.dont_write_bytecode = True
 from lab import EXEMPT_PRIORITY, LUA, PROJECT, RELEASE, Lab, holds_within, lab_up  # noqa: E402
 
 HETJOB_SCENES = ("backlog", "rivals", "small-bite", "uneven", "exclusive")
+ORDINARY_SCENES = ("wide-rivals", "wide-uneven", "array")
 BLOCKS = """- topology: racks
   cluster_default: true
   block:
@@ -48,6 +51,11 @@ def tree(partitions: Sequence[str]) -> dict[str, str]:
              f'      - {{switch: root, children: "{",".join(leaves)}"}}',
              *(f'      - {{switch: {leaf}, nodes: "{nodes}"}}' for leaf, nodes in leaves.items()), ""]
     return {"topology.yaml": "\n".join(lines)}
+
+
+def all_jobs(_: Sequence[str]) -> dict[str, str]:
+    lua = Path(LUA["JOB_SUBMIT"]).read_text().replace('local jobs = "hetjobs"', 'local jobs = "all"')
+    return {"hetplan.conf": "Jobs=all\n", "job_submit.lua": lua.replace('skip_qos = ""', 'skip_qos = "low,urgent"')}
 
 
 @dataclass(frozen=True)
@@ -71,6 +79,8 @@ SITES = {
     "bound-gpus": Site(["bound-gpus"], dict(CPU_NODES="1", GPU_NODES="2", BOUND_GPUS="1")),
     "setup": Site(set_up=[]),
     "user-signal": Site(set_up=["send_user_signal"]),
+    "all-jobs": Site(ORDINARY_SCENES, files=all_jobs),
+    "all-jobs-setup": Site(ORDINARY_SCENES, files=all_jobs, set_up=[]),
     "idle": Site(["idle"]),
     "capped": Site(["small-bite"], files=lambda _: {"hetplan.conf": "MaxFencedNodesPerPlan=1\n"}, is_capped=True),
 }
@@ -93,7 +103,8 @@ def faults(site: Site, result: Mapping[str, Any], lab: Lab) -> list[str]:
             "rollback": result["rollbacks"] > 0,
             # Else a race that hetplan declines and Slurm happens to win would pass.
             "no commitment": result["needed"] > 0 and not any(
-                event["event"] == "committed" and event["job"] == result["job"] for event in lab.events()),
+                event["event"] == "committed" and event["job"].split("_")[0] == result["job"]
+                for event in lab.events()),
         }
     return [fault for fault, is_found in found.items() if is_found]
 

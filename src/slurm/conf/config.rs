@@ -60,7 +60,10 @@ impl Conf {
 
     /// Reads a conf past any errors, which are then among its diagnostics.
     pub fn inspect(path: &Path) -> Self {
-        let own = Some(path.with_file_name("hetplan.conf")).filter(|own| own != path && own.exists());
+        let named = std::env::var_os("HETPLAN_CONF").filter(|name| !name.is_empty()).map(PathBuf::from);
+        let own = named
+            .or_else(|| Some(path.with_file_name("hetplan.conf")).filter(|own| own.exists()))
+            .filter(|own| own != path);
         Self::from_files(path, own.as_deref())
     }
 
@@ -85,7 +88,11 @@ impl Conf {
         let (mut files, mut definitions) = (FileReader::beside(path), DefinitionReader::default());
         let mut diagnostics = Diagnostics::default();
         for file in std::iter::once(path).chain(own) {
-            let kind = if file.ends_with("hetplan.conf") { ConfFile::Hetplan } else { ConfFile::Slurm };
+            let kind = if Some(file) == own || file.ends_with("hetplan.conf") {
+                ConfFile::Hetplan
+            } else {
+                ConfFile::Slurm
+            };
             let mut seen = PairSet::default();
             let outcome = files.read(file, &mut diagnostics, &mut |pairs, diagnostics| match &pairs[..] {
                 [first, ..] if DefinitionReader::takes(first) => definitions.add(pairs, diagnostics),

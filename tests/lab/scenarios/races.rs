@@ -1,4 +1,4 @@
-//! The five hetjob scenes of `hetjob-race`, side by side in one lab. Each hetjob must start, with only
+//! The scenes of `hetjob-race`, side by side in one lab. Each job must start, with only
 //! the evictions that it needs.
 
 use crate::harness::{Release, benchmark};
@@ -11,4 +11,10 @@ pub fn race(release: Release, set: &str) {
 #[ignore = "needs Slurm and root"]
 fn each_hetjob_starts_with_only_the_needed_evictions() {
     race(Release::default(), "plain");
+}
+
+#[test]
+#[ignore = "needs Slurm and root"]
+fn ordinary_jobs_and_array_tasks_start_with_only_the_needed_evictions() {
+    race(Release::default(), "all-jobs-setup");
 }
