@@ -53,7 +53,11 @@ pub fn raise(jobs: &[Job], state: &mut StoredState) -> Command {
         let is_fixed = mark.restore == Restore::Nice(leader.nice) || leader.priority >= BASIC_PRIORITIES;
         let mut fields = JobUpdate { priority: Some(mark.priority), ..JobUpdate::default() };
         let is_new = state.enforcer.marks.iter().any(|stored| stored.job == job.id && stored.tries == 0);
-        if is_new && is_fixed && leader.priority != mark.priority {
+        if !is_new {
+            // The note of an earlier mark does not show whether the priority is fixed.
+            return None;
+        }
+        if is_fixed && leader.priority != mark.priority {
             mark.restore = Restore::Priority(leader.priority);
             fields.admin_comment = Some(with_mark(&leader.admin_comment, &mark));
         }

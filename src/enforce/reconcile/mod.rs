@@ -57,7 +57,7 @@ pub fn reconcile(
         Mode::Cleanup(scope) => (Planned::default(), scope),
     };
     reservations::forget_ended(state);
-    let mut actions = Vec::from_iter(cleanup::end_slurms_preemption(observed, state));
+    let (leftovers, mut actions) = (cleanup::end_slurms_preemption(observed, state), Vec::new());
     let phases = match mode {
         Mode::Enforce(config) => {
             reservations::reconcile(observed, config, &planned.clear, state, &mut actions)
@@ -84,6 +84,8 @@ pub fn reconcile(
         _ => 1,
     });
     let is_set_up = |job| phases.get(&job).is_some_and(|&phase| phase != reservations::Phase::Creating);
-    actions.splice(..0, signal::end_victims(observed, observed.read_by, is_set_up, state));
+    // The end of a grace waits only for old marks to be undone, because it may need new ones.
+    let ends = signal::end_victims(observed, observed.read_by, is_set_up, state);
+    actions.splice(..0, leftovers.into_iter().chain(ends));
     Reconciled { actions, method: planned.method, notices: planned.notices }
 }

@@ -42,7 +42,8 @@ fn a_burst_gets_no_more_reservations_than_the_bound() {
     harness.config.policy.max_commitments = Some(2);
     (100..106).for_each(|id| _ = harness.site().submit(id.into(), "high", &[("a", 1)], NODE_CPUS / 2));
     harness.run_for(GRACE);
-    assert_eq!((harness.site().ours().count(), harness.site().events("declined").len()), (4, 4));
+    let site = harness.site();
+    assert_eq!((site.ours().count(), site.events("declined").len()), (4, 4));
 }
 
 #[test]
