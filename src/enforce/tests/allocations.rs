@@ -71,6 +71,8 @@ impl Slurmctld {
             }
         }
         if lacking == 0 && tenants().all(|(job, _)| job.leader().state != JobState::Completing) {
+            // A queued request that fits is granted, and ends at once.
+            self.queued.retain(|queued| !taken.is_empty() || queued != allocation);
             taken.into_iter().for_each(|id| self.take(id));
         }
         Ok(())
