@@ -30,6 +30,10 @@ fn in_words(amounts: impl Iterator<Item = (Seconds, &'static str)>) -> String {
     amounts.collect::<Vec<_>>().join(" ")
 }
 
+pub fn kind_of_job(is_ordinary: bool) -> &'static str {
+    if is_ordinary { "job" } else { "hetjob" }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -42,8 +46,4 @@ mod tests {
             ["0 seconds", "1 second", "45 minutes", "1 hour 1 minute", "1 day", "1 day 2 hours"]
         );
     }
-}
-
-pub fn kind_of_job(is_ordinary: bool) -> &'static str {
-    if is_ordinary { "job" } else { "hetjob" }
 }
