@@ -26,8 +26,9 @@ const PREEMPTERS: [&str; 3] = ["preempt/qos", "preempt/partition_prio", "preempt
 /// is read again.
 const FOR_THE_TEST: &str =
     "DebugFlags=Backfill\nReconfigFlags=KeepPartInfo\nSuspendTime=-1\nMessageTimeout=60";
-/// A busy machine must not cut a cycle short.
-const SCHEDULER_PARAMETERS: &str = "bf_interval=1,bf_max_time=600,bf_yield_interval=10000000,sched_interval=1,\
+/// Long, so that a busy machine cuts no cycle short.
+pub const YIELD_MICROSECONDS: u64 = 4_000_000;
+const SCHEDULER_PARAMETERS: &str = "bf_interval=1,bf_max_time=600,sched_interval=1,\
     max_sched_time=30,bf_window=10080,max_switch_wait=86400";
 pub const MAX_CPUS_PER_NODE: u32 = 24;
 const FEATURES: [&str; 3] = ["red", "green", "blue"];
@@ -105,7 +106,10 @@ impl Site {
 
     pub fn up(&self) -> Lab {
         let mut setup = Setup::default().release(self.release).with("SLURMD", 0);
-        setup = setup.with("CPU_NODES", 0).with("GPU_NODES", 0).with("SCHED", SCHEDULER_PARAMETERS);
+        setup = setup
+            .with("CPU_NODES", 0)
+            .with("GPU_NODES", 0)
+            .with("SCHED", format!("{SCHEDULER_PARAMETERS},bf_yield_interval={YIELD_MICROSECONDS}"));
         setup = setup.conf(FOR_THE_TEST).conf(&self.conf).conf(&self.joined(|island| island.conf.clone()));
         // select/linear crashes on the devices of a node that has never registered.
         if self.selector.contains("cons_tres") {

@@ -1,10 +1,11 @@
 //! What becomes of a job: as slurmctld shows by its deeds, and as hetplan says.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
+use super::site::YIELD_MICROSECONDS;
 use crate::harness::{Lab, await_some};
 
 /// A hetjob that Slurm started in part and rolled back is tried again after the lab's `cred_expire`.
@@ -151,7 +152,7 @@ impl Queue {
     /// Lets the schedulers act on what is eligible now, until they have nothing more to do.
     pub fn settled(lab: &Lab) -> Self {
         let mut seen = lab.controller_log().len();
-        let (mut rolled_back, mut rounds) = (BTreeMap::new(), 0);
+        let (mut rolled_back, mut held, mut rounds) = (BTreeMap::new(), BTreeSet::new(), 0);
         await_some("the schedulers have settled", || {
             let passes = main_passes(lab);
             await_backfill_cycle(lab);
@@ -172,6 +173,11 @@ impl Queue {
                     && (has_begun
                         || rolled_back.get(&row.job).is_some_and(|since| since.elapsed() < ROLLBACK))
             };
+            if let Some(job) = endless_hetjob(news).filter(|job| held.insert(*job)) {
+                lab.shell(&format!("scontrol hold {job} || :"));
+                rounds = 0;
+                return None;
+            }
             // Some jobs never get a reason, so this waits for a few rounds only.
             rounds += 1;
             let is_untried = |job: u32| {
@@ -218,6 +224,17 @@ impl Queue {
         let ends_after = rows.first().and_then(|row| row.ends_after);
         Opinion { verdict, words, placements: Vec::new(), started_on, sizes, has_preempted, ends_after }
     }
+}
+
+/// With blocks, the backfill of 24.11 may test one hetjob until it has to yield, and so never reaches the
+/// other islands' jobs. It is the last that such a cycle names.
+fn endless_hetjob(log: &str) -> Option<u32> {
+    log.split("_attempt_backfill: beginning").find_map(|cycle| {
+        let (tests, end) = cycle.split_once("completed testing")?;
+        let microseconds: u64 = end.split_once("usec=")?.1.lines().next()?.parse().ok()?;
+        let job = tests.rsplit_once(" Hetjob ")?.1.split(' ').next()?.parse().ok()?;
+        (microseconds >= YIELD_MICROSECONDS).then_some(job)
+    })
 }
 
 fn main_passes(lab: &Lab) -> u64 {
