@@ -172,3 +172,14 @@ fn simulate_commits_only_within_the_scope_and_the_caps() {
     let capped = replays("--events --policy sticky --jobs all --set MaxFencedNodesPerPlan=0");
     assert!(commits(&capped[0]) == 0 && capped[0]["evictions"].as_u64() > Some(0));
 }
+
+#[test]
+fn patience_spares_a_victim_in_a_replay() {
+    let ending = "JobId=1 UserId=user2 QOS=low TimeLimit=10 StartTime=2026-01-05T08:55:00 NodeList=a1\n";
+    let jobs = format!("{SITE}{ending}{}{HETJOB}", running(2, "a2", ""));
+    let evictions = |patience| {
+        let result = scenario(["simulate", "--json", "--jobs", "hetjobs", "--set", patience], &jobs).json();
+        result["policies"][0]["evictions"].clone()
+    };
+    assert_eq!(["Patience=0", "Patience=10"].map(evictions), [1, 0]);
+}
