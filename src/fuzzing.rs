@@ -12,7 +12,9 @@ use crate::planner;
 use crate::report::check::Checked;
 use crate::report::plan::PlanView;
 use crate::report::text::Colour;
-use crate::simulate::{self, Conditions, Mix, Run, Scenario, Workload, machine, screen, trace};
+use crate::simulate::{
+    self, Conditions, Replay, ReplaySetup, SchedulerKind, Synthesis, Workload, machine, trace,
+};
 use crate::slurm::conf::Conf;
 use crate::slurm::sbatch::{Submission, Submitter};
 use crate::slurm::{self, Loaded, Source, Zone, units};
@@ -132,13 +134,13 @@ pub fn stored(input: &[u8]) {
 fn replay(mut workload: Workload) {
     let mut cluster = Cluster::default();
     workload.records.truncate(12);
-    if machine::infer(&mut cluster, &workload).is_err() || cluster.nodes.len() > 200 {
+    if machine::infer_nodes(&mut cluster, &workload).is_err() || cluster.nodes.len() > 200 {
         return;
     }
-    let mix = Mix { hetjobs: 0.3, preemptible: 0.3, grace: 30, seed: 1 };
-    mix.vary(&mut workload, &cluster);
-    mix.add_qos(&mut cluster, &workload);
-    screen(&mut workload, &cluster);
+    let synthesis = Synthesis { hetjobs: 0.3, preemptible: 0.3, grace: 30, seed: 1 };
+    synthesis.convert_jobs(&mut workload, &cluster);
+    synthesis.add_qos(&mut cluster, &workload);
+    simulate::drop_infeasible(&mut workload, &cluster);
     let poolable = workload.size.is_some();
     let conditions = Conditions {
         seed: 1,
@@ -149,9 +151,9 @@ fn replay(mut workload: Workload) {
         logged: true,
         policy: Default::default(),
     };
-    let scenario = Scenario { cluster: &cluster, workload: &workload, conditions: &conditions };
-    for policy in simulate::Policy::ALL {
-        simulate::compare(&[Run { policy, settings: &[], scenario }], &|_| ());
+    let setup = ReplaySetup { cluster: &cluster, workload: &workload, conditions: &conditions };
+    for &policy in <SchedulerKind as clap::ValueEnum>::value_variants() {
+        simulate::compare(&[Replay { policy, settings: &[], setup }], &|_| ());
     }
 }
 
