@@ -108,7 +108,7 @@ fn evictions_are_listed_by_user_and_date() {
 fn a_check_names_each_fault() {
     let ran = Site::with_history().ask("status --check");
     assert_eq!(ran.status, 1);
-    for fault in ["not running", "hetjob 101 is overdue", "cannot look for orphan fences"] {
+    for fault in ["not running", "job 101 is overdue", "cannot look for orphan fences"] {
         assert!(ran.stdout.contains(fault), "{ran}");
     }
 }

@@ -66,7 +66,8 @@ fn a_cap_that_is_lifted_with_sighup_lets_the_plan_through_and_all_of_it_can_be_s
     assert_eq!(succeed(&mut lab.hetplan("status --check --state STATE")), "OK\n");
     assert_eq!(lab.hetplan_json("plan --state STATE")["jobs"][0]["state"], "preempting");
     let history = lab.hetplan_json(&format!("status {} --state STATE", hetjob.id));
-    let snapshot = history["events"][0]["snapshot"].as_str().unwrap();
+    let snapshot =
+        history["events"].as_array().unwrap().iter().find_map(|event| event["snapshot"].as_str()).unwrap();
     let explained = succeed(&mut lab.hetplan(&format!("explain {} --snapshot state/{snapshot}", victims[0])));
     assert!(explained.contains(&lab.message_to(victims[0])), "{explained}");
     enforcer.stop();
