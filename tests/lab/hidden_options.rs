@@ -1,7 +1,7 @@
 //! `hetplan run` finds the options that a release leaves out of its JSON.
 
 use crate::harness::{Release, await_true};
-use crate::scenarios::support::{HETJOB, ScenarioLab, whole, with_lua};
+use crate::scenarios::support::{ScenarioLab, whole, with_lua};
 
 #[test]
 #[ignore = "needs Slurm and root"]
@@ -14,9 +14,9 @@ fn nobody_is_evicted_against_a_switch_limit_on_22_05() {
     let lab = ScenarioLab::of(tree.with("SCHED", "bf_interval=3600"), 2);
     let victims = lab.fill();
     let limited = lab.hetjob("-p cpu -q high -N2 -n16 --switches=1 -t 30 : -p gpu -q high -N1 -n8 -t 30");
-    lab.hetjob(&HETJOB.replace("-t 30", "-t 1"));
     let enforcer = lab.enforcer("");
-    assert_eq!(lab.await_signalled(&victims, 2).len(), 2);
+    await_true("the switch limit is named", || enforcer.log().contains("--switches"));
+    assert_eq!(lab.signalled(&victims), [0; 0]);
     assert!(lab.records(limited.id).iter().all(|record| record["Reservation"].is_empty()));
     enforcer.stop();
 }

@@ -94,7 +94,8 @@ fn release_needs_neither_the_enforcer_nor_a_sound_store() {
 #[test]
 #[ignore = "needs Slurm and root"]
 fn preempt_evicts_a_whole_hetjob_with_grace_and_says_who_asked() {
-    let lab = ScenarioLab::new(2);
+    // Without the Lua, because no enforcer runs that would lift its head start.
+    let lab = ScenarioLab::of(crate::harness::Setup::default(), 2);
     let leader = lab.run_signal_logger(&format!("{} : {}", whole("cpu1", "low"), whole("gpu1", "low")), "");
     let bystander = lab.occupy("cpu2");
     let preempt = |option: &str| {
