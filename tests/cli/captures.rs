@@ -57,6 +57,11 @@ fn every_public_snapshot_is_read_alone_and_with_its_directory() {
     paths.dedup();
     for path in paths {
         let ran = hetplan(["plan", "--json", "--snapshot"]).arg(&path).run();
+        // Its times have no date, and nothing says on which day it was saved.
+        if path.ends_with("reservations-relative-time.txt") || path.ends_with("slurm-exporter") {
+            assert!(ran.failure(1).contains("SLURM_TIME_FORMAT"), "{ran}");
+            continue;
+        }
         let is_clean = !ran.stderr.contains("skipped") && !ran.stdout.contains("Unreadable");
         assert!(ran.status == 0 && is_clean, "{}: {}", path.display(), ran.stderr);
     }

@@ -21,7 +21,8 @@ impl PairSet {
                 diagnostics.report_unknown(&pair, pair.key(), keys);
                 continue;
             }
-            if keys.honours(pair.key()) && pair.value().contains('=') {
+            let lists_pairs = pair.key().eq_ignore_ascii_case("TRESBillingWeights");
+            if keys.honours(pair.key()) && pair.value().contains('=') && !lists_pairs {
                 return Err(joined_pairs_error(&pair));
             }
             if let Some(earlier) = record.insert(pair.clone()) {

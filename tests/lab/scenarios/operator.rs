@@ -113,7 +113,11 @@ fn preempt_evicts_a_whole_hetjob_with_grace_and_says_who_asked() {
     assert_eq!(lab.evicted(), [leader, leader + 1]);
     lab.assert_had_grace(leader);
     let message = "Preempted by user1 - a leak; $(id)";
-    assert_eq!([lab.message_to(leader), lab.message_to(leader + 1)], [message; 2]);
+    // In a comment, "; " separates the items.
+    assert_eq!(
+        [lab.message_to(leader), lab.message_to(leader + 1)],
+        ["Preempted by user1 - a leak, $(id)"; 2]
+    );
     assert!(lab.output_of(leader).contains(message));
     assert!(succeed(&mut lab.hetplan(&format!("status {leader} --state STATE"))).contains(message));
     assert_eq!(lab.signalled(&[bystander]), [0; 0]);

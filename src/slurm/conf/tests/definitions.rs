@@ -32,6 +32,12 @@ fn cpus_follow_from_the_hardware_as_in_slurm() {
 }
 
 #[test]
+fn billing_weights_are_pairs_within_one_value() {
+    let conf = clean("NodeName=a\nPartitionName=p Nodes=a TRESBillingWeights=\"CPU=1.0,GRES/gpu=2.0\"");
+    assert_eq!(conf.cluster().partition("p").unwrap().billing_weights.len(), 2);
+}
+
+#[test]
 fn node_defaults_accumulate_and_touch_only_later_lines() {
     let text = "DownNodes=c State=DRAIN Reason=\"a fan\"\nNodeName=a\nNodeName=DEFAULT CPUs=4 Features=x\n\
                 NodeName=default RealMemory=2k MemSpecLimit=48\nNodeName=b Feature=y,z State=CLOUD\n\
