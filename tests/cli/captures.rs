@@ -59,7 +59,7 @@ fn every_public_snapshot_is_read_alone_and_with_its_directory() {
         let ran = hetplan(["plan", "--json", "--snapshot"]).arg(&path).run();
         // Its times have no date, and nothing says on which day it was saved.
         if path.ends_with("reservations-relative-time.txt") || path.ends_with("slurm-exporter") {
-            assert!(ran.failure(1).contains("SLURM_TIME_FORMAT"), "{ran}");
+            assert!(ran.failure(1).contains("SLURM_TIME_FORMAT"));
             continue;
         }
         let is_clean = !ran.stderr.contains("skipped") && !ran.stdout.contains("Unreadable");
