@@ -4,6 +4,7 @@
 //! a full disk leaves the old state or the new. The files in `format-1/` fix the format: a test fails
 //! if a change to any stored type alters it.
 
+mod decline;
 mod directory;
 mod enforcer;
 mod event;
@@ -17,6 +18,7 @@ mod state_file;
 #[cfg(test)]
 mod tests;
 
+pub use decline::DeclineClass;
 pub use directory::{StateStore, Store};
 pub use enforcer::{Deferral, Mark, Preemption, ReservationSet, Restore, RunSettings};
 pub use event::{CommitmentRecord, Event, EventKind, VictimOutcome, VictimRecord};

@@ -6,7 +6,7 @@ use crate::enforce::config::Config;
 use crate::enforce::observed::Observed;
 use crate::explain::reason;
 use crate::model::{Entry, Job, Obstacle, Plan, PreemptionBlocker, State, Why, preempt_rules};
-use crate::store::{EventKind, StoredState};
+use crate::store::{DeclineClass, EventKind, StoredState};
 
 pub fn record(observed: &Observed, config: &Config, plan: &Plan, state: &mut StoredState) {
     state.enforcer.declined.retain(|(job, _)| observed.job(*job).is_some_and(Job::is_pending));
@@ -29,9 +29,10 @@ pub fn record(observed: &Observed, config: &Config, plan: &Plan, state: &mut Sto
             }),
         };
         let Some((class, cause)) = cause else { continue };
-        let known = (job.id, class.to_owned());
+        let known = (job.id, class.to_string());
         // Most ordinary jobs of a full cluster wait, and that is no news.
-        let is_news = job.is_hetjob() || !["no_fit", "not_reached", "ends_soon"].contains(&class);
+        let is_news = job.is_hetjob()
+            || !matches!(class, DeclineClass::NoFit | DeclineClass::NotReached | DeclineClass::EndsSoon);
         if is_news && logged.insert(known.clone()) {
             state.record(
                 observed.now,
@@ -48,7 +49,7 @@ pub fn record(observed: &Observed, config: &Config, plan: &Plan, state: &mut Sto
 }
 
 /// The class and the words of the cause. `None` for a job that is served, or could not start anyway.
-fn why_declined(observed: &Observed, entry: &Entry, is_paused: bool) -> Option<(&'static str, String)> {
+fn why_declined(observed: &Observed, entry: &Entry, is_paused: bool) -> Option<(DeclineClass, String)> {
     let clock = |time| observed.zone.format(time);
     let blocked = |blocker| Some((class_of(blocker), reason::blocker(blocker, &clock)));
     let planned = |class| Some((class, reason::sentence(entry, &observed.cluster, &clock)));
@@ -59,23 +60,23 @@ fn why_declined(observed: &Observed, entry: &Entry, is_paused: bool) -> Option<(
         }
         Why::Waits { blocker: Some(blocker), .. } | Why::PreemptionBlocked(blocker) => blocked(blocker),
         _ if is_paused => blocked(&PreemptionBlocker::Paused),
-        Why::OutOfBudget(_) | Why::Untested(_) => planned("not_reached"),
-        _ => planned("no_fit"),
+        Why::OutOfBudget(_) | Why::Untested(_) => planned(DeclineClass::NotReached),
+        _ => planned(DeclineClass::NoFit),
     }
 }
 
-fn class_of(blocker: &PreemptionBlocker) -> &'static str {
+fn class_of(blocker: &PreemptionBlocker) -> DeclineClass {
     match blocker {
-        PreemptionBlocker::EndsSoonAnyway => "ends_soon",
-        PreemptionBlocker::BackingOff(_) => "back_off",
-        PreemptionBlocker::Paused => "paused",
-        PreemptionBlocker::OutOfScope => "out_of_scope",
-        PreemptionBlocker::StaleSnapshot => "stale_snapshot",
-        PreemptionBlocker::GraceTooLong { .. } => "long_grace",
-        PreemptionBlocker::Unsupported(_) => "unsupported",
-        PreemptionBlocker::Cap { .. } => "cap",
-        PreemptionBlocker::Shielded(..) => "exempt_victim",
-        PreemptionBlocker::NearLimit(_) => "near_limit",
-        PreemptionBlocker::Refused(_) => "will_run",
+        PreemptionBlocker::EndsSoonAnyway => DeclineClass::EndsSoon,
+        PreemptionBlocker::BackingOff(_) => DeclineClass::BackOff,
+        PreemptionBlocker::Paused => DeclineClass::Paused,
+        PreemptionBlocker::OutOfScope => DeclineClass::OutOfScope,
+        PreemptionBlocker::StaleSnapshot => DeclineClass::StaleSnapshot,
+        PreemptionBlocker::GraceTooLong { .. } => DeclineClass::LongGrace,
+        PreemptionBlocker::Unsupported(_) => DeclineClass::Unsupported,
+        PreemptionBlocker::Cap { .. } => DeclineClass::Cap,
+        PreemptionBlocker::Shielded(..) => DeclineClass::ExemptVictim,
+        PreemptionBlocker::NearLimit(_) => DeclineClass::NearLimit,
+        PreemptionBlocker::Refused(_) => DeclineClass::WillRun,
     }
 }
