@@ -9,10 +9,10 @@ pub fn sentence(kind: &EventKind) -> String {
         EventKind::Repaired(decision) => {
             format!("repaired the plan, and committed {}", describe_commitment(decision))
         }
-        EventKind::Started { job, nodes, waited_s, ordinary } => {
+        EventKind::Started { job, nodes, waited_s, ordinary, .. } => {
             format!("{} {job} started on {nodes}, {waited_s} s after its commitment", kind_of_job(*ordinary))
         }
-        EventKind::Released { job, cause, ordinary } => {
+        EventKind::Released { job, cause, ordinary, .. } => {
             format!("released {} {job}: {cause}", kind_of_job(*ordinary))
         }
         EventKind::Declined { job, cause, ordinary, .. } => {

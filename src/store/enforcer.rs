@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::tally::Tally;
 use crate::model::{Eviction, JobId, Policy, Refusal, RunId, Seconds, Time};
 
 /// The enforcer's share of the stored state.
@@ -23,6 +24,8 @@ pub struct EnforcerState {
     pub last_generation: Time,
     /// How many events of each kind there have been.
     pub totals: BTreeMap<String, u64>,
+    #[serde(default, skip_serializing_if = "Tally::is_empty")]
+    pub tally: Tally,
     /// The nodes on which Slurm would not start a job, and when it said so.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub refusals: Vec<(Time, Refusal)>,
@@ -101,6 +104,20 @@ pub struct ReservationSet {
     /// Whether the pins are meant to have begun.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub open: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub idle: Option<IdleMeter>,
+}
+
+/// The CPUs and GPUs that no job uses on a commitment's fenced nodes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct IdleMeter {
+    /// When they were last counted, and how many there were.
+    pub at: Time,
+    pub cpus: u64,
+    pub gpus: u64,
+    /// The sums until then.
+    pub cpu_s: u64,
+    pub gpu_s: u64,
 }
 
 /// A preemption in progress. It outlasts the ledger's `Eviction`, which ends with the run.

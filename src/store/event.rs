@@ -14,6 +14,7 @@ pub struct Event {
 }
 
 /// What happened. The names of the variants and fields are public, in the log and in the metrics.
+/// The events of 0.1.0 have no `times` or `cost`, and no optional `user`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, IntoStaticStr, VariantNames)]
 #[serde(tag = "event", rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -23,10 +24,17 @@ pub enum EventKind {
     Started {
         job: String,
         nodes: String,
+        /// From the commitment until the start was seen.
         waited_s: Seconds,
         /// It is no hetjob.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         ordinary: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        user: Option<String>,
+        #[serde(flatten)]
+        times: Option<JobTimes>,
+        #[serde(flatten)]
+        cost: Option<CommitmentCost>,
     },
     Released {
         job: String,
@@ -34,6 +42,10 @@ pub enum EventKind {
         /// It is no hetjob.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         ordinary: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        user: Option<String>,
+        #[serde(flatten)]
+        cost: Option<CommitmentCost>,
     },
     Signalled(VictimRecord),
     /// Slurm had already begun to preempt the victim.
@@ -63,7 +75,32 @@ pub enum EventKind {
         /// It is no hetjob.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         ordinary: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        user: Option<String>,
     },
+}
+
+/// A job's `SubmitTime` and `StartTime`, as Slurm shows them.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JobTimes {
+    pub submitted_at: Time,
+    pub started_at: Time,
+}
+
+impl JobTimes {
+    pub fn wait_s(self) -> Seconds {
+        self.started_at.saturating_sub(self.submitted_at).max(0)
+    }
+}
+
+/// What a commitment has cost, besides the work of its victims.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct CommitmentCost {
+    /// The signalled victims on whose nodes the job did not start, and which no other commitment needs.
+    pub wasted: Vec<String>,
+    /// What no job used on its fenced nodes.
+    pub idle_cpu_s: u64,
+    pub idle_gpu_s: u64,
 }
 
 /// A commitment as it was made or repaired.
@@ -114,5 +151,17 @@ impl EventKind {
     /// The value of `event` in the log.
     pub fn name(&self) -> &'static str {
         self.into()
+    }
+
+    /// The time from a served job's submission to its start.
+    pub fn wait_s(&self) -> Option<Seconds> {
+        let Self::Started { times, .. } = self else { return None };
+        times.map(JobTimes::wait_s)
+    }
+
+    /// The cost of the commitment that ends with this event.
+    pub fn cost(&self) -> Option<&CommitmentCost> {
+        let (Self::Started { cost, .. } | Self::Released { cost, .. }) = self else { return None };
+        cost.as_ref()
     }
 }

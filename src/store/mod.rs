@@ -15,13 +15,14 @@ mod log;
 mod snapshots;
 mod state;
 mod state_file;
+mod tally;
 #[cfg(test)]
 mod tests;
 
 pub use decline::DeclineClass;
 pub use directory::{StateStore, Store};
-pub use enforcer::{Deferral, Mark, Preemption, ReservationSet, Restore, RunSettings};
-pub use event::{CommitmentRecord, Event, EventKind, VictimOutcome, VictimRecord};
+pub use enforcer::{Deferral, IdleMeter, Mark, Preemption, ReservationSet, Restore, RunSettings};
+pub use event::{CommitmentCost, CommitmentRecord, Event, EventKind, JobTimes, VictimOutcome, VictimRecord};
 pub use file::replace;
 pub use heartbeat::Heartbeat;
 pub use snapshots::snapshot_name;

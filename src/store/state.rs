@@ -23,6 +23,7 @@ pub struct StoredState {
 impl StoredState {
     pub fn record(&mut self, time: Time, kind: EventKind) {
         *self.enforcer.totals.entry(kind.name().to_owned()).or_default() += 1;
+        self.enforcer.tally.add(&kind);
         self.unlogged.push(Event { time, kind });
     }
 

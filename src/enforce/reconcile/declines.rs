@@ -41,6 +41,7 @@ pub fn record(observed: &Observed, config: &Config, plan: &Plan, state: &mut Sto
                     class: known.1.clone(),
                     cause,
                     ordinary: !job.is_hetjob(),
+                    user: Some(job.user.clone()),
                 },
             );
             state.enforcer.declined.push(known);

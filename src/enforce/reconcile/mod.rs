@@ -7,6 +7,7 @@ pub mod allocations;
 mod arrays;
 pub mod changes;
 mod cleanup;
+mod cost;
 mod declines;
 pub mod defer;
 pub mod dependents;
@@ -64,6 +65,7 @@ pub fn reconcile(
         }
         Mode::Cleanup(_) => Default::default(),
     };
+    cost::sample_idle(observed, state);
     let mut siblings = arrays::reconcile(observed, &planned.fitting, state);
     siblings.commands.retain(|_| matches!(mode, Mode::Enforce(_)));
     siblings.commands.extend(cleanup::detach_jobs(observed, state, scope, &siblings.kept));

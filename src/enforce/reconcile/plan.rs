@@ -37,12 +37,12 @@ pub fn plan(observed: &Observed, config: &Config, state: &mut StoredState, budge
     let policy = policy_protecting(&protected, observed, config, state);
     let (now, backfill) = (observed.now, &observed.cluster.settings.backfill);
     let (plan, ledger) = planner::cycle(&observed.cluster, &policy, &state.ledger, now, budget);
-    state.ledger = ledger;
+    let earlier_evictions = std::mem::replace(&mut state.ledger, ledger).evictions;
     for change in &plan.changes {
         if let Change::Started(commitment) = change {
             start::record_delay(observed, commitment, state);
         }
-        record_change(change, Some(&observed.cluster), now, state);
+        record_change(change, Some(observed), &earlier_evictions, now, state);
     }
     for commitment in state.ledger.commitments.clone() {
         if let Some(cause) = why_unenforceable(observed, state, &commitment) {

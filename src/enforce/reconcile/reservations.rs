@@ -17,7 +17,7 @@ use crate::model::{
 use crate::store::{Preemption, ReservationSet, StoredState};
 
 /// How long the fence outlasts the start of the pins.
-const FENCE_OVERLAP: Seconds = 30;
+pub(super) const FENCE_OVERLAP: Seconds = 30;
 /// The least by which a pin outlasts its job's time limit.
 const LEAST_PIN_MARGIN: Seconds = 1800;
 /// During a slow pass, the pins are moved when they are this close, by this much, and this often at most.
