@@ -6,7 +6,6 @@ use super::options::{ConfOption, FormatOption};
 use super::output::{CliFailure, Outcome, Output};
 use crate::problem::{Level, Problem};
 use crate::report::check::Checked;
-use crate::slurm::conf::Conf;
 use crate::slurm::{self, Source};
 
 #[derive(clap::Args)]
@@ -24,21 +23,33 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
     let missing = || Problem::error("found no slurm.conf").hint("name one with -f, or set SLURM_CONF");
-    let path = Conf::find(arguments.conf.file.as_deref()).ok_or_else(missing)?;
-    let conf = Conf::inspect(&path);
+    let files = arguments.conf.files();
+    let conf = files.inspect().ok_or_else(missing)?;
+    let path = conf.path().ok_or_else(missing)?;
     let mut findings = conf.diagnostics().to_vec();
-    findings.extend(conf.emptiness());
+    let is_whole = files.slurm.is_some();
+    if is_whole {
+        findings.extend(conf.emptiness());
+    } else {
+        let note = Problem::new(Level::Note, "found no slurm.conf, so only hetplan.conf is checked");
+        findings.push(note.hint("`hetplan setup` checks the controller's own configuration"));
+    }
     findings.extend(crate::enforce::Config::read(&conf).1);
     let has_errors = |findings: &[Problem]| findings.iter().any(|finding| finding.level == Level::Error);
     let qos = if arguments.snapshots.is_empty() || has_errors(&findings) {
         Vec::new()
     } else {
-        let source = Source { conf: Some(path.clone()), snapshots: arguments.snapshots, ..Source::default() };
+        let source = Source {
+            conf: files.slurm,
+            own_conf: files.own,
+            snapshots: arguments.snapshots,
+            ..Source::default()
+        };
         slurm::load(&source)?.cluster.qos
     };
-    findings.extend(conf.advice(&qos));
+    findings.extend(conf.advice(&qos).into_iter().filter(|_| is_whole));
     let failed = has_errors(&findings);
-    let checked = Checked::new(&path, conf.cluster(), findings);
+    let checked = Checked::new(path, conf.cluster(), findings);
     match arguments.format.json {
         true => out.json(&checked.json())?,
         false => checked.write(out, out.colour)?,

@@ -115,7 +115,11 @@ mod tests {
                 snapshots: snapshots.clone(),
                 ..Default::default()
             };
-            let source = SourceOptions { conf: ConfOption { file: Some(conf) }, snapshots, now: None };
+            let source = SourceOptions {
+                conf: ConfOption { file: Some(conf), hetplan_conf: None },
+                snapshots,
+                now: None,
+            };
             let mut loaded = crate::slurm::load(&asked).unwrap();
             assert_eq!(look_up(&mut loaded, &source, None).unwrap().1.as_of == 7, is_read);
         }

@@ -110,8 +110,11 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         Ok(cli) => cli,
         Err(usage) => return CliFailure::Usage(usage).report(),
     };
-    // `run` is a daemon whose only output is its log, so it logs one level more.
-    start_logging(cli.verbose.saturating_add(matches!(cli.command, CliCommand::Run(_)).into()));
+    match &cli.command {
+        // `run` is a daemon whose only output is its log, so it logs one level more.
+        CliCommand::Run(arguments) => start_logging(cli.verbose.saturating_add(1), arguments.json),
+        _ => start_logging(cli.verbose, false),
+    }
     let mut out = Output::stdout();
     let outcome = cli.command.run(&mut out);
     let flushed = out.flush().map_err(CliFailure::Output);
@@ -119,7 +122,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
 }
 
 /// Warnings are always logged; each `-v` adds a level.
-fn start_logging(verbose: u8) {
+fn start_logging(verbose: u8, is_json: bool) {
     let level = match verbose {
         0 => Level::WARN,
         1 => Level::INFO,
@@ -127,6 +130,7 @@ fn start_logging(verbose: u8) {
         _ => Level::TRACE,
     };
     let logger = tracing_subscriber::fmt().with_max_level(level).with_target(false);
+    let logger = logger.log_internal_errors(false).with_writer(std::io::stderr);
     // This fails only when a program that embeds hetplan has its own subscriber, which is then used.
-    let _ = logger.log_internal_errors(false).with_writer(std::io::stderr).try_init();
+    let _ = if is_json { logger.json().flatten_event(true).try_init() } else { logger.try_init() };
 }

@@ -1,11 +1,9 @@
 //! What `run` and the operator's commands share: the state directory, the client, and the user's name.
 
 use super::options::{ConfOption, StateOption};
-use crate::enforce::{self, CliClient};
-use crate::input::decode;
+use crate::enforce::{self, CliClient, own_user};
 use crate::problem::{Problem, Result};
 use crate::report::text::safe;
-use crate::slurm::conf::Conf;
 use crate::store::Store;
 
 /// The options that locate the conf and the state directory.
@@ -25,15 +23,15 @@ impl StoreOptions {
         if let Some(directory) = &self.state.directory {
             return Ok(Store::at(directory, None));
         }
-        if let Some(named) = &self.conf.file {
+        let files = self.conf.files();
+        for named in self.conf.file.iter().chain(&files.own) {
             std::fs::metadata(named).map_err(|error| Problem::io("read", named, &error))?;
         }
-        let conf = Conf::find(self.conf.file.as_deref()).map(|path| Conf::inspect(&path));
-        Ok(Store::at(&enforce::state_directory(conf.as_ref()), None))
+        Ok(Store::at(&enforce::state_directory(files.inspect().as_ref()), None))
     }
 
     pub fn client(&self) -> CliClient {
-        CliClient::new(self.conf.file.as_deref())
+        CliClient::new(self.conf.files())
     }
 }
 
@@ -44,13 +42,8 @@ pub fn operator() -> Option<String> {
 
 /// The name of the user that this process runs as. Cron and containers may set neither variable.
 pub fn caller() -> Option<String> {
-    name_in("USER").or_else(|| name_in("LOGNAME")).or_else(name_by_id)
-}
-
-/// A static binary cannot ask the C library for a user's name.
-fn name_by_id() -> Option<String> {
-    let id = std::process::Command::new("id").arg("-un").output().ok()?;
-    Some(safe(decode(&id.stdout).trim()).into_owned()).filter(|name| !name.is_empty())
+    let by_id = || Some(safe(own_user()).into_owned()).filter(|name| !name.is_empty());
+    name_in("USER").or_else(|| name_in("LOGNAME")).or_else(by_id)
 }
 
 fn name_in(variable: &str) -> Option<String> {

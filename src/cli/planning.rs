@@ -16,7 +16,7 @@ use crate::slurm::{self, Loaded, Source};
 impl SourceOptions {
     pub fn source(&self) -> Source {
         let (conf, snapshots, now) = (self.conf.file.clone(), self.snapshots.clone(), self.now.clone());
-        Source { conf, snapshots, now, ..Source::default() }
+        Source { conf, own_conf: self.conf.files().own, snapshots, now, ..Source::default() }
     }
 
     /// Reads the cluster and what is known of its enforcer, and prints the warnings about the input.

@@ -5,14 +5,13 @@ use std::collections::BTreeSet;
 use tracing::{debug, error, info, warn};
 
 use super::operating::StoreOptions;
-use super::output::{Outcome, Output, tell};
+use super::options::ScopeOptions;
+use super::output::{CliFailure, Outcome, Output, tell};
 use crate::enforce::{Command, Config, Frontend, LoopError, Pass, require_stickiness, serve};
-use crate::model::Seconds;
 use crate::problem::{Level, Problem, Result};
 use crate::report::events::sentence;
 use crate::report::metrics::metrics;
 use crate::report::text::safe;
-use crate::slurm::conf::Conf;
 use crate::store::{Heartbeat, StoredState};
 
 #[derive(clap::Args)]
@@ -20,58 +19,57 @@ pub struct Arguments {
     #[command(flatten)]
     options: StoreOptions,
 
-    /// Act for the jobs that lie wholly in these partitions, or in ALL
-    #[arg(long, value_name = "LIST")]
-    partitions: Option<String>,
-
-    /// The jobs to act for [default: those of hetplan.conf, else hetjobs]
-    #[arg(long, value_parser = ["hetjobs", "all"])]
-    jobs: Option<String>,
-
-    /// The time between two iterations of the loop [default: 5]
-    #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(Seconds).range(Config::INTERVALS))]
-    interval: Option<Seconds>,
+    #[command(flatten)]
+    scope: ScopeOptions,
 
     /// Change nothing: log each decision once, and then what Slurm did
     #[arg(long)]
     dry_run: bool,
+
+    /// Log one JSON object on each line instead of text
+    #[arg(long)]
+    pub json: bool,
 }
 
 pub fn run(arguments: Arguments, _: &mut Output) -> Outcome {
+    run_until_stopped(&arguments).map_err(|problem| {
+        arguments.tell(&[problem]);
+        CliFailure::Reported
+    })
+}
+
+fn run_until_stopped(arguments: &Arguments) -> Result<()> {
     let (config, store) = (arguments.config()?, arguments.options.store()?);
-    let logger = Logger {
-        arguments: &arguments,
-        current_notices: BTreeSet::new(),
-        current_error: None,
-        current_method: None,
-    };
-    serve(logger, config, store, arguments.options.conf.file.as_deref(), arguments.dry_run)?;
+    let logger =
+        Logger { arguments, current_notices: BTreeSet::new(), current_error: None, current_method: None };
+    serve(logger, config, store, arguments.options.conf.files(), arguments.dry_run)?;
     info!("stopped");
     Ok(())
 }
 
 impl Arguments {
     fn config(&self) -> Result<Config> {
-        let conf = Conf::find(self.options.conf.file.as_deref()).map(|path| Conf::read(&path)).transpose()?;
-        let conf = conf.unwrap_or_default();
-        let (mut config, problems) = Config::read(&conf);
-        if let Some(error) = problems.into_iter().find(|problem| problem.level == Level::Error) {
-            return Err(error);
-        }
-        tell(conf.diagnostics());
+        let conf = self.options.conf.files().read()?.unwrap_or_default();
+        let mut config = Config::from_conf(&conf)?;
+        self.tell(conf.diagnostics());
         require_stickiness(&conf.cluster())?;
-        if let Some(list) = &self.partitions {
-            config.set_scope(list);
-        }
-        config.interval = self.interval.unwrap_or(config.interval);
-        if let Some(jobs) = &self.jobs {
-            config.serve_all_jobs(jobs == "all");
-        }
+        self.scope.apply_to(&mut config);
         if !config.has_scope() {
             let problem = Problem::error("`hetplan run` acts on nothing until it has a scope");
             return Err(problem.hint("give --partitions LIST or ALL, or Partitions= in hetplan.conf"));
         }
         Ok(config)
+    }
+
+    /// A JSON log has no other lines, so there a problem is a log entry too.
+    fn tell(&self, problems: &[Problem]) {
+        for problem in problems {
+            match problem.level {
+                _ if !self.json => tell([problem]),
+                Level::Error => error!("{}", safe(&problem.to_string())),
+                _ => warn!("{}", safe(&problem.to_string())),
+            }
+        }
     }
 }
 

@@ -1,13 +1,12 @@
 //! `hetplan setup`.
 
 use std::io::{self, IsTerminal, Write};
-use std::path::PathBuf;
 
 use super::operating::caller;
-use super::options::{ConfOption, FormatOption};
+use super::options::{ConfOption, FormatOption, ScopeOptions};
 use super::output::{CliFailure, Outcome, Output, tell};
 use crate::enforce::Config;
-use crate::model::{Cluster, Seconds};
+use crate::model::Cluster;
 use crate::problem::{Level, Problem, Result};
 use crate::report::setup::{Readiness, write_changes};
 use crate::setup::{self, Change, HeadStart, Site};
@@ -19,21 +18,8 @@ pub struct Arguments {
     #[command(flatten)]
     conf: ConfOption,
 
-    /// The hetplan.conf to read [default: the one beside slurm.conf]
-    #[arg(long, value_name = "FILE", env = "HETPLAN_CONF")]
-    hetplan_conf: Option<PathBuf>,
-
-    /// The partitions that `run` is to serve, or ALL [default: those of hetplan.conf, else ALL]
-    #[arg(long, value_name = "LIST")]
-    partitions: Option<String>,
-
-    /// The jobs that `run` is to serve [default: those of hetplan.conf, else hetjobs]
-    #[arg(long, value_parser = ["hetjobs", "all"])]
-    jobs: Option<String>,
-
-    /// The interval that `run` is to have [default: that of hetplan.conf, else 5]
-    #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(Seconds).range(Config::INTERVALS))]
-    interval: Option<Seconds>,
+    #[command(flatten)]
+    scope: ScopeOptions,
 
     /// Make the changes that sacctmgr can make; asks first on a terminal
     #[arg(long)]
@@ -54,7 +40,7 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
     if arguments.lua {
         return Ok(out.write_all(HeadStart::wanted(&cluster, &config).lua().as_bytes())?);
     }
-    let mut site = Site::ask(cluster, Conf::find(arguments.conf.file.as_deref()).as_deref(), caller())?;
+    let mut site = Site::ask(cluster, &arguments.conf.files(), caller())?;
     let mut applied = Vec::new();
     if arguments.apply {
         applied = setup::changes(&site.cluster, &site.users);
@@ -77,7 +63,7 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
 
 impl Arguments {
     fn load(&self) -> Result<Loaded> {
-        let (conf, own_conf) = (self.conf.file.clone(), self.hetplan_conf.clone());
+        let (conf, own_conf) = (self.conf.file.clone(), self.conf.files().own);
         slurm::load(&Source { conf, own_conf, ..Source::default() }).map_err(|problem| {
             let hint = problem.hint.as_deref().and_then(|hint| hint.split(", or name a saved").next());
             Problem { hint: hint.map(str::to_owned), ..problem.clone() }
@@ -85,24 +71,16 @@ impl Arguments {
     }
 
     fn config(&self, conf: &Conf, cluster: &Cluster) -> Result<Config> {
-        let (mut config, problems) = Config::read(conf);
-        if let Some(error) = problems.into_iter().find(|problem| problem.level == Level::Error) {
-            return Err(error);
-        }
-        match &self.partitions {
-            Some(list) => config.set_scope(list),
-            None if !config.has_scope() => {
-                let note = Problem::new(Level::Note, "there is no scope, so every partition is looked at");
-                tell([&note.hint("give --partitions, or Partitions= in hetplan.conf; `run` needs one")]);
-                config.set_partitions(None);
-            }
-            None => {}
-        }
+        let mut config = Config::from_conf(conf)?;
+        self.scope.apply_to(&mut config);
         if !config.has_scope() {
-            return Err(Problem::error("--partitions names no partition").hint("give a list, or ALL"));
+            if self.scope.partitions.is_some() {
+                return Err(Problem::error("--partitions names no partition").hint("give a list, or ALL"));
+            }
+            let note = Problem::new(Level::Note, "there is no scope, so every partition is looked at");
+            tell([&note.hint("give --partitions, or Partitions= in hetplan.conf; `run` needs one")]);
+            config.set_partitions(None);
         }
-        self.jobs.iter().for_each(|jobs| config.serve_all_jobs(jobs == "all"));
-        config.interval = self.interval.unwrap_or(config.interval);
         config.check_scope(&Vec::from_iter(cluster.partitions.iter().map(|each| each.name.as_str())))?;
         Ok(config)
     }

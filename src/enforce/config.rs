@@ -137,6 +137,12 @@ impl Config {
         (config, reader.errors)
     }
 
+    /// Does the same, and fails with the first error.
+    pub fn from_conf(conf: &Conf) -> Result<Self, Problem> {
+        let (config, problems) = Self::read(conf);
+        problems.into_iter().find(|problem| problem.level == Level::Error).map_or(Ok(config), Err)
+    }
+
     /// Sets the scope from `ALL` or from a list of partitions.
     pub fn set_scope(&mut self, list: &str) {
         let names = list.split(',').map(str::trim).filter(|name| !name.is_empty());

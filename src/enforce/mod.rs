@@ -23,7 +23,7 @@ mod reconcile;
 #[cfg(test)]
 mod tests;
 
-pub use client::{CliClient, Freshness, SlurmClient};
+pub use client::{CliClient, Freshness, SlurmClient, own_user};
 pub use command::Command;
 pub use config::{Config, require_stickiness, state_directory};
 pub use daemon::{Frontend, PollSchedule, health, serve, sleep_until};

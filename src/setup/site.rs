@@ -10,6 +10,7 @@ use crate::input::{self, decode};
 use crate::model::{Cluster, Seconds};
 use crate::problem::{Problem, Result};
 use crate::slurm::client::{Client, Failure};
+use crate::slurm::conf::ConfFiles;
 use crate::slurm::key_value;
 
 /// A job that Slurm passes through job_submit.lua and then refuses, so that it leaves nothing behind.
@@ -33,8 +34,7 @@ pub struct Site {
 }
 
 impl Site {
-    /// `conf` is the slurm.conf, where there is one on disk.
-    pub fn ask(cluster: Cluster, conf: Option<&Path>, caller: Option<String>) -> Result<Self> {
+    pub fn ask(cluster: Cluster, conf: &ConfFiles, caller: Option<String>) -> Result<Self> {
         let config = decode(&Client::default().run("scontrol", &["show", "config"])?).into_owned();
         let began = Instant::now();
         let rights = rights(conf).unwrap_or_else(|error| vec![error.into()]);
@@ -45,7 +45,7 @@ impl Site {
         let caller = caller.filter(|name| site.has_rights() && !site.users.contains(name));
         site.users.extend(caller);
         if site.lists("JobSubmitPlugins", "lua") {
-            site.head_start = installed_head_start(&site.cluster, conf);
+            site.head_start = installed_head_start(&site.cluster, conf.slurm.as_deref());
         }
         Ok(site)
     }
@@ -72,8 +72,8 @@ pub fn apply(change: &Change) -> Result<()> {
 }
 
 /// Starts as `run` does.
-fn rights(conf: Option<&Path>) -> std::result::Result<Vec<Problem>, LoopError> {
-    let mut client = CliClient::new(conf);
+fn rights(conf: &ConfFiles) -> std::result::Result<Vec<Problem>, LoopError> {
+    let mut client = CliClient::new(conf.clone());
     client.check_commands()?;
     for program in ["sbatch", "salloc"] {
         let hint = "run it where Slurm's commands are, or add them to PATH";

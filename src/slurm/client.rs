@@ -14,8 +14,19 @@ use crate::problem::Problem;
 
 /// What a client needs to find its programs and its controller. `SQUEUE_*` and the like would
 /// filter or reshape the answers.
-const INHERITED: [&str; 8] =
-    ["PATH", "HOME", "USER", "LOGNAME", "LD_LIBRARY_PATH", "SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT"];
+const INHERITED: [&str; 11] = [
+    "PATH",
+    "HOME",
+    "USER",
+    "LOGNAME",
+    "LD_LIBRARY_PATH",
+    "SLURM_CONF",
+    "SLURM_CONF_SERVER",
+    "SLURM_JWT",
+    "SLURM_SACK_JWKS",
+    "SLURM_SACK_KEY",
+    "SLURM_SACK_SOCKET",
+];
 /// These make Slurm read and print times in UTC, print array task lists in full, and indent no JSON.
 const FIXED: [(&str, &str); 5] = [
     ("SLURM_JSON", "compact"),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::client::Client;
-use super::conf::Conf;
+use super::conf::{Conf, ConfFiles};
 use super::release;
 use super::snapshot::queue::{JobRecords, Squeue, supplement};
 use super::snapshot::{self, InputDocument, ParsedJob, Query, RawSnapshot, Reply, TimeSources};
@@ -19,13 +19,19 @@ use crate::problem::{Level, Problem, Result};
 pub struct Source {
     /// With `None`, the conf is looked for where Slurm looks.
     pub conf: Option<PathBuf>,
-    /// A hetplan.conf, in place of the one beside the conf.
+    /// A hetplan.conf, in place of the one beside the conf. See `ConfFiles::find`.
     pub own_conf: Option<PathBuf>,
     /// Files, directories or `-`. With none, the live cluster is asked.
     pub snapshots: Vec<PathBuf>,
     pub now: Option<String>,
     /// `KEY=VALUE`, applied to the conf.
     pub overrides: Vec<String>,
+}
+
+impl Source {
+    pub fn conf_files(&self) -> ConfFiles {
+        ConfFiles::find(self.conf.as_deref(), self.own_conf.as_deref())
+    }
 }
 
 /// A cluster, with its time and what it was read from.
@@ -127,9 +133,20 @@ fn fetch(source: &Source, conf: &Option<Conf>) -> Result<(Input, Result<Loaded>)
     Ok((input, loaded))
 }
 
+/// The conf that goes with these replies: the files, or else the controller's own with hetplan.conf.
+pub fn conf_of(files: &ConfFiles, replies: &[Reply], now: Time) -> Result<Option<Conf>> {
+    if files.slurm.is_some() || files.own.is_none() {
+        return files.read();
+    }
+    let mut conf = load_replies(None, replies, &JobRecords::default(), now)?.conf.unwrap_or_default();
+    files.own.iter().try_for_each(|path| conf.add_own_file(path))?;
+    Ok(Some(conf))
+}
+
+/// Without a slurm.conf, hetplan.conf is read later, on top of the snapshot's configuration.
 fn read_conf(source: &Source) -> Result<Option<Conf>> {
-    let read = if source.own_conf.is_some() { Conf::read_alone } else { Conf::read };
-    Conf::find(source.conf.as_deref()).map(|path| read(&path)).transpose()
+    let files = source.conf_files();
+    if files.slurm.is_some() { files.read() } else { Ok(None) }
 }
 
 fn build<'a>(
@@ -198,8 +215,8 @@ fn choose_conf(
     }
     if conf.is_none() {
         conf = snapshot.printed_conf()?;
+        source.own_conf.iter().try_for_each(|path| conf.get_or_insert_default().add_own_file(path))?;
     }
-    source.own_conf.iter().try_for_each(|path| conf.get_or_insert_default().add_own_file(path))?;
     snapshot.apply_settings(&mut conf)?;
     source.overrides.iter().try_for_each(|assignment| conf.get_or_insert_default().set(assignment))?;
     Ok(conf)

@@ -12,6 +12,6 @@ pub mod spelling;
 pub mod units;
 mod zone;
 
-pub use load::{Loaded, Source, capture, load, load_both_ways, load_replies, wall_clock};
+pub use load::{Loaded, Source, capture, conf_of, load, load_both_ways, load_replies, wall_clock};
 pub use request_options::request_options;
 pub use zone::Zone;

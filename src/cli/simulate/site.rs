@@ -8,7 +8,7 @@ use super::arguments::Arguments;
 use crate::cli::output::tell;
 use crate::enforce::Config;
 use crate::model::{Cluster, Policy, Scope};
-use crate::problem::{Level, Problem, Result};
+use crate::problem::{Problem, Result};
 use crate::simulate::{Synthesis, Workload, drop_infeasible, machine, trace};
 use crate::slurm::conf::Conf;
 use crate::slurm::{self, Loaded, Source, Zone};
@@ -97,10 +97,7 @@ pub fn prepare(arguments: &Arguments, points: &[Vec<String>]) -> Result<SimSite>
 /// The policy of `hetplan run`. Where nothing gives a scope or a cap, every job is served without caps.
 fn policy(conf: Option<&Conf>) -> Result<Policy> {
     let Some(conf) = conf else { return Ok(Policy::default()) };
-    let (mut config, problems) = Config::read(conf);
-    if let Some(error) = problems.into_iter().find(|problem| problem.level == Level::Error) {
-        return Err(error);
-    }
+    let mut config = Config::from_conf(conf)?;
     let patience = config.policy.patience;
     if conf.value("Jobs").is_none() && config.policy == (Policy { patience, ..Config::default().policy }) {
         return Ok(Policy { patience, ..Policy::default() });
@@ -150,8 +147,9 @@ fn load_all(
 
 /// An SWF header describes another site than this one, so only a conf that is named overrules it.
 fn load_conf(source: &Source, workload: &Workload) -> Result<Loaded> {
-    let path = if workload.size.is_some() { source.conf.clone() } else { Conf::find(source.conf.as_deref()) };
-    let mut conf = path.as_deref().map(Conf::read).transpose()?.unwrap_or_default();
+    let mut files = source.conf_files();
+    files.slurm.take_if(|_| workload.size.is_some() && source.conf.is_none());
+    let mut conf = files.read()?.unwrap_or_default();
     source.overrides.iter().try_for_each(|setting| conf.set(setting))?;
     Ok(Loaded {
         cluster: conf.cluster(),

@@ -1,7 +1,6 @@
 //! Speaks to a live cluster through Slurm's command-line tools.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
 use super::execute::execute;
 use super::interface::{Candidates, ClusterSnapshot, ExecError, Freshness, Interest, SlurmClient};
@@ -14,6 +13,7 @@ use crate::input::decode;
 use crate::model::{Job, JobId, Time};
 use crate::problem::Result;
 use crate::slurm::client::Client;
+use crate::slurm::conf::ConfFiles;
 use crate::slurm::snapshot::{self, Query};
 use crate::slurm::{key_value, wall_clock};
 
@@ -24,9 +24,9 @@ pub struct CliClient {
 }
 
 impl CliClient {
-    pub fn new(named_conf: Option<&Path>) -> Self {
+    pub fn new(conf_files: ConfFiles) -> Self {
         let client = Client::default();
-        Self { client, reader: ClusterReader::new(client, named_conf) }
+        Self { client, reader: ClusterReader::new(client, conf_files) }
     }
 
     /// Makes the next fetch repeat every query.

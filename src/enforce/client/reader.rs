@@ -1,7 +1,6 @@
 //! Reads a live cluster for the enforcer, and keeps between polls what has not changed.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -12,7 +11,7 @@ use crate::input::decode;
 use crate::model::{Cluster, Job, JobId, Resources, Scope, Seconds, Time};
 use crate::problem::Result;
 use crate::slurm::client::Client;
-use crate::slurm::conf::Conf;
+use crate::slurm::conf::{Conf, ConfFiles};
 use crate::slurm::snapshot::queue::{self, JobCache, JobRecords, ListedJob, SegmentCache, Squeue};
 use crate::slurm::snapshot::{self, Query, Reply};
 use crate::slurm::{self, Loaded, key_value};
@@ -24,7 +23,7 @@ const MOST_SCRIPTS: usize = 20;
 pub struct ClusterReader {
     squeue: Squeue,
     pub interest: Interest,
-    conf_file: Option<PathBuf>,
+    conf_files: ConfFiles,
     /// The last conf that could be read. Without one, the controller's own configuration is used.
     conf: Option<Conf>,
     /// The latest reply to each query other than for the jobs.
@@ -37,12 +36,8 @@ pub struct ClusterReader {
 }
 
 impl ClusterReader {
-    pub fn new(client: Client, named_conf: Option<&Path>) -> Self {
-        Self {
-            squeue: Squeue { client, release: None },
-            conf_file: Conf::find(named_conf),
-            ..Self::default()
-        }
+    pub fn new(client: Client, conf_files: ConfFiles) -> Self {
+        Self { squeue: Squeue { client, release: None }, conf_files, ..Self::default() }
     }
 
     /// Makes the next fetch repeat every query.
@@ -123,7 +118,7 @@ impl ClusterReader {
     fn capture(&mut self, now: Time) -> Result<()> {
         self.replies = snapshot::capture(&self.squeue.client, true, &mut Vec::new())?.into();
         (self.squeue.release, self.captured_at) = (snapshot::release_in(&self.replies), now);
-        self.conf = self.conf_file.as_ref().and_then(|path| Conf::read(path).ok()).or(self.conf.take());
+        self.conf = slurm::conf_of(&self.conf_files, &self.replies, now).ok().flatten().or(self.conf.take());
         self.tables = self.load(&JobRecords::default(), now)?.cluster;
         Ok(())
     }

@@ -1,6 +1,5 @@
 //! The main loop of `hetplan run`: signals, passes, and the heartbeat.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -15,7 +14,7 @@ use crate::enforce::error::LoopError;
 use crate::enforce::outcome::Pass;
 use crate::enforce::pass::Reconciler;
 use crate::problem::{Problem, Result};
-use crate::slurm::conf::Conf;
+use crate::slurm::conf::ConfFiles;
 use crate::slurm::wall_clock;
 use crate::store::{self, Heartbeat, Owner, Store, StoredState};
 
@@ -28,12 +27,12 @@ pub trait Frontend {
     fn metrics(&self, state: &StoredState, heartbeat: &Heartbeat) -> String;
 }
 
-/// Runs the enforcer until a signal or a fatal error stops it. `conf_file` is the argument of `--conf`.
+/// Runs the enforcer until a signal or a fatal error stops it.
 pub fn serve(
     frontend: impl Frontend,
     config: Config,
     store: Store,
-    conf_file: Option<&Path>,
+    conf_files: ConfFiles,
     is_dry_run: bool,
 ) -> Result<()> {
     let (status, schedule) = (LoopStatus::default(), PollSchedule::default());
@@ -41,15 +40,15 @@ pub fn serve(
         let registered = signal_hook::flag::register(signal, Arc::clone(flag));
         registered.map_err(|error| Problem::error(format!("cannot handle signals: {error}")))?;
     }
-    let daemon = Daemon { frontend, config, store, conf_file, is_dry_run, schedule, status };
+    let daemon = Daemon { frontend, config, store, conf_files, is_dry_run, schedule, status };
     if is_dry_run { daemon.dry_run() } else { daemon.enforce() }
 }
 
-struct Daemon<'a, F> {
+struct Daemon<F> {
     frontend: F,
     config: Config,
     store: Store,
-    conf_file: Option<&'a Path>,
+    conf_files: ConfFiles,
     is_dry_run: bool,
     schedule: PollSchedule,
     status: LoopStatus,
@@ -64,7 +63,7 @@ struct LoopStatus {
     reporting_fails: bool,
 }
 
-impl<F: Frontend> Daemon<'_, F> {
+impl<F: Frontend> Daemon<F> {
     fn enforce(mut self) -> Result<()> {
         let _lock = self.store.lock_instance()?;
         self.store.change(StoredState::take_over)?.map_err(|it| it.in_file(self.store.path().display()))?;
@@ -102,7 +101,7 @@ impl<F: Frontend> Daemon<'_, F> {
 
     /// Retries until the controller answers. Returns `None` if a signal stops the daemon first.
     fn connect(&mut self) -> Result<Option<CliClient>> {
-        let mut client = CliClient::new(self.conf_file);
+        let mut client = CliClient::new(self.conf_files.clone());
         client.check_commands()?;
         while self.handle_signals(&mut client) {
             let Err(error) = self.check_cluster(&mut client) else { return Ok(Some(client)) };
@@ -114,8 +113,7 @@ impl<F: Frontend> Daemon<'_, F> {
     /// Checks the settings against the live cluster, and ties the state directory to its name.
     fn check_cluster(&mut self, client: &mut CliClient) -> std::result::Result<(), LoopError> {
         let cluster = client.fetch(Freshness::Fresh)?.cluster;
-        let conf = Conf::find(self.conf_file).map(|path| Conf::inspect(&path));
-        let named = conf.and_then(|conf| conf.settings().cluster_name.clone());
+        let named = self.conf_files.inspect().and_then(|conf| conf.settings().cluster_name.clone());
         if let Some((named, seen)) = named.zip(cluster.settings.cluster_name.as_ref())
             && !named.eq_ignore_ascii_case(seen)
         {

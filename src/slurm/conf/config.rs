@@ -19,15 +19,6 @@ use crate::problem::{Level, Place, Problem, Result};
 use crate::slurm::release;
 use crate::slurm::units;
 
-/// Where packages, a build from source and a configless node keep slurm.conf.
-const USUAL_PLACES: [&str; 5] = [
-    "/etc/slurm/slurm.conf",
-    "/etc/slurm-llnl/slurm.conf",
-    "/usr/local/etc/slurm.conf",
-    "/opt/slurm/etc/slurm.conf",
-    "/run/slurm/conf/slurm.conf",
-];
-
 /// A cluster's configuration. The default is an empty one.
 #[derive(Clone, Debug, Default)]
 pub struct Conf {
@@ -45,32 +36,17 @@ pub struct Conf {
 }
 
 impl Conf {
-    /// Finds slurm.conf: the file that was named, or else `$SLURM_CONF`, or else one in a usual place.
-    pub fn find(named: Option<&Path>) -> Option<PathBuf> {
-        let from_environment = || std::env::var_os("SLURM_CONF").filter(|path| !path.is_empty());
-        let usual = || USUAL_PLACES.iter().map(PathBuf::from).find(|path| path.is_file());
-        named.map(Path::to_owned).or_else(|| from_environment().map(PathBuf::from)).or_else(usual)
-    }
-
-    /// Reads a conf, and fails with its first error.
+    /// Reads a conf and the hetplan.conf beside it, and fails with the first error.
+    #[cfg(test)]
     pub fn read(path: &Path) -> Result<Self> {
         let conf = Self::inspect(path);
         conf.first_error().map(|()| conf)
     }
 
-    /// Reads a conf past any errors, which are then among its diagnostics.
+    /// Reads them past any errors, which are then among the diagnostics.
+    #[cfg(any(test, fuzzing))]
     pub fn inspect(path: &Path) -> Self {
-        let named = std::env::var_os("HETPLAN_CONF").filter(|name| !name.is_empty()).map(PathBuf::from);
-        let own = named
-            .or_else(|| Some(path.with_file_name("hetplan.conf")).filter(|own| own.exists()))
-            .filter(|own| own != path);
-        Self::from_files(path, own.as_deref())
-    }
-
-    /// Does the same as `read`, but leaves out the hetplan.conf beside it.
-    pub fn read_alone(path: &Path) -> Result<Self> {
-        let conf = Self::from_files(path, None);
-        conf.first_error().map(|()| conf)
+        Self::from_files(path, None)
     }
 
     /// Adds a hetplan.conf of any name, which cannot define nodes or partitions.
@@ -83,11 +59,14 @@ impl Conf {
         self.first_error()
     }
 
-    fn from_files(path: &Path, own: Option<&Path>) -> Self {
+    /// `own` is the hetplan.conf, which may be `path` itself. By default it lies beside `path`.
+    pub(super) fn from_files(path: &Path, own: Option<&Path>) -> Self {
+        let beside = path.with_file_name("hetplan.conf");
+        let own = own.or_else(|| beside.exists().then_some(beside.as_path()));
         let mut conf = Self { path: Some(path.to_owned()), ..Self::default() };
         let (mut files, mut definitions) = (FileReader::beside(path), DefinitionReader::default());
         let mut diagnostics = Diagnostics::default();
-        for file in std::iter::once(path).chain(own) {
+        for file in std::iter::once(path).chain(own.filter(|&own| own != path)) {
             let kind = if Some(file) == own || file.ends_with("hetplan.conf") {
                 ConfFile::Hetplan
             } else {
@@ -218,7 +197,7 @@ impl Conf {
         unsupported::list_unsupported(&self.parameters, &self.definitions, missing)
     }
 
-    fn first_error(&self) -> Result<()> {
+    pub(super) fn first_error(&self) -> Result<()> {
         self.diagnostics().iter().find(|problem| problem.level == Level::Error).cloned().map_or(Ok(()), Err)
     }
 
