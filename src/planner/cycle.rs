@@ -88,14 +88,15 @@ impl<'a, 'c> Cycle<'a, 'c> {
     }
 
     /// Plans each job in turn. One that depends on a job later in the queue is planned right after that job.
-    pub fn plan_queue(&mut self) {
+    /// It ends with the last job that `is_needed`.
+    pub fn plan_queue(&mut self, is_needed: &dyn Fn(JobIdx) -> bool) {
         let mut ahead = order::queue(self.state.cluster);
         ahead.reverse();
         let mut children: FxHashMap<JobIdx, Vec<JobIdx>> = FxHashMap::default();
-        let mut left = ahead.iter().filter(|&&at| self.needs_entry(at)).count();
+        let mut left = ahead.iter().filter(|&&at| self.needs_entry(at, is_needed)).count();
         while let Some(at) = ahead.pop().filter(|_| self.diagnosis.is_none() && left > 0) {
             let eligibility = self.eligibility(at);
-            left -= usize::from(!matches!(eligibility, Eligibility::After(_)) && self.needs_entry(at));
+            left -= usize::from(!matches!(eligibility, Eligibility::After(_)) && self.needs_entry(at, is_needed));
             match eligibility {
                 Eligibility::After(parent) => children.entry(parent).or_default().push(at),
                 Eligibility::From(time, cause) => self.plan_job_or_array(at, Ok((time, cause))),
@@ -109,7 +110,7 @@ impl<'a, 'c> Cycle<'a, 'c> {
             children.into_iter().flat_map(|(on, all)| all.into_iter().map(move |at| (at, on))).collect();
         in_a_circle.sort_unstable();
         for (at, on) in in_a_circle {
-            if self.diagnosis.is_none() && self.needs_entry(at) {
+            if self.diagnosis.is_none() && self.needs_entry(at, is_needed) {
                 let why = Why::Dependency { on: Some(self.state.cluster.jobs[on].id), impossible: true };
                 self.plan_job_or_array(at, Err((State::Blocked, why)));
             }
@@ -117,11 +118,12 @@ impl<'a, 'c> Cycle<'a, 'c> {
     }
 
     /// Whether the cycle must go on until it has decided this job.
-    fn needs_entry(&self, at: JobIdx) -> bool {
+    fn needs_entry(&self, at: JobIdx, is_needed: &dyn Fn(JobIdx) -> bool) -> bool {
         let (cluster, policy) = (self.state.cluster, self.update.policy);
         let job = &cluster.jobs[at];
-        !policy.stop_after_scope
-            || ((job.is_hetjob() || policy.scope.covers(cluster, job)) && !self.committed.contains(&job.id))
+        let is_served =
+            || (job.is_hetjob() || policy.scope.covers(cluster, job)) && !self.committed.contains(&job.id);
+        is_needed(at) && (!policy.stop_after_scope || is_served())
     }
 
     fn eligibility(&mut self, at: JobIdx) -> Eligibility {

@@ -30,7 +30,7 @@ pub use budget::{BudgetCheck, budget};
 pub use commitments::{release, stored_placements};
 pub use order::queue;
 
-use crate::model::{Cluster, Diagnosis, JobId, Ledger, Plan, Policy, Time};
+use crate::model::{Cluster, Diagnosis, JobId, JobIdx, Ledger, Plan, Policy, Time};
 use cycle::Cycle;
 
 /// Plans the whole queue, and returns the plan with the ledger for the next cycle.
@@ -41,8 +41,20 @@ pub fn cycle(
     now: Time,
     check: BudgetCheck,
 ) -> (Plan, Ledger) {
+    partial_cycle(cluster, policy, ledger, now, check, &|_| true)
+}
+
+/// As `cycle`, but it ends with the last job that `is_needed`. The jobs behind that one get no entry.
+pub fn partial_cycle(
+    cluster: &Cluster,
+    policy: &Policy,
+    ledger: &Ledger,
+    now: Time,
+    check: BudgetCheck,
+    is_needed: &dyn Fn(JobIdx) -> bool,
+) -> (Plan, Ledger) {
     let mut cycle = Cycle::begin(cluster, policy, ledger, now, budget::Budget::new(check));
-    cycle.plan_queue();
+    cycle.plan_queue(is_needed);
     cycle.end(ledger)
 }
 
@@ -57,7 +69,7 @@ pub fn diagnose(
 ) -> (Plan, Diagnosis) {
     let mut cycle = Cycle::begin(cluster, policy, ledger, now, budget::Budget::unlimited());
     cycle.focus_on(job);
-    cycle.plan_queue();
+    cycle.plan_queue(&|_| true);
     let diagnosis = cycle.diagnosis.take().unwrap_or_default();
     (cycle.end(ledger).0, diagnosis)
 }
