@@ -5,6 +5,7 @@
 
 mod cli;
 mod enforce;
+mod estimate;
 mod explain;
 #[cfg(fuzzing)]
 pub mod fuzzing;

@@ -1,12 +1,14 @@
 //! `hetplan explain`.
 
+use super::history::HistoryOptions;
 use super::options::{FormatOption, SourceOptions, StateOption};
 use super::output::{Outcome, Output};
-use super::planning::timer;
+use super::planning::{run_cycle, timer};
+use crate::estimate::ample_limit;
 use crate::explain::cycle_input::CycleInput;
 use crate::explain::job::explain;
 use crate::explain::left_to_slurm;
-use crate::model::JobId;
+use crate::model::{JobId, Plan, State};
 use crate::report::explanation::ExplanationView;
 
 #[derive(clap::Args)]
@@ -21,6 +23,9 @@ pub struct Arguments {
     state: StateOption,
 
     #[command(flatten)]
+    history: HistoryOptions,
+
+    #[command(flatten)]
     format: FormatOption,
 }
 
@@ -33,7 +38,16 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
     if let Some(waiting) = explanation.waiting.as_ref().filter(|_| basis.is_enforced) {
         explanation.plan.notes.extend(left_to_slurm::note([&waiting.entry]));
     }
+    let entry = explanation.waiting.as_ref().map(|waiting| &waiting.entry);
+    let waits = entry.is_some_and(|entry| matches!(entry.state, State::Planned | State::Deferred));
+    let found = arguments.history.find(&arguments.source, &loaded, waits)?;
+    // The explanation's plan ends at its job, but the jobs behind it may be backfilled before it.
+    let whole = found.history.as_ref().and(entry).map(|_| run_cycle(&loaded, &basis).0);
+    let estimates = found.estimate(&loaded, &whole.unwrap_or(Plan { now: loaded.now, ..Plan::default() }));
+    let known = found.history.as_ref().zip(entry);
+    let ample = known
+        .and_then(|(history, entry)| ample_limit(history, cluster, &cluster.jobs[entry.job], loaded.now));
     let clock = |time| loaded.zone.format(time);
-    let view = ExplanationView::new(cluster, &explanation, &clock);
+    let view = ExplanationView::new(cluster, &explanation, &clock).with_history(&estimates, ample);
     Ok(if arguments.format.json { out.json(&view.json()) } else { view.write_prose(out, out.colour) }?)
 }

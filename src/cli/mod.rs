@@ -8,6 +8,7 @@ mod completions;
 mod enforcer;
 mod example;
 mod explain;
+mod history;
 mod man;
 mod operating;
 mod options;

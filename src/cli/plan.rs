@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
+use super::history::HistoryOptions;
 use super::options::{FormatOption, SourceOptions, StateOption};
 use super::output::{Outcome, Output, check_outputs, save};
 use super::planning::{discard, run_cycle};
-use super::what_if::WhatIfOptions;
+use super::what_if::{PlannedCluster, WhatIfOptions};
 use crate::report::plan::{EntryFilter, PlanView};
 use crate::store::Store;
 
@@ -16,6 +17,9 @@ pub struct Arguments {
 
     #[command(flatten)]
     state: StateOption,
+
+    #[command(flatten)]
+    history: HistoryOptions,
 
     #[command(flatten)]
     format: FormatOption,
@@ -32,12 +36,21 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
-    check_outputs(&arguments.report, arguments.source.snapshots.iter().chain(&arguments.source.conf.file))?;
+    let Arguments { source, history, .. } = &arguments;
+    check_outputs(&arguments.report, source.snapshots.iter().chain(&source.conf.file).chain(&history.dump))?;
     if arguments.what_if.is_asked() {
         let plans =
             arguments.what_if.plan_what_if(&arguments.source, arguments.state.directory.as_deref())?;
         arguments.filter.check(&plans.after.loaded.cluster)?;
-        return plans.show(&arguments.filter, arguments.report.as_deref(), arguments.format.json, out);
+        let PlannedCluster { loaded, plan, .. } = &plans.after;
+        let estimates = history.find_for(source, loaded, plan)?.estimate(loaded, plan);
+        return plans.show(
+            &estimates,
+            &arguments.filter,
+            arguments.report.as_deref(),
+            arguments.format.json,
+            out,
+        );
     }
     let (loaded, basis) = arguments.source.load(arguments.state.directory.as_deref())?;
     arguments.filter.check(&loaded.cluster)?;
@@ -48,8 +61,11 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
         }
         None => run_cycle(&loaded, &basis).0,
     };
+    let found = history.find_for(source, &loaded, &plan)?;
+    let estimates = found.estimate(&loaded, &plan);
     let clock = |time| loaded.zone.format(time);
-    let view = PlanView::new(&loaded.cluster, &plan, &clock).filtered(&arguments.filter);
+    let view =
+        PlanView::new(&loaded.cluster, &plan, &clock).filtered(&arguments.filter).with_estimates(&estimates);
     if let Some(path) = &arguments.report {
         save(path, view.page(loaded.zone.utc_offset(loaded.now), None))?;
     }
@@ -58,6 +74,6 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
     } else {
         view.write_table(out, out.colour)?;
     }
-    discard((loaded, plan));
+    discard((loaded, plan, found));
     Ok(())
 }

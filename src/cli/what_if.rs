@@ -7,6 +7,7 @@ use super::operating::caller;
 use super::options::SourceOptions;
 use super::output::{Outcome, Output, save, tell};
 use super::planning::{Basis, run_cycle, warn_if_stale};
+use crate::estimate::Estimates;
 use crate::explain::what_if;
 use crate::model::{JobId, Plan, State, Stop};
 use crate::problem::{Problem, Result};
@@ -43,7 +44,7 @@ pub struct WhatIfOptions {
 pub struct PlannedCluster {
     pub loaded: Loaded,
     basis: Basis,
-    plan: Plan,
+    pub plan: Plan,
 }
 
 /// The current plan, and the plan with the changes.
@@ -148,11 +149,19 @@ impl WhatIf {
         Self { before, after, ..self }
     }
 
-    pub fn show(&self, filter: &EntryFilter, report: Option<&Path>, json: bool, out: &mut Output) -> Outcome {
+    pub fn show(
+        &self,
+        estimates: &Estimates,
+        filter: &EntryFilter,
+        report: Option<&Path>,
+        json: bool,
+        out: &mut Output,
+    ) -> Outcome {
         let Loaded { zone, now, .. } = &self.after.loaded;
         let clock = |time| zone.format(time);
         let [before, after] = [&self.before, &self.after]
             .map(|side| PlanView::new(&side.loaded.cluster, &side.plan, &clock).filtered(filter));
+        let after = after.with_estimates(estimates);
         if let Some(path) = report {
             save(path, after.page(zone.utc_offset(*now), Some(&self.asked)))?;
         }

@@ -10,6 +10,7 @@ mod budget;
 mod commitments;
 mod cycle;
 mod decide;
+mod demands;
 mod dependencies;
 mod diagnosis;
 mod node_classes;
@@ -28,6 +29,7 @@ mod timeline;
 
 pub use budget::{BudgetCheck, budget};
 pub use commitments::{release, stored_placements};
+pub use demands::{ComponentDemand, Demands, JobDemand, NodeAmounts, QuotaClaim, demands};
 pub use order::queue;
 
 use crate::model::{Cluster, Diagnosis, JobId, JobIdx, Ledger, Plan, Policy, Time};

@@ -1,5 +1,6 @@
 //! Renders tables, JSON and HTML reports. It makes no decisions.
 
+pub mod backtest;
 pub mod check;
 pub mod events;
 pub mod explanation;

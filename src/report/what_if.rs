@@ -45,6 +45,11 @@ impl<'a> WhatIfView<'a> {
         if !elsewhere.is_empty() {
             writeln!(out, "Same start on other nodes: {}", count(elsewhere.len(), "job"))?;
         }
+        for entry in self.after.entries.iter().filter(|entry| self.submitted.contains(&entry.id)) {
+            if let Some(sentence) = self.after.likely_sentence(entry) {
+                writeln!(out, "Job {} is new. {sentence}", entry.label())?;
+            }
+        }
         for (title, victims) in [("Newly preempted", new_victims), ("No longer preempted", former_victims)] {
             let named = victims.iter().map(|victim| format!("{} ({})", victim.run.job, safe(&victim.user)));
             if !victims.is_empty() {

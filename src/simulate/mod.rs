@@ -27,4 +27,4 @@ pub use policy::SchedulerKind;
 pub use setup::{Conditions, ReplaySetup};
 pub use sim::{LogEntry, LogKind};
 pub use synthesis::Synthesis;
-pub use workload::{Workload, WorkloadIdx};
+pub use workload::{TraceComponent, TraceJob, Workload, WorkloadIdx, least_cpus};

@@ -7,6 +7,7 @@ use rustc_hash::FxHashSet;
 
 use crate::model::{
     Cluster, Component, Gres, Job, JobId, JobState, Memory, Request, Seconds, Time, UNLIMITED_RUN,
+    preempt_rules,
 };
 use crate::problem::{Problem, Result};
 
@@ -80,6 +81,8 @@ pub struct TraceJob {
     pub run_time: Seconds,
     /// When its last run really began.
     pub recorded_start: Option<Time>,
+    /// It had not ended when the trace was made.
+    pub still_runs: bool,
     /// One for each component.
     pub components: Vec<TraceComponent>,
 }
@@ -140,6 +143,44 @@ impl TraceJob {
         }
     }
 
+    /// A job that runs, as a dump would show it.
+    pub fn running(job: &Job) -> Option<Self> {
+        let (leader, start) = (job.leader(), job.run_id()?.start);
+        let component = |component: &Component| {
+            let shares = || component.run.iter().flat_map(|run| &run.allocation);
+            let (cpus, gpus) = preempt_rules::allocated_cpus_and_gpus(component);
+            let shape = Shape {
+                partitions: component.partitions.join(",").into(),
+                nodes: Some(shares().map(|share| share.nodes.len() as u32).sum()),
+                cpus: cpus.try_into().unwrap_or(u32::MAX),
+                gpus: gpus.try_into().unwrap_or(u32::MAX),
+                memory_mb: Some(
+                    shares()
+                        .map(|it| it.nodes.len().saturating_mul(it.each.memory_mb))
+                        .fold(0, u64::saturating_add),
+                ),
+            };
+            TraceComponent { shape, recorded_nodes: None }
+        };
+        Some(Self {
+            id: job.id,
+            user: job.user.as_str().into(),
+            account: leader.account.as_str().into(),
+            qos: leader.qos.as_str().into(),
+            // A scenario may give no time of submission.
+            arrival: job
+                .begin_time()
+                .or(Some(job.submit_time))
+                .filter(|&time| time > 0)
+                .map_or(start, |time| time.min(start)),
+            time_limit: leader.time_limit,
+            run_time: 0,
+            recorded_start: Some(start),
+            still_runs: true,
+            components: job.components.iter().map(component).collect(),
+        })
+    }
+
     /// A snapshot does not tell how long a job will run, so it runs to its limit.
     fn of(job: &Job, now: Time, names: &mut Names) -> Self {
         let leader = job.leader();
@@ -156,6 +197,7 @@ impl TraceJob {
             time_limit: leader.time_limit,
             run_time: leader.time_limit.unwrap_or(UNLIMITED_RUN),
             recorded_start: None,
+            still_runs: false,
             components: job.components.iter().map(component).collect(),
         }
     }

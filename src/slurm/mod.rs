@@ -2,6 +2,7 @@
 
 pub mod client;
 pub mod conf;
+pub mod history;
 pub mod key_value;
 mod load;
 pub mod release;

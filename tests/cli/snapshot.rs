@@ -127,7 +127,7 @@ fn unlimited_and_enormous_times_are_planned_without_overflow() {
 }
 
 /// A directory of stand-ins for Slurm's commands, which answer from the example and log their arguments.
-fn fake_commands(job_list: &str) -> TempDir {
+pub fn fake_commands(job_list: &str) -> TempDir {
     let directory = tempdir().unwrap();
     let example = project("conf/example");
     let script = format!(
@@ -169,7 +169,7 @@ fn a_live_plan_and_the_plan_of_its_snapshot_agree() {
     assert_eq!(fs::metadata(&saved).unwrap().permissions().mode() & 0o777, 0o700);
     assert!(fs::read_to_string(saved.join("now")).unwrap().ends_with("Z TimeZone=Asia/Tokyo\n"));
 
-    let plan = ["plan", "--json", "--now", "2026-12-25T14:45:00"];
+    let plan = ["plan", "--json", "--no-history", "--now", "2026-12-25T14:45:00"];
     let from_live = Plan(live(&plan).json());
     assert_eq!(from_live.victims("38"), ["32", "37"]);
     assert_eq!(hetplan(plan).arg("--snapshot").arg(&saved).run().json(), from_live.0);

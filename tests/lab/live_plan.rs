@@ -43,5 +43,5 @@ fn a_running_cluster_and_its_snapshot_give_the_same_plan() {
     succeed(&mut lab.hetplan("snapshot saved"));
     let mut offline = lab.hetplan("plan --snapshot saved --json");
     let saved: Value = serde_json::from_str(&succeed(offline.env_clear())).unwrap();
-    assert_eq!(lab.hetplan_json(&format!("plan --now {}", saved["now"]))["jobs"], saved["jobs"]);
+    assert_eq!(lab.hetplan_json(&format!("plan --no-history --now {}", saved["now"]))["jobs"], saved["jobs"]);
 }

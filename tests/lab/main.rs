@@ -11,6 +11,7 @@ mod examples;
 mod harness;
 mod harness_tests;
 mod hidden_options;
+mod history;
 mod live_plan;
 mod sbatch_options;
 mod scenarios;

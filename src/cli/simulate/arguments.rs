@@ -42,6 +42,14 @@ pub struct Arguments {
     #[arg(long, value_name = "TIME", value_parser = length)]
     pub until: Option<Seconds>,
 
+    /// Replay nothing, but check likely starts against the starts that the trace has recorded
+    #[arg(long, requires = "trace", conflicts_with_all = NOT_IN_A_BACKTEST)]
+    pub backtest: bool,
+
+    /// How many jobs the backtest estimates
+    #[arg(long, value_name = "COUNT", default_value_t = 1000, requires = "backtest", value_parser = clap::value_parser!(u32).range(1..))]
+    pub samples: u32,
+
     /// The seed of every random draw
     #[arg(long, value_name = "NUMBER", default_value_t = 1)]
     pub seed: u64,
@@ -94,6 +102,20 @@ pub struct Arguments {
     pub format: FormatOption,
 }
 
+const NOT_IN_A_BACKTEST: [&str; 12] = [
+    "policies",
+    "sweep",
+    "until",
+    "hetjobs",
+    "preemptible",
+    "grace",
+    "cancellations",
+    "cleanup",
+    "node_mtbf",
+    "repair_time",
+    "events",
+    "csv",
+];
 const WORKLOAD: &str = "The workload";
 const MACHINE: &str = "The virtual cluster";
 const OUTPUT: &str = "Output";

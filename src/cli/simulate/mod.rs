@@ -1,6 +1,7 @@
 //! `hetplan simulate`.
 
 mod arguments;
+mod backtest;
 mod site;
 
 use std::fs::File;
@@ -31,6 +32,9 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
     check_outputs([csv, report, plot].into_iter().flatten(), inputs)?;
     let points = points(&arguments)?;
     let mut site = site::prepare(&arguments, &points)?;
+    if arguments.backtest {
+        return backtest::run(&arguments, site, out);
+    }
     let experiment = replay(&arguments, &site, &points)?;
     site.notes.extend(experiment.replays.iter().find_map(|replay| replay.note.clone()));
     if experiment.replays.iter().any(|replay| replay.history.cut_short) {

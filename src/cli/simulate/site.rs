@@ -56,7 +56,7 @@ pub fn prepare(arguments: &Arguments, points: &[Vec<String>]) -> Result<SimSite>
             clusters.iter_mut().map(|each| machine::infer_nodes(each, &workload)).collect();
         notes.extend(described?.pop());
     }
-    if has_snapshot && !clusters[0].jobs.is_empty() && workload.follows(now) {
+    if has_snapshot && !arguments.backtest && !clusters[0].jobs.is_empty() && workload.follows(now) {
         workload.begin_with(&clusters[0], now)?;
         notes.extend(clusters[0].notes.iter().cloned());
         let note = "The jobs of the snapshot run to their time limits. Those that run already have no wait.";

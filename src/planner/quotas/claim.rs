@@ -40,6 +40,12 @@ pub(super) fn clamp_count(count: u64) -> i64 {
 }
 
 impl Claim {
+    /// Its quota, its amount, and the quota's capacity if that surely binds it.
+    pub fn figures(&self) -> (usize, i64, Option<i64>) {
+        let binds = self.binds && self.overlap != Overlap::Unknown;
+        (self.quota.index(), self.amount, binds.then_some(self.capacity))
+    }
+
     /// The lowest balance of the quota at which the claim can still be met.
     pub(super) fn min_balance(&self) -> i64 {
         self.amount - self.capacity

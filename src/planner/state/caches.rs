@@ -15,7 +15,7 @@ pub struct Caches<'c> {
 }
 
 impl<'c> Caches<'c> {
-    pub(super) fn new(state: &ClusterState<'c>) -> Self {
+    pub fn new(state: &ClusterState<'c>) -> Self {
         let (views, quotas) = (TimelineViews::new(state), Quotas::new(state.cluster));
         Self { views, quotas, eligible: EligibleNodesCache::default(), scratch: Scratch::default() }
     }

@@ -18,5 +18,6 @@ pub use cluster_state::ClusterState;
 pub use job_booking::{ComponentAlloc, JobBooking};
 pub use occupancy::{Booking, Holder, NOBODY};
 pub use open::Leaving;
+pub use reservations::{occurrences, opens_nodes_of};
 pub use running::{Preemptees, RunningRecord, is_freshly_completing};
 pub use views::{ViewCache, ViewKey};

@@ -85,7 +85,7 @@ impl RunningJobs {
         records.flat_map(|record| self.assignments(record)).map(|each| each.node)
     }
 
-    pub(super) fn assignments(&self, record: &RunningRecord) -> &[NodeAssignment] {
+    pub fn assignments(&self, record: &RunningRecord) -> &[NodeAssignment] {
         &self.assignments[record.assignments.clone()]
     }
 

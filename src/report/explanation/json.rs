@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::phrases;
 use super::view::ExplanationView;
+use crate::estimate::AmpleLimit;
 use crate::explain::advice::Suggestion;
 use crate::explain::job::PendingDetails;
 use crate::explain::planned_preemptions::PlannedPreemption;
@@ -35,6 +36,8 @@ enum SubjectJson<'a> {
         #[serde(rename = "help")]
         suggestions: Vec<SuggestionJson>,
         help_complete: bool,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        ample_limit: Option<AmpleLimit>,
     },
     Other {
         id: String,
@@ -127,6 +130,7 @@ impl<'a> ExplanationView<'a> {
             evicts: self.plan.victims(entry).map(|victim| self.eviction_json(victim)).collect(),
             suggestions: advice.suggestions.iter().map(|each| suggestion_json(each, job)).collect(),
             help_complete: !advice.cut_short,
+            ample_limit: self.ample_limit,
         }
     }
 

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use super::phrases;
 use super::view::ExplanationView;
+use crate::estimate::AmpleLimit;
 use crate::explain::advice::Suggestion;
 use crate::explain::job::PendingDetails;
 use crate::explain::planned_preemptions::PlannedPreemption;
@@ -12,9 +13,10 @@ use crate::explain::words::{count, length};
 use crate::hostlist;
 use crate::model::{
     ComponentDiagnosis, Eviction, Job, JobState, NEVER, Obstacle, PreemptAction, Seconds, Slot, Stage, State,
-    Time, Wait, noted_message,
+    Time, UNLIMITED_RUN, Wait, noted_message,
 };
 use crate::report::text::{self, Colour, safe};
+use crate::slurm::units::format_duration;
 
 /// A longer list ends with how many more there are. JSON has them all.
 const LONGEST_LIST: usize = 20;
@@ -71,7 +73,12 @@ impl ExplanationView<'_> {
             (_, None) => "has no start time yet".into(),
         };
         let further = |start| format!("With a longer window it would be planned {}.", self.when(start));
-        let reasons = [self.plan.reason(entry)].into_iter().chain(waiting.start_past_window.map(further));
+        let reasons = self
+            .plan
+            .likely_sentence(entry)
+            .into_iter()
+            .chain([self.plan.reason(entry)])
+            .chain(waiting.start_past_window.map(further));
         let mut paragraphs = vec![(format!("{} {status}.", self.subject(job)), reasons.collect())];
         if entry.state != State::Start {
             let components = diagnosis.components.iter().enumerate();
@@ -88,6 +95,7 @@ impl ExplanationView<'_> {
             paragraphs.push(self.about_slot(job, slot));
         }
         paragraphs.extend(self.about_advice(job, waiting));
+        paragraphs.extend(self.ample_limit.map(|ample| about_ample_limit(job, ample)));
         paragraphs
     }
 
@@ -313,4 +321,24 @@ fn abridged(items: impl Iterator<Item = String>, longest: usize) -> Vec<String> 
         items.push(format!("and {more} more"));
     }
     items
+}
+
+fn about_ample_limit(job: &Job, AmpleLimit { limit, like_jobs, longest, enough }: AmpleLimit) -> Paragraph {
+    let limit = if limit < UNLIMITED_RUN {
+        format!("Its time limit is {}", length(limit))
+    } else {
+        "It has no time limit".into()
+    };
+    let first = format!(
+        "{limit}, but the last {like_jobs} like jobs of {} ran for at most {}.",
+        job.user,
+        length(longest)
+    );
+    (
+        first,
+        vec![format!(
+            "If this one is no longer, --time={} would let it fit into smaller gaps.",
+            format_duration(enough)
+        )],
+    )
 }

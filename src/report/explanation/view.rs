@@ -1,5 +1,6 @@
 //! What the prose and the JSON of an explanation share.
 
+use crate::estimate::{AmpleLimit, Estimates};
 use crate::explain::job::Explanation;
 use crate::explain::reason::FormatTime;
 use crate::model::{Cluster, Eviction, Seconds};
@@ -9,11 +10,16 @@ use crate::report::plan::PlanView;
 pub struct ExplanationView<'a> {
     pub(super) explanation: &'a Explanation<'a>,
     pub(super) plan: PlanView<'a>,
+    pub(super) ample_limit: Option<AmpleLimit>,
 }
 
 impl<'a> ExplanationView<'a> {
     pub fn new(cluster: &'a Cluster, explanation: &'a Explanation, clock: FormatTime<'a>) -> Self {
-        Self { explanation, plan: PlanView::new(cluster, &explanation.plan, clock) }
+        Self { explanation, plan: PlanView::new(cluster, &explanation.plan, clock), ample_limit: None }
+    }
+
+    pub fn with_history(self, estimates: &'a Estimates, ample_limit: Option<AmpleLimit>) -> Self {
+        Self { plan: self.plan.with_estimates(estimates), ample_limit, ..self }
     }
 
     /// The state of a job that is not pending.

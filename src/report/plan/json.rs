@@ -35,6 +35,10 @@ pub struct JobJson<'a> {
     start: Option<Time>,
     end: Option<Time>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    likely_start: Option<Time>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    likely_by: Option<Time>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     deadline: Option<Time>,
     #[serde(rename = "proved", skip_serializing_if = "Option::is_none")]
     optimal: Option<bool>,
@@ -83,6 +87,7 @@ impl<'a> PlanView<'a> {
     pub fn job_json(&self, entry: &'a Entry) -> JobJson<'a> {
         let (job, slot) = (&self.cluster.jobs[entry.job], entry.slot.as_ref());
         let placements = slot.iter().flat_map(|slot| &slot.placements);
+        let likely = self.likely(entry);
         JobJson {
             id: entry.label(),
             name: &job.name,
@@ -90,6 +95,8 @@ impl<'a> PlanView<'a> {
             state: entry.state.into(),
             start: entry.start(),
             end: slot.map(|slot| slot.start + slot.duration),
+            likely_start: likely.map(|likely| likely.start),
+            likely_by: likely.map(|likely| likely.by),
             deadline: slot.and_then(|slot| slot.deadline),
             optimal: slot.map(|slot| slot.optimal),
             reason: self.reason(entry),

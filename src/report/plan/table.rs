@@ -12,6 +12,8 @@ use crate::report::text::{self, Colour, Table, safe};
 
 /// Longer job names are cut, as `squeue` cuts them. JSON has them whole.
 const LONGEST_NAME: usize = 16;
+/// The columns of likely starts come after `START_TIME`.
+const LIKELY_AT: usize = 6;
 
 impl<'a> PlanView<'a> {
     pub fn write_table(&self, out: &mut impl Write, colour: Colour) -> io::Result<()> {
@@ -30,12 +32,22 @@ impl<'a> PlanView<'a> {
             writeln!(out)?;
         }
         let has_later_starts = self.entries.iter().any(|entry| entry.state == State::Planned);
-        let caveat =
-            has_later_starts.then_some("Later starts assume that jobs run for their full time limits.");
+        let caveat = match self.has_likely_starts() {
+            true => Some(
+                "START_TIME assumes that jobs run for their full time limits. Nine jobs in ten start by LIKELY_BY.",
+            ),
+            false => {
+                has_later_starts.then_some("Later starts assume that jobs run for their full time limits.")
+            }
+        };
         for note in self.notes().chain(caveat) {
             writeln!(out, "{} {}", colour.paint(text::NOTICE, "note:"), safe(note))?;
         }
         writeln!(out, "{}", self.summary())
+    }
+
+    fn has_likely_starts(&self) -> bool {
+        self.entries.iter().any(|entry| self.likely(entry).is_some())
     }
 
     fn headline(&self, entry: &Entry, slot: &Slot) -> String {
@@ -65,12 +77,28 @@ impl<'a> PlanView<'a> {
     }
 
     fn queue_table(&self) -> Table {
-        let titles =
-            [">JOBID", "PARTITION", "NAME", "USER", "STATE", "START_TIME", ">NODES", "SCHEDNODES", "REASON"];
+        let mut titles = vec![
+            ">JOBID",
+            "PARTITION",
+            "NAME",
+            "USER",
+            "STATE",
+            "START_TIME",
+            ">NODES",
+            "SCHEDNODES",
+            "REASON",
+        ];
+        let has_likely = self.has_likely_starts();
+        titles.splice(LIKELY_AT..LIKELY_AT, ["LIKELY_START", "LIKELY_BY"].into_iter().filter(|_| has_likely));
         let mut table = Table::new(&titles);
         for entry in &self.entries {
             for offset in 0..self.cluster.jobs[entry.job].components.len() {
-                table.row(style_of(entry.state), self.queue_row(entry, offset));
+                let mut row = self.queue_row(entry, offset).to_vec();
+                if has_likely {
+                    let times = self.likely(entry).map(|likely| [likely.start, likely.by].map(self.clock));
+                    row.splice(LIKELY_AT..LIKELY_AT, times.unwrap_or_else(|| ["N/A"; 2].map(String::from)));
+                }
+                table.row(style_of(entry.state), row);
             }
         }
         table

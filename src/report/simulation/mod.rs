@@ -8,4 +8,6 @@ mod plot;
 mod table;
 mod view;
 
+pub use page::STYLE;
+pub use table::length;
 pub use view::SimulationReport;

@@ -4,7 +4,7 @@ use super::table::FigureGroup;
 use super::view::SimulationReport;
 use crate::report::text::html;
 
-const STYLE: &str = "\
+pub const STYLE: &str = "\
 body { font: 15px/1.5 sans-serif; color: #222; background: #fff; max-width: 900px; margin: 2em auto; padding: 0 1em }
 svg { max-width: 100%; height: auto }
 .scrolls { overflow-x: auto }

@@ -13,21 +13,34 @@ use super::workload::Workload;
 use crate::problem::{Problem, Result};
 use crate::slurm::Zone;
 use lines::{TraceLine, TraceLines};
+pub use sacct::UNREADABLE;
 
 /// A prompt or a title may take this many lines above the trace.
 const MAX_PREAMBLE: usize = 50;
 
 /// `columns` names those of an sacct dump that has no header, with commas between them.
 pub fn read(input: impl Read, name: &str, columns: Option<&str>, zone: &Zone) -> Result<Workload> {
-    let mut workload = read_records(input, columns, zone).map_err(|problem| problem.in_file(name))?;
+    let read = TraceLines::new(input).and_then(|lines| read_records(lines, columns, zone));
+    let mut workload = read.map_err(|problem| problem.in_file(name))?;
     workload.records.sort_by_key(|record| record.arrival);
     workload.start = workload.records.first().map_or(0, |first| first.arrival);
     workload.require_jobs().map_err(|problem| problem.in_file(name))?;
     Ok(workload)
 }
 
-fn read_records(input: impl Read, columns: Option<&str>, zone: &Zone) -> Result<Workload> {
-    let mut lines = TraceLines::new(input)?;
+/// A history may be empty, and its jobs are left in the order of the file.
+pub fn read_history(input: impl Read, name: &str, zone: &Zone) -> Result<Workload> {
+    let read = TraceLines::new(input).and_then(|mut lines| {
+        if lines.next()?.is_none() {
+            return Ok(Workload::default());
+        }
+        lines.put_back();
+        read_records(lines, None, zone)
+    });
+    read.map_err(|problem| problem.in_file(name))
+}
+
+fn read_records(mut lines: TraceLines, columns: Option<&str>, zone: &Zone) -> Result<Workload> {
     if let Some(columns) = columns {
         let header = sacct::SacctHeader::named(columns, lines.next()?.map_or("", |first| first.text))?;
         lines.put_back();

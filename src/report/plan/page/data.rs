@@ -120,6 +120,7 @@ impl<'a> PlanView<'a> {
         let mut job = ChartJob::named(entry.label(), &self.cluster.jobs[entry.job]);
         job.kind = entry.state.into();
         job.lines.push(self.reason(entry));
+        job.lines.extend(self.likely_sentence(entry));
         let Some(slot) = &entry.slot else { return job };
         (job.start, job.end) = (slot.start, slot.start + slot.duration);
         job.fenced = entry.state == State::Preempting || slot.deadline.is_some();

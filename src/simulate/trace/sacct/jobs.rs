@@ -18,7 +18,7 @@ use crate::slurm::units::Parsed;
 
 /// A user's text may contain line breaks. A row that spans more lines than this is unreadable.
 const MAX_PIECES: usize = 100;
-const UNREADABLE: &str = "unreadable";
+pub const UNREADABLE: &str = "unreadable";
 
 /// Identifies a component by its cluster, its job and its hetjob offset.
 type ComponentKey = (Name, JobId, usize);

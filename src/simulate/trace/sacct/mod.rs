@@ -8,4 +8,4 @@ mod spreadsheet;
 
 pub use dialect::DELIMITERS;
 pub use header::{COMMAND, SacctHeader};
-pub use jobs::read;
+pub use jobs::{UNREADABLE, read};

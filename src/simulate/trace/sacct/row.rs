@@ -57,6 +57,8 @@ pub fn run(row: &SacctRow, id: JobId, zone: &Zone, names: &mut Names) -> Parsed<
     };
     let time_limit = time_limit(row)?;
     let arrival = time(Eligible)?.filter(|&eligible| start.is_none_or(|start| eligible <= start));
+    let has_start = start.is_some() || !row.has(Start);
+    let outcome = outcome(row, elapsed.filter(|_| has_start));
     let record = TraceJob {
         id,
         user: names.get(row.get(User).unwrap_or("")),
@@ -66,13 +68,13 @@ pub fn run(row: &SacctRow, id: JobId, zone: &Zone, names: &mut Names) -> Parsed<
         time_limit,
         run_time: elapsed.unwrap_or(0).min(time_limit.unwrap_or(Seconds::MAX)).max(1),
         recorded_start: start,
+        still_runs: outcome == RunOutcome::StillRunning,
         components: vec![TraceComponent {
             shape: shape(row, names)?,
             recorded_nodes: nodes(row).map(|list| names.get(list)),
         }],
     };
-    let has_start = start.is_some() || !row.has(Start);
-    Ok((record, outcome(row, elapsed.filter(|_| has_start))))
+    Ok((record, outcome))
 }
 
 fn nodes<'a>(row: &SacctRow<'a>) -> Option<&'a str> {
