@@ -1,18 +1,18 @@
 //! `hetplan run`: reads the settings, starts the daemon, and writes its log.
 
 use std::collections::BTreeSet;
+use std::net::SocketAddr;
 
 use tracing::{debug, error, info, warn};
 
 use super::operating::StoreOptions;
 use super::options::ScopeOptions;
 use super::output::{CliFailure, Outcome, Output, tell};
-use crate::enforce::{Command, Config, Frontend, LoopError, Pass, require_stickiness, serve};
+use crate::enforce::{Command, Config, Frontend, LoopError, Pass, Sample, require_stickiness, serve};
 use crate::problem::{Level, Problem, Result};
 use crate::report::events::sentence;
 use crate::report::metrics::metrics;
 use crate::report::text::safe;
-use crate::store::{Heartbeat, StoredState};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -21,6 +21,10 @@ pub struct Arguments {
 
     #[command(flatten)]
     scope: ScopeOptions,
+
+    /// Serve /metrics, /livez and /readyz over HTTP here [default: Listen of hetplan.conf, but not in a dry run]
+    #[arg(long, value_name = "ADDRESS:PORT", value_parser = Config::listen_address)]
+    listen: Option<SocketAddr>,
 
     /// Change nothing: log each decision once, and then what Slurm did
     #[arg(long)]
@@ -54,6 +58,8 @@ impl Arguments {
         self.tell(conf.diagnostics());
         require_stickiness(&conf.cluster())?;
         self.scope.apply_to(&mut config);
+        // A dry run may go on beside the service, and must not take its port.
+        config.listen = self.listen.or(config.listen.filter(|_| !self.dry_run));
         if !config.has_scope() {
             let problem = Problem::error("`hetplan run` acts on nothing until it has a scope");
             return Err(problem.hint("give --partitions LIST or ALL, or Partitions= in hetplan.conf"));
@@ -113,7 +119,7 @@ impl Frontend for Logger<'_> {
         self.current_error = error;
     }
 
-    fn metrics(&self, state: &StoredState, heartbeat: &Heartbeat) -> String {
-        metrics(state, heartbeat)
+    fn metrics(sample: &Sample) -> String {
+        metrics(sample)
     }
 }

@@ -1,5 +1,6 @@
 //! The keys of hetplan.conf that belong to `hetplan run`.
 
+use std::net::SocketAddr;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
@@ -12,7 +13,7 @@ use crate::slurm::units;
 const DEFAULT_DIRECTORY: &str = "/var/lib/hetplan";
 const LONGEST_PATIENCE: Seconds = 86_400;
 
-const KEYS: [&str; 22] = [
+const KEYS: [&str; 23] = [
     "Partitions",
     "Jobs",
     "JobQOS",
@@ -23,6 +24,7 @@ const KEYS: [&str; 22] = [
     "Patience",
     "StateDir",
     "MetricsFile",
+    "Listen",
     "Interval",
     "DeadManDelay",
     "KeepSnapshots",
@@ -47,6 +49,7 @@ pub struct Config {
     /// Which ordinary jobs are served, if any are. Its partitions are unused.
     ordinary: JobScope,
     pub metrics_file: Option<PathBuf>,
+    pub listen: Option<SocketAddr>,
     pub interval: Seconds,
     /// How long after the victims should be gone the pins begin by themselves.
     pub dead_man_delay: Seconds,
@@ -74,6 +77,7 @@ impl Default for Config {
             word_for_all: None,
             ordinary: JobScope::default(),
             metrics_file: None,
+            listen: None,
             interval: 5,
             dead_man_delay: 60,
             kept_snapshots: 100,
@@ -100,6 +104,7 @@ impl Config {
         reader.refuse_unknown_keys();
         reader.path("StateDir");
         config.metrics_file = reader.path("MetricsFile");
+        config.listen = reader.address("Listen");
         reader.number("Interval", Self::INTERVALS, &mut config.interval);
         reader.number("DeadManDelay", 10..=3600, &mut config.dead_man_delay);
         reader.number("KeepSnapshots", 0..=100_000, &mut config.kept_snapshots);
@@ -141,6 +146,11 @@ impl Config {
     pub fn from_conf(conf: &Conf) -> Result<Self, Problem> {
         let (config, problems) = Self::read(conf);
         problems.into_iter().find(|problem| problem.level == Level::Error).map_or(Ok(config), Err)
+    }
+
+    /// The error is a hint. A host name is refused, because the static binary cannot look one up.
+    pub fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
+        text.parse().map_err(|_| "write a numeric address and a port, such as 127.0.0.1:6821, or 0.0.0.0:6821 for all addresses")
     }
 
     /// Sets the scope from `ALL` or from a list of partitions.
@@ -307,6 +317,12 @@ impl KeyReader<'_> {
         text.split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::to_lowercase).collect()
     }
 
+    fn address(&mut self, key: &str) -> Option<SocketAddr> {
+        let text = self.conf.value(key)?;
+        let refuse = |hint| self.refuse(key, format!("{text:?} is no value for {key}"), hint);
+        Config::listen_address(text).map_err(refuse).ok()
+    }
+
     fn path(&mut self, key: &str) -> Option<PathBuf> {
         let path = PathBuf::from(self.conf.value(key)?);
         if !path.is_absolute() {
@@ -356,6 +372,7 @@ mod tests {
             SAMPLE.lines().filter(|it| !it.starts_with("# ")).map(|it| it.trim_start_matches('#')).collect();
         let (config, problems, directory) = read(&settings.join("\n"));
         let mut expected = Config { metrics_file: config.metrics_file.clone(), ..Config::default() };
+        expected.listen = Some(([127, 0, 0, 1], 6821).into());
         expected.ordinary.qos = vec!["high".into(), "urgent".into()];
         expected.set_scope("cpu,gpu");
         assert_eq!((config, problems, directory), (expected, Vec::new(), state_directory(None)));

@@ -26,7 +26,7 @@ mod tests;
 pub use client::{CliClient, Freshness, SlurmClient, own_user};
 pub use command::Command;
 pub use config::{Config, require_stickiness, state_directory};
-pub use daemon::{Frontend, PollSchedule, health, serve, sleep_until};
+pub use daemon::{Frontend, PollSchedule, Role, Sample, health, serve, sleep_until};
 pub use error::LoopError;
 pub use outcome::Pass;
 pub use outlook::Outlook;

@@ -1,6 +1,7 @@
 //! What one pass saw and did.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use super::command::Command;
 use super::error::LoopError;
@@ -27,6 +28,7 @@ pub struct Pass {
     pub acted: bool,
     /// The next end of a victim's grace.
     pub next_due: Option<Time>,
+    pub took: Duration,
     pub error: Option<LoopError>,
 }
 

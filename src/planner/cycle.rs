@@ -96,7 +96,8 @@ impl<'a, 'c> Cycle<'a, 'c> {
         let mut left = ahead.iter().filter(|&&at| self.needs_entry(at, is_needed)).count();
         while let Some(at) = ahead.pop().filter(|_| self.diagnosis.is_none() && left > 0) {
             let eligibility = self.eligibility(at);
-            left -= usize::from(!matches!(eligibility, Eligibility::After(_)) && self.needs_entry(at, is_needed));
+            left -=
+                usize::from(!matches!(eligibility, Eligibility::After(_)) && self.needs_entry(at, is_needed));
             match eligibility {
                 Eligibility::After(parent) => children.entry(parent).or_default().push(at),
                 Eligibility::From(time, cause) => self.plan_job_or_array(at, Ok((time, cause))),

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::histogram::Histogram;
 use super::tally::Tally;
 use crate::model::{Eviction, JobId, Policy, Refusal, RunId, Seconds, Time};
 
@@ -26,6 +27,9 @@ pub struct EnforcerState {
     pub totals: BTreeMap<String, u64>,
     #[serde(default, skip_serializing_if = "Tally::is_empty")]
     pub tally: Tally,
+    /// From submission to start, of the jobs served.
+    #[serde(default, skip_serializing_if = "Histogram::is_empty")]
+    pub waits: Histogram,
     /// The nodes on which Slurm would not start a job, and when it said so.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub refusals: Vec<(Time, Refusal)>,

@@ -10,8 +10,10 @@ mod enforcer;
 mod event;
 mod file;
 mod heartbeat;
+mod histogram;
 mod lock;
 mod log;
+mod pass_totals;
 mod snapshots;
 mod state;
 mod state_file;
@@ -25,5 +27,7 @@ pub use enforcer::{Deferral, IdleMeter, Mark, Preemption, ReservationSet, Restor
 pub use event::{CommitmentCost, CommitmentRecord, Event, EventKind, JobTimes, VictimOutcome, VictimRecord};
 pub use file::replace;
 pub use heartbeat::Heartbeat;
+pub use histogram::{Histogram, PASS_BOUNDS, WAIT_BOUNDS};
+pub use pass_totals::PassTotals;
 pub use snapshots::snapshot_name;
 pub use state::{Owner, StoredState};

@@ -1,9 +1,12 @@
 //! The content of the state file. Its serde form, with that of the model's ledger, is format 1.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use super::enforcer::EnforcerState;
 use super::event::{Event, EventKind};
+use super::histogram::WAIT_BOUNDS;
 use crate::model::{Ledger, NEVER, Time};
 use crate::problem::{Problem, Result};
 
@@ -24,6 +27,9 @@ impl StoredState {
     pub fn record(&mut self, time: Time, kind: EventKind) {
         *self.enforcer.totals.entry(kind.name().to_owned()).or_default() += 1;
         self.enforcer.tally.add(&kind);
+        if let Some(wait) = kind.wait_s() {
+            self.enforcer.waits.observe(Duration::from_secs(wait.unsigned_abs()), WAIT_BOUNDS);
+        }
         self.unlogged.push(Event { time, kind });
     }
 

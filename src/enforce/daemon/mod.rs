@@ -2,8 +2,11 @@
 
 pub mod dry_run;
 pub mod health;
+mod http;
+mod monitor;
 pub mod poll;
 mod service;
 
+pub use monitor::{Role, Sample};
 pub use poll::{PollSchedule, sleep_until};
 pub use service::{Frontend, serve};

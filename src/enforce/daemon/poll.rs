@@ -1,7 +1,7 @@
 //! Decides when to poll. An idle cluster costs one cheap query per interval, and a failing one fewer.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use crate::enforce::client::SlurmClient;
 use crate::enforce::config::Config;
@@ -37,6 +37,7 @@ impl PollSchedule {
         reconciler: &mut Reconciler<C, S>,
         config: &Config,
     ) -> Pass {
+        let began = Instant::now();
         let pass = match self.has_work(reconciler) {
             Ok(true) => reconciler.run_pass(Mode::Enforce(config)),
             Ok(false) => Pass::default(),
@@ -51,7 +52,7 @@ impl PollSchedule {
         if pass.acted {
             self.detector.force_fetch();
         }
-        pass
+        Pass { took: began.elapsed(), ..pass }
     }
 
     fn has_work<C: SlurmClient, S: StateStore>(&self, reconciler: &mut Reconciler<C, S>) -> Result<bool> {

@@ -7,6 +7,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use tracing::{info, warn};
 
 use super::dry_run::DryRun;
+use super::monitor::{Monitor, Role, Sample};
 use super::poll::{PollSchedule, sleep_until};
 use crate::enforce::client::{CliClient, Freshness, SlurmClient};
 use crate::enforce::config::{Config, require_stickiness};
@@ -16,20 +17,20 @@ use crate::enforce::pass::Reconciler;
 use crate::problem::{Problem, Result};
 use crate::slurm::conf::ConfFiles;
 use crate::slurm::wall_clock;
-use crate::store::{self, Heartbeat, Owner, Store, StoredState};
+use crate::store::{Heartbeat, Owner, Store, StoredState};
 
 /// What the daemon leaves to the command line: its settings, and the wording of its output.
 pub trait Frontend {
     /// Reads the settings again after a SIGHUP. Returns `None` to keep the old ones.
     fn reread_config(&self) -> Option<Config>;
     fn log(&mut self, pass: &Pass);
-    /// The content of the metrics file.
-    fn metrics(&self, state: &StoredState, heartbeat: &Heartbeat) -> String;
+    /// The content of the metrics file, and of `/metrics`.
+    fn metrics(sample: &Sample) -> String;
 }
 
 /// Runs the enforcer until a signal or a fatal error stops it.
-pub fn serve(
-    frontend: impl Frontend,
+pub fn serve<F: Frontend>(
+    frontend: F,
     config: Config,
     store: Store,
     conf_files: ConfFiles,
@@ -40,7 +41,9 @@ pub fn serve(
         let registered = signal_hook::flag::register(signal, Arc::clone(flag));
         registered.map_err(|error| Problem::error(format!("cannot handle signals: {error}")))?;
     }
-    let daemon = Daemon { frontend, config, store, conf_files, is_dry_run, schedule, status };
+    let monitor =
+        Monitor::start(config.listen, if is_dry_run { Role::DryRun } else { Role::Standby }, F::metrics)?;
+    let daemon = Daemon { frontend, config, store, conf_files, is_dry_run, schedule, status, monitor };
     if is_dry_run { daemon.dry_run() } else { daemon.enforce() }
 }
 
@@ -52,6 +55,7 @@ struct Daemon<F> {
     is_dry_run: bool,
     schedule: PollSchedule,
     status: LoopStatus,
+    monitor: Monitor,
 }
 
 /// The signals that have come, and how the last pass went.
@@ -67,6 +71,7 @@ impl<F: Frontend> Daemon<F> {
     fn enforce(mut self) -> Result<()> {
         let _lock = self.store.lock_instance()?;
         self.store.change(StoredState::take_over)?.map_err(|it| it.in_file(self.store.path().display()))?;
+        self.monitor.activate(&self.store)?;
         let Some(client) = self.connect()? else { return Ok(()) };
         // This stores the cluster's name, or fails if the state belongs to another cluster.
         self.store.change(|_| ())?;
@@ -152,30 +157,27 @@ impl<F: Frontend> Daemon<F> {
     fn finish_pass(&mut self, pass: Pass) -> Result<()> {
         let next = self.schedule.next_pass_at(&pass, wall_clock(), self.config.interval);
         self.frontend.log(&pass);
-        let error = match pass.error {
-            Some(LoopError::Fatal(problem)) => return Err(problem),
+        let error = match &pass.error {
+            Some(LoopError::Fatal(problem)) => return Err(problem.clone()),
             Some(LoopError::Transient(problem)) => Some(problem.to_string()),
             None => None,
         };
         let time = wall_clock();
         let last_success = if error.is_none() { Some(time) } else { self.status.heartbeat.last_success };
         self.status.heartbeat = Heartbeat { time, last_success, interval_s: self.config.interval, error };
-        if !self.is_dry_run {
-            let failure = self.report_health().err();
-            if let (Some(problem), false) = (&failure, self.status.reporting_fails) {
-                warn!("{problem}");
-            }
-            self.status.reporting_fails = failure.is_some();
+        let failure = self.report_health(&pass).err();
+        if let (Some(problem), false) = (&failure, self.status.reporting_fails) {
+            warn!("{problem}");
         }
+        self.status.reporting_fails = failure.is_some();
         let LoopStatus { stop, reread, .. } = &self.status;
         sleep_until(next, || stop.load(Ordering::Relaxed) || reread.load(Ordering::Relaxed));
         Ok(())
     }
 
-    fn report_health(&self) -> Result<()> {
-        self.store.write_heartbeat(&self.status.heartbeat)?;
-        let Some(path) = &self.config.metrics_file else { return Ok(()) };
-        let text = self.frontend.metrics(&self.store.state().unwrap_or_default(), &self.status.heartbeat);
-        store::replace(path, text.as_bytes()).map_err(|error| Problem::io("write", path, &error))
+    fn report_health(&mut self, pass: &Pass) -> Result<()> {
+        let heartbeat = &self.status.heartbeat;
+        let written = if self.is_dry_run { Ok(()) } else { self.store.write_heartbeat(heartbeat) };
+        written.and(self.monitor.report(pass, heartbeat, &self.store, &self.config))
     }
 }
