@@ -151,7 +151,7 @@ impl Connection {
         loop {
             match &mut self.phase {
                 Phase::Reading(request) => {
-                    let length = self.stream.read(&mut buffer[request.len()..])?;
+                    let length = self.stream.read(&mut buffer[..MAX_REQUEST_BYTES - request.len()])?;
                     if length == 0 {
                         return Ok(false);
                     }
