@@ -21,6 +21,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
@@ -29,7 +30,7 @@ sys.dont_write_bytecode = True
 from islands import LICENSES, Island  # noqa: E402
 from lab import NEWEST, NO_CAPS, PROJECT, Lab, Record, expand, lab_up, wait_until  # noqa: E402
 
-VARIABLES = dict(SLURMD="0", CPU_NODES="0", GPU_NODES="0", GRACE="1", CLEANUP="0",
+VARIABLES = dict(SLURMD="0", CPU_NODES="0", GPU_NODES="0", CLEANUP="0",
                  SCHED="bf_interval=1,sched_interval=1,batch_sched_delay=0,bf_hetjob_immediate")
 # Seconds: for a job that somebody was evicted for, and for Slurm to act on one that is left to it.
 START_LIMIT, DECLINED_START_LIMIT, QUIET = 180, 25, 5
@@ -175,7 +176,9 @@ def long_head_start() -> str:
     return lua
 
 
-def play_lab(seed: int, args: argparse.Namespace, tally: Counter[str]) -> None:
+@contextmanager
+def random_site(seed: int, args: argparse.Namespace, grace: int = 1) -> Iterator[tuple[Lab, list[Island]]]:
+    """A lab of random islands, with `hetplan run` at work."""
     rng = Random(seed)
     islands = [Island(name, rng) for name in "abcdefghijklmnopqrstuvwxyz"[:args.islands]]
     partitions = [partition for island in islands for partition in island.partitions]
@@ -184,18 +187,24 @@ def play_lab(seed: int, args: argparse.Namespace, tally: Counter[str]) -> None:
             f"SelectTypeParameters={rng.choice(['CR_Core_Memory', 'CR_Core_Memory', 'CR_CPU_Memory'])}",
             *["PreemptParameters=send_user_signal"] * (seed % 4 == 3), *(line for it in partitions for line in it.conf())]
     files = {
-        "gres.conf": "".join(it.gres_conf() for it in partitions), "hetplan.conf": NO_CAPS, "job_submit.lua": long_head_start(),
+        "gres.conf": "".join(it.gres_conf() for it in partitions), "hetplan.conf": f"Partitions=ALL\n{NO_CAPS}",
+        "job_submit.lua": long_head_start(),
         "topology.yaml": "- topology: none\n  cluster_default: true\n  flat: true\n"
                          + "".join(it.topology_yaml() for it in partitions),
     }
-    with lab_up(args.hetplan, NEWEST, VARIABLES, conf, files) as lab:
-        lab.shell("sacctmgr -i add qos middle Priority=5 GraceTime=2 PreemptMode=cancel\n"
+    with lab_up(args.hetplan, NEWEST, VARIABLES | dict(GRACE=str(grace)), conf, files) as lab:
+        lab.shell(f"sacctmgr -i add qos middle Priority=5 GraceTime={grace + 1} PreemptMode=cancel\n"
                   "sacctmgr -i modify user slurm set QOS+=middle\n" + "".join(it.accounting() for it in islands))
         wait_until("the controller knows the accounts", lambda: f"Account={islands[-1].name}team UserName=slurm"
                    in lab.shell("scontrol -o show assoc_mgr flags=assoc"))
         if seed % 2:
             lab.set_up()
         lab.start_run("--interval", "1")
+        yield lab, islands
+
+
+def play_lab(seed: int, args: argparse.Namespace, tally: Counter[str]) -> None:
+    with random_site(seed, args) as (lab, islands):
         view = View(lab)
 
         def turns(island: Island) -> Iterator[None]:

@@ -13,7 +13,9 @@
     user-signal     the same with send_user_signal
     all-jobs        the three scenes of ordinary jobs and an array, under Jobs=all
     all-jobs-setup  the same after `hetplan setup --apply`
+    all-jobs-het    the five hetjob scenes, set up likewise
     idle            a hetjob on idle nodes
+    all-jobs-idle   ordinary jobs on idle nodes under Jobs=all: one that could preempt, and one that cannot
     capped          a hetjob that a cap declines; the wait ends when Slurm begins to preempt
 
 --alone adds each race without hetplan and its Lua. --together runs a set's scenes side by side in one lab, which
@@ -81,7 +83,9 @@ SITES = {
     "user-signal": Site(set_up=["send_user_signal"]),
     "all-jobs": Site(ORDINARY_SCENES, files=all_jobs),
     "all-jobs-setup": Site(ORDINARY_SCENES, files=all_jobs, set_up=[]),
+    "all-jobs-het": Site(files=all_jobs, set_up=[]),
     "idle": Site(["idle"]),
+    "all-jobs-idle": Site(["idle-high", "idle-low"], files=all_jobs),
     "capped": Site(["small-bite"], files=lambda _: {"hetplan.conf": "MaxFencedNodesPerPlan=1\n"}, is_capped=True),
 }
 

@@ -4,6 +4,7 @@ mod commitments;
 pub mod failures;
 mod head_start;
 mod operator;
+mod ordinary;
 mod races;
 mod real_preemption;
 mod sites;
