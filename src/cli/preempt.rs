@@ -15,7 +15,7 @@ use crate::report::events::sentence;
 use crate::report::text::{PLAIN, Table, safe};
 use crate::slurm::units::format_duration;
 use crate::slurm::wall_clock;
-use crate::store::{Event, EventKind, Store, StoredState};
+use crate::store::{Event, EventKind, Query, Store, StoredState};
 
 const LONGEST_REASON: usize = 500;
 const INTERVAL: Seconds = 2;
@@ -127,7 +127,9 @@ fn await_victims(evictions: &[Eviction], client: CliClient, store: &Store, out: 
         tell(&pass.error.map(|error| Problem::warning(format!("waiting: {}", Problem::from(error)))));
         let state = store.state()?;
         if !evictions.iter().any(|eviction| is_in_progress(eviction, &state)) {
-            return report(evictions, &store.history(&state)?.events, began, out);
+            let mut events = Vec::new();
+            store.history(&state, Query::since(began), |event| events.push(event))?;
+            return report(evictions, &events, out);
         }
         sleep_until(next, || false);
     }
@@ -142,10 +144,10 @@ fn is_in_progress(eviction: &Eviction, state: &StoredState) -> bool {
 }
 
 /// Reads the outcomes from the event log, because `hetplan run` may have ended a victim.
-fn report(evictions: &[Eviction], events: &[Event], since: Time, out: &mut Output) -> Outcome {
+fn report(evictions: &[Eviction], events: &[Event], out: &mut Output) -> Outcome {
     let mut missed = Vec::new();
     for job in evictions.iter().map(|eviction| eviction.run.job.to_string()) {
-        let mut recent = events.iter().rev().take_while(|event| event.time >= since);
+        let mut recent = events.iter().rev();
         match recent.find(|it| matches!(&it.kind, EventKind::Evicted { victim, .. } if victim.job == job)) {
             Some(event) => writeln!(out, "{}", safe(&sentence(&event.kind)))?,
             None => missed.push(job),

@@ -10,5 +10,6 @@ pub mod problem;
 pub mod setup;
 pub mod simulation;
 pub mod status;
+pub mod summary;
 pub mod text;
 pub mod what_if;

@@ -3,15 +3,17 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
+use super::dry_run_event::DryRunEvent;
+use super::event::{Event, EventKind};
 use super::lock;
-use super::log::{self, EventLog};
+use super::log::{Log, Reading};
+use super::log_file::Query;
 use super::state::{Owner, StoredState};
 use super::state_file;
 use crate::model::Ledger;
 use crate::problem::{Problem, Result};
 
 pub const STATE_FILE: &str = "state.json";
-const LOG_FILE: &str = "events.jsonl";
 const RUN_LOCK: &str = "run.lock";
 
 /// A state directory, opened for one cluster.
@@ -71,9 +73,9 @@ impl Store {
         let path = self.directory.join(STATE_FILE);
         let before = self.state()?;
         let mut state = before.clone();
-        if !state.unlogged.is_empty() {
+        if let Some(since) = state.unlogged.iter().map(|event| event.time).min() {
             // The last writer died, perhaps after it had logged these events.
-            state.unlogged = self.log()?.lacks(&state.unlogged);
+            self.log().read(Query::since(since), |logged| state.unlogged.retain(|event| *event != logged))?;
         }
         let result = edit(&mut state);
         state.cluster = state.cluster.or_else(|| self.cluster.clone());
@@ -81,19 +83,26 @@ impl Store {
             state_file::write(&path, &state)?;
         }
         if !state.unlogged.is_empty() {
-            let log = self.log_path();
-            let events = std::mem::take(&mut state.unlogged);
-            log::append(&log, &events).map_err(|error| Problem::io("append to", &log, &error))?;
+            self.log().append(&std::mem::take(&mut state.unlogged))?;
             state_file::write(&path, &state)?;
         }
         Ok(result)
     }
 
-    /// Every event so far, with those of `state` that have not reached the log.
-    pub fn history(&self, state: &StoredState) -> Result<EventLog> {
-        let mut history = self.log()?;
-        history.events.extend(history.lacks(&state.unlogged));
-        Ok(history)
+    /// Hands the events of the query to `visit`, with those of `state` that have not reached the log.
+    pub fn history(
+        &self,
+        state: &StoredState,
+        query: Query,
+        mut visit: impl FnMut(Event),
+    ) -> Result<Reading> {
+        let mut unlogged = state.unlogged.clone();
+        let reading = self.log().read(query, |logged| {
+            unlogged.retain(|event| *event != logged);
+            visit(logged);
+        })?;
+        unlogged.into_iter().filter(|event| event.time >= query.since).for_each(visit);
+        Ok(reading)
     }
 
     /// Waits for the right to change the cluster. A pass keeps it from its fetch to its last command.
@@ -114,12 +123,26 @@ impl Store {
         lock::is_taken(&self.directory, RUN_LOCK)
     }
 
-    pub fn log_path(&self) -> PathBuf {
-        self.directory.join(LOG_FILE)
+    /// The files that a report must not overwrite.
+    pub fn files(&self) -> [PathBuf; 3] {
+        [self.directory.join(STATE_FILE), self.log().path().into(), self.dry_run_log().path().into()]
     }
 
-    fn log(&self) -> Result<EventLog> {
-        log::read(&self.log_path()).map_err(|error| Problem::io("read", &self.log_path(), &error))
+    pub fn log(&self) -> Log<EventKind> {
+        Log::at(self.directory.join("events.jsonl"))
+    }
+
+    /// A dry run has its own log and lock, and touches no other file.
+    pub fn dry_run_log(&self) -> Log<DryRunEvent> {
+        Log::at(self.directory.join("dry-run.jsonl"))
+    }
+
+    /// Makes this process the only writer of the dry run's log.
+    pub fn lock_dry_run(&self) -> Result<File> {
+        lock::try_take(&self.directory, "dry-run.lock")?.ok_or_else(|| {
+            let problem = Problem::error("another dry run is writing to this directory");
+            problem.in_file(self.directory.display()).hint("name another with --state")
+        })
     }
 }
 

@@ -7,10 +7,10 @@ use crate::model::{Seconds, Time};
 
 /// One line of the event log. Job ids and node lists are spelt as Slurm spells them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Event {
+pub struct Event<K = EventKind> {
     pub time: Time,
     #[serde(flatten)]
-    pub kind: EventKind,
+    pub kind: K,
 }
 
 /// What happened. The names of the variants and fields are public, in the log and in the metrics.

@@ -6,6 +6,7 @@
 
 mod decline;
 mod directory;
+mod dry_run_event;
 mod enforcer;
 mod event;
 mod file;
@@ -14,6 +15,8 @@ mod histogram;
 mod lock;
 mod log;
 mod pass_totals;
+mod log_file;
+mod rotation;
 mod snapshots;
 mod state;
 mod state_file;
@@ -23,11 +26,15 @@ mod tests;
 
 pub use decline::DeclineClass;
 pub use directory::{StateStore, Store};
+pub use dry_run_event::{Decision, DryRunEvent, LostRun};
 pub use enforcer::{Deferral, IdleMeter, Mark, Preemption, ReservationSet, Restore, RunSettings};
 pub use event::{CommitmentCost, CommitmentRecord, Event, EventKind, JobTimes, VictimOutcome, VictimRecord};
 pub use file::replace;
 pub use heartbeat::Heartbeat;
 pub use histogram::{Histogram, PASS_BOUNDS, WAIT_BOUNDS};
 pub use pass_totals::PassTotals;
+pub use log::Log;
+pub use log_file::Query;
 pub use snapshots::snapshot_name;
 pub use state::{Owner, StoredState};
+pub use tally::Tally;

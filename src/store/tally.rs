@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::event::EventKind;
+use crate::model::Seconds;
 
 /// What was done, and what it cost.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -31,23 +32,32 @@ impl Tally {
     }
 
     pub fn add(&mut self, kind: &EventKind) {
-        let add = |total: &mut u64, amount: u64| *total = total.saturating_add(amount);
         match kind {
             EventKind::Started { .. } => add(&mut self.served, 1),
             EventKind::Released { .. } => add(&mut self.released, 1),
             EventKind::Declined { class, .. } => add(self.declined.entry(class.clone()).or_default(), 1),
-            EventKind::Evicted { victim, ran_s, .. } => {
-                let ran_s = u64::try_from(*ran_s).unwrap_or(0);
-                add(&mut self.evictions, 1);
-                add(&mut self.lost_cpu_s, ran_s.saturating_mul(victim.cpus));
-                add(&mut self.lost_gpu_s, ran_s.saturating_mul(victim.gpus));
-            }
+            EventKind::Evicted { victim, ran_s, .. } => self.add_eviction(*ran_s, victim.cpus, victim.gpus),
             _ => {}
         }
         if let Some(cost) = kind.cost() {
             add(&mut self.wasted_evictions, cost.wasted.len() as u64);
-            add(&mut self.idle_cpu_s, cost.idle_cpu_s);
-            add(&mut self.idle_gpu_s, cost.idle_gpu_s);
+            self.add_idle(cost.idle_cpu_s, cost.idle_gpu_s);
         }
     }
+
+    pub fn add_eviction(&mut self, ran_s: Seconds, cpus: u64, gpus: u64) {
+        let ran_s = u64::try_from(ran_s).unwrap_or(0);
+        add(&mut self.evictions, 1);
+        add(&mut self.lost_cpu_s, ran_s.saturating_mul(cpus));
+        add(&mut self.lost_gpu_s, ran_s.saturating_mul(gpus));
+    }
+
+    pub fn add_idle(&mut self, cpu_s: u64, gpu_s: u64) {
+        add(&mut self.idle_cpu_s, cpu_s);
+        add(&mut self.idle_gpu_s, gpu_s);
+    }
+}
+
+fn add(total: &mut u64, amount: u64) {
+    *total = total.saturating_add(amount);
 }

@@ -152,7 +152,8 @@ fn format_1_is_read_and_written_byte_for_byte() {
     let store = Store::at(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src/store/format-1"), Some("lab"));
     let state = store.state().unwrap();
     assert_eq!(state_file::encode(&state).unwrap(), FORMAT_1);
-    let events = store.history(&state).unwrap().events;
+    let mut events = Vec::new();
+    store.history(&state, Query::default(), |event| events.push(event)).unwrap();
     assert_eq!(Vec::from_iter(events.iter().map(|event| event.kind.name())), EventKind::VARIANTS[..10]);
     for (event, line) in events.iter().zip(include_str!("format-1/events.jsonl").lines()) {
         assert_eq!(serde_json::to_string(event).unwrap(), line);
@@ -179,12 +180,13 @@ fn an_event_is_logged_once_wherever_its_writer_died() {
         let directory = tempfile::tempdir().unwrap();
         let store = Store::at(directory.path(), None);
         state_file::write(&directory.path().join(STATE_FILE), &full_state()).unwrap();
-        fs::write(store.log_path(), log).unwrap();
+        fs::write(store.log().path(), log).unwrap();
         store.change(|_| ()).unwrap();
         let state = store.state().unwrap();
-        let history = store.history(&state).unwrap();
+        let mut events = Vec::new();
+        let reading = store.history(&state, Query::default(), |event| events.push(event)).unwrap();
         assert!(state.unlogged.is_empty());
-        assert_eq!((&history.events[..], history.unreadable_lines.len()), (&unlogged[..], torn));
+        assert_eq!((&events[..], reading.warnings.len()), (&unlogged[..], torn));
     }
 }
 

@@ -1,19 +1,21 @@
 //! `run --dry-run`: logs each decision once, and then what Slurm did by itself.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::fs::File;
 
+use tracing::{info, warn};
+
+use super::followed::{Followed, lost_run};
 use super::poll::ChangeDetector;
 use crate::enforce::client::{Freshness, Interest, SlurmClient};
 use crate::enforce::config::Config;
-use crate::enforce::observed::{Observed, is_running};
+use crate::enforce::observed::Observed;
 use crate::enforce::outcome::Pass;
-use crate::enforce::reconcile::plan;
+use crate::enforce::reconcile::{cost, plan};
 use crate::explain::words::kind_of_job;
-use crate::hostlist;
-use crate::model::preempt_rules::preempt_time;
-use crate::model::{Job, JobId, JobState, NodeSet, RunId, Time, nodes_of};
+use crate::model::{Commitment, JobId, Ledger, Time};
 use crate::problem::Result;
-use crate::store::{CommitmentRecord, EventKind, StoredState};
+use crate::store::{CommitmentRecord, Decision, DryRunEvent, Event, EventKind, Log, Store, StoredState};
 
 /// What a dry run remembers between passes, in place of the stored state.
 #[derive(Default)]
@@ -21,21 +23,28 @@ pub struct DryRun {
     followed: BTreeMap<JobId, Followed>,
     fitting_since: Vec<(u32, Time)>,
     declined: Vec<(JobId, String)>,
-}
-
-/// A job that would have been committed.
-struct Followed {
-    since: Time,
-    victims: usize,
-    ordinary: bool,
-    /// The runs in its partitions that Slurm has preempted since.
-    preempted: BTreeSet<RunId>,
-    /// The runs that were in its partitions at the last pass.
-    running: BTreeSet<RunId>,
+    /// Its own log and the lock on it, unless the state directory cannot be written.
+    log: Option<(Log<DryRunEvent>, File)>,
 }
 
 impl DryRun {
-    /// Plans on a copy of the stored state, and changes nothing.
+    /// Begins a dry run, and says where its events go.
+    pub fn new(store: &Store) -> Self {
+        let log = store.lock_dry_run().map(|lock| (store.dry_run_log(), lock));
+        match &log {
+            Ok((log, _)) => info!(
+                "dry run: nothing is changed in the cluster; `hetplan status --summary` adds up {}",
+                log.path().display()
+            ),
+            Err(problem) => {
+                info!("dry run: nothing is changed, in the cluster or in the state directory");
+                warn!("`hetplan status --summary` will not show this dry run: {problem}");
+            }
+        }
+        Self { log: log.ok(), ..Self::default() }
+    }
+
+    /// Plans on a copy of the stored state, and changes nothing but its own log.
     pub fn poll(
         &mut self,
         client: &mut impl SlurmClient,
@@ -51,9 +60,9 @@ impl DryRun {
         }
         let observed = Observed::new(&mut client.fetch(Freshness::Cached)?, None);
         detector.record_fetch(&observed, config);
-        let mut lines = Vec::new();
-        self.followed.retain(|&job, followed| {
-            let outcome = followed.outcome(&observed, job);
+        let (mut lines, mut events) = (Vec::new(), Vec::new());
+        self.followed.retain(|_, followed| {
+            let outcome = followed.observe(&observed, &mut events);
             lines.extend(outcome.clone());
             outcome.is_none()
         });
@@ -62,30 +71,42 @@ impl DryRun {
         state.enforcer.declined = std::mem::take(&mut self.declined);
         let planned = plan(&observed, config, &mut state, &mut |_| None);
         (self.fitting_since, self.declined) = (state.enforcer.fitting_since, state.enforcer.declined);
-        for event in &state.unlogged {
-            if let EventKind::Declined { job, cause, ordinary, .. } = &event.kind {
-                lines.push(format!("nobody is preempted for {} {job}: {cause}", kind_of_job(*ordinary)));
+        for event in state.unlogged {
+            match event.kind {
+                EventKind::Declined { job, class, cause, ordinary, user } => {
+                    lines.push(format!("nobody is preempted for {} {job}: {cause}", kind_of_job(ordinary)));
+                    events.push(DryRunEvent::WouldDecline {
+                        job,
+                        user: user.unwrap_or_default(),
+                        class,
+                        cause,
+                    });
+                }
+                EventKind::Committed(record) => {
+                    let job = record.job.parse().ok().filter(|job| !self.followed.contains_key(job));
+                    let Some(commitment) = job.and_then(|job| state.ledger.commitment(job)) else { continue };
+                    lines.push(describe(&record));
+                    events.push(DryRunEvent::WouldCommit(decision(
+                        record,
+                        commitment,
+                        &state.ledger,
+                        &observed,
+                    )));
+                    self.followed.insert(commitment.job, Followed::new(commitment, &observed));
+                }
+                _ => {}
             }
-            let EventKind::Committed(decision) = &event.kind else { continue };
-            let Some(job) = decision.job.parse().ok().filter(|job| !self.followed.contains_key(job)) else {
-                continue;
-            };
-            lines.push(describe(decision));
-            let (preempted, running) = Default::default();
-            let mut followed = Followed {
-                since: observed.now,
-                victims: decision.victims.len(),
-                ordinary: decision.ordinary,
-                preempted,
-                running,
-            };
-            followed.outcome(&observed, job);
-            self.followed.insert(job, followed);
+        }
+        let mut notices = planned.notices;
+        if let Some((log, _)) = self.log.as_ref().filter(|_| !events.is_empty()) {
+            let events = Vec::from_iter(events.into_iter().map(|kind| Event { time: observed.now, kind }));
+            let failure = log.append(&events).err();
+            notices.extend(failure.map(|problem| format!("the summary will lack these events: {problem}")));
         }
         Ok(Pass {
             observed: Some(observed.into()),
             method: planned.method,
-            notices: planned.notices,
+            notices,
             dry_run_log: lines,
             ..Pass::default()
         })
@@ -98,40 +119,23 @@ fn describe(decision: &CommitmentRecord) -> String {
     format!("would commit {} {job} of {user} to {nodes}, and preempt {victims}", kind_of_job(*ordinary))
 }
 
-impl Followed {
-    /// Notes what Slurm has preempted. Returns a summary once the job has started or left the queue.
-    fn outcome(&mut self, observed: &Observed, id: JobId) -> Option<String> {
-        let (job, kind) = (observed.job_or_task(id), kind_of_job(self.ordinary));
-        let job = job.as_deref();
-        let was_requeued =
-            |run: &&RunId| observed.job(run.job).is_some_and(|job| job.leader().restarts > run.restarts);
-        self.preempted.extend(self.running.iter().filter(was_requeued));
-        self.running.clear();
-        let is_neighbour = |other: &&Job| job.is_some_and(|job| shares_a_partition(job, other));
-        for neighbour in observed.cluster.jobs.iter().filter(is_neighbour) {
-            let run = neighbour.run_id().filter(|&run| is_running(neighbour, run));
-            self.running.extend(run);
-            self.preempted.extend(run.filter(|_| preempt_time(neighbour).is_some()));
-        }
-        let summary = match job {
-            Some(job) if job.all_are(JobState::Running) => {
-                let runs = job.components.iter().filter_map(|component| component.run.as_ref());
-                let nodes = runs.fold(NodeSet::new(), |all, run| all | nodes_of(&run.allocation));
-                let nodes = hostlist::fold(observed.cluster.node_names(&nodes));
-                format!("Slurm started {kind} {id} on {nodes}")
-            }
-            Some(job) if job.is_pending() => return None,
-            _ => format!("{kind} {id} left the queue"),
-        };
-        let (waited, preempted, planned) = (observed.now - self.since, self.preempted.len(), self.victims);
-        Some(format!(
-            "{summary} {waited} s after that decision; preemptions in its partitions: {preempted}, against {planned} in the plan"
-        ))
+fn decision(
+    record: CommitmentRecord,
+    commitment: &Commitment,
+    ledger: &Ledger,
+    observed: &Observed,
+) -> Decision {
+    let evictions = commitment.victims.iter().filter_map(|&run| ledger.eviction(run));
+    let victims = evictions.map(|it| lost_run(it, it.signalled_at.unwrap_or(observed.now) + it.grace));
+    let (idle_cpu_s, idle_gpu_s) = cost::expected_idle(observed, commitment);
+    Decision {
+        job: record.job,
+        user: record.user,
+        nodes: record.nodes,
+        submitted_at: observed.job_or_task(commitment.job).map_or(observed.now, |job| job.submit_time),
+        expected_start: commitment.expected_start,
+        victims: victims.collect(),
+        idle_cpu_s,
+        idle_gpu_s,
     }
-}
-
-fn shares_a_partition(job: &Job, other: &Job) -> bool {
-    let mut partitions = job.components.iter().flat_map(|component| &component.partitions);
-    other.id != job.id
-        && partitions.any(|name| other.components.iter().any(|it| it.partitions.contains(name)))
 }

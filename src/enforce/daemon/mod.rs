@@ -1,6 +1,7 @@
 //! What makes a service of single passes: the loop, its timing, and its health.
 
 pub mod dry_run;
+mod followed;
 pub mod health;
 mod http;
 mod monitor;

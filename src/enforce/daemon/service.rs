@@ -94,8 +94,7 @@ impl<F: Frontend> Daemon<F> {
     /// Logs what `enforce` would do, and changes nothing.
     fn dry_run(mut self) -> Result<()> {
         let Some(mut client) = self.connect()? else { return Ok(()) };
-        let mut dry_run = DryRun::default();
-        info!("dry run: nothing is changed, in the cluster or in the state directory");
+        let mut dry_run = DryRun::new(&self.store);
         while self.handle_signals(&mut client) {
             let state = Some(self.store.state()?).filter(|it| it.owner != Owner::Plan).unwrap_or_default();
             let pass = dry_run.poll(&mut client, &mut self.schedule.detector, state, &self.config);

@@ -17,12 +17,20 @@ pub fn sample_idle(observed: &Observed, state: &mut StoredState) {
     let mut idle = idle_on(observed, &fenced);
     for commitment in &state.ledger.commitments {
         let Some(set) = state.enforcer.reservations_mut(commitment.job) else { continue };
-        let amounts = commitment.fenced_nodes().filter_map(|name| idle.remove(name));
-        let (cpus, gpus) = amounts.fold((0, 0), |all: (u64, u64), (cpus, gpus)| {
-            (all.0.saturating_add(cpus), all.1.saturating_add(gpus))
-        });
+        let (cpus, gpus) = sum(commitment.fenced_nodes().filter_map(|name| idle.remove(name)));
         set.idle = Some(IdleMeter { cpus, gpus, ..metered_until(set, observed.now) });
     }
+}
+
+/// The CPU and GPU seconds that a new commitment would leave idle, if nothing changed until its expected start.
+pub fn expected_idle(observed: &Observed, commitment: &Commitment) -> (u64, u64) {
+    let (cpus, gpus) = sum(idle_on(observed, &commitment.fenced_nodes().collect()).into_values());
+    let seconds = u64::try_from(commitment.expected_start - observed.now).unwrap_or(0);
+    (cpus.saturating_mul(seconds), gpus.saturating_mul(seconds))
+}
+
+fn sum(amounts: impl Iterator<Item = (u64, u64)>) -> (u64, u64) {
+    amounts.fold((0, 0), |all, (cpus, gpus)| (all.0.saturating_add(cpus), all.1.saturating_add(gpus)))
 }
 
 /// The unallocated CPUs and GPUs of each of the named nodes that is in service.

@@ -7,7 +7,7 @@ pub mod allocations;
 mod arrays;
 pub mod changes;
 mod cleanup;
-mod cost;
+pub mod cost;
 mod declines;
 pub mod defer;
 pub mod dependents;

@@ -1,6 +1,6 @@
 //! The output of `hetplan status`.
 
-mod summary;
 mod text;
+mod view;
 
-pub use summary::{StatusFilter, StatusReport};
+pub use view::{History, StatusFilter, StatusReport};

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::summary::{BackoffRow, CommitmentRow, StatusReport, StuckRow, VictimRow};
+use super::view::{BackoffRow, CommitmentRow, StatusReport, StuckRow, VictimRow};
 use crate::model::{JobId, Stage};
 use crate::report::events::sentence;
 use crate::report::text::{BAD, BOLD, Colour, DIM, NOTICE, PLAIN, Table, safe};

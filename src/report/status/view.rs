@@ -129,8 +129,37 @@ impl StatusFilter {
     }
 }
 
+/// What the report keeps of the log: the losses, and the events of one job.
+#[derive(Default)]
+pub struct History {
+    /// By date and user.
+    losses: BTreeMap<(String, String), LossRow>,
+    events: Vec<Event>,
+}
+
+impl History {
+    pub fn add(&mut self, event: Event, filter: &StatusFilter, zone: Zone) {
+        if filter.job.is_some() && !filter.matches_event(&event) {
+            return;
+        }
+        if let EventKind::Evicted { victim, ran_s, .. } = &event.kind
+            && event.time >= filter.since
+            && (filter.users.is_empty() || filter.users.contains(&victim.user))
+        {
+            let date = zone.format_as(event.time, "%Y-%m-%d");
+            let (row, hours) =
+                (self.losses.entry((date, victim.user.clone())).or_default(), *ran_s as f64 / 3600.0);
+            row.jobs.push(victim.job.clone());
+            row.hours += hours;
+            row.cpu_hours += hours * victim.cpus as f64;
+            row.gpu_hours += hours * victim.gpus as f64;
+        }
+        self.events.extend(filter.job.map(|_| event));
+    }
+}
+
 impl StatusReport {
-    pub fn new(ledger: &Ledger, events: Vec<Event>, filter: &StatusFilter, now: Time, zone: Zone) -> Self {
+    pub fn new(ledger: &Ledger, history: History, filter: &StatusFilter, now: Time) -> Self {
         let is_selected = |eviction: &&Eviction| filter.matches(eviction.run.job, &eviction.records);
         let is_listed =
             |eviction: &Eviction| ledger.commitments.iter().any(|it| it.victims.contains(&eviction.run));
@@ -138,8 +167,6 @@ impl StatusReport {
         let backoffs = ledger.backoffs.iter().filter(|backoff| backoff.until.is_none_or(|until| until > now));
         let backoffs = backoffs.filter(|backoff| filter.matches(backoff.job, &[]));
         let commitments = ledger.commitments.iter().filter_map(|it| commitment_row(it, ledger, filter, now));
-        let events: Vec<Event> =
-            events.into_iter().filter(|it| filter.job.is_none() || filter.matches_event(it)).collect();
         Self {
             now,
             paused: ledger.paused,
@@ -148,8 +175,12 @@ impl StatusReport {
             backoffs: backoffs.map(|it| BackoffRow { id: it.job.to_string(), until: it.until }).collect(),
             stuck_nodes: hostlist::fold(ledger.stuck_nodes.iter().map(|stuck| stuck.node.as_str())),
             stuck: stuck_rows(&ledger.stuck_nodes),
-            lost: losses(&events, filter, zone),
-            events: filter.job.map(|_| events),
+            lost: history
+                .losses
+                .into_iter()
+                .map(|((date, user), row)| LossRow { date, user, ..row })
+                .collect(),
+            events: filter.job.map(|_| history.events),
             ..Self::default()
         }
     }
@@ -203,21 +234,4 @@ fn victim_row(eviction: &Eviction) -> VictimRow {
         grace_ends: eviction.signalled_at.map(|signalled| signalled + eviction.grace),
         message: eviction.message.clone(),
     }
-}
-
-fn losses(events: &[Event], filter: &StatusFilter, zone: Zone) -> Vec<LossRow> {
-    let mut rows = BTreeMap::<(String, &str), LossRow>::new();
-    for event in events.iter().filter(|event| event.time >= filter.since) {
-        let EventKind::Evicted { victim, ran_s, .. } = &event.kind else { continue };
-        if !filter.users.is_empty() && !filter.users.contains(&victim.user) {
-            continue;
-        }
-        let row = rows.entry((zone.format_as(event.time, "%Y-%m-%d"), &victim.user)).or_default();
-        let hours = *ran_s as f64 / 3600.0;
-        row.jobs.push(victim.job.clone());
-        row.hours += hours;
-        row.cpu_hours += hours * victim.cpus as f64;
-        row.gpu_hours += hours * victim.gpus as f64;
-    }
-    rows.into_iter().map(|((date, user), row)| LossRow { date, user: user.to_owned(), ..row }).collect()
 }
