@@ -16,6 +16,8 @@ mod lock;
 mod log;
 mod pass_totals;
 mod log_file;
+#[cfg(test)]
+mod log_tests;
 mod rotation;
 mod snapshots;
 mod state;

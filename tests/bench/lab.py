@@ -72,7 +72,8 @@ class Lab:
         command = self.hetplan("run", "--state", str(self.state), "--partitions", "ALL", *options)
         with self.log.open("ab") as log:
             self.enforcer = subprocess.Popen(command, stdout=log, stderr=log, env=self.environment)
-        wait_until("hetplan run has polled", lambda: self.run_pid() is not None and (self.state / "pulse.json").exists())
+        sign = self.state / ("dry-run.lock" if "--dry-run" in options else "pulse.json")
+        wait_until("hetplan run has polled", lambda: self.run_pid() is not None and sign.exists())
 
     def run_pid(self) -> int | None:
         """The process of `hetplan run`, which is a child of the command that entered the lab."""

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Keeps `hetplan run` busy on a small real cluster while things go wrong, and judges it by Slurm's records.
 
-    tests/bench/soak.py HETPLAN [--minutes 20] [--seed 0] [--no-setup]
+    tests/bench/soak.py HETPLAN [--minutes 20] [--seed 0] [--no-setup] [--dry-run] [--keep]
 
 Preemptible jobs of every kind keep the cluster full, and hetjobs keep coming. In mid-commitment, hetjobs are held,
 changed and cancelled and victims are cancelled. `run` is killed, the controller restarted and nodes drained.
@@ -9,8 +9,10 @@ changed and cancelled and victims are cancelled. `run` is killed, the controller
 A bystander is a run of a job that was signalled, preempted, requeued or cancelled although no commitment named it,
 the soak did not cancel it, and Slurm did not preempt it for a job of the soak's. The exit status is 1 if a bystander was
 hit, a changed priority or nice value lasted two minutes, or a mark, reservation or held job is left at the end.
+It is also 1 if `hetplan status --summary` differs from sacct for any job. With --dry-run, only that is judged.
 """
 import argparse
+import json
 import re
 import sys
 import time
@@ -21,10 +23,12 @@ from pathlib import Path
 from random import Random
 
 sys.dont_write_bytecode = True
+from against_sacct import Comparison, Run, read_runs, read_summary  # noqa: E402
 from lab import EXEMPT_PRIORITY, LUA, NO_CAPS, RELEASE, Lab, Record, holds_within, lab_up  # noqa: E402
 
 NODES = [f"{kind}{number}" for kind in ("cpu", "gpu") for number in range(1, 5)]
 MARK_LIMIT = 120
+INTERVAL = 2
 # The step notes each SIGTERM. slurmstepd gives up on a step whose output a leftover process holds open.
 STEP = r"""#!/bin/sh
 exec >/dev/null 2>&1
@@ -101,7 +105,7 @@ class Soak:
         self.tally[what] += 1
 
     def start_run(self) -> None:
-        self.lab.start_run("--interval", "2")
+        self.lab.start_run("--interval", str(INTERVAL))
         self.run_is_up = True
 
     def disturb(self) -> None:
@@ -165,30 +169,53 @@ class Soak:
         holds_within(MARK_LIMIT, lambda: not self.leftovers(), 2)
         self.faults |= self.leftovers()
 
-    def find_bystanders(self) -> None:
-        time.sleep(6)  # Accounting hears of an end a little later.
-        table = self.lab.shell("sacct -aXDnP -S now-7days -o JobIDRaw,JobID,JobName,QOS,State,Start,End")
-        runs = [row for row in (line.split("|") for line in table.splitlines()) if row[2].startswith("soak")]
-        ours = {row[0] for row in runs}
+    def preempted_by_slurm(self, runs: list[Run]) -> list[Run]:
+        """The runs that Slurm preempted for a job of the soak's."""
+        ours = {run.number for run in runs}
+        logged = [(number(victim), datetime.fromisoformat(f"{stamp}+00:00").timestamp())
+                  for stamp, victim, preemptor in re.findall(
+                      r"^\[(\S+)\].* JobId=(\S+) (?:has been \w+ )?to reclaim resources for JobId=(\d\S*)",
+                      self.lab.controller_log(), re.M) if number(preemptor) in ours]
+        return [run for run in runs if any(victim == run.number and run.covers(int(at)) for victim, at in logged)]
+
+    def find_bystanders(self, runs: list[Run]) -> list[Run]:
+        """Returns the runs that only a commitment can have ended."""
         signals = self.lab.dir / "work/signals"
         signalled = [line.split() for line in signals.read_text().splitlines()] if signals.exists() else []
         named = [(victim, it["time"]) for it in self.lab.events() for victim in it.get("victims", [])]
-        by_slurm = [(number(victim), datetime.fromisoformat(f"{stamp}+00:00").timestamp())
-                    for stamp, victim, preemptor in re.findall(
-                        r"^\[(\S+)\].* JobId=(\S+) (?:has been \w+ )?to reclaim resources for JobId=(\d\S*)",
-                        self.lab.controller_log(), re.M) if number(preemptor) in ours]
-        for job, name, _, qos, state, start, end in runs:
-            if not start.isdigit() or job in self.cancelled:
+        by_slurm, victims = self.preempted_by_slurm(runs), []
+        for run in runs:
+            if run.start is None or run.number in self.cancelled:
                 continue
-            span = range(int(start), (int(end) if end.isdigit() else int(time.time())) + 1)
-            if state.startswith(("PREEMPTED", "REQUEUED", "CANCELLED")) or any(it == job and int(at) in span for it, at in signalled):
+            if run.state in ("PREEMPTED", "REQUEUED", "CANCELLED") or any(it == run.number and run.covers(int(at)) for it, at in signalled):
                 # An event names a hetjob by its leader.
-                if qos == "low" and any(victim in (job, name.split("+")[0]) and at in span for victim, at in named):
-                    self.tally[f"victims of a commitment: {state.split()[0]}"] += 1
-                elif qos == "low" and any(victim == job and int(at) in span for victim, at in by_slurm):
+                if run.qos == "low" and any(victim in (run.number, run.job) and run.covers(at) for victim, at in named):
+                    self.tally[f"victims of a commitment: {run.state}"] += 1
+                    victims += [run] * (run not in by_slurm)
+                elif run.qos == "low" and run in by_slurm:
                     self.tally["preempted by Slurm alone"] += 1
                 else:
-                    self.faults.add(f"bystander {name} of QOS {qos}, started at {start}, was hit: {state}")
+                    self.faults.add(f"bystander {run.job} of QOS {run.qos}, started at {run.start}, was hit: {run.state}")
+        return victims
+
+    def judge(self, is_dry_run: bool) -> None:
+        time.sleep(6)  # Accounting hears of an end a little later.
+        runs = [run for run in read_runs(self.lab) if run.name.startswith("soak")]
+        summary, comparison = read_summary(self.lab), Comparison(runs)
+        if is_dry_run:
+            self.faults.update(comparison.dry_run(summary, self.preempted_by_slurm(runs), INTERVAL))
+        else:
+            pinned = self.lab.shell("sacct -aXDnP -S now-7days -q high -o JobID,Reservation,Start")
+            pinned_starts = set(re.findall(r"^(\d+)\+0\|hetplan-.*\|\d+$", pinned, re.M)) - self.cancelled
+            self.tally["started in a pin, by sacct"] = len(pinned_starts)
+            self.faults.update(comparison.enforced(summary, self.find_bystanders(runs), pinned_starts))
+            self.faults.update(comparison.idle(summary, self.lab.events(), self.lab.show("node")))
+            if summary["totals"] != json.loads((self.lab.state / "state.json").read_text())["state"]["enforcer"]["tally"]:
+                self.faults.add("the summary's totals differ from those of the metrics")
+        self.tally.update({f"agree with sacct: {what}": count for what, count in comparison.agreed.items()})
+        if not any(what.startswith("preempted") for what in +comparison.agreed):
+            self.faults.add("nobody was preempted")
+        print(*comparison.figures, sep="\n")
 
 
 def number(logged: str) -> str:
@@ -207,30 +234,39 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, default=20)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--no-setup", action="store_true", help="leave hetplan to its own signals")
+    parser.add_argument("--dry-run", action="store_true", help="leave the jobs to Slurm, and disturb nothing")
+    parser.add_argument("--keep", action="store_true", help="keep the lab's files, with the summary's page in lab/work")
     args = parser.parse_args()
     # At this level the controller logs for whom it begins each preemption.
     conf = ["SlurmctldDebug=debug", "MinJobAge=60"]
     conf += [f"PreemptParameters={EXEMPT_PRIORITY}"] * (RELEASE == "24.11" and not args.no_setup)
     files = {"hetplan.conf": NO_CAPS + "bf_hetjob_sticky_retry_delay=20\n", "step": STEP}
-    with lab_up(args.hetplan, RELEASE, dict(LUA, GRACE="6", CLEANUP="1"), conf, files) as lab:
-        if not args.no_setup:
+    with lab_up(args.hetplan, RELEASE, dict({} if args.dry_run else LUA, GRACE="6", CLEANUP="1"), conf, files) as lab:
+        if not args.no_setup and not args.dry_run:
             lab.set_up()
         soak = Soak(lab, Random(args.seed))
-        soak.start_run()
+        if args.dry_run:
+            lab.start_run("--interval", str(INTERVAL), "--dry-run")
+        else:
+            soak.start_run()
         end = time.monotonic() + args.minutes * 60
         while time.monotonic() < end:
             soak.poll()
             soak.submit_more()
-            soak.disturb()
+            if not args.dry_run:
+                soak.disturb()
             time.sleep(2)
-        soak.settle()
-        soak.find_bystanders()
+        if args.dry_run:
+            # Nothing may start between the readings of sacct and of the summary.
+            lab.shell("scancel --state=PENDING --qos=high")
+        else:
+            soak.settle()
+        soak.judge(args.dry_run)
         soak.tally.update(f"events: {it['event']}" for it in lab.events())
-        if not any(it.startswith("victims of") for it in soak.tally):
-            soak.faults.add("run evicted nobody")
         print(*(f"{count:6}  {what}" for what, count in sorted(soak.tally.items())), sep="\n")
-        print(*sorted(soak.faults) or ["No bystander was hit, and nothing is left."], sep="\n")
-        lab.keep = bool(soak.faults)
+        verdict = "No bystander was hit, and nothing is left. " * (not args.dry_run) + "The summary agrees with sacct."
+        print(*sorted(soak.faults) or [verdict], sep="\n")
+        lab.keep = args.keep or bool(soak.faults)
     sys.exit(bool(soak.faults))
 
 

@@ -22,6 +22,7 @@ mod rules;
 mod scenario;
 mod simulate;
 mod snapshot;
+mod summary;
 mod support;
 mod topology;
 mod usage_limits;

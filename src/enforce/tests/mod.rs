@@ -2,6 +2,7 @@
 
 mod allocations;
 mod by_slurm;
+mod cost;
 mod harness;
 mod ordinary;
 mod rules;

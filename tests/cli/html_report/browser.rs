@@ -125,6 +125,14 @@ impl Browser {
         }
     }
 
+    /// Shows the page in a window of this width, to a user who prefers `light` or `dark`.
+    pub fn emulate(&mut self, width: u32, scheme: &str) {
+        let screen = json!({"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": false});
+        self.call("Emulation.setDeviceMetricsOverride", screen);
+        let features = json!([{"name": "prefers-color-scheme", "value": scheme}]);
+        self.call("Emulation.setEmulatedMedia", json!({"features": features}));
+    }
+
     pub fn type_in(&mut self, text: &str) {
         text.chars().for_each(|character| self.press(&character.to_string()));
     }

@@ -2,13 +2,14 @@
 
 mod browser;
 
-use browser::Browser;
+pub use browser::Browser;
 use tempfile::NamedTempFile;
 
 use crate::support::{Run, capture, hetplan, scenario};
 
 /// Would end its element, and run a script in each of three ways.
-const HOSTILE: &str = "</script><script>ran=1</script><img/src=x/onerror=ran=2><!--'&amp;<svg/onload=ran=3>";
+pub const HOSTILE: &str =
+    "</script><script>ran=1</script><img/src=x/onerror=ran=2><!--'&amp;<svg/onload=ran=3>";
 
 fn page_of(queue: &str) -> NamedTempFile {
     let page = NamedTempFile::with_suffix(".html").unwrap();
