@@ -14,10 +14,10 @@ mod heartbeat;
 mod histogram;
 mod lock;
 mod log;
-mod pass_totals;
 mod log_file;
 #[cfg(test)]
 mod log_tests;
+mod pass_totals;
 mod rotation;
 mod snapshots;
 mod state;
@@ -34,9 +34,9 @@ pub use event::{CommitmentCost, CommitmentRecord, Event, EventKind, JobTimes, Vi
 pub use file::replace;
 pub use heartbeat::Heartbeat;
 pub use histogram::{Histogram, PASS_BOUNDS, WAIT_BOUNDS};
-pub use pass_totals::PassTotals;
 pub use log::Log;
 pub use log_file::Query;
+pub use pass_totals::PassTotals;
 pub use snapshots::snapshot_name;
 pub use state::{Owner, StoredState};
 pub use tally::Tally;

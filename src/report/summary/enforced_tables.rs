@@ -31,43 +31,49 @@ impl Enforced {
             FxHashSet::from_iter(self.served.iter().map(|it| &it.job).filter(|it| declined.contains(it)));
         let ended = self.evictions.iter().filter(|it| it.outcome == VictimOutcome::Ended).count();
         let manual = self.evictions.iter().filter(|it| it.for_job.is_none()).count();
-        let manual = if manual > 0 { format!(", {manual} by an operator") } else { String::new() };
-        let unmeasured = self.unmeasured();
-        let measured = |value: String| {
-            if unmeasured > 0 && unmeasured == self.served.len() + self.released.len() {
-                "unknown".into()
-            } else {
-                value
-            }
+        let of_them = |parts: &[(usize, &str)]| {
+            let parts =
+                parts.iter().filter(|(jobs, _)| *jobs > 0).map(|(jobs, what)| format!("{jobs} {what}"));
+            Vec::from_iter(parts).join(", ")
         };
-        let in_hours = |label, cpu_s, gpu_s, known: &dyn Fn(String) -> String| {
-            let gpu = if gpu_s > 0 { format!("and {} GPU hours", hours(gpu_s)) } else { String::new() };
-            figure(label, known(format!("{} CPU hours", hours(cpu_s))), gpu)
+        let in_hours = |label, cpu_s, gpu_s| {
+            let gpu = if gpu_s > 0 { format!("{} GPU hours", hours(gpu_s)) } else { String::new() };
+            figure(label, format!("{} CPU hours", hours(cpu_s)), gpu)
         };
+        let is_old = self.is_unmeasured();
+        let if_logged = |it: Figure| if is_old { Figure { value: "unknown".into(), ..it } } else { it };
+        let declines = figure(
+            "Jobs declined",
+            declined.len().to_string(),
+            of_them(&[(served_too.len(), "also served")]),
+        );
+        let released = format!("{} released", count(totals.released, "commitment"));
         vec![
             figure("Jobs served", totals.served.to_string(), waits),
+            if declined.is_empty() { if_logged(declines) } else { declines },
             figure(
-                "Jobs declined",
-                declined.len().to_string(),
-                format!("{} of them also served", served_too.len()),
+                "Preemptions",
+                totals.evictions.to_string(),
+                of_them(&[(ended, "not requeued"), (manual, "by an operator")]),
             ),
-            figure("Preemptions", totals.evictions.to_string(), format!("{ended} not requeued{manual}")),
-            figure(
-                "Wasted preemptions",
-                measured(totals.wasted_evictions.to_string()),
-                format!("{} released", count(totals.released, "commitment")),
-            ),
-            in_hours("Work lost", totals.lost_cpu_s, totals.lost_gpu_s, &|value| value),
-            in_hours("Idle behind fences", totals.idle_cpu_s, totals.idle_gpu_s, &measured),
+            if_logged(figure("Wasted preemptions", totals.wasted_evictions.to_string(), released)),
+            in_hours("Work lost", totals.lost_cpu_s, totals.lost_gpu_s),
+            if_logged(in_hours("Idle behind fences", totals.idle_cpu_s, totals.idle_gpu_s)),
         ]
     }
 
+    /// Whether all its commitments were logged by 0.1.0.
+    fn is_unmeasured(&self) -> bool {
+        self.unmeasured() == (self.served.len() + self.released.len()).max(1)
+    }
+
     fn by_day(&self) -> Listing {
+        let is_old = self.is_unmeasured();
         let row = |(date, it): (&String, &Tally)| {
+            let [_, idle_cpu, idle_gpu] = total_cost(it, is_old);
             let [served, declined, evictions] =
                 [it.served, it.declined.values().sum(), it.evictions].map(|it| it.to_string());
-            let [cpu, gpu, idle_cpu, idle_gpu] =
-                [it.lost_cpu_s, it.lost_gpu_s, it.idle_cpu_s, it.idle_gpu_s].map(hours);
+            let [cpu, gpu] = [it.lost_cpu_s, it.lost_gpu_s].map(hours);
             [date.clone(), served, declined, evictions, cpu, gpu, idle_cpu, idle_gpu]
         };
         let columns = &[
@@ -104,21 +110,12 @@ impl Enforced {
         self.served.iter().for_each(|job| waits.entry(&job.user).or_default().extend(job.wait_s));
         let mut users = Vec::from_iter(self.users.iter().filter(|(_, it)| it.served + it.released > 0));
         users.sort_by_key(|(_, it)| std::cmp::Reverse(it.served));
+        let is_old = self.is_unmeasured();
         let row = |(user, it): (&String, &Tally)| {
             let waits = Waits::of(waits.get(user.as_str()).into_iter().flatten().copied());
             let [median, longest] = [waits.map(|it| it.median_s), waits.map(|it| it.max_s)].map(duration);
-            let [served, released, wasted] =
-                [it.served, it.released, it.wasted_evictions].map(|it| it.to_string());
-            [
-                name(user),
-                served,
-                median,
-                longest,
-                released,
-                wasted,
-                hours(it.idle_cpu_s),
-                hours(it.idle_gpu_s),
-            ]
+            let [wasted, cpu, gpu] = total_cost(it, is_old);
+            [name(user), it.served.to_string(), median, longest, it.released.to_string(), wasted, cpu, gpu]
         };
         let columns = &[
             "User",
@@ -183,6 +180,11 @@ impl Enforced {
         let columns = &["Time", "Job", "User", ">Had run", ">CPUs", ">GPUs", "Preempted for", "Then"];
         Listing::new("Preempted jobs", columns, rows).detail()
     }
+}
+
+fn total_cost(it: &Tally, is_unmeasured: bool) -> [String; 3] {
+    let known = [it.wasted_evictions.to_string(), hours(it.idle_cpu_s), hours(it.idle_gpu_s)];
+    if is_unmeasured { cost(None) } else { known }
 }
 
 fn cost(cost: Option<&CommitmentCost>) -> [String; 3] {

@@ -9,7 +9,8 @@ use crate::report::text::{BOLD, Colour, DIM, NOTICE, PLAIN, Table, safe};
 impl Summary {
     pub fn write(&self, out: &mut impl Write, colour: Colour) -> io::Result<()> {
         writeln!(out, "{} {}", safe(&self.title()), self.period())?;
-        self.notes.iter().try_for_each(|note| writeln!(out, "{}", colour.paint(NOTICE, note)))?;
+        let mut notes = self.notes.iter().flat_map(|note| sentences(note));
+        notes.try_for_each(|note| writeln!(out, "{}", colour.paint(NOTICE, note)))?;
         let parts = self.parts();
         if parts.is_empty() {
             writeln!(out, "{NOTHING}")?;
@@ -17,8 +18,8 @@ impl Summary {
         for part in parts {
             writeln!(out, "\n{}", colour.paint(BOLD, format!("== {} ==", part.title)))?;
             for Figure { label, value, detail } in &part.figures {
-                let joint = if detail.is_empty() || detail.starts_with("and ") { " " } else { "; " };
-                writeln!(out, "{}", format!("{label:<20}{value}{joint}{detail}").trim_end())?;
+                let joint = if detail.is_empty() { "" } else { "; " };
+                writeln!(out, "{label:<20}{value}{joint}{detail}")?;
             }
             part.tables
                 .iter()
@@ -37,7 +38,12 @@ impl Listing {
         writeln!(out, "\n{}", self.title)?;
         table.write(out, colour)?;
         let cut = self.cut();
-        let mut sentences = self.remark.split_inclusive(". ").map(str::trim_end).chain(cut.as_deref());
-        sentences.try_for_each(|sentence| writeln!(out, "{}", colour.paint(DIM, sentence)))
+        let mut remarks = sentences(self.remark).chain(cut.as_deref());
+        remarks.try_for_each(|sentence| writeln!(out, "{}", colour.paint(DIM, sentence)))
     }
+}
+
+/// Each gets a line of its own.
+fn sentences(text: &str) -> impl Iterator<Item = &str> {
+    text.split_inclusive(". ").map(str::trim_end)
 }

@@ -49,8 +49,8 @@ impl Summary {
         }
         if let unmeasured @ 1.. = enforced.unmeasured() {
             notes.push(format!(
-                "hetplan 0.1.0 logged {}, without the wait since submission, the wasted preemptions or the idle \
-                 time behind the fence. It logged no declined job either. The figures leave these out.",
+                "hetplan 0.1.0 logged {} of this time. It logged no waits, wasted preemptions, idle time \
+                 or declined jobs, so the figures leave those out.",
                 count(unmeasured, "commitment")
             ));
         }
