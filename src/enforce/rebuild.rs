@@ -45,11 +45,23 @@ pub fn ledger(cluster: &Cluster, footprint: &Footprint, policy: &Policy, now: Ti
             ledger.evictions.push(eviction.clone());
         }
     }
-    for Pinned { job, generation, pins } in pinned {
+    for (age, &Pinned { job, generation, ref pins }) in pinned.iter().enumerate() {
         let entry = plan.entries.iter().find(|entry| entry.id == job.id);
         let Some(slot) = entry.and_then(|entry| entry.slot.as_ref()) else { continue };
-        let victims =
-            ledger.evictions.iter().filter(|it| it.for_job == Some(job.id) || slot.victims.contains(&it.run));
+        // On a shared node any told victim would do, but the enforcer could count only on those of older jobs.
+        let is_for = |it: &Eviction, jobs: &[Pinned]| jobs.iter().any(|each| it.for_job == Some(each.job.id));
+        let (older, younger) = (&pinned[..age], &pinned[age + 1..]);
+        let is_chosen = |it: &Eviction| slot.victims.contains(&it.run);
+        let needs_older = ledger.evictions.iter().any(|it| is_chosen(it) && is_for(it, younger));
+        let is_on_pins = |it: &Eviction| {
+            job_named(&confined, it.run.job)
+                .is_some_and(|job| pins.iter().any(|pin| runs_on(job, &pin.nodes)))
+        };
+        let victims = ledger.evictions.iter().filter(|it| {
+            it.for_job == Some(job.id)
+                || (is_chosen(it) && !is_for(it, younger))
+                || (needs_older && is_for(it, older) && is_on_pins(it))
+        });
         // The enforcer keeps the pins ahead only while the commitment stands.
         let timeout = generation + cluster.settings.backfill.sticky_timeout;
         let deadline = pins.iter().map(|pin| pin.start).fold(timeout, Time::max);

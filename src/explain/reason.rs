@@ -18,7 +18,9 @@ pub fn sentence(entry: &Entry, cluster: &Cluster, clock: FormatTime) -> String {
     match &entry.why {
         Why::FitsNow => "It fits now.".to_owned(),
         Why::NodesClear => "The nodes that it is committed to are clear.".to_owned(),
-        Why::Victims { left: 0 } => "It waits for the nodes that it is committed to.".to_owned(),
+        Why::Victims { left: 0 } => {
+            "It waits for other jobs to end on the nodes that are kept for it.".to_owned()
+        }
         Why::Victims { left } => {
             format!("It waits for {} to leave its nodes.", count(*left, "preempted job"))
         }

@@ -124,6 +124,32 @@ fn a_commitment_is_rebuilt_from_its_reservations() {
 }
 
 #[test]
+fn jobs_that_share_a_node_get_back_their_own_victims() {
+    let told = |job| format!("NumCPUs=4 AdminComment=\"Preempted by user1 - making room for job {job}\"");
+    for (first, second) in [("1", "2"), ("2", "1")] {
+        let mut text = SITE.to_owned();
+        text += &running(first.parse().unwrap(), "a1", &told(10));
+        text += &running(second.parse().unwrap(), "a1", &told(12));
+        for job in 10..=12 {
+            let name = format!("ReservationName=hetplan-{job}-17676035{job}");
+            text += &format!("JobId={job} UserId=user1 QOS=normal Partition=a NumCPUs=2 TimeLimit=60\n");
+            text += &format!("{name}-fence Nodes=a1 Duration=5 Users=root\n");
+            text += &format!("{name}-pin0 Nodes=a1 StartTime=now+2minutes Duration=150 Users=user1\n");
+        }
+        let plan = scenario(["plan", "--json"], &text).json();
+        assert_eq!(["10", "11", "12"].map(|id| victims(&plan, id)), [&[first][..], &[first], &["1", "2"]]);
+    }
+}
+
+#[test]
+fn a_patient_job_is_told_which_job_it_waits_for() {
+    let jobs =
+        running(1, "a1", "") + &running(2, "a2", "").replace("TimeLimit=2-0", "TimeLimit=12") + ORDINARY;
+    let told = at_site(&["explain", "20"], "Partitions=ALL\nJobs=all\nPatience=10", None, &jobs).success();
+    assert!(told.contains("without preempting") && told.to_lowercase().contains("job 2 "), "{told}");
+}
+
+#[test]
 fn a_fence_without_pins_keeps_jobs_off_its_nodes() {
     let fence = PINS.lines().next().unwrap();
     let plan = scenario(["plan", "--json"], &format!("{SITE}{fence}\n{HETJOB}{ORDINARY}")).json();

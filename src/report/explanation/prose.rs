@@ -65,9 +65,16 @@ impl ExplanationView<'_> {
 
     fn about_waiting(&self, job: &Job, waiting: &PendingDetails) -> Vec<Paragraph> {
         let PendingDetails { entry, diagnosis, .. } = waiting;
+        let preempts = entry.slot.as_ref().is_some_and(|slot| !slot.victims.is_empty());
         let status = match (entry.state, entry.start()) {
             (State::Start, _) => "can start now".into(),
-            (State::Preempting, Some(start)) => format!("is to start {}, by preempting", self.when(start)),
+            (State::Preempting, Some(start)) => {
+                format!(
+                    "is to start {}, {}",
+                    self.when(start),
+                    if preempts { "by preempting" } else { "without preempting" }
+                )
+            }
             (_, Some(start)) => format!("is planned to start {}", self.when(start)),
             (State::Blocked, None) => "cannot start as things stand".into(),
             (_, None) => "has no start time yet".into(),
@@ -86,7 +93,7 @@ impl ExplanationView<'_> {
                 components.map(|(offset, diagnosed)| self.about_nodes(job, waiting, offset, diagnosed)),
             );
         }
-        if !diagnosis.waits.is_empty() && entry.state != State::Preempting {
+        if !diagnosis.waits.is_empty() && (entry.state != State::Preempting || !preempts) {
             let waits = diagnosis.waits.iter().map(|wait| self.about_wait(wait));
             paragraphs.push(("What it waits for, the latest first:".into(), abridged(waits, LONGEST_WAITS)));
         }
