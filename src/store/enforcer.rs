@@ -1,6 +1,6 @@
 //! What the enforcer has done or is about to do. Each record is written before its action.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -27,6 +27,9 @@ pub struct EnforcerState {
     pub totals: BTreeMap<String, u64>,
     #[serde(default, skip_serializing_if = "Tally::is_empty")]
     pub tally: Tally,
+    /// The ledger's victims that have been found of use or wasted, so that none counts twice.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub judged_victims: BTreeSet<RunId>,
     /// From submission to start, of the jobs served.
     #[serde(default, skip_serializing_if = "Histogram::is_empty")]
     pub waits: Histogram,

@@ -172,11 +172,21 @@ class Soak:
     def preempted_by_slurm(self, runs: list[Run]) -> list[Run]:
         """The runs that Slurm preempted for a job of the soak's."""
         ours = {run.number for run in runs}
-        logged = [(number(victim), datetime.fromisoformat(f"{stamp}+00:00").timestamp())
+        logged = [(number(victim), seconds_of(stamp))
                   for stamp, victim, preemptor in re.findall(
                       r"^\[(\S+)\].* JobId=(\S+) (?:has been \w+ )?to reclaim resources for JobId=(\d\S*)",
                       self.lab.controller_log(), re.M) if number(preemptor) in ours]
-        return [run for run in runs if any(victim == run.number and run.covers(int(at)) for victim, at in logged)]
+        return [run for run in runs if any(victim == run.number and run.covers(at) for victim, at in logged)]
+
+    def started_in_pins(self, runs: list[Run]) -> set[str]:
+        """sacct forgets a job's reservation when that is taken off, but the controller logs each change."""
+        changes = re.findall(r"^\[(\S+)\].* setting reservation to (\S+) for JobId=(\S+)", self.lab.controller_log(), re.M)
+
+        def is_pinned(run: Run) -> bool:
+            names = [name for stamp, name, job in changes if number(job) == run.number and seconds_of(stamp) <= (run.start or 0)]
+            return bool(names) and names[-1].startswith("hetplan-")
+
+        return {run.job for run in runs if run.qos == "high" and is_pinned(run)}
 
     def find_bystanders(self, runs: list[Run]) -> list[Run]:
         """Returns the runs that only a commitment can have ended."""
@@ -205,9 +215,9 @@ class Soak:
         if is_dry_run:
             self.faults.update(comparison.dry_run(summary, self.preempted_by_slurm(runs), INTERVAL))
         else:
-            pinned = self.lab.shell("sacct -aXDnP -S now-7days -q high -o JobID,Reservation,Start")
-            pinned_starts = set(re.findall(r"^(\d+)\+0\|hetplan-.*\|\d+$", pinned, re.M)) - self.cancelled
-            self.tally["started in a pin, by sacct"] = len(pinned_starts)
+            pinned_starts = self.started_in_pins(runs)
+            self.tally["started in a pin, by Slurm's records"] = len(pinned_starts)
+            self.faults.update(["no job started in a pin"] * (not pinned_starts))
             self.faults.update(comparison.enforced(summary, self.find_bystanders(runs), pinned_starts))
             self.faults.update(comparison.idle(summary, self.lab.events(), self.lab.show("node")))
             if summary["totals"] != json.loads((self.lab.state / "state.json").read_text())["state"]["enforcer"]["tally"]:
@@ -216,6 +226,10 @@ class Soak:
         if not any(what.startswith("preempted") for what in +comparison.agreed):
             self.faults.add("nobody was preempted")
         print(*comparison.figures, sep="\n")
+
+
+def seconds_of(stamp: str) -> int:
+    return int(datetime.fromisoformat(f"{stamp}+00:00").timestamp())
 
 
 def number(logged: str) -> str:

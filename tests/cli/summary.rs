@@ -125,7 +125,7 @@ fn the_page_fits_a_phone_and_opens_its_lists_from_the_keyboard() {
     let state = State::hostile();
     let mut browser = Browser::open(&state.page());
     assert_eq!(browser.texts("h2"), ["What hetplan did", "Dry run"]);
-    assert_eq!(browser.texts("dd b"), ["3", "3", "3", "1", "20.0 CPU hours", "2.0 CPU hours"]);
+    assert_eq!(browser.texts("dd b"), ["3", "3", "3", "1", "20.00 CPU hours", "2.00 CPU hours"]);
     assert!(browser.texts("td").contains(&HOSTILE.to_owned()));
     assert_eq!(browser.value("typeof ran + document.images.length"), "undefined0");
 

@@ -42,7 +42,7 @@ pub fn record_change(
             cause: reason::release_cause(cause),
             ordinary: commitment.components.len() == 1,
             user: Some(commitment.user.clone()),
-            cost: Some(cost::close(commitment, evictions, None, now, state)),
+            cost: Some(cost::close(commitment, observed, evictions, None, now, state)),
         }),
     };
     // The job may commit again in the same cycle, and must not inherit the failed tries.
@@ -86,7 +86,7 @@ fn started(
         ordinary: commitment.components.len() == 1,
         user: Some(commitment.user.clone()),
         times,
-        cost: Some(cost::close(commitment, evictions, Some(&used), end, state)),
+        cost: Some(cost::close(commitment, observed, evictions, Some(&used), end, state)),
     }
 }
 

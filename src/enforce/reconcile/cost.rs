@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::reservations::FENCE_OVERLAP;
 use crate::enforce::observed::Observed;
+use crate::model::preempt_rules::preempt_time;
 use crate::model::{Commitment, Eviction, NodeId, NodeSet, Resources, Time};
 use crate::store::{CommitmentCost, IdleMeter, ReservationSet, StoredState};
 
@@ -71,22 +72,13 @@ fn metered_until(set: &ReservationSet, now: Time) -> IdleMeter {
 /// `used` are the nodes on which its job has started, if it has.
 pub fn close(
     commitment: &Commitment,
+    observed: Option<&Observed>,
     evictions: &[Eviction],
     used: Option<&BTreeSet<&str>>,
     end: Time,
     state: &mut StoredState,
 ) -> CommitmentCost {
-    let own = BTreeSet::from_iter(&commitment.victims);
-    let others = state.ledger.commitments.iter().filter(|other| other.job != commitment.job);
-    let still_needed = BTreeSet::from_iter(others.flat_map(|other| &other.victims));
-    let is_wasted = |it: &&Eviction| {
-        own.contains(&it.run)
-            && it.for_job == Some(commitment.job)
-            && it.signalled_at >= Some(commitment.made_at)
-            && !still_needed.contains(&it.run)
-            && used.is_none_or(|used| !it.nodes.iter().any(|node| used.contains(node.as_str())))
-    };
-    let wasted = evictions.iter().filter(is_wasted).map(|it| it.run.job.to_string()).collect();
+    let wasted = wasted_victims(commitment, observed, evictions, used, state);
     // The job may commit again in the same cycle, and then keeps its set.
     let meter = state.enforcer.reservations_mut(commitment.job).map(|set| {
         let meter = metered_until(set, end);
@@ -95,4 +87,38 @@ pub fn close(
     });
     let IdleMeter { cpu_s, gpu_s, .. } = meter.unwrap_or_default();
     CommitmentCost { wasted, idle_cpu_s: cpu_s, idle_gpu_s: gpu_s }
+}
+
+/// A victim that several commitments list is judged once: by the first to use its nodes, or else by the last.
+fn wasted_victims(
+    commitment: &Commitment,
+    observed: Option<&Observed>,
+    evictions: &[Eviction],
+    used: Option<&BTreeSet<&str>>,
+    state: &mut StoredState,
+) -> Vec<String> {
+    let (own, known) =
+        (BTreeSet::from_iter(&commitment.victims), BTreeSet::from_iter(evictions.iter().map(|it| it.run)));
+    let others = state.ledger.commitments.iter().filter(|other| other.job != commitment.job);
+    let still_needed = BTreeSet::from_iter(others.flat_map(|other| &other.victims));
+    let (mut judged, mut wasted) = (&state.enforcer.judged_victims & &known, Vec::new());
+    for eviction in evictions.iter().filter(|it| own.contains(&it.run) && it.for_job.is_some()) {
+        let is_used = used.is_some_and(|used| eviction.nodes.iter().any(|node| used.contains(node.as_str())));
+        if (is_used || !still_needed.contains(&eviction.run))
+            && is_signalled(eviction, observed, state)
+            && judged.insert(eviction.run)
+            && !is_used
+        {
+            wasted.push(eviction.run.job.to_string());
+        }
+    }
+    state.enforcer.judged_victims = judged;
+    wasted
+}
+
+/// The ledger learns that Slurm has preempted a victim only after the cycle that may end its commitment.
+fn is_signalled(eviction: &Eviction, observed: Option<&Observed>, state: &StoredState) -> bool {
+    let was_tried = || state.enforcer.preemption(eviction.run).is_some_and(|it| it.signal_tried_at.is_some());
+    let running = observed.and_then(|observed| observed.running(eviction.run));
+    eviction.signalled_at.is_some() || running.map_or_else(was_tried, |job| preempt_time(job).is_some())
 }

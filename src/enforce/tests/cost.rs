@@ -63,6 +63,35 @@ fn the_signalled_victims_of_a_released_commitment_are_wasted() {
 }
 
 #[test]
+fn a_victim_is_wasted_though_the_job_is_cancelled_before_slurms_preemption_is_seen() {
+    let mut site = TestSite::full();
+    site.set_up_preemption();
+    let mut harness = in_grace(site);
+    let mut site = harness.site();
+    site.state.ledger.evictions.iter_mut().for_each(|it| it.signalled_at = None);
+    site.slurm.end(3.into(), JobState::Pending, false);
+    site.slurm.end(HETJOB.into(), JobState::Failed, false);
+    drop(site);
+    assert_eq!(cost_at("released", &mut harness).wasted, ["3", "6"]);
+}
+
+#[test]
+fn a_victim_of_two_released_commitments_is_wasted_once() {
+    let harness = in_grace(TestSite::full());
+    let mut site = harness.site();
+    let second = Commitment { job: 200.into(), ..site.state.ledger.commitments[0].clone() };
+    let (now, third) = (site.slurm.now, Commitment { job: 300.into(), ..second.clone() });
+    site.state.ledger.commitments.push(second);
+    operator::release(None, now, &mut site.state);
+    site.state.ledger.commitments.push(third);
+    operator::release(None, now, &mut site.state);
+    assert_eq!(
+        Vec::from_iter(site.events("released").iter().map(|it| it.cost().unwrap().wasted.len())),
+        [0, 2, 0]
+    );
+}
+
+#[test]
 fn the_victim_on_a_lost_node_is_wasted() {
     let mut harness = in_grace(TestSite::full());
     harness.site().slurm.cluster.nodes[2].state.outage = Some(Outage::Drained);

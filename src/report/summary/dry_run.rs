@@ -32,9 +32,9 @@ pub struct Side {
     pub waits: Option<Waits>,
     /// By the victims' owner.
     pub users: BTreeMap<String, Tally>,
-    /// A run counts once, however many jobs waited for it.
+    /// The runs that have been counted, each with the time of its plan.
     #[serde(skip)]
-    runs: FxHashSet<(String, Time)>,
+    runs: FxHashSet<(String, Time, Option<Time>)>,
 }
 
 /// The first decision for a job, and what became of the job.
@@ -58,8 +58,10 @@ pub struct BySlurm {
 }
 
 impl Side {
-    fn add_victim(&mut self, run: &LostRun) {
-        if self.runs.insert((run.job.clone(), run.started_at)) {
+    /// A run counts once, however many jobs wait for it. But it counts again in a later plan, which would have
+    /// needed another victim had the first been carried out.
+    fn add_victim(&mut self, run: &LostRun, planned_at: Option<Time>) {
+        if self.runs.insert((run.job.clone(), run.started_at, planned_at)) {
             self.totals.add_eviction(run.ran_s, run.cpus, run.gpus);
             self.users.entry(run.user.clone()).or_default().add_eviction(run.ran_s, run.cpus, run.gpus);
         }
@@ -81,7 +83,7 @@ impl Comparison {
             DryRunEvent::SlurmPreempted { job, victim } => {
                 let Some(slurm) = self.waiting(&job) else { return };
                 slurm.preempted.push(victim.clone());
-                self.slurm.add_victim(&victim);
+                self.slurm.add_victim(&victim, None);
             }
             DryRunEvent::SlurmStarted { job, nodes, times } => {
                 let Some(slurm) = self.waiting(&job) else { return };
@@ -96,7 +98,7 @@ impl Comparison {
     }
 
     fn add_decision(&mut self, time: Time, decision: Decision) {
-        decision.victims.iter().for_each(|victim| self.hetplan.add_victim(victim));
+        decision.victims.iter().for_each(|victim| self.hetplan.add_victim(victim, Some(time)));
         self.hetplan.totals.served += 1;
         self.hetplan.totals.add_idle(decision.idle_cpu_s, decision.idle_gpu_s);
         self.places.insert(decision.job.clone(), self.jobs.len());

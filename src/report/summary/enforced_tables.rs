@@ -13,7 +13,9 @@ use crate::store::{CommitmentCost, Tally, VictimOutcome};
 
 impl Enforced {
     pub fn part(&self, zone: Zone) -> Part {
-        let mut tables = vec![self.by_day(), self.losses(), self.served_users(), by_class(&self.declined)];
+        let mut tables =
+            Vec::from([self.by_day(), self.losses(), self.served_users()].map(Listing::with_bars));
+        tables.push(by_class(&self.declined));
         tables.extend([self.served_jobs(zone), self.releases(zone), self.preempted_jobs(zone)]);
         tables.push(declined_jobs(&self.declined, zone));
         Part { title: "What hetplan did", figures: self.figures(), tables }

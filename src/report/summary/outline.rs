@@ -39,6 +39,8 @@ pub struct Listing {
     pub length: usize,
     /// It has a row for each job, and so is on the page only.
     pub is_detail: bool,
+    /// The numbers of each column are also drawn, each column to its own scale.
+    pub has_bars: bool,
 }
 
 impl Listing {
@@ -59,6 +61,10 @@ impl Listing {
 
     pub fn detail(self) -> Self {
         Self { is_detail: true, ..self }
+    }
+
+    pub fn with_bars(self) -> Self {
+        Self { has_bars: self.rows.len() > 1, ..self }
     }
 
     /// Says so if rows are left out.
@@ -84,6 +90,7 @@ pub fn by_class(declined: &[Declined]) -> Listing {
         "A declined job is left to Slurm for as long as the cause lasts. It counts once in each class.";
     let columns = &["Class", ">Jobs", "Latest job", "Its cause"];
     Listing { remark, ..Listing::new("Why jobs were declined", columns, classes.into_iter().map(row)) }
+        .with_bars()
 }
 
 pub fn declined_jobs(declined: &[Declined], zone: Zone) -> Listing {
@@ -94,10 +101,8 @@ pub fn declined_jobs(declined: &[Declined], zone: Zone) -> Listing {
         .detail()
 }
 
-/// Small amounts get a second decimal, so that an hour's summary does not show only zeros.
 pub fn hours(seconds: u64) -> String {
-    let hours = seconds as f64 / 3600.0;
-    if (1..3600).contains(&seconds) { format!("{hours:.2}") } else { format!("{hours:.1}") }
+    format!("{:.2}", seconds as f64 / 3600.0)
 }
 
 pub fn duration(seconds: Option<Seconds>) -> String {

@@ -58,11 +58,10 @@ impl Listing {
 
     /// The number that fills a bar, for a column whose rows can be compared.
     fn scale(&self, column: usize) -> Option<f64> {
-        let has_bars = !self.is_detail && self.rows.len() > 1 && !self.columns[0].is_empty();
         let numbers = self.rows.iter().filter_map(|row| row[column].parse().ok());
         numbers
             .reduce(f64::max)
-            .filter(|&most| has_bars && self.columns[column].starts_with('>') && most > 0.0)
+            .filter(|&most| self.has_bars && self.columns[column].starts_with('>') && most > 0.0)
     }
 }
 
