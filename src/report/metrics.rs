@@ -139,6 +139,19 @@ mod tests {
     }
 
     #[test]
+    fn the_alerts_and_the_dashboard_name_only_series_that_exist() {
+        let text = metrics(&active());
+        let known = BTreeSet::from_iter(series(&text).into_keys().filter_map(|it| it.split('{').next()));
+        let shipped = [
+            include_str!("../../conf/prometheus/alerts.yml"),
+            include_str!("../../conf/grafana/dashboard.json"),
+        ];
+        let words = shipped.iter().flat_map(|file| file.split(|it: char| !it.is_alphanumeric() && it != '_'));
+        let named = BTreeSet::from_iter(words.filter(|word| word.starts_with("hetplan_")));
+        assert!(!named.is_empty() && named.is_subset(&known), "{:?}", &named - &known);
+    }
+
+    #[test]
     fn events_change_the_values_and_never_the_series() {
         let (mut sample, forged) = (active(), "a\"} 1\nforged");
         let started = |wait: i64| {

@@ -49,11 +49,23 @@ fn run_refuses_to_start_without_what_it_needs() {
         ("bf_hetjob_sticky_preempt_timeout=0", " --partitions ALL", "turns stickiness off"),
         ("MaxEvictedJobPerPlan=1", " --partitions ALL", "did you mean MaxEvictedJobsPerPlan?"),
         ("Partitions=cpu", "", "not on PATH"),
+        ("Listen=localhost:6821", " --partitions ALL", "write a numeric address and a port"),
     ] {
         let stderr = Site::new(own_keys).ask(&format!("run{options}")).failure(1);
         assert!(stderr.contains(cause), "{stderr}");
     }
     Site::new("").ask("run --interval 0").failure(2);
+}
+
+#[test]
+fn a_port_in_use_stops_the_service_but_not_a_dry_run_beside_it() {
+    let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = taken.local_addr().unwrap();
+    let site = Site::new(&format!("Partitions=ALL\nListen={address}"));
+    assert!(site.ask("run").failure(1).contains(&format!("cannot listen on {address}: ")));
+    for line in ["run --dry-run", "run --listen 127.0.0.1:0"] {
+        assert!(site.ask(line).failure(1).contains("not on PATH"), "{line}");
+    }
 }
 
 #[test]

@@ -13,6 +13,7 @@ mod harness_tests;
 mod hidden_options;
 mod history;
 mod live_plan;
+mod monitoring;
 mod sbatch_options;
 mod scenarios;
 mod setup;

@@ -1,6 +1,7 @@
 //! A real Slurm cluster for one test, and hetplan beside it.
 
 mod program;
+mod prometheus;
 mod record;
 mod release;
 
@@ -15,6 +16,7 @@ use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 pub use program::{Enforcer, benchmark};
+pub use prometheus::{Prometheus, await_address, get};
 pub use record::Record;
 pub use release::Release;
 
