@@ -8,7 +8,7 @@ use tracing::{debug, error, info, warn};
 use super::operating::StoreOptions;
 use super::options::ScopeOptions;
 use super::output::{CliFailure, Outcome, Output, tell};
-use crate::enforce::{Command, Config, Frontend, LoopError, Pass, Sample, require_stickiness, serve};
+use crate::enforce::{Command, Config, Frontend, LoopError, Pass, Role, Sample, require_stickiness, serve};
 use crate::problem::{Level, Problem, Result};
 use crate::report::events::sentence;
 use crate::report::metrics::metrics;
@@ -25,6 +25,10 @@ pub struct Arguments {
     /// Serve /metrics, /livez and /readyz over HTTP here [default: Listen of hetplan.conf, but not in a dry run]
     #[arg(long, value_name = "ADDRESS:PORT", value_parser = Config::listen_address)]
     listen: Option<SocketAddr>,
+
+    /// Wait while another instance has the state directory, and take over when it ends or hangs
+    #[arg(long, conflicts_with = "dry_run")]
+    standby: bool,
 
     /// Change nothing: log each decision once, and then what Slurm did
     #[arg(long)]
@@ -46,7 +50,12 @@ fn run_until_stopped(arguments: &Arguments) -> Result<()> {
     let (config, store) = (arguments.config()?, arguments.options.store()?);
     let logger =
         Logger { arguments, current_notices: BTreeSet::new(), current_error: None, current_method: None };
-    serve(logger, config, store, arguments.options.conf.files(), arguments.dry_run)?;
+    let role = match (arguments.dry_run, arguments.standby) {
+        (true, _) => Role::DryRun,
+        (_, true) => Role::Standby,
+        _ => Role::Active,
+    };
+    serve(logger, config, store, arguments.options.conf.files(), role)?;
     info!("stopped");
     Ok(())
 }

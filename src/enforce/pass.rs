@@ -4,18 +4,17 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::client::{ClusterSnapshot, Freshness, Interest, SlurmClient, Timer};
-use super::command::Action;
+use super::command::{Action, Command};
 use super::error::LoopError;
 use super::executor::{Executor, record};
 use super::observed::Observed;
 use super::outcome::Pass;
+use super::reconcile::rivals::{self, Conflict, Rivals};
 use super::reconcile::{Mode, reconcile, reservations, signal};
 use crate::model::{Scope, Seconds, Stop, Time};
-use crate::problem::{Problem, Result};
-use crate::store::{EventKind, Preemption, StateStore, StoredState};
+use crate::problem::Result;
+use crate::store::{EventKind, Preemption, StateStore};
 
-/// How far a generation may run ahead of the clock, when reservations are replaced within a second.
-const GENERATION_SLACK: Seconds = 2;
 /// The least time that planning gets. `bf_max_time` may be only a second or two, because it is meant for a
 /// controller that is locked meanwhile.
 const MIN_PLANNING_TIME: Seconds = 30;
@@ -34,7 +33,7 @@ pub struct Reconciler<C, S> {
     pub client: C,
     pub store: S,
     pub archive: Archive,
-    started_at: Time,
+    rivals: Rivals,
     steady_since: Option<Time>,
     /// While a grace runs: what the last pass saw, and how long it took to read and plan.
     last: Option<(Rc<Observed>, Seconds)>,
@@ -43,7 +42,7 @@ pub struct Reconciler<C, S> {
 impl<C: SlurmClient, S: StateStore> Reconciler<C, S> {
     pub fn new(client: C, store: S) -> Self {
         Self {
-            started_at: client.now(),
+            rivals: Rivals::default(),
             client,
             store,
             archive: Box::new(|_| {}),
@@ -59,12 +58,16 @@ impl<C: SlurmClient, S: StateStore> Reconciler<C, S> {
     /// Notes an outage of the controller, so that the time since the last pass counts towards no timeout.
     pub fn interrupt(&mut self) {
         self.steady_since = None;
+        self.rivals.interrupt();
     }
 
     pub fn run_pass(&mut self, mode: Mode) -> Pass {
         let (mut pass, began) = (Pass::default(), self.client.now());
         pass.error = self.try_pass(mode, &mut pass).err();
-        self.steady_since = self.steady_since.or(Some(began)).filter(|_| pass.error.is_none());
+        self.steady_since = self.steady_since.or(Some(began)).filter(|_| !self.rivals.is_waiting());
+        if pass.error.is_some() {
+            self.interrupt();
+        }
         pass
     }
 
@@ -83,16 +86,19 @@ impl<C: SlurmClient, S: StateStore> Reconciler<C, S> {
         observed.last_backfill = could_start.then(|| self.client.last_backfill()).flatten();
         observed.read_by = self.client.now();
         let observed = Rc::new(observed);
-        if matches!(mode, Mode::Enforce(_)) {
-            self.refuse_other_enforcers(&observed, &before).map_err(LoopError::Fatal)?;
-        }
         before.check_cluster(observed.cluster.settings.cluster_name.as_deref()).map_err(LoopError::Fatal)?;
         let client = &self.client;
         // Only time limits the cycle, because `bf_max_job_test` would hide hetjobs deep in the queue.
         let limit = client.now() + observed.cluster.settings.backfill.max_time.max(MIN_PLANNING_TIME);
         let mut budget = |_| (client.now() > limit).then_some(Stop::MaxTime);
-        let reconciled =
-            record(&mut self.store, pass, |state| reconcile(&observed, mode, state, &mut budget))?;
+        let reconciled = record(&mut self.store, pass, |state| {
+            let duty = matches!(mode, Mode::Enforce(_)).then(|| self.rivals.review(&observed, state));
+            duty.flatten().map_or_else(|| Ok(reconcile(&observed, mode, state, &mut budget)), Err)
+        })?;
+        let reconciled = match reconciled {
+            Ok(reconciled) => reconciled,
+            Err(conflict) => return self.give_way(conflict, observed, pass),
+        };
         if pass.events.iter().any(|it| matches!(it.kind, EventKind::Committed(_) | EventKind::Repaired(_))) {
             (self.archive)(&snapshot);
         }
@@ -114,14 +120,22 @@ impl<C: SlurmClient, S: StateStore> Reconciler<C, S> {
         Ok(())
     }
 
-    /// Fails if another enforcer serves this cluster, because each would delete the other's reservations.
-    fn refuse_other_enforcers(&self, observed: &Observed, state: &StoredState) -> Result<()> {
-        let newest_known = state.enforcer.last_generation.max(self.started_at + GENERATION_SLACK);
-        let mut names = observed.footprint.reservations.iter().map(|(name, _)| name);
-        let Some(name) = names.find(|name| name.generation > newest_known) else { return Ok(()) };
-        let cause = format!("the reservation {name} is new, and is not recorded in this state directory");
-        let hint = "stop the other `hetplan run` that serves this cluster, and start this one again";
-        Err(Problem::error(cause).hint(hint))
+    /// Takes the place of a pass while another enforcer has reservations.
+    fn give_way(
+        &mut self,
+        conflict: Conflict,
+        observed: Rc<Observed>,
+        pass: &mut Pass,
+    ) -> std::result::Result<(), LoopError> {
+        let (actions, notice, is_tie) = match conflict {
+            Conflict::Wait { actions, notice, is_tie } => (actions, notice, is_tie),
+            Conflict::Yield(problem) => return Err(LoopError::Fatal(problem)),
+        };
+        pass.notices.push(notice);
+        (pass.observed, pass.next_due) = (Some(Rc::clone(&observed)), is_tie.then(|| self.client.now() + 1));
+        self.act(&observed, actions, pass)?;
+        self.rivals.record_done(&pass.done);
+        Ok(())
     }
 
     /// Ends the victims whose grace is over, or would be during the reading, by what the last pass saw.
@@ -147,8 +161,16 @@ impl<C: SlurmClient, S: StateStore> Reconciler<C, S> {
         for action in actions {
             match action {
                 Action::Run(command) => _ = executor.run(command, None)?,
+                Action::SetUp(job, _) if refused.contains(&job) => {}
+                Action::SetUp(job, command @ Command::CreateFence { .. }) => {
+                    let was_unsent = executor.record(|state| rivals::record_fence(job, false, state))?;
+                    if !executor.run(command, Some(job))? {
+                        executor.record(|state| rivals::record_fence(job, was_unsent, state))?;
+                        refused.insert(job);
+                    }
+                }
                 Action::SetUp(job, command) => {
-                    if !refused.contains(&job) && !executor.run(command, Some(job))? {
+                    if !executor.run(command, Some(job))? {
                         refused.insert(job);
                     }
                 }

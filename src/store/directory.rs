@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::dry_run_event::DryRunEvent;
 use super::event::{Event, EventKind};
+use super::lease::LeaseToken;
 use super::lock;
 use super::log::{Log, Reading};
 use super::log_file::Query;
@@ -14,19 +15,36 @@ use crate::model::Ledger;
 use crate::problem::{Problem, Result};
 
 pub const STATE_FILE: &str = "state.json";
-const RUN_LOCK: &str = "run.lock";
+pub const RUN_LOCK: &str = "run.lock";
+pub const TURN_LOCK: &str = "turn.lock";
+pub const UPDATE_LOCK: &str = "update.lock";
 
 /// A state directory, opened for one cluster.
 #[derive(Clone, Debug)]
 pub struct Store {
     directory: PathBuf,
     cluster: Option<String>,
+    /// The lease of `hetplan run`, without which it may not write.
+    lease: Option<LeaseToken>,
 }
 
 impl Store {
     /// Does not touch the disk. With a `cluster` of `None`, the state of any cluster is accepted.
     pub fn at(directory: &Path, cluster: Option<&str>) -> Self {
-        Self { directory: directory.to_owned(), cluster: cluster.map(str::to_owned) }
+        Self { directory: directory.to_owned(), cluster: cluster.map(str::to_owned), lease: None }
+    }
+
+    pub fn for_cluster(&self, cluster: Option<&str>) -> Self {
+        Self { cluster: cluster.map(str::to_owned), ..self.clone() }
+    }
+
+    pub(super) fn with_lease(&self, lease: LeaseToken) -> Self {
+        Self { lease: Some(lease), ..self.clone() }
+    }
+
+    /// Fails if this store came with a lease, and that is lost.
+    pub fn check_lease(&self) -> Result<()> {
+        self.lease.as_ref().map_or(Ok(()), LeaseToken::check)
     }
 
     /// Reads the ledger in `directory` without writing anything. An absent directory has an empty one.
@@ -69,7 +87,8 @@ impl Store {
 
     /// Edits the state under the lock. The edit is on disk when this returns `Ok`.
     pub fn change<T>(&self, edit: impl FnOnce(&mut StoredState) -> T) -> Result<T> {
-        let _lock = lock::wait(&self.directory, "update.lock")?;
+        let _lock = lock::wait(&self.directory, UPDATE_LOCK)?;
+        self.check_lease()?;
         let path = self.directory.join(STATE_FILE);
         let before = self.state()?;
         let mut state = before.clone();
@@ -80,11 +99,11 @@ impl Store {
         let result = edit(&mut state);
         state.cluster = state.cluster.or_else(|| self.cluster.clone());
         if state != before {
-            state_file::write(&path, &state)?;
+            state_file::write(&path, &state, || self.check_lease())?;
         }
         if !state.unlogged.is_empty() {
             self.log().append(&std::mem::take(&mut state.unlogged))?;
-            state_file::write(&path, &state)?;
+            state_file::write(&path, &state, || self.check_lease())?;
         }
         Ok(result)
     }
@@ -107,15 +126,7 @@ impl Store {
 
     /// Waits for the right to change the cluster. A pass keeps it from its fetch to its last command.
     pub fn lock_cluster(&self) -> Result<File> {
-        lock::wait(&self.directory, "turn.lock")
-    }
-
-    /// Makes this process the only `hetplan run` of this directory.
-    pub fn lock_instance(&self) -> Result<File> {
-        lock::try_take(&self.directory, RUN_LOCK)?.ok_or_else(|| {
-            let problem = Problem::error("another `hetplan run` is already running with this directory");
-            problem.in_file(self.directory.display()).hint("stop it first; a cluster takes one at a time")
-        })
+        lock::wait(&self.directory, TURN_LOCK)
     }
 
     /// Whether `hetplan run` is running. `None` when this user may not find out.

@@ -23,6 +23,9 @@ pub struct EnforcerState {
     /// The highest `ReservationSet::generation` so far.
     #[serde(rename = "last_stamp")]
     pub last_generation: Time,
+    /// The generation and job of each recent set. Reservations with other names are another enforcer's.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub made: BTreeSet<(Time, JobId)>,
     /// How many events of each kind there have been.
     pub totals: BTreeMap<String, u64>,
     #[serde(default, skip_serializing_if = "Tally::is_empty")]
@@ -111,6 +114,12 @@ pub struct ReservationSet {
     /// Whether the pins are meant to have begun.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub open: bool,
+    /// Whether we have yet to create the fence. If Slurm shows one, it is another enforcer's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub fence_unsent: bool,
+    /// Whether a pass has yet to see the fence, and no reservation of another enforcer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unconfirmed: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub idle: Option<IdleMeter>,
 }

@@ -3,23 +3,35 @@
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// Replaces a file so that a reader finds the old content or the new, even after a crash. Only one process
 /// at a time may call it: the temporary file has a fixed name, so that crashes leave at most one behind.
 pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
-    let mut temporary = path.as_os_str().to_owned();
-    temporary.push(".new");
+    replace_if(path, content, || Ok(()))
+}
+
+/// Does the same, unless `may_write` fails at the last moment.
+pub fn replace_if(path: &Path, content: &[u8], may_write: impl Fn() -> io::Result<()>) -> io::Result<()> {
+    let temporary = draft_of(path);
+    may_write()?;
     let _ = fs::remove_file(&temporary);
-    let written = create(Path::new(&temporary), 0o666).and_then(|mut file| {
+    let written = create(&temporary, 0o666).and_then(|mut file| {
         file.write_all(content)?;
         file.sync_all()
     });
+    may_write()?;
     if let Err(error) = written.and_then(|()| fs::rename(&temporary, path)) {
         let _ = fs::remove_file(&temporary);
         return Err(error);
     }
     File::open(directory_of(path))?.sync_all()
+}
+
+pub fn draft_of(path: &Path) -> PathBuf {
+    let mut draft = path.as_os_str().to_owned();
+    draft.push(".new");
+    draft.into()
 }
 
 /// Opens a file for reading and appending, and creates it with `mode` if need be.

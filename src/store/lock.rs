@@ -8,21 +8,26 @@ use std::time::Duration;
 use super::file;
 use crate::problem::{Problem, Result};
 
+/// The file is opened anew for each try, because a standby deletes the locks of an instance that hangs.
 pub fn wait(directory: &Path, name: &str) -> Result<File> {
-    let file = open(directory, name)?;
-    file.lock().map_err(|error| Problem::io("lock", &directory.join(name), &error))?;
-    Ok(file)
+    loop {
+        if let Some(file) = try_take(directory, name)? {
+            return Ok(file);
+        }
+    }
 }
 
 /// Returns `None` if another process holds it.
 pub fn try_take(directory: &Path, name: &str) -> Result<Option<File>> {
-    let file = open(directory, name)?;
     // A few tries are needed, because `is_taken` holds the lock for an instant.
-    for _ in 0..10 {
+    for _ in 0..20 {
+        let file = open(directory, name)?;
         match file.try_lock() {
             Ok(()) => return Ok(Some(file)),
-            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(20)),
-            Err(TryLockError::Error(error)) => return Err(Problem::io("lock", directory, &error)),
+            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(10)),
+            Err(TryLockError::Error(error)) => {
+                return Err(Problem::io("lock", &directory.join(name), &error));
+            }
         }
     }
     Ok(None)

@@ -12,6 +12,7 @@ mod event;
 mod file;
 mod heartbeat;
 mod histogram;
+mod lease;
 mod lock;
 mod log;
 mod log_file;
@@ -34,6 +35,7 @@ pub use event::{CommitmentCost, CommitmentRecord, Event, EventKind, JobTimes, Vi
 pub use file::replace;
 pub use heartbeat::Heartbeat;
 pub use histogram::{Histogram, PASS_BOUNDS, WAIT_BOUNDS};
+pub use lease::{Lease, Renewal};
 pub use log::Log;
 pub use log_file::Query;
 pub use pass_totals::PassTotals;

@@ -7,7 +7,7 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::file::replace;
+use super::file::replace_if;
 use super::state::StoredState;
 use crate::input;
 use crate::problem::{Problem, Result};
@@ -25,8 +25,11 @@ pub fn read(path: &Path) -> Result<Option<StoredState>> {
     }
 }
 
-pub fn write(path: &Path, state: &StoredState) -> Result<()> {
-    encode(state).and_then(|bytes| replace(path, &bytes)).map_err(|error| Problem::io("write", path, &error))
+/// `may_write` is asked just before the file is replaced.
+pub fn write(path: &Path, state: &StoredState, may_write: impl Fn() -> Result<()>) -> Result<()> {
+    let may_write = || may_write().map_err(|problem| io::Error::other(problem.cause));
+    let written = encode(state).and_then(|bytes| replace_if(path, &bytes, may_write));
+    written.map_err(|error| Problem::io("write", path, &error))
 }
 
 pub fn decode(bytes: &[u8]) -> Result<StoredState> {

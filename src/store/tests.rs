@@ -179,7 +179,7 @@ fn an_event_is_logged_once_wherever_its_writer_died() {
     for (log, torn) in [(String::new(), 0), (line[..20].to_owned(), 1), (format!("{line}\n"), 0)] {
         let directory = tempfile::tempdir().unwrap();
         let store = Store::at(directory.path(), None);
-        state_file::write(&directory.path().join(STATE_FILE), &full_state()).unwrap();
+        state_file::write(&directory.path().join(STATE_FILE), &full_state(), || Ok(())).unwrap();
         fs::write(store.log().path(), log).unwrap();
         store.change(|_| ()).unwrap();
         let state = store.state().unwrap();
@@ -195,9 +195,9 @@ fn a_store_takes_one_enforcer_at_a_time() {
     let directory = tempfile::tempdir().unwrap();
     let store = Store::at(directory.path(), None);
     assert_eq!(store.is_running(), Some(false));
-    let _lock = store.lock_instance().unwrap();
+    let _lock = store.take_lease().unwrap().unwrap();
     assert_eq!(store.is_running(), Some(true));
-    assert!(store.lock_instance().is_err_and(|problem| problem.cause.contains("already running")));
+    assert!(store.take_lease().unwrap().is_none());
 }
 
 #[test]

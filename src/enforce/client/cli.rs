@@ -16,17 +16,20 @@ use crate::slurm::client::Client;
 use crate::slurm::conf::ConfFiles;
 use crate::slurm::snapshot::{self, Query};
 use crate::slurm::{key_value, wall_clock};
+use crate::store::Store;
 
 /// The client that runs scontrol, squeue and scancel.
 pub struct CliClient {
     pub(super) client: Client,
     reader: ClusterReader,
+    /// Nothing is changed once the lease of this store is lost.
+    pub lease_of: Option<Store>,
 }
 
 impl CliClient {
     pub fn new(conf_files: ConfFiles) -> Self {
         let client = Client::default();
-        Self { client, reader: ClusterReader::new(client, conf_files) }
+        Self { client, reader: ClusterReader::new(client, conf_files), lease_of: None }
     }
 
     /// Makes the next fetch repeat every query.
@@ -82,9 +85,9 @@ impl SlurmClient for CliClient {
     }
 
     fn execute_later(&mut self, commands: Vec<(Time, Command)>) -> Timer {
-        let client = self.client;
+        let (client, lease_of) = (self.client, self.lease_of.clone());
         // The next pass sees whatever failed.
-        Timer::start(commands, move |command| _ = execute(client, command))
+        Timer::start(commands, move |command| _ = execute_leased(client, lease_of.as_ref(), command))
     }
 
     fn pause_until(&mut self, time: Time) {
@@ -95,6 +98,15 @@ impl SlurmClient for CliClient {
 
     fn execute(&mut self, command: &Command) -> std::result::Result<(), ExecError> {
         self.reader.note_command(command.argv().iter().flatten());
-        execute(self.client, command)
+        execute_leased(self.client, self.lease_of.as_ref(), command)
     }
+}
+
+fn execute_leased(
+    client: Client,
+    store: Option<&Store>,
+    command: &Command,
+) -> std::result::Result<(), ExecError> {
+    store.map_or(Ok(()), Store::check_lease).map_err(ExecError::NoAnswer)?;
+    execute(client, command)
 }

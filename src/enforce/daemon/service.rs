@@ -9,6 +9,7 @@ use tracing::{info, warn};
 use super::dry_run::DryRun;
 use super::monitor::{Monitor, Role, Sample};
 use super::poll::{PollSchedule, sleep_until};
+use super::standby::{LOOK_PERIOD, Standby};
 use crate::enforce::client::{CliClient, Freshness, SlurmClient};
 use crate::enforce::config::{Config, require_stickiness};
 use crate::enforce::error::LoopError;
@@ -17,7 +18,7 @@ use crate::enforce::pass::Reconciler;
 use crate::problem::{Problem, Result};
 use crate::slurm::conf::ConfFiles;
 use crate::slurm::wall_clock;
-use crate::store::{Heartbeat, Owner, Store, StoredState};
+use crate::store::{Heartbeat, Lease, Owner, Store, StoredState};
 
 /// What the daemon leaves to the command line: its settings, and the wording of its output.
 pub trait Frontend {
@@ -28,23 +29,24 @@ pub trait Frontend {
     fn metrics(sample: &Sample) -> String;
 }
 
-/// Runs the enforcer until a signal or a fatal error stops it.
+/// Runs the enforcer until a signal or a fatal error stops it. `role` is the one in which it starts.
 pub fn serve<F: Frontend>(
     frontend: F,
     config: Config,
     store: Store,
     conf_files: ConfFiles,
-    is_dry_run: bool,
+    role: Role,
 ) -> Result<()> {
     let (status, schedule) = (LoopStatus::default(), PollSchedule::default());
     for (signal, flag) in [(SIGTERM, &status.stop), (SIGINT, &status.stop), (SIGHUP, &status.reread)] {
         let registered = signal_hook::flag::register(signal, Arc::clone(flag));
         registered.map_err(|error| Problem::error(format!("cannot handle signals: {error}")))?;
     }
-    let monitor =
-        Monitor::start(config.listen, if is_dry_run { Role::DryRun } else { Role::Standby }, F::metrics)?;
-    let daemon = Daemon { frontend, config, store, conf_files, is_dry_run, schedule, status, monitor };
-    if is_dry_run { daemon.dry_run() } else { daemon.enforce() }
+    let is_dry_run = role == Role::DryRun;
+    let monitor = Monitor::start(config.listen, if is_dry_run { role } else { Role::Standby }, F::metrics)?;
+    let daemon =
+        Daemon { frontend, config, store, conf_files, is_dry_run, schedule, status, monitor, lease: None };
+    if is_dry_run { daemon.dry_run() } else { daemon.take_turns(role == Role::Standby) }
 }
 
 struct Daemon<F> {
@@ -56,6 +58,8 @@ struct Daemon<F> {
     schedule: PollSchedule,
     status: LoopStatus,
     monitor: Monitor,
+    /// It is dropped last, so that a successor begins only when this instance has written all its files.
+    lease: Option<Lease>,
 }
 
 /// The signals that have come, and how the last pass went.
@@ -68,11 +72,56 @@ struct LoopStatus {
 }
 
 impl<F: Frontend> Daemon<F> {
-    fn enforce(mut self) -> Result<()> {
-        let _lock = self.store.lock_instance()?;
+    /// Enforces while it holds the lease, and otherwise stands by.
+    fn take_turns(mut self, may_stand_by: bool) -> Result<()> {
+        let shared = self.store.clone();
+        self.lease = shared.take_lease()?;
+        if self.lease.is_none() && !may_stand_by {
+            let problem = Problem::error("another `hetplan run` is already running with this directory");
+            return Err(problem.in_file(shared.path().display()).hint("stop it first, or give --standby"));
+        }
+        while !self.status.stop.load(Ordering::Relaxed) {
+            let Some(lease) = &self.lease else {
+                self.lease = self.stand_by()?;
+                continue;
+            };
+            self.store = lease.store.clone();
+            let outcome = self.enforce();
+            let Err(lost) = self.store.check_lease() else { return outcome };
+            warn!("the lease is lost: {lost}");
+            self.monitor.stand_by();
+            (self.store, self.lease, self.schedule) = (shared.clone(), None, PollSchedule::default());
+        }
+        Ok(())
+    }
+
+    /// Waits for the lease. Returns `None` if a signal stops the daemon first.
+    fn stand_by(&mut self) -> Result<Option<Lease>> {
+        // A wrong setting or a missing right must show now, and not at the takeover.
+        let Some(mut client) = self.connect()? else { return Ok(None) };
+        info!("standing by, with the state in {}", self.store.path().display());
+        let (mut standby, mut fails) = (Standby::default(), false);
+        while self.handle_signals(&mut client) {
+            match standby.look(&self.store, wall_clock(), || client.reservation_names().is_ok()) {
+                Ok(Some(lease)) => {
+                    info!("taking over");
+                    return Ok(Some(lease));
+                }
+                Ok(None) => fails = false,
+                Err(problem) if !std::mem::replace(&mut fails, true) => warn!("cannot take over: {problem}"),
+                Err(_) => {}
+            }
+            std::thread::sleep(LOOK_PERIOD);
+        }
+        Ok(None)
+    }
+
+    /// Runs passes until a signal or an error stops it. A lost lease is such an error.
+    fn enforce(&mut self) -> Result<()> {
         self.store.change(StoredState::take_over)?.map_err(|it| it.in_file(self.store.path().display()))?;
         self.monitor.activate(&self.store)?;
-        let Some(client) = self.connect()? else { return Ok(()) };
+        let Some(mut client) = self.connect()? else { return Ok(()) };
+        client.lease_of = Some(self.store.clone());
         // This stores the cluster's name, or fails if the state belongs to another cluster.
         self.store.change(|_| ())?;
         let mut reconciler = Reconciler::new(client, self.store.clone());
@@ -84,6 +133,7 @@ impl<F: Frontend> Daemon<F> {
                 saved.unwrap_or_else(|problem| warn!("the snapshot is not saved: {problem}"));
             });
             let lock = self.store.lock_cluster()?;
+            self.store.check_lease()?;
             let pass = self.schedule.poll(&mut reconciler, &self.config);
             drop(lock);
             self.finish_pass(pass)?;
@@ -128,7 +178,7 @@ impl<F: Frontend> Daemon<F> {
         self.config.check_scope(&partitions).map_err(LoopError::Fatal)?;
         self.config.check_qos(&cluster).map_err(LoopError::Fatal)?;
         require_stickiness(&cluster).map_err(LoopError::Fatal)?;
-        self.store = Store::at(self.store.path(), cluster.settings.cluster_name.as_deref());
+        self.store = self.store.for_cluster(cluster.settings.cluster_name.as_deref());
         if !self.is_dry_run {
             client.check_rights()?.iter().for_each(|warning| warn!("{warning}"));
         }
@@ -161,6 +211,8 @@ impl<F: Frontend> Daemon<F> {
             Some(LoopError::Transient(problem)) => Some(problem.to_string()),
             None => None,
         };
+        self.store.check_lease()?;
+        self.lease.iter().for_each(|lease| lease.report_pass(error.is_none()));
         let time = wall_clock();
         let last_success = if error.is_none() { Some(time) } else { self.status.heartbeat.last_success };
         self.status.heartbeat = Heartbeat { time, last_success, interval_s: self.config.interval, error };
@@ -176,7 +228,7 @@ impl<F: Frontend> Daemon<F> {
 
     fn report_health(&mut self, pass: &Pass) -> Result<()> {
         let heartbeat = &self.status.heartbeat;
-        let written = if self.is_dry_run { Ok(()) } else { self.store.write_heartbeat(heartbeat) };
+        let written = if self.lease.is_none() { Ok(()) } else { self.store.write_heartbeat(heartbeat) };
         written.and(self.monitor.report(pass, heartbeat, &self.store, &self.config))
     }
 }

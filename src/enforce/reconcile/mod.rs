@@ -17,6 +17,7 @@ mod plan;
 pub mod preemptions;
 mod requeued;
 pub mod reservations;
+pub mod rivals;
 pub mod signal;
 mod start;
 mod unenforceable;

@@ -68,8 +68,9 @@ pub fn reconcile(
         let victims_left = commitment.victims.iter().filter(is_left).count();
         let reconciler =
             SetReconciler { observed, commitment, job, victims_left, clear: clear.contains(&job.id) };
+        let is_ours = |set: &ReservationSet| state.enforcer.made.contains(&(set.generation, set.job));
         let mut set = match known {
-            Some(set) if !reconciler.is_stale(&set) => set,
+            Some(set) if is_ours(&set) && !reconciler.is_stale(&set) => set,
             stale => reconciler.new_set(stale),
         };
         reconciler.postpone(&mut set, state, config.pin_lead());
@@ -82,6 +83,7 @@ pub fn reconcile(
             actions.push(Action::Test(will_run::test(observed, job, commitment, fence, set.pins_start_at)));
         }
         set.open = reconciler.clear;
+        state.enforcer.made.insert((set.generation, set.job));
         phases.insert(job.id, phase);
         sets.push(set);
     }
@@ -124,7 +126,7 @@ pub fn is_current(state: &StoredState, name: &ReservationName) -> bool {
     set.is_some_and(|set| fence_name(set) == *name || pin_names(set).any(|pin| pin == *name))
 }
 
-fn fence_name(set: &ReservationSet) -> ReservationName {
+pub fn fence_name(set: &ReservationSet) -> ReservationName {
     ReservationName { job: set.job, generation: set.generation, role: Role::Fence }
 }
 
@@ -200,7 +202,7 @@ impl SetReconciler<'_> {
     }
 
     fn new_set(&self, stale: Option<ReservationSet>) -> ReservationSet {
-        let stale = stale.unwrap_or_default();
+        let stale = stale.unwrap_or(ReservationSet { unconfirmed: true, ..ReservationSet::default() });
         let others = self.observed.footprint.reservations.iter().filter(|(name, _)| name.job == self.job.id);
         let latest = others.map(|(name, _)| name.generation).fold(stale.generation, Time::max);
         // Slurm detaches a job from a pin that ends. Then only the old set knows its original reservation.
@@ -214,6 +216,7 @@ impl SetReconciler<'_> {
             original_reservations: (0..self.job.components.len()).map(own).collect(),
             pins_start_at: 0,
             tested: false,
+            fence_unsent: true,
             ..stale
         }
     }
