@@ -7,7 +7,7 @@ mod http;
 mod monitor;
 pub mod poll;
 mod service;
-mod standby;
+pub mod standby;
 
 pub use monitor::{Role, Sample};
 pub use poll::{PollSchedule, sleep_until};

@@ -13,7 +13,7 @@ use crate::enforce::real_preemption::PREEMPTOR;
 use crate::enforce::{Command, Config, Freshness, LoopError, PollSchedule, Reconciler, SlurmClient};
 use crate::model::*;
 use crate::problem::{Problem, Result};
-use crate::store::{EventKind, StateStore, StoredState};
+use crate::store::{EventKind, StateStore, Store, StoredState};
 
 pub const EPOCH: Time = 1_767_225_600;
 pub const GRACE: Seconds = 10;
@@ -273,17 +273,35 @@ impl TestSite {
 
 /// The enforcer's access to the site, both as its Slurm client and as its state store.
 #[derive(Clone, Default)]
-pub struct Connection(Rc<RefCell<TestSite>>);
+pub struct Connection {
+    pub site: Rc<RefCell<TestSite>>,
+    /// How far the enforcer's clock is ahead of the controller's.
+    pub clock_lead: Seconds,
+    /// Lets another enforcer act between any two calls.
+    pub before_call: Option<Rc<dyn Fn()>>,
+    /// Commands and writes fail once this store has lost its lease.
+    pub lease_of: Option<Store>,
+}
 
 impl Connection {
+    pub fn site(&self) -> RefMut<'_, TestSite> {
+        self.site.borrow_mut()
+    }
+
     fn call<T>(&self, effect: impl FnOnce(&mut TestSite) -> T) -> Result<T> {
-        self.0.borrow_mut().call(effect).map_err(|_| Problem::error("no answer"))
+        self.before_call.iter().for_each(|hook| hook());
+        self.site().call(effect).map_err(|_| Problem::error("no answer"))
+    }
+
+    fn before_change(&self) -> Result<()> {
+        self.before_call.iter().for_each(|hook| hook());
+        self.lease_of.as_ref().map_or(Ok(()), Store::check_lease)
     }
 }
 
 impl SlurmClient for Connection {
     fn now(&self) -> Time {
-        self.0.borrow().slurm.now
+        self.site().slurm.now + self.clock_lead
     }
 
     fn pending(&mut self) -> Result<BTreeSet<u32>> {
@@ -298,8 +316,11 @@ impl SlurmClient for Connection {
         self.call(|site| {
             site.fetches += 1;
             let Slurmctld { cluster, now, .. } = &site.slurm;
-            let snapshot =
-                ClusterSnapshot { cluster: cluster.clone(), now: *now, ..ClusterSnapshot::default() };
+            let snapshot = ClusterSnapshot {
+                cluster: cluster.clone(),
+                now: *now + self.clock_lead,
+                ..ClusterSnapshot::default()
+            };
             site.pass_time(site.reading_time);
             snapshot
         })
@@ -325,17 +346,18 @@ impl SlurmClient for Connection {
     }
 
     fn execute_later(&mut self, commands: Vec<(Time, Command)>) -> Timer {
-        self.0.borrow_mut().timed = commands;
+        self.site().timed = commands;
         Timer::default()
     }
 
     fn pause_until(&mut self, time: Time) {
         let seconds = time - self.now();
-        self.0.borrow_mut().pass_time(seconds);
+        self.site().pass_time(seconds);
     }
 
     fn execute(&mut self, command: &Command) -> std::result::Result<(), ExecError> {
-        let outcome = self.0.borrow_mut().call(|site| {
+        self.before_change().map_err(ExecError::NoAnswer)?;
+        let outcome = self.site().call(|site| {
             site.check(command);
             match site.refuses.is_some_and(|refuses| refuses(command)) {
                 true => Err("Access/permission denied".to_owned()),
@@ -348,17 +370,18 @@ impl SlurmClient for Connection {
 
 impl StateStore for Connection {
     fn read(&self) -> Result<StoredState> {
-        Ok(self.0.borrow().state.clone())
+        Ok(self.site().state.clone())
     }
 
     fn write<T>(&mut self, edit: impl FnOnce(&mut StoredState) -> T) -> Result<T> {
+        self.before_change()?;
         let mut state = self.read()?;
         let result = edit(&mut state);
-        let stored = self.call(|site| {
+        let stored = self.site().call(|site| {
             site.chosen.extend(state.ledger.evictions.iter().map(|eviction| eviction.run));
             site.state = state;
         });
-        stored.map(|()| result)
+        stored.map(|()| result).map_err(|_| Problem::error("no answer"))
     }
 }
 
@@ -377,12 +400,12 @@ impl Harness {
     pub fn new(site: TestSite) -> Self {
         let mut config = Config::default();
         config.set_scope("ALL");
-        let connection = Connection(Rc::new(RefCell::new(site)));
+        let connection = Connection { site: Rc::new(site.into()), ..Connection::default() };
         Self { connection, config, ..Self::default() }
     }
 
     pub fn site(&self) -> RefMut<'_, TestSite> {
-        self.connection.0.borrow_mut()
+        self.connection.site()
     }
 
     pub fn kill(&mut self, downtime: Seconds) {
@@ -392,11 +415,19 @@ impl Harness {
 
     /// Advances one second: first the passes that are due, then the controller's own work.
     pub fn tick(&mut self) {
+        self.run_due_passes(usize::MAX);
+        self.site().slurm.tick();
+    }
+
+    pub fn run_due_passes(&mut self, at_most: usize) {
         let now = self.connection.now();
         if self.site().dead_until.take_if(|until| *until <= now).is_some() {
             (self.process, self.next_pass_at) = (None, 0);
         }
-        while self.site().dead_until.is_none() && self.next_pass_at <= now {
+        for _ in 0..at_most {
+            if self.site().dead_until.is_some() || self.next_pass_at > now {
+                break;
+            }
             let connection = &self.connection;
             let (reconciler, schedule) = self.process.get_or_insert_with(|| {
                 (Reconciler::new(connection.clone(), connection.clone()), PollSchedule::default())
@@ -409,7 +440,6 @@ impl Harness {
                 self.kill(5);
             }
         }
-        self.site().slurm.tick();
     }
 
     pub fn run_for(&mut self, seconds: Seconds) {

@@ -4,6 +4,7 @@ mod allocations;
 mod by_slurm;
 mod cost;
 mod harness;
+mod instances;
 mod ordinary;
 mod rules;
 mod schedules;

@@ -15,12 +15,12 @@ use crate::model::*;
 use crate::store::{EventKind, StoredState};
 
 /// Each disturbance with our signals, with Slurm's preemption, and with that under `defer`.
-const CASES: u64 = 39;
+pub const CASES: u64 = 39;
 const MAINTENANCE: &str = "hetplan-maintenance";
 
 /// Something that others do while a plan is under way.
 #[derive(Clone, Copy, Debug, PartialEq, VariantArray)]
-enum Disturbance {
+pub enum Disturbance {
     Undisturbed,
     SecondHetjob,
     SlurmPreemptsFirst,
@@ -38,14 +38,14 @@ enum Disturbance {
 
 /// A cluster, and the disturbance that will come to it.
 #[derive(Clone)]
-struct Case {
-    site: TestSite,
-    disturbance: Disturbance,
+pub struct Case {
+    pub site: TestSite,
+    pub disturbance: Disturbance,
     /// The seconds from the start to the disturbance.
     delay: Seconds,
 }
 
-fn case(seed: u64) -> Case {
+pub fn case(seed: u64) -> Case {
     let (mut rng, mut site) = (Rng::with_seed(seed), TestSite::empty());
     let disturbance = Disturbance::VARIANTS[seed as usize % Disturbance::VARIANTS.len()];
     site.slurm.cluster.qos[0].grace_time = [0, 6, 6, 6, 12][rng.usize(..5)];
@@ -130,7 +130,7 @@ fn disturb(disturbance: Disturbance, site: &mut TestSite) {
     }
 }
 
-fn is_settled(site: &TestSite) -> bool {
+pub fn is_settled(site: &TestSite) -> bool {
     let is_backed_off = |id: JobId| {
         let is_its =
             |it: &&EventKind| matches!(it, EventKind::Released { job, .. } if *job == id.to_string());
@@ -152,12 +152,16 @@ fn run_case(case: &Case, faults: &[(usize, InjectedFault)]) -> usize {
     disturb(case.disturbance, &mut harness.site());
     harness.run_until(is_settled);
     let site = harness.site();
-    check_nothing_is_left(&site, case.disturbance);
-    check_bystanders(case, &site);
-    // After a long downtime Slurm has taken over, and it does not requeue a victim that exits.
-    let was_away = faults.iter().any(|(_, it)| matches!(it, Crash { downtime: 30.., .. }));
+    check_end(case, &site, faults.iter().any(|(_, it)| matches!(it, Crash { downtime: 30.., .. })));
+    site.calls
+}
+
+/// After a long downtime Slurm has taken over, and it does not requeue a victim that exits.
+pub fn check_end(case: &Case, site: &TestSite, was_away: bool) {
+    check_nothing_is_left(site, case.disturbance);
+    check_bystanders(case, site);
     if case.disturbance != StoreLost {
-        check_victims(case, &site);
+        check_victims(case, site);
     }
     match case.disturbance {
         Undisturbed | SecondHetjob | SlurmPreemptsFirst if !was_away => {
@@ -169,7 +173,6 @@ fn run_case(case: &Case, faults: &[(usize, InjectedFault)]) -> usize {
         PinsRefused => assert!(site.events("signalled").is_empty() && (was_away || site.hit.is_empty())),
         _ => {}
     }
-    site.calls
 }
 
 fn check_nothing_is_left(site: &TestSite, disturbance: Disturbance) {
