@@ -109,7 +109,7 @@ fn an_event_is_logged_once_though_its_writer_died_before_a_rotation() {
     let directory = directory_with(&[(".1", hourly(0..3).into())]);
     let unlogged = [2, 3].map(|number| serde_json::from_str(&line(number as Time * 3600, number)).unwrap());
     let state = StoredState { unlogged: unlogged.into(), ..StoredState::default() };
-    state_file::write(&directory.path().join(directory::STATE_FILE), &state).unwrap();
+    state_file::write(&directory.path().join(directory::STATE_FILE), &state, || Ok(())).unwrap();
     Store::at(directory.path(), None).change(|_| ()).unwrap();
     assert_eq!(read(&directory, 0).0, [0, 1, 2, 3]);
 }
