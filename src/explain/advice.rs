@@ -1,24 +1,30 @@
-//! Finds the edits that would start a pending job sooner. Each one is checked by planning it.
+//! Finds the edits that a pending job's owner might make, and that start it much sooner. Each is checked by
+//! planning it.
 
 use std::collections::BTreeSet;
 
 use super::cycle_input::CycleInput;
 use super::edit::Edit;
+use super::trials::Trials;
 use crate::model::{
     Association, Cluster, Component, Diagnosis, Entry, Job, PendingReason, Seconds, State, Time,
     UNLIMITED_RUN, Why,
 };
-use crate::planner;
+use crate::planner::{self, PausedCycle};
 
-/// No shorter time limit is suggested.
-const SHORTEST_MINUTES: Seconds = 5;
+const MINUTE: Seconds = 60;
+const HOUR: Seconds = 3600;
+const DAY: Seconds = 86_400;
+/// An edit is worth making if it saves this much time, and one part in `LEAST_SHARE` of the wait.
+const LEAST_GAIN: Seconds = 5 * MINUTE;
+const LEAST_SHARE: Seconds = 4;
 /// A backfill gap shrinks while the user reads the advice, so a suggested limit leaves this margin.
-const MARGIN_MINUTES: Seconds = 5;
+const MARGIN: Seconds = 5 * MINUTE;
 /// For a hetjob with more components than this, only the blocking component is edited.
 const FEW_COMPONENTS: usize = 8;
-/// Pairs of a threshold and a granularity: from the threshold up, limits are rounded down to the
-/// granularity.
-const ROUND_MINUTES: [(Seconds, Seconds); 4] = [(2880, 720), (240, 60), (60, 15), (0, 5)];
+/// Pairs of a threshold and a step: from the threshold up, suggested limits are multiples of the step.
+const ROUND_LIMITS: [(Seconds, Seconds); 4] =
+    [(2 * DAY, 12 * HOUR), (4 * HOUR, HOUR), (HOUR, 15 * MINUTE), (0, 5 * MINUTE)];
 
 /// An edit that starts the job sooner, and its result.
 #[derive(Clone, Debug, PartialEq)]
@@ -30,6 +36,12 @@ pub struct Suggestion {
     pub victims: usize,
 }
 
+impl Suggestion {
+    fn of(edit: Edit, Entry { state, slot, .. }: Entry) -> Option<Self> {
+        slot.map(|slot| Self { edit, state, start: slot.start, victims: slot.victims.len() })
+    }
+}
+
 /// All suggestions for one job.
 #[derive(Debug, Default, PartialEq)]
 pub struct Advice {
@@ -39,9 +51,10 @@ pub struct Advice {
     pub cut_short: bool,
 }
 
-/// Tries edits of the job behind `entry`, and keeps those that start it sooner.
-pub fn advise(
-    input: &CycleInput,
+/// Tries edits of the job behind `entry`, at whose turn the cycle is `paused`.
+pub fn advise<'a>(
+    input: &CycleInput<'a>,
+    paused: PausedCycle<'a, 'a>,
     entry: &Entry,
     diagnosis: &Diagnosis,
     out_of_time: &mut dyn FnMut() -> bool,
@@ -50,132 +63,150 @@ pub fn advise(
         return Advice::default();
     }
     let job = &input.cluster.jobs[entry.job];
-    let cluster = input.cluster.clone();
-    let mut search = EditSearch { input, entry, cluster, out_of_time, cut_short: false };
-    let mut suggestions = search.shorter_limits(job);
+    let mut search = EditSearch { trials: Trials::new(*input, paused, entry, out_of_time), now: input.now };
+    let (mut suggestions, mut edits) =
+        (search.shorter_limits(job, longest_limit(input.cluster, job)), Vec::new());
     for component in components_to_edit(job, entry, diagnosis) {
         let wanted = diagnosis.components.get(component).map_or(0, |diagnosed| diagnosed.wanted);
         suggestions.extend(search.fewer_nodes(job, component, wanted));
-        let edits = component_edits(input.cluster, job, component);
-        suggestions.extend(edits.iter().filter_map(|edit| search.plan_with(edit)));
+        edits.extend(component_edits(input.cluster, job, component));
     }
-    suggestions.extend(job_edits(input, job).iter().filter_map(|edit| search.plan_with(edit)));
+    edits.extend(job_edits(input, job));
+    let others =
+        search.trials.each(edits).into_iter().filter_map(|(edit, entry)| Suggestion::of(edit, entry));
+    suggestions.extend(others.filter(|other| gains_much(input.now, entry.start(), other.start)));
     suggestions.sort_by_key(|suggestion| suggestion.start);
-    Advice { suggestions, cut_short: search.cut_short }
+    Advice { suggestions, cut_short: search.trials.cut_short }
 }
 
-/// Plans edited copies of one job.
-struct EditSearch<'a> {
-    input: &'a CycleInput<'a>,
-    entry: &'a Entry,
-    /// A copy, in which only the job itself is ever changed.
-    cluster: Cluster,
-    out_of_time: &'a mut dyn FnMut() -> bool,
-    cut_short: bool,
+fn gains_much(now: Time, before: Option<Time>, start: Time) -> bool {
+    before.is_none_or(|before| before - start >= LEAST_GAIN.max((before - now) / LEAST_SHARE))
 }
 
-impl EditSearch<'_> {
-    /// The job's entry once it is edited. `None` if the edit changes nothing, or time has run out.
-    fn entry_with(&mut self, edit: &Edit) -> Option<Entry> {
-        let CycleInput { cluster, policy, ledger, now } = *self.input;
-        let job = &cluster.jobs[self.entry.job];
-        let edited = edit.applied_to(job);
-        if edited == *job {
-            return None;
-        }
-        self.cut_short |= (self.out_of_time)();
-        if self.cut_short {
-            return None;
-        }
-        self.cluster.jobs[self.entry.job] = edited;
-        let (mut plan, _) = planner::diagnose(&self.cluster, policy, ledger, now, self.entry.id);
-        plan.entries.pop().filter(|entry| entry.id == self.entry.id)
+/// Searches for the smallest cuts of a job's time limit and nodes. No cut takes more than half, unless the job
+/// could not run otherwise.
+struct EditSearch<'a, 't> {
+    trials: Trials<'a, 't>,
+    now: Time,
+}
+
+impl EditSearch<'_, '_> {
+    fn plan_with(&mut self, edit: Edit) -> Option<Suggestion> {
+        Suggestion::of(edit.clone(), self.trials.one(edit)?)
     }
 
-    /// `None` unless the edit starts the job sooner.
-    fn plan_with(&mut self, edit: &Edit) -> Option<Suggestion> {
-        let Entry { state, slot, .. } = self.entry_with(edit)?;
-        let slot = slot.filter(|slot| self.entry.start().is_none_or(|before| slot.start < before))?;
-        Some(Suggestion { edit: edit.clone(), state, start: slot.start, victims: slot.victims.len() })
-    }
-
-    fn shorter_limits(&mut self, job: &Job) -> Vec<Suggestion> {
-        let minutes = |length: Seconds| (length + 59) / 60;
-        let limits = job.components.iter().map(|component| component.time_limit.unwrap_or(UNLIMITED_RUN));
-        let present = self.entry.slot.as_ref().map_or(limits.max().unwrap_or(0), |slot| slot.duration);
-        let least = job.components.iter().filter_map(|component| component.time_min).max().map_or(0, minutes);
-        let least = least.max(SHORTEST_MINUTES);
-        let longest = self.smallest_cuts(least + MARGIN_MINUTES, minutes(present), time_limit);
-        let mut suggestions: Vec<Suggestion> =
-            longest.into_iter().map(|cut| self.with_margin(cut, least)).collect();
-        suggestions.dedup();
-        suggestions
-    }
-
-    /// Rounds the longest working limit down to leave a margin, unless it is exactly what a partition or QOS
-    /// allows.
-    fn with_margin(&mut self, (longest, exact): (i64, Suggestion), least: i64) -> Suggestion {
-        let longer = self.entry_with(&time_limit(longest + 1));
-        if matches!(longer.as_ref().unwrap_or(self.entry).why, Why::Infeasible { .. }) {
-            return exact;
-        }
-        let limit = longest - MARGIN_MINUTES;
-        let step = ROUND_MINUTES.iter().find(|&&(from, _)| limit >= from).map_or(1, |&(_, step)| step);
-        let round = self.plan_with(&time_limit((limit / step * step).max(least)));
-        round.filter(|suggestion| suggestion.start <= exact.start).unwrap_or(exact)
+    fn shorter_limits(&mut self, job: &Job, limit: Seconds) -> Vec<Suggestion> {
+        let time_min = job.components.iter().filter_map(|component| component.time_min).max();
+        let minutes = Vec::from_iter((time_min.unwrap_or(0).max(5 * MINUTE)..limit).step_by(MINUTE as usize));
+        let (limit, needed) = self.needed_cut(&minutes, Edit::TimeLimit).unwrap_or((limit, None));
+        // The time to a deadline shrinks, so the exact limit would be too long at once.
+        let needed = needed.filter(|_| !matches!(self.trials.entry.why, Why::MissesDeadline(_)));
+        // Half of no limit is none. Its owner has most likely forgotten to set one.
+        let half = if limit >= UNLIMITED_RUN { DAY } else { limit / 2 };
+        let least = time_min.unwrap_or(half);
+        let limits =
+            Vec::from_iter(round_limits().take_while(|&it| it + MARGIN < limit).filter(|&it| it >= least));
+        let before = needed.as_ref().map(|needed| needed.start).or(self.trials.entry.start());
+        let cuts = self.smallest_cuts(&limits, before, |limit| Edit::TimeLimit(limit + MARGIN), |_| 0);
+        let without_margin = |(limit, with_margin): (Seconds, Suggestion)| {
+            self.plan_with(Edit::TimeLimit(limit)).filter(|exact| exact.start <= with_margin.start)
+        };
+        cuts.into_iter().filter_map(without_margin).chain(needed).collect()
     }
 
     fn fewer_nodes(&mut self, job: &Job, component: usize, wanted: u32) -> Vec<Suggestion> {
         let request = &job.components[component].request;
         let from = request.min_nodes.max(wanted);
-        let least = request.required_nodes.len().max(1) as i64;
-        let cuts =
-            self.smallest_cuts(least, from.into(), |to| Edit::Nodes { component, from, to: to as u32 });
-        cuts.into_iter().map(|(_, suggestion)| suggestion).collect()
+        let edit = |to: i64| Edit::Nodes { component, from, to: to as u32 };
+        let mut counts = Vec::from_iter(request.required_nodes.len().max(1) as i64..from.into());
+        let (nodes, needed) = self.needed_cut(&counts, edit).unwrap_or((from.into(), None));
+        counts.retain(|&count| count < nodes && count * 2 >= nodes);
+        let before = needed.as_ref().map(|needed| needed.start).or(self.trials.entry.start());
+        // The same work takes longer on fewer nodes, which an earlier start must make up for.
+        let duration = self.trials.entry.slot.as_ref().map_or(0, |slot| slot.duration);
+        let cuts = self.smallest_cuts(&counts, before, edit, |count| duration * (nodes - count) / count);
+        cuts.into_iter().map(|(_, suggestion)| suggestion).chain(needed).collect()
     }
 
-    /// Searches the amounts from `least` up to `present`. Returns the largest that gives the earliest
-    /// possible start and, for a job without a start, also the largest that gives it any.
+    /// For a job that can never run as it is: the largest of the ascending `amounts` with which it can, and the
+    /// start that it then has, if any.
+    fn needed_cut(
+        &mut self,
+        amounts: &[i64],
+        edit: impl Fn(i64) -> Edit,
+    ) -> Option<(i64, Option<Suggestion>)> {
+        if self.trials.entry.state != State::Blocked {
+            return None;
+        }
+        let can_run = |amount| self.trials.one(edit(amount)).filter(|entry| entry.state != State::Blocked);
+        let (amount, entry) = largest(amounts, can_run)?;
+        Some((amount, Suggestion::of(edit(amount), entry)))
+    }
+
+    /// The largest of the ascending `amounts` that gains much over the start `before`, and the largest that gives
+    /// the earliest start, if that gains much again. `delay` is how much later the job ends for a cut.
     fn smallest_cuts(
         &mut self,
-        least: i64,
-        present: i64,
+        amounts: &[i64],
+        before: Option<Time>,
         edit: impl Fn(i64) -> Edit,
+        delay: impl Fn(i64) -> Seconds,
     ) -> Vec<(i64, Suggestion)> {
-        let Some(best) = (least < present).then(|| self.plan_with(&edit(least))).flatten() else {
+        let now = self.now;
+        let Some(earliest) = amounts.first().and_then(|&least| self.plan_with(edit(least))) else {
             return Vec::new();
         };
-        let by = best.start;
-        let soonest = self.bisect((least, best), present, by, &edit);
-        let mut cuts = vec![soonest.clone()];
-        if self.entry.slot.is_none() {
-            cuts.push(self.bisect(soonest, present, Time::MAX, &edit));
+        let mut largest_with = |is_good: &dyn Fn(Time) -> bool| {
+            largest(amounts, |amount| self.plan_with(edit(amount)).filter(|found| is_good(found.start)))
+        };
+        if !gains_much(now, before, earliest.start) {
+            return Vec::new();
         }
-        cuts.dedup();
-        cuts
-    }
-
-    /// The largest amount below `bad` that starts the job no later than `by`. `good` is known to do so.
-    fn bisect(
-        &mut self,
-        mut good: (i64, Suggestion),
-        mut bad: i64,
-        by: Time,
-        edit: impl Fn(i64) -> Edit,
-    ) -> (i64, Suggestion) {
-        while bad - good.0 > 1 {
-            let middle = good.0.midpoint(bad);
-            match self.plan_with(&edit(middle)).filter(|suggestion| suggestion.start <= by) {
-                Some(suggestion) => good = (middle, suggestion),
-                None => bad = middle,
-            }
-        }
-        good
+        let pays = |(amount, cut): &(i64, Suggestion), over: Option<Time>| {
+            gains_much(now, over, cut.start) && over.is_none_or(|over| cut.start + delay(*amount) < over)
+        };
+        let modest = largest_with(&|start| gains_much(now, before, start)).filter(|cut| pays(cut, before));
+        let to_beat = modest.as_ref().map(|(_, modest)| modest.start).or(before);
+        let deeper =
+            gains_much(now, to_beat, earliest.start).then(|| largest_with(&|start| start <= earliest.start));
+        let deeper = deeper.flatten().filter(|cut| pays(cut, to_beat));
+        deeper.into_iter().chain(modest).collect()
     }
 }
 
-fn time_limit(minutes: i64) -> Edit {
-    Edit::TimeLimit(minutes * 60)
+/// The largest of the ascending `amounts` for which `test` finds something, by bisection. If it finds nothing for
+/// one amount, it is taken to find nothing for any larger one.
+fn largest<T>(amounts: &[i64], mut test: impl FnMut(i64) -> Option<T>) -> Option<(i64, T)> {
+    let (&least, mut left) = amounts.split_first()?;
+    let mut best = (least, test(least)?);
+    while let Some(&middle) = left.get(left.len() / 2) {
+        left = match test(middle) {
+            Some(found) => {
+                best = (middle, found);
+                &left[left.len() / 2 + 1..]
+            }
+            None => &left[..left.len() / 2],
+        };
+    }
+    Some(best)
+}
+
+/// All limits that a person would write, ascending.
+fn round_limits() -> impl Iterator<Item = Seconds> {
+    let step = |limit| ROUND_LIMITS.iter().find(|&&(from, _)| limit >= from).map(|&(_, step)| step);
+    std::iter::successors(step(0), move |&limit| Some(limit + step(limit)?))
+}
+
+/// The time limit of the job's longest component. One without a limit has that of its partition.
+fn longest_limit(cluster: &Cluster, job: &Job) -> Seconds {
+    let limit = |component: &Component| {
+        let partition = component.partitions.first().and_then(|name| cluster.partition(name));
+        planner::time_limit(
+            component,
+            partition.or_else(|| cluster.partitions.iter().find(|it| it.is_default)),
+        )
+    };
+    job.components.iter().map(limit).max().unwrap_or(0).min(UNLIMITED_RUN)
 }
 
 /// The components to try editing. Any of them may help, since they share nodes and limits.

@@ -47,10 +47,11 @@ pub fn explain<'a>(
     let (id, job) = find_job(cluster, asked).map_or((asked, None), |(id, job)| (id, Some(job)));
     let (plan, waiting) = match job {
         Some(job) if job.is_pending() => {
-            let (plan, mut diagnosis) = planner::diagnose(cluster, policy, ledger, now, id);
+            let paused = input.plan_down_to(id);
+            let (plan, mut diagnosis) = paused.diagnose();
             let waiting = plan.entries.last().cloned().map(|entry| {
+                let advice = advise(input, paused, &entry, &diagnosis, out_of_time);
                 let start_past_window = plan_past_window(input, &entry, &mut diagnosis);
-                let advice = advise(input, &entry, &diagnosis, out_of_time);
                 PendingDetails { entry, diagnosis, advice, start_past_window }
             });
             (plan, waiting)
@@ -98,13 +99,13 @@ fn preemption_by_slurm(cluster: &Cluster, job: &Job, now: Time) -> Option<Evicti
 /// Plans a job that has no start in `bf_window` again, with the longest window. Records what it waits for,
 /// and returns its start.
 fn plan_past_window(input: &CycleInput, entry: &Entry, diagnosis: &mut Diagnosis) -> Option<Time> {
-    let CycleInput { cluster, policy, ledger, now } = *input;
+    let cluster = input.cluster;
     if entry.why != Why::BeyondWindow || cluster.settings.backfill.window >= BackfillParams::LONGEST_WINDOW {
         return None;
     }
     let mut cluster = cluster.clone();
     cluster.settings.backfill.window = BackfillParams::LONGEST_WINDOW;
-    let (plan, further) = planner::diagnose(&cluster, policy, ledger, now, entry.id);
+    let (plan, further) = CycleInput { cluster: &cluster, ..*input }.plan_down_to(entry.id).diagnose();
     diagnosis.waits = further.waits;
     plan.entries.last()?.start()
 }

@@ -7,5 +7,6 @@ pub mod job;
 pub mod left_to_slurm;
 pub mod planned_preemptions;
 pub mod reason;
+mod trials;
 pub mod what_if;
 pub mod words;

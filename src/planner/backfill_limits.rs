@@ -7,6 +7,7 @@ use crate::model::{Cluster, Entry, IndexVec, Job, PartitionIdx, State, Time};
 /// A partition, a user and an account. Those that a limit does not distinguish are empty.
 type Group<'c> = [&'c str; 3];
 
+#[derive(Clone)]
 pub struct BackfillLimits<'c> {
     cluster: &'c Cluster,
     /// The jobs tested so far, by option and group.

@@ -7,18 +7,28 @@ use super::backfill_limits::BackfillLimits;
 use super::budget::Budget;
 use super::commitments::{LedgerUpdate, NameIndex, Revalidation, revalidate, without_refused_nodes};
 use super::decide::{Decider, Decision, StartBounds};
-use super::dependencies::{Dependencies, Eligibility};
+use super::dependencies::{Dependencies, Eligibility, includes};
 use super::preempt::PreempteeCache;
 use super::request::Alternative;
 use super::search::StartSearch;
 use super::state::{Caches, ClusterState, Holder};
 use super::{diagnosis, notes, order};
 use crate::model::{
-    Cluster, Diagnosis, Entry, JobId, JobIdx, Ledger, Obstacle, Plan, Policy, State, Stop, TaskSet, Time, Why,
+    Cluster, Diagnosis, Entry, Job, JobId, JobIdx, Ledger, Obstacle, Plan, Policy, State, Stop, TaskSet,
+    Time, Why,
 };
 
 /// When a job becomes eligible and what it waits for until then, or why it is skipped.
-type Readiness = Result<(Time, Option<Obstacle>), (State, Why)>;
+pub type Readiness = Result<(Time, Option<Obstacle>), (State, Why)>;
+
+/// The error is a parent that must be decided first.
+pub fn readiness(eligibility: Eligibility) -> Result<Readiness, JobIdx> {
+    match eligibility {
+        Eligibility::After(parent) => Err(parent),
+        Eligibility::From(time, cause) => Ok(Ok((time, cause))),
+        Eligibility::Never(outcome, why) => Ok(Err((outcome, why))),
+    }
+}
 
 /// One planning cycle: the state, and all that is needed to decide the next job.
 pub struct Cycle<'a, 'c> {
@@ -29,7 +39,7 @@ pub struct Cycle<'a, 'c> {
     dependencies: Dependencies,
     limits: BackfillLimits<'c>,
     budget: Budget<'a>,
-    plan: Plan,
+    pub plan: Plan,
     /// The jobs that got their entry from a commitment, and so are not planned again.
     committed: FxHashSet<JobId>,
     /// The job to explain. The cycle ends with it.
@@ -88,20 +98,21 @@ impl<'a, 'c> Cycle<'a, 'c> {
     }
 
     /// Plans each job in turn. One that depends on a job later in the queue is planned right after that job.
-    /// It ends with the last job that `is_needed`.
-    pub fn plan_queue(&mut self, is_needed: &dyn Fn(JobIdx) -> bool) {
+    /// It ends with the last job that `is_needed`, or before the record of the job in focus, which it returns.
+    pub fn plan_queue(&mut self, is_needed: &dyn Fn(JobIdx) -> bool) -> Option<(JobIdx, Readiness)> {
+        let jobs = &self.state.cluster.jobs;
         let mut ahead = order::queue(self.state.cluster);
         ahead.reverse();
         let mut children: FxHashMap<JobIdx, Vec<JobIdx>> = FxHashMap::default();
         let mut left = ahead.iter().filter(|&&at| self.needs_entry(at, is_needed)).count();
         while let Some(at) = ahead.pop().filter(|_| self.diagnosis.is_none() && left > 0) {
-            let eligibility = self.eligibility(at);
+            let eligibility = self.eligibility(&jobs[at]);
             left -=
                 usize::from(!matches!(eligibility, Eligibility::After(_)) && self.needs_entry(at, is_needed));
-            match eligibility {
-                Eligibility::After(parent) => children.entry(parent).or_default().push(at),
-                Eligibility::From(time, cause) => self.plan_job_or_array(at, Ok((time, cause))),
-                Eligibility::Never(outcome, why) => self.plan_job_or_array(at, Err((outcome, why))),
+            match readiness(eligibility) {
+                Err(parent) => children.entry(parent).or_default().push(at),
+                Ok(ready) if self.holds_focus(&jobs[at]) => return Some((at, ready)),
+                Ok(ready) => self.plan_job_or_array((at, &jobs[at]), ready),
             }
             if !children.is_empty() && !self.dependencies.is_undecided(at) {
                 ahead.extend(children.remove(&at).into_iter().flatten().rev());
@@ -112,9 +123,31 @@ impl<'a, 'c> Cycle<'a, 'c> {
         in_a_circle.sort_unstable();
         for (at, on) in in_a_circle {
             if self.diagnosis.is_none() && self.needs_entry(at, is_needed) {
-                let why = Why::Dependency { on: Some(self.state.cluster.jobs[on].id), impossible: true };
-                self.plan_job_or_array(at, Err((State::Blocked, why)));
+                let why = Why::Dependency { on: Some(jobs[on].id), impossible: true };
+                self.plan_job_or_array((at, &jobs[at]), Err((State::Blocked, why)));
             }
+        }
+        None
+    }
+
+    fn holds_focus(&self, job: &Job) -> bool {
+        self.focus.is_some_and(|focus| focus.number == job.id.number && includes(job, focus))
+    }
+
+    /// A copy that goes on without a budget, and whose plan is empty so far.
+    pub fn fork(&self) -> Self {
+        Self {
+            state: self.state.clone(),
+            caches: self.caches.clone(),
+            update: self.update.clone(),
+            preemptee_cache: self.preemptee_cache.clone(),
+            dependencies: self.dependencies.clone(),
+            limits: self.limits.clone(),
+            budget: Budget::unlimited(),
+            plan: Plan { now: self.plan.now, ..Plan::default() },
+            committed: self.committed.clone(),
+            focus: self.focus,
+            diagnosis: self.diagnosis.clone(),
         }
     }
 
@@ -127,8 +160,7 @@ impl<'a, 'c> Cycle<'a, 'c> {
         is_needed(at) && (!policy.stop_after_scope || is_served())
     }
 
-    fn eligibility(&mut self, at: JobIdx) -> Eligibility {
-        let job = &self.state.cluster.jobs[at];
+    pub fn eligibility(&mut self, job: &'c Job) -> Eligibility {
         if let Some(why) = blocked_reason(self.state.cluster, &mut self.caches.quotas, job) {
             return Eligibility::Never(State::Blocked, why);
         }
@@ -142,13 +174,12 @@ impl<'a, 'c> Cycle<'a, 'c> {
     }
 
     /// Plans a job, or one by one the pending tasks of an array.
-    fn plan_job_or_array(&mut self, at: JobIdx, ready: Readiness) {
+    pub fn plan_job_or_array(&mut self, (at, job): (JobIdx, &'c Job), ready: Readiness) {
         let cluster = self.state.cluster;
-        let job = &cluster.jobs[at];
         let Some(tasks) = &job.pending_tasks else {
             if !self.committed.contains(&job.id) {
-                let decision = self.decide(at, job.id, &ready, None);
-                self.apply_decision(at, job.id, None, decision);
+                let decision = self.decide(job, job.id, &ready, None);
+                self.apply_decision((at, job), job.id, None, decision);
             }
             return;
         };
@@ -160,11 +191,11 @@ impl<'a, 'c> Cycle<'a, 'c> {
                 continue;
             }
             let is_spent = planned_tasks >= cluster.settings.backfill.max_job_array_resv && !holds_focus;
-            let decision = self.decide(at, id, &ready, is_spent.then_some("bf_max_job_array_resv"));
+            let decision = self.decide(job, id, &ready, is_spent.then_some("bf_max_job_array_resv"));
             let rest = matches!(decision, Decision::Skip(..)).then(|| tasks.starting_at(task));
             planned_tasks += u32::from(matches!(decision, Decision::Schedule(_, State::Planned, _)));
             let is_last = rest.is_some();
-            self.apply_decision(at, id, rest.filter(|rest| rest.iter().nth(1).is_some()), decision);
+            self.apply_decision((at, job), id, rest.filter(|rest| rest.iter().nth(1).is_some()), decision);
             if is_last || self.diagnosis.is_some() {
                 break;
             }
@@ -173,7 +204,7 @@ impl<'a, 'c> Cycle<'a, 'c> {
 
     fn decide(
         &mut self,
-        at: JobIdx,
+        job: &'c Job,
         id: JobId,
         ready: &Readiness,
         no_reserve: Option<&'static str>,
@@ -183,14 +214,19 @@ impl<'a, 'c> Cycle<'a, 'c> {
             (_, Some(stop)) => return Decision::Skip(State::Deferred, Why::OutOfBudget(stop)),
             (Ok((not_before, cause)), None) => StartBounds { not_before, cause, no_reserve },
         };
-        self.try_schedule(at, id, bounds).unwrap_or_else(|stop| {
+        self.try_schedule(job, id, bounds).unwrap_or_else(|stop| {
             self.plan.stopped_by = Some(stop);
             Decision::Skip(State::Deferred, Why::OutOfBudget(stop))
         })
     }
 
-    fn try_schedule(&mut self, at: JobIdx, id: JobId, mut bounds: StartBounds) -> Result<Decision<'c>, Stop> {
-        let (job, now) = (&self.state.cluster.jobs[at], self.state.grid.now);
+    fn try_schedule(
+        &mut self,
+        job: &'c Job,
+        id: JobId,
+        mut bounds: StartBounds,
+    ) -> Result<Decision<'c>, Stop> {
+        let now = self.state.grid.now;
         let mut builder = AlternativeBuilder::new(&self.state, &mut self.caches);
         let alts = match builder.component_alternatives(job) {
             Ok(alts) => alts,
@@ -200,7 +236,7 @@ impl<'a, 'c> Cycle<'a, 'c> {
             Ok(job_alts) => job_alts,
             Err(why) => return Ok(Decision::Skip(State::Blocked, why)),
         };
-        let is_focus = self.is_focus(at, id, None);
+        let is_focus = self.is_focus(job, id, None);
         if self.focus.is_none() {
             if self.limits.starts_are_spent() {
                 return Err(Stop::MaxJobStart);
@@ -253,31 +289,34 @@ impl<'a, 'c> Cycle<'a, 'c> {
     }
 
     /// An array's id without a task stands for its first pending task.
-    fn is_focus(&self, at: JobIdx, id: JobId, rest: Option<&TaskSet>) -> bool {
+    fn is_focus(&self, job: &Job, id: JobId, rest: Option<&TaskSet>) -> bool {
         self.focus.is_some_and(|focus| {
-            let job = &self.state.cluster.jobs[at];
             let in_rest = |task| focus.number == id.number && rest.is_some_and(|rest| rest.contains(task));
             focus == id || focus == job.id || focus.task.is_some_and(in_rest)
         })
     }
 
-    fn apply_decision(&mut self, at: JobIdx, id: JobId, tasks: Option<TaskSet>, decision: Decision<'c>) {
+    fn apply_decision(
+        &mut self,
+        (at, job): (JobIdx, &Job),
+        id: JobId,
+        tasks: Option<TaskSet>,
+        decision: Decision<'c>,
+    ) {
         let cluster = self.state.cluster;
-        if self.is_focus(at, id, tasks.as_ref()) {
+        if self.is_focus(job, id, tasks.as_ref()) {
             self.diagnosis.get_or_insert_default();
         }
         let (outcome, why, slot) = match decision {
             Decision::Skip(outcome, why) => (outcome, why, None),
             Decision::Schedule(job_booking, outcome, why) => {
                 let commits = matches!(job_booking.holder, Holder::Committed(_));
-                if commits
-                    && self.update.policy.lets_share(&cluster.jobs[at], job_booking.assignments().count())
-                {
+                if commits && self.update.policy.lets_share(job, job_booking.assignments().count()) {
                     self.state.shared_fences.extend(job_booking.assignments().map(|on| on.node));
                 }
                 let (mut slot, evictions) = self.state.apply(&mut self.caches.views, job_booking);
                 if commits {
-                    self.update.commit(cluster, &cluster.jobs[at], id, &mut slot, evictions);
+                    self.update.commit(cluster, job, id, &mut slot, evictions);
                 }
                 (outcome, why, Some(slot))
             }

@@ -28,7 +28,7 @@ pub enum Eligibility {
     Never(State, Why),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Dependencies {
     /// For each of `Cluster::jobs`; empty when no job has a dependency.
     parent_times: IndexVec<JobIdx, ParentTimes>,
@@ -39,7 +39,7 @@ pub struct Dependencies {
 }
 
 /// The jobs of one user and name.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Namesakes {
     /// By job number.
     all: Vec<JobIdx>,
@@ -196,7 +196,8 @@ fn awaits_boot(state: &ClusterState, parent: &Job) -> bool {
         && nodes.any(|node| state.cluster.nodes[node as usize].state.powered_down)
 }
 
-fn includes(job: &Job, id: JobId) -> bool {
+/// Whether the record has the task that `id` names. Their numbers must be the same.
+pub fn includes(job: &Job, id: JobId) -> bool {
     id.task.is_none_or(|task| {
         job.id.task == id.task || job.pending_tasks.as_ref().is_some_and(|all| all.contains(task))
     })

@@ -16,6 +16,7 @@ mod diagnosis;
 mod node_classes;
 mod notes;
 mod order;
+mod paused;
 mod preempt;
 mod quotas;
 mod request;
@@ -31,8 +32,10 @@ pub use budget::{BudgetCheck, budget};
 pub use commitments::{release, stored_placements};
 pub use demands::{ComponentDemand, Demands, JobDemand, NodeAmounts, QuotaClaim, demands};
 pub use order::queue;
+pub use paused::PausedCycle;
+pub use request::time_limit;
 
-use crate::model::{Cluster, Diagnosis, JobId, JobIdx, Ledger, Plan, Policy, Time};
+use crate::model::{Cluster, JobIdx, Ledger, Plan, Policy, Time};
 use cycle::Cycle;
 
 /// Plans the whole queue, and returns the plan with the ledger for the next cycle.
@@ -58,20 +61,4 @@ pub fn partial_cycle(
     let mut cycle = Cycle::begin(cluster, policy, ledger, now, budget::Budget::new(check));
     cycle.plan_queue(is_needed);
     cycle.end(ledger)
-}
-
-/// Plans the queue down to `job`, ignoring the budget and the `bf_max_job_*` limits. If the job is
-/// pending, its entry is the last of the plan.
-pub fn diagnose(
-    cluster: &Cluster,
-    policy: &Policy,
-    ledger: &Ledger,
-    now: Time,
-    job: JobId,
-) -> (Plan, Diagnosis) {
-    let mut cycle = Cycle::begin(cluster, policy, ledger, now, budget::Budget::unlimited());
-    cycle.focus_on(job);
-    cycle.plan_queue(&|_| true);
-    let diagnosis = cycle.diagnosis.take().unwrap_or_default();
-    (cycle.end(ledger).0, diagnosis)
 }

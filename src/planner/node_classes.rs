@@ -18,6 +18,7 @@ pub const MAX_GRES_KINDS: usize = DIMS - FIRST_GRES;
 /// Divisible by every usual `OverSubscribe` count.
 const SHARED_CPU: u32 = 1680;
 
+#[derive(Clone)]
 pub struct NodeClasses<'c> {
     pub all: Vec<NodeClass<'c>>,
     class_of: Vec<u32>,
@@ -27,6 +28,7 @@ pub struct NodeClasses<'c> {
     pub cpu_scale: u32,
 }
 
+#[derive(Clone)]
 pub struct NodeClass<'c> {
     /// Any one of its nodes.
     pub node: &'c Node,

@@ -13,14 +13,33 @@ pub fn queue(cluster: &Cluster) -> Vec<JobIdx> {
     let mut sorted: Vec<_> = pending.map(|(at, job)| (rank(cluster, job), at)).collect();
     sorted.sort_unstable();
     let sorted = sorted.into_iter().map(|(_, at)| at);
-    let preemption = &cluster.settings.preemption;
-    // Preemption by tier or within a QOS runs from higher to lower rank anyway.
-    if preemption.rule == PreemptRule::Qos && preemption.mode.action != PreemptAction::Off {
+    if moves_preemptors(cluster) {
         let (held, open): (Vec<JobIdx>, Vec<JobIdx>) = sorted.partition(|&at| is_held(&cluster.jobs[at]));
         [preemptors_first(cluster, &open), held].concat()
     } else {
         sorted.collect()
     }
+}
+
+/// Whether the queue would be in the same order with `edited` in the place of `job`.
+pub fn keeps_place(cluster: &Cluster, job: &Job, edited: &Job) -> bool {
+    let (old, new) = (job.leader().qos.as_str(), edited.leader().qos.as_str());
+    let is_alike_to = |other: &str| {
+        preempts(cluster, old, other) == preempts(cluster, new, other)
+            && preempts(cluster, other, old) == preempts(cluster, other, new)
+    };
+    rank(cluster, job) == rank(cluster, edited)
+        && (!moves_preemptors(cluster) || cluster.qos.iter().all(|qos| is_alike_to(&qos.name)))
+}
+
+/// Preemption by tier or within a QOS runs from higher to lower rank anyway.
+fn moves_preemptors(cluster: &Cluster) -> bool {
+    let preemption = &cluster.settings.preemption;
+    preemption.rule == PreemptRule::Qos && preemption.mode.action != PreemptAction::Off
+}
+
+fn preempts(cluster: &Cluster, one: &str, other: &str) -> bool {
+    one != other && cluster.qos(one).is_some_and(|qos| qos.preempts.iter().any(|name| name == other))
 }
 
 fn is_held(job: &Job) -> bool {
@@ -55,11 +74,8 @@ fn preemptors_first(cluster: &Cluster, sorted: &[JobIdx]) -> Vec<JobIdx> {
     }
     let mut queue = Vec::with_capacity(sorted.len());
     while !lines.is_empty() {
-        let preempts = |one: &str, other: &str| {
-            one != other && cluster.qos(one).is_some_and(|qos| qos.preempts.iter().any(|name| name == other))
-        };
         let must_wait: Vec<bool> =
-            lines.iter().map(|(qos, _)| lines.iter().any(|(by, _)| preempts(by, qos))).collect();
+            lines.iter().map(|(qos, _)| lines.iter().any(|(by, _)| preempts(cluster, by, qos))).collect();
         while let Some(next) = (0..lines.len()).min_by_key(|&line| (must_wait[line], lines[line].1.front())) {
             queue.extend(lines[next].1.pop_front().map(|place| sorted[place]));
             if lines[next].1.is_empty() {

@@ -17,6 +17,7 @@ const MAX_RELEASES: u32 = 3;
 const SHORT_BACKOFF: Seconds = 10;
 
 /// The ledger that a cycle is editing, and the changes made so far.
+#[derive(Clone)]
 pub struct LedgerUpdate<'a> {
     pub policy: &'a Policy,
     pub ledger: Ledger,

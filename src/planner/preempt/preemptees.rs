@@ -23,7 +23,7 @@ pub enum When {
     Unshielded,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct PreempteeCache<'c> {
     by_preemptor: FxHashMap<(Option<Preemptor<'c>>, When), Option<Rc<Preemptees>>>,
     /// Different preemptors mostly have the same preemptees, and then share one view of the timeline.

@@ -21,6 +21,7 @@ use crate::planner::resources::NodeAssignment;
 const MINUTES_WITHOUT_LIMIT: u64 = 24 * 60;
 
 /// The quotas met so far in a cycle, and the accounting limits that apply to each kind of job.
+#[derive(Clone)]
 pub struct Quotas<'c> {
     cluster: &'c Cluster,
     all: IndexVec<QuotaIdx, Quota>,
@@ -33,6 +34,7 @@ pub struct Quotas<'c> {
 type Claimant<'c> = (&'c Job, &'c Component, Option<&'c Partition>);
 
 /// One license, array throttle or accounting limit.
+#[derive(Clone)]
 struct Quota {
     total: u64,
     /// The total, less what is in use outside the visible jobs.

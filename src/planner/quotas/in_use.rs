@@ -10,14 +10,14 @@ use crate::planner::request::Alternative;
 use crate::planner::timeline::Profile;
 
 /// The use of every quota that has been charged.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct QuotaUsage {
     accounts: IndexVec<QuotaIdx, Balance>,
     unused: Balance,
 }
 
 /// The use of one quota.
-#[derive(smart_default::SmartDefault)]
+#[derive(Clone, smart_default::SmartDefault)]
 struct Balance {
     /// The amount in use, negated, so that adding the quota's capacity gives what is free.
     #[default(Profile::new(0))]

@@ -8,7 +8,7 @@ use crate::model::{NodeId, NodeSet, Time};
 use crate::planner::timeline::Profile;
 
 /// For each node, how many of a limit's jobs are on it.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct NodeRefCounts(FxHashMap<NodeId, Profile<i64>>);
 
 impl NodeRefCounts {

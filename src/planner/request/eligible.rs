@@ -40,7 +40,7 @@ pub enum NodeStates {
     Any,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct EligibleNodesCache<'c> {
     admitted: FxHashMap<NodeFilter<'c>, Rc<EligibleNodes>>,
     narrowed: FxHashMap<(u32, Vec<usize>), Rc<EligibleNodes>>,

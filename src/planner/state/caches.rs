@@ -7,6 +7,7 @@ use crate::planner::request::EligibleNodesCache;
 use crate::planner::timeline::Scratch;
 
 /// What searches work out once and use again. Nothing here books a resource.
+#[derive(Clone)]
 pub struct Caches<'c> {
     pub views: TimelineViews<'c>,
     pub eligible: EligibleNodesCache<'c>,

@@ -13,6 +13,7 @@ use crate::planner::resources::NodeAssignment;
 use crate::planner::timeline::{TimeGrid, Timeline};
 
 /// The snapshot, with everything that the cycle has booked on it so far.
+#[derive(Clone)]
 pub struct ClusterState<'c> {
     pub cluster: &'c Cluster,
     pub grid: TimeGrid,

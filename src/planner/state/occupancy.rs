@@ -23,6 +23,7 @@ index_vec::define_index_type! {
     pub struct BookingIdx = u32;
 }
 
+#[derive(Clone)]
 pub struct Booking<'c> {
     pub holder: Holder,
     pub span: Range<Time>,
@@ -36,6 +37,7 @@ pub type IsGone<'a> = &'a dyn Fn(JobIdx) -> bool;
 
 pub const NOBODY: IsGone = &|_| false;
 
+#[derive(Clone)]
 pub struct Occupancy<'c> {
     cluster: &'c Cluster,
     now: Time,

@@ -4,6 +4,7 @@ use crate::model::{Cluster, IndexVec, OverSubscribe, Partition, PartitionIdx, Se
 use crate::planner::node_classes::{has_nodes_to_itself, jobs_per_core};
 use crate::planner::request::SharingKey;
 
+#[derive(Clone)]
 pub struct OversubscribeRules<'c> {
     partitions: &'c IndexVec<PartitionIdx, Partition>,
     /// For each partition, whether its jobs can meet jobs of the other kind on a node.

@@ -13,6 +13,7 @@ use crate::planner::resources::{NodeAssignment, ResourceVec};
 const LONGEST_CLEANUP: Seconds = 600;
 
 /// One Slurm job record with an allocation. A hetjob has one for each component.
+#[derive(Clone)]
 pub struct RunningRecord {
     pub job: JobIdx,
     pub end: Time,
@@ -27,7 +28,7 @@ pub struct RunningRecord {
 }
 
 /// All running records, to be looked up by job or by node.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct RunningJobs {
     /// Sorted by job.
     pub records: Vec<RunningRecord>,

@@ -28,6 +28,7 @@ pub struct ViewKey {
 
 /// What searches have learnt about one view. The dominance caches are keyed by the id of the eligible
 /// nodes, by what else makes requests comparable, and by the logarithm of the node count.
+#[derive(Clone)]
 pub struct ViewCache<'c> {
     pub index: TimelineIndex,
     /// A lower bound on the start, by node count and duration.
@@ -37,6 +38,7 @@ pub struct ViewCache<'c> {
 }
 
 /// One view with its cache.
+#[derive(Clone)]
 struct TimelineView<'c> {
     key: ViewKey,
     /// `None` for the view that leaves out nothing, which reads the state's own timeline.
@@ -47,6 +49,7 @@ struct TimelineView<'c> {
 }
 
 /// The views in use. The first leaves out nothing, and is never dropped.
+#[derive(Clone)]
 pub struct TimelineViews<'c>(Vec<TimelineView<'c>>);
 
 impl ViewKey {

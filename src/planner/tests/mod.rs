@@ -1,6 +1,7 @@
 //! Seeded random clusters, held to the design's properties and to a slow, obvious planner.
 
 mod over_time;
+mod paused;
 mod policy;
 mod properties;
 mod reference;

@@ -8,6 +8,7 @@ use super::sparse_mask::SparseMask;
 const FAN_OUT_BITS: usize = 2;
 const TIERS: usize = 4;
 
+#[derive(Clone)]
 pub struct Bitmap {
     words: usize,
     /// The first has a row for each sample.

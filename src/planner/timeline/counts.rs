@@ -4,6 +4,7 @@ use std::ops::Range;
 
 const UNKNOWN: u16 = u16::MAX;
 
+#[derive(Clone)]
 pub struct CandidateCounts(Vec<u16>);
 
 impl CandidateCounts {

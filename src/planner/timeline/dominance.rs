@@ -5,7 +5,7 @@ use crate::model::Time;
 const MAX_FACTS: usize = 512;
 
 /// Facts of the form "nothing of this size or more starts before then", the latest first.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct DominanceCache<const N: usize>(Vec<([i64; N], Time)>);
 
 fn at_least<const N: usize>(size: &[i64; N], other: &[i64; N]) -> bool {

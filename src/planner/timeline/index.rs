@@ -34,6 +34,7 @@ const MAX_WORDS_PER_BITMAP: usize = 1 << 20;
 pub type Thresholds = [i32; INDEXED];
 
 /// The index of one timeline.
+#[derive(Clone)]
 pub struct TimelineIndex {
     samples: Samples,
     words: usize,
@@ -63,7 +64,7 @@ pub struct Threshold {
 }
 
 /// The same change to some of the 64 nodes of one word.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct PendingWrite {
     word: usize,
     nodes: u64,

@@ -6,6 +6,7 @@ use super::grid::TimeGrid;
 use crate::model::{Seconds, Time};
 
 /// Sample 0 is now; the others are points of the grid.
+#[derive(Clone)]
 pub struct Samples {
     now: Time,
     origin: Time,

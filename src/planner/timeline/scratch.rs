@@ -3,7 +3,7 @@
 use super::sparse_mask::SparseMask;
 use crate::model::{NodeId, Time};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Scratch {
     search: u64,
     /// For each node: the search that looked at it last, and the time before which it cannot serve.

@@ -217,7 +217,7 @@ impl ExplanationView<'_> {
             // Tasks that are not planned one by one have no start to better.
             (true, _) if entry.tasks.is_some() => return None,
             (true, _) => {
-                "No shorter time limit, fewer nodes, or other partition or QOS would start it sooner."
+                "It would not start much sooner with half the time or nodes, or in another partition or QOS."
             }
             (false, _) => "What would help (each one alone, checked by planning again):",
         };

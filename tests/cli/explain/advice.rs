@@ -80,7 +80,7 @@ fn on_a_real_queue() {
     let tasks = (1..=20).map(|task| format!("16_{task}"));
     let pending = ["13", "15", "17", "18", "19", "20", "21"].map(String::from).into_iter().chain(tasks);
     let changes: Vec<String> = pending.flat_map(|job| checked_advice(&job, &records, ask)).collect();
-    for kind in ["time limit", "instead of", "partition", "QOS", "hold", "dependency", "begin time"] {
+    for kind in ["instead of", "partition", "QOS", "hold", "dependency", "begin time"] {
         assert!(changes.iter().any(|change| change.contains(kind)), "no advice about {kind}");
     }
 }
@@ -103,21 +103,60 @@ fn advice_in_the_gap(lines: &str) -> Vec<String> {
 
 #[test]
 fn a_limit_that_fits_a_gap() {
-    assert_eq!(
-        advice_in_the_gap("JobId=3 Account=lab TimeLimit=3:00:00"),
-        ["With a time limit of 40 minutes"]
+    assert_eq!(advice_in_the_gap("JobId=3 Account=lab TimeLimit=60"), ["With a time limit of 40 minutes"]);
+}
+
+#[test]
+fn no_cut_takes_more_than_half() {
+    assert_eq!(advice_in_the_gap("JobId=3 Account=lab TimeLimit=80"), ["With a time limit of 40 minutes"]);
+    assert_eq!(advice_in_the_gap("JobId=3 Account=lab TimeLimit=81"), [""; 0]);
+    assert_eq!(advice_on_steps(&[0, 600, 600, 600], "NumNodes=4 TimeLimit=10"), [""; 0]);
+    assert_eq!(advice_on_steps(&[0, 0, 600, 600], "NumNodes=4 TimeLimit=10"), ["With 2 nodes instead of 4"]);
+}
+
+/// The advice for job 9 on nodes that come free after so many minutes.
+fn advice_on_steps(minutes: &[u32], request: &str) -> Vec<String> {
+    let mut records = vec!["Now=1000020".to_owned(), format!("NodeName=n[1-{}] CPUs=1", minutes.len())];
+    let busy = (1..).zip(minutes).filter(|&(_, &minutes)| minutes > 0);
+    records.extend(
+        busy.map(|(n, minutes)| format!("JobId={n} NodeList=n{n} StartTime=now TimeLimit={minutes}")),
     );
+    records.push(format!("JobId=9 {request}"));
+    checked_advice("9", &records, |command, records| scenario(command, &records.join("\n")).json())
+}
+
+#[test]
+fn the_smallest_cut_that_gains_much_and_a_deeper_one_that_gains_much_again() {
+    let advice = |minutes| advice_on_steps(minutes, "NumNodes=6 TimeLimit=10");
+    assert_eq!(advice(&[0, 0, 90, 100, 590, 600]), ["With 4 nodes instead of 6"]);
+    assert_eq!(advice(&[0, 0, 0, 300, 300, 600]), ["With 3 nodes instead of 6", "With 5 nodes instead of 6"]);
+    assert_eq!(advice(&[0, 0, 500, 500, 500, 600]), [""; 0]);
+}
+
+#[test]
+fn fewer_nodes_must_make_up_for_the_longer_run() {
+    assert_eq!(advice_on_steps(&[0, 60], "NumNodes=2 TimeLimit=50"), ["With 1 node instead of 2"]);
+    assert_eq!(advice_on_steps(&[0, 60], "NumNodes=2 TimeLimit=70"), [""; 0]);
+}
+
+#[test]
+fn a_limit_that_meets_a_deadline_is_round() {
+    let changes = advice_on_steps(&[60], "TimeLimit=10:00:00 Deadline=now+192minutes");
+    assert_eq!(changes, ["With a time limit of 2 hours"]);
 }
 
 #[test]
 fn an_advised_limit_is_round_and_still_holds_five_minutes_later() {
-    for (gap, minutes, words) in
-        [(13, 5, "5 minutes"), (64, 55, "55 minutes"), (127, 120, "2 hours"), (544, 480, "8 hours")]
-    {
+    for (gap, limit, minutes, words) in [
+        (18, 20, 10, "10 minutes"),
+        (64, 90, 55, "55 minutes"),
+        (127, 200, 120, "2 hours"),
+        (544, 600, 480, "8 hours"),
+    ] {
         let queue = GAP
             .replace("StartTime=now TimeLimit=45", &format!("StartTime=2026-01-05T09:00:00 TimeLimit={gap}"));
         let explained =
-            scenario(["explain", "--json", "3"], &format!("{queue}\nJobId=3 Account=lab TimeLimit=600"));
+            scenario(["explain", "--json", "3"], &format!("{queue}\nJobId=3 Account=lab TimeLimit={limit}"));
         assert_eq!(explained.json()["help"][0]["change"], format!("With a time limit of {words}"));
         let later = queue.replace("Now=2026-01-05T09:00", "Now=2026-01-05T09:05");
         let plan =
@@ -127,16 +166,16 @@ fn an_advised_limit_is_round_and_still_holds_five_minutes_later() {
 }
 
 #[test]
-fn a_job_without_a_start_also_is_told_what_gives_it_one() {
+fn a_job_that_can_never_run_is_told_the_cut_that_it_needs() {
     let changes = advice_in_the_gap("JobId=3 Account=lab TimeLimit=2-0");
-    assert_eq!(changes, ["With a time limit of 40 minutes", "With a time limit of 10 hours"]);
+    assert_eq!(changes, ["With a time limit of 10 hours"]);
     let changes = advice_in_the_gap("JobId=3 Account=lab NumNodes=5 NumTasks=20 TimeLimit=30");
     assert_eq!(changes, ["With 1 node instead of 5", "With 2 nodes instead of 5"]);
 }
 
 #[test]
 fn only_partitions_that_are_open_to_the_owner() {
-    let changes = advice_in_the_gap("JobId=3 Account=physics TimeLimit=3:00:00");
+    let changes = advice_in_the_gap("JobId=3 Account=physics TimeLimit=60");
     assert_eq!(changes, ["With a time limit of 40 minutes", "With partition physics"]);
 }
 
