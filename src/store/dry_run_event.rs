@@ -2,7 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::event::JobTimes;
 use crate::model::{Seconds, Time};
 
 /// What hetplan would have done, or what Slurm did by itself.
@@ -25,8 +24,7 @@ pub enum DryRunEvent {
         job: String,
         /// Empty if the job had ended when this was seen.
         nodes: String,
-        #[serde(flatten)]
-        times: JobTimes,
+        started_at: Time,
     },
     LeftQueue {
         job: String,

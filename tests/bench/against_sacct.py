@@ -80,7 +80,10 @@ class Comparison:
         if not runs:
             yield f"{what}: job {row['job']} had not started by {row['started_at']} in sacct"
             return
-        submit, start = min(it.submit for it in runs), max(it.start or 0 for it in runs)
+        # A dry run keeps the submit time of its decision, which a later rollback renews.
+        submits = [it.submit for it in self.runs if it.number == min(runs, key=lambda it: int(it.number)).number]
+        submit = max((it for it in submits if it <= min(row["time"], row["started_at"])), default=0)
+        start = max(it.start or 0 for it in runs)
         nodes = set().union(*(it.nodes for it in runs))
         slurms = dict(user=runs[0].user, started_at=start, wait_s=start - submit, nodes=nodes)
         yield from self.compare(what, row["job"], row | {"nodes": expand(row["nodes"]) or nodes}, slurms)

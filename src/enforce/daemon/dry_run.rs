@@ -53,7 +53,7 @@ impl DryRun {
         config: &Config,
     ) -> Result<Pass> {
         let mut interest = Interest::of(&config.policy.scope, &state);
-        interest.jobs.extend(self.followed.keys());
+        interest.jobs.extend(self.followed.values().flat_map(Followed::interest));
         client.watch(interest);
         if self.followed.is_empty() && !detector.needs_fetch(client)? {
             return Ok(Pass::default());
@@ -62,9 +62,8 @@ impl DryRun {
         detector.record_fetch(&observed, config);
         let (mut lines, mut events) = (Vec::new(), Vec::new());
         self.followed.retain(|_, followed| {
-            let outcome = followed.observe(&observed, &mut events);
-            lines.extend(outcome.clone());
-            outcome.is_none()
+            lines.extend(followed.observe(&observed, &mut events));
+            !followed.is_over()
         });
         (state.enforcer.fitting_since, state.unlogged) =
             (std::mem::take(&mut self.fitting_since), Vec::new());
@@ -126,6 +125,8 @@ fn decision(
     observed: &Observed,
 ) -> Decision {
     let evictions = commitment.victims.iter().filter_map(|&run| ledger.eviction(run));
+    // A victim that it shares with another waiting job is that job's cost.
+    let evictions = evictions.filter(|it| it.for_job == Some(commitment.job));
     let victims = evictions.map(|it| lost_run(it, it.signalled_at.unwrap_or(observed.now) + it.grace));
     let (idle_cpu_s, idle_gpu_s) = cost::expected_idle(observed, commitment);
     Decision {

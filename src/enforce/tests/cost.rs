@@ -1,6 +1,6 @@
 //! The waits and costs in the events. In `TestSite::full` the hetjob takes a3 and b3, and so preempts jobs 3 and 6.
 
-use super::harness::{HETJOB, Harness, TestSite};
+use super::harness::{EPOCH, HETJOB, Harness, TestSite};
 use super::slurmctld::NODE_CPUS;
 use crate::enforce::daemon::dry_run::DryRun;
 use crate::enforce::daemon::poll::ChangeDetector;
@@ -145,14 +145,16 @@ fn a_dry_run_writes_only_its_own_log() {
                 format!("{:?}", Vec::from_iter(it.victims.iter().map(|it| (&it.job, it.ran_s))))
             }
             DryRunEvent::SlurmPreempted { victim, .. } => format!("{} after {}", victim.job, victim.ran_s),
-            DryRunEvent::SlurmStarted { nodes, times, .. } => format!("on {nodes} after {}", times.wait_s()),
+            DryRunEvent::SlurmStarted { nodes, started_at, .. } => {
+                format!("on {nodes} at {}", started_at - EPOCH)
+            }
             other => panic!("{other:?}"),
         });
     });
     assert!(reading.unwrap().warnings.is_empty());
     assert_eq!(
         events,
-        [r#"[("3", 14), ("6", 11)]"#, "1 after 29", "2 after 28", "4 after 26", "on a1,b1 after 28"]
+        [r#"[("3", 14), ("6", 11)]"#, "1 after 29", "2 after 28", "4 after 26", "on a1,b1 at 34"]
     );
 }
 

@@ -22,6 +22,9 @@ pub struct Comparison {
     places: FxHashMap<String, usize>,
     #[serde(skip)]
     declines: FxHashSet<(String, String)>,
+    /// Slurm's victims. Each counts once, however many jobs were waiting.
+    #[serde(skip)]
+    preempted: FxHashSet<(String, Time)>,
 }
 
 /// What one scheduler did, or would have done, for these jobs.
@@ -32,9 +35,6 @@ pub struct Side {
     pub waits: Option<Waits>,
     /// By the victims' owner.
     pub users: BTreeMap<String, Tally>,
-    /// The runs that have been counted, each with the time of its plan.
-    #[serde(skip)]
-    runs: FxHashSet<(String, Time, Option<Time>)>,
 }
 
 /// The first decision for a job, and what became of the job.
@@ -58,13 +58,9 @@ pub struct BySlurm {
 }
 
 impl Side {
-    /// A run counts once, however many jobs wait for it. But it counts again in a later plan, which would have
-    /// needed another victim had the first been carried out.
-    fn add_victim(&mut self, run: &LostRun, planned_at: Option<Time>) {
-        if self.runs.insert((run.job.clone(), run.started_at, planned_at)) {
-            self.totals.add_eviction(run.ran_s, run.cpus, run.gpus);
-            self.users.entry(run.user.clone()).or_default().add_eviction(run.ran_s, run.cpus, run.gpus);
-        }
+    fn add_victim(&mut self, run: &LostRun) {
+        self.totals.add_eviction(run.ran_s, run.cpus, run.gpus);
+        self.users.entry(run.user.clone()).or_default().add_eviction(run.ran_s, run.cpus, run.gpus);
     }
 }
 
@@ -80,25 +76,29 @@ impl Comparison {
                     self.declined.push(Declined { time, job, user, class, cause });
                 }
             }
+            // The events of a job that was decided before the time of the summary are left out.
             DryRunEvent::SlurmPreempted { job, victim } => {
-                let Some(slurm) = self.waiting(&job) else { return };
-                slurm.preempted.push(victim.clone());
-                self.slurm.add_victim(&victim, None);
+                let Some(&place) = self.places.get(&job) else { return };
+                if self.preempted.insert((victim.job.clone(), victim.started_at)) {
+                    self.slurm.add_victim(&victim);
+                }
+                self.jobs[place].slurm.preempted.push(victim);
             }
-            DryRunEvent::SlurmStarted { job, nodes, times } => {
-                let Some(slurm) = self.waiting(&job) else { return };
-                (slurm.started_at, slurm.wait_s) = (Some(times.started_at), Some(times.wait_s()));
-                slurm.nodes = Some(nodes);
+            DryRunEvent::SlurmStarted { job, nodes, started_at } => {
+                let Some(ComparedJob { decision, slurm, .. }) = self.waiting(&job) else { return };
+                // Slurm renews the submit time whenever it rolls a hetjob back.
+                let wait_s = JobTimes { submitted_at: decision.submitted_at, started_at }.wait_s();
+                (slurm.started_at, slurm.wait_s, slurm.nodes) = (Some(started_at), Some(wait_s), Some(nodes));
                 self.slurm.totals.served += 1;
             }
             DryRunEvent::LeftQueue { job } => {
-                self.waiting(&job).into_iter().for_each(|it| it.left_queue = true)
+                self.waiting(&job).into_iter().for_each(|it| it.slurm.left_queue = true)
             }
         }
     }
 
     fn add_decision(&mut self, time: Time, decision: Decision) {
-        decision.victims.iter().for_each(|victim| self.hetplan.add_victim(victim, Some(time)));
+        decision.victims.iter().for_each(|victim| self.hetplan.add_victim(victim));
         self.hetplan.totals.served += 1;
         self.hetplan.totals.add_idle(decision.idle_cpu_s, decision.idle_gpu_s);
         self.places.insert(decision.job.clone(), self.jobs.len());
@@ -111,9 +111,8 @@ impl Comparison {
         });
     }
 
-    /// `None` for a job that has started, or was decided before the time of the summary.
-    fn waiting(&mut self, job: &str) -> Option<&mut BySlurm> {
-        Some(&mut self.jobs[*self.places.get(job)?].slurm).filter(|slurm| slurm.started_at.is_none())
+    fn waiting(&mut self, job: &str) -> Option<&mut ComparedJob> {
+        Some(&mut self.jobs[*self.places.get(job)?]).filter(|it| it.slurm.started_at.is_none())
     }
 
     /// Returns `None` if there was no dry run.
