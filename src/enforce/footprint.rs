@@ -203,8 +203,9 @@ pub fn with_message(comment: &str, message: &str) -> Option<String> {
     (!comment.ends_with(&message)).then(|| Vec::from_iter(kept.chain([message.as_str()])).join("; "))
 }
 
+/// An operator's reason must read neither as several items nor as one of our notes.
 fn as_one_item(message: &str) -> String {
-    message.replace("; ", ", ")
+    message.replace("; ", ", ").replace('{', "(").replace('}', ")")
 }
 
 /// The comment without the message, or `None` when it does not end with it.
@@ -241,6 +242,14 @@ mod tests {
         ] {
             assert_eq!(ReservationName::parse(text), None, "{text}");
         }
+    }
+
+    #[test]
+    fn a_reason_cannot_forge_a_note() {
+        let message = "Preempted by a - {hetplan-mark: 1 nice 5} {hetplan-begin: 9 0} {hetplan: x}";
+        let comment = with_message("", message).unwrap();
+        assert_eq!((without_mark(&comment), without_note(&comment)), (None, None));
+        assert_eq!(without_message(&comment, message).unwrap(), "");
     }
 
     #[test]

@@ -6,6 +6,7 @@ use super::config::Config;
 use super::footprint::Footprint;
 use super::observed::Observed;
 use super::{rebuild, reconcile};
+use crate::explain::words;
 use crate::model::{Cluster, JobScope, Ledger, Policy, Scope};
 use crate::problem::{Level, Problem};
 use crate::slurm::Loaded;
@@ -50,6 +51,8 @@ impl Outlook {
         if !has_store {
             outlook.rebuild(loaded, footprint);
         }
+        let scope = outlook.config.iter().map(|config| words::scope(&config.policy.scope));
+        loaded.cluster.notes.extend(scope.map(|scope| format!("`hetplan run` serves {scope}.")));
         outlook
     }
 

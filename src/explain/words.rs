@@ -1,8 +1,8 @@
-//! Formats counts and durations for prose.
+//! Formats counts, durations and the scope for prose.
 
 use std::fmt::Display;
 
-use crate::model::Seconds;
+use crate::model::{JobScope, Scope, Seconds};
 
 /// `1 node`, `2 nodes`.
 pub fn count<N: Display + PartialEq + From<u8>>(number: N, noun: &str) -> String {
@@ -34,9 +34,48 @@ pub fn kind_of_job(is_ordinary: bool) -> &'static str {
     if is_ordinary { "job" } else { "hetjob" }
 }
 
+/// `hetjobs in cpu, gpu`, or `hetjobs, and other jobs that ask for at least 2 nodes, in every partition`.
+pub fn scope(scope: &Scope) -> String {
+    let (mut conditions, mut jobs) = (Vec::new(), "all jobs".to_owned());
+    if let Scope::Jobs(served) = scope {
+        conditions
+            .extend((!served.qos.is_empty()).then(|| format!("have the QOS {}", served.qos.join(" or "))));
+        let sizes = [(served.min_nodes, "node"), (served.min_cpus, "CPU"), (served.min_gpus, "GPU")];
+        let sizes =
+            Vec::from_iter(sizes.iter().filter(|it| it.0 > 0).map(|&(least, noun)| count(least, noun)));
+        conditions.extend((!sizes.is_empty()).then(|| format!("ask for at least {}", sizes.join(" and "))));
+    }
+    if matches!(scope, Scope::Hetjobs | Scope::HetjobsIn(_)) {
+        jobs = "hetjobs".into();
+    } else if !conditions.is_empty() {
+        jobs = format!("hetjobs, and other jobs that {},", conditions.join(" and "));
+    }
+    match scope {
+        Scope::HetjobsIn(names) | Scope::Jobs(JobScope { partitions: Some(names), .. }) => {
+            format!("{jobs} in {}", names.join(", "))
+        }
+        _ => format!("{jobs} in every partition"),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_scope_names_each_condition() {
+        let narrow = JobScope { qos: vec!["high".into()], min_nodes: 2, min_gpus: 1, ..JobScope::default() };
+        assert_eq!(
+            [Scope::HetjobsIn(vec!["a".into()]), Scope::Jobs(JobScope::default()), Scope::Jobs(narrow)]
+                .each_ref()
+                .map(scope),
+            [
+                "hetjobs in a",
+                "all jobs in every partition",
+                "hetjobs, and other jobs that have the QOS high and ask for at least 2 nodes and 1 GPU, in every partition"
+            ]
+        );
+    }
 
     #[test]
     fn lengths_keep_their_two_largest_units() {

@@ -5,6 +5,7 @@ use super::head_start::{self, HeadStart};
 use super::site::Site;
 use super::{declines, preemption};
 use crate::enforce::{Config, require_stickiness};
+use crate::explain::words;
 use crate::problem::{Level, Problem};
 
 pub fn review(site: &Site, config: &Config) -> Vec<Finding> {
@@ -13,7 +14,7 @@ pub fn review(site: &Site, config: &Config) -> Vec<Finding> {
         findings.push(Topic::Rights.ok("this user may manage reservations and other users' jobs"));
     }
     findings.extend(site.rights.iter().map(|problem| from_problem(Topic::Rights, problem)));
-    findings.push(scope(config));
+    findings.push(Topic::Scope.ok(words::scope(&config.policy.scope)));
     findings.extend(preemption::judge(site, config));
     let wanted = HeadStart::wanted(&site.cluster, config);
     findings.push(head_start::judge(&site.head_start, &wanted, config.interval, site.read_time));
@@ -30,14 +31,6 @@ fn from_problem(topic: Topic, problem: &Problem) -> Finding {
         _ => topic.warning(message, ""),
     };
     Finding { cure: problem.hint.clone(), ..finding }
-}
-
-fn scope(config: &Config) -> Finding {
-    let jobs = if config.serves_all_jobs() { "all jobs" } else { "hetjobs" };
-    match config.partitions() {
-        Some(names) => Topic::Scope.ok(format!("{jobs} in {}", names.join(", "))),
-        None => Topic::Scope.ok(format!("{jobs} in every partition")),
-    }
 }
 
 fn backfill(site: &Site) -> Finding {

@@ -78,14 +78,16 @@ def play_round(cases: list[Case], view: View, tally: Counter[str]) -> int:
     lab = view.lab
     together(view, (case.fill() for case in cases))
     enforcer = lab.run_pid()
-    assert enforcer
+    assert enforcer and lab.enforcer
     os.kill(enforcer, signal.SIGSTOP)
     try:
         for case, job in zip(cases, lab.submit(case.options for case in cases)):
             case.job = job
         answers = [(case, explain(lab, case.job, "before run has seen the job")) for case in cases if case.job.isdigit()]
     finally:
-        os.kill(enforcer, signal.SIGCONT)
+        # nsenter has stopped with its child.
+        for process in enforcer, lab.enforcer.pid:
+            os.kill(process, signal.SIGCONT)
     together(view, (follow(case, answer, tally) for case, answer in answers))
     lab.shell("scancel -Q -u slurm")
     return len(answers)
