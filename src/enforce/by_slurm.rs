@@ -7,7 +7,7 @@
 use std::collections::BTreeSet;
 
 use super::client::SlurmClient;
-use super::command::{Allocation, Command, PreemptOp};
+use super::command::{Command, PreemptOp};
 use super::executor::Executor;
 use super::footprint::{ReservationName, Role};
 use super::observed::{Observed, is_running};
@@ -15,7 +15,7 @@ use super::reconcile::allocations::{self, Call};
 use super::reconcile::{marks, preemptions, signal};
 use crate::hostlist;
 use crate::model::preempt_rules::preempt_time;
-use crate::model::{Job, JobId, RunId, Seconds};
+use crate::model::{Job, JobId, JobState, RunId, Seconds};
 use crate::problem::Result;
 use crate::store::StateStore;
 
@@ -93,9 +93,7 @@ impl<C: SlurmClient, S: StateStore> Executor<'_, C, S> {
     fn call_all(&mut self, calls: &[&Call]) -> Result<bool> {
         let mut is_queued = false;
         for call in calls {
-            if self.hits_only_victims(&call.allocation, &call.victims)?
-                && !self.run(Command::Allocate(call.allocation.clone()), None)?
-            {
+            if self.hits_only_victims(call)? && !self.run(Command::Allocate(call.allocation.clone()), None)? {
                 // Slurm allows no immediate allocation under `defer`, or during `CompleteWait`.
                 let refusal = self.pass.refusals.pop();
                 if !self.run(Command::Submit(call.allocation.clone()), None)? {
@@ -107,11 +105,22 @@ impl<C: SlurmClient, S: StateStore> Executor<'_, C, S> {
         Ok(is_queued)
     }
 
-    fn hits_only_victims(&mut self, allocation: &Allocation, victims: &BTreeSet<u32>) -> Result<bool> {
+    fn hits_only_victims(&mut self, call: &Call) -> Result<bool> {
+        let Call { allocation, victims, bystanders, unlisted, exempt_priority } = call;
+        // No list vouches for the marks of these, so they are read back.
+        let unproved = Vec::from_iter(bystanders.iter().copied().filter(|id| unlisted.contains(id)));
+        let has_unlisted_victim = unlisted.len() > BTreeSet::from_iter(&unproved).len();
+        let read_back = if unproved.is_empty() { Vec::new() } else { self.client.jobs(&unproved)? };
+        let unmarked = read_back.iter().filter(|job| {
+            unproved.contains(&job.id)
+                && job.all_are(JobState::Running)
+                && job.leader().priority < *exempt_priority
+        });
+        let unmarked = Vec::from_iter(unmarked.map(|job| job.leader().number));
         let doubt = match self.client.candidates(allocation)? {
             // The victims have just ended, or the next try will show why not.
-            Ok(listed) if listed.is_empty() => return Ok(false),
-            Ok(listed) => match listed.iter().find(|number| !victims.contains(number)) {
+            Ok(listed) if listed.is_empty() && !has_unlisted_victim => return Ok(false),
+            Ok(listed) => match listed.iter().chain(&unmarked).find(|number| !victims.contains(number)) {
                 Some(stranger) => format!("it might take job {stranger} too"),
                 None => return Ok(true),
             },

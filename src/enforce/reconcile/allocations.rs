@@ -15,6 +15,9 @@ pub struct Call {
     pub victims: BTreeSet<u32>,
     /// The other jobs on its nodes that Slurm could take.
     pub bystanders: Vec<JobId>,
+    /// The victims and bystanders that Slurm may take without listing them as candidates. It lists a hetjob only
+    /// for the nodes of its leader.
+    pub unlisted: BTreeSet<JobId>,
     pub exempt_priority: u32,
 }
 
@@ -79,6 +82,10 @@ pub fn calls(
         let is_exposed = |job: &&Job| {
             !is_victim(job) && may_be_preempted(cluster, job) && job.leader().priority < exempt_priority
         };
+        let is_unlisted = |job: &&Job| {
+            let of_leader = nodes_held(job.leader());
+            (is_ours(job) || is_exposed(job)) && !nodes.iter().any(|&node| of_leader.contains(node))
+        };
         Some(Call {
             allocation: Allocation {
                 reservation: reservation.to_owned(),
@@ -90,6 +97,7 @@ pub fn calls(
                 tasks_per_core: threads.filter(|&threads| threads > 1 && cluster.settings.one_task_per_core),
             },
             victims: present.clone().filter(|job| is_victim(job)).map(|job| job.leader().number).collect(),
+            unlisted: present.clone().filter(is_unlisted).map(|job| job.id).collect(),
             bystanders: present.filter(is_exposed).map(|job| job.id).collect(),
             exempt_priority,
         })

@@ -3,6 +3,7 @@
 use super::slurmctld::{NODE_CPUS, Response, Slurmctld};
 use crate::enforce::client::Candidates;
 use crate::enforce::command::{Allocation, JobUpdate};
+use crate::enforce::observed::nodes_held;
 use crate::enforce::real_preemption::REQUEST_PRIORITY;
 use crate::model::*;
 
@@ -51,7 +52,11 @@ impl Slurmctld {
 
     pub fn candidates(&self, allocation: &Allocation) -> Candidates {
         self.reservation(&allocation.reservation).ok_or("Requested reservation is invalid")?;
-        Ok(self.takeable(&self.nodes_named(allocation)).iter().map(|job| job.leader().number).collect())
+        // Slurm lists a hetjob only for the nodes of its leader.
+        let nodes = self.nodes_named(allocation);
+        let leaders = self.takeable(&nodes).into_iter().map(Job::leader);
+        let listed = leaders.filter(|leader| nodes.iter().any(|&node| nodes_held(leader).contains(node)));
+        Ok(listed.map(|leader| leader.number).collect())
     }
 
     /// Takes the oldest jobs first, which are those that the planner spares.

@@ -26,6 +26,11 @@ fn taken(site: &TestSite) -> Vec<u32> {
     site.slurm.taken.iter().map(|run| run.job.number).collect()
 }
 
+fn is_marking(command: &Command) -> bool {
+    let marks = |it: &Command| matches!(it, Command::Update(_, fields) if fields.priority > Some(1 << 31));
+    matches!(command, Command::Together(all) if all.iter().any(marks))
+}
+
 fn assert_unmarked(site: &TestSite) {
     let seen =
         [5, 11].map(|job| site.slurm.job(job).leader()).map(|it| (it.priority, it.nice, &*it.admin_comment));
@@ -69,11 +74,7 @@ fn a_bystander_that_cannot_be_marked_leads_to_signals_or_to_nothing() {
     for user_signal in [false, true] {
         let mut site = shared();
         site.slurm.cluster.settings.preemption.send_user_signal = user_signal;
-        site.refuses = Some(|command| {
-            let marks =
-                |it: &Command| matches!(it, Command::Update(_, fields) if fields.priority > Some(1 << 31));
-            matches!(command, Command::Together(all) if all.iter().any(marks))
-        });
+        site.refuses = Some(is_marking);
         let mut harness = Harness::new(site);
         harness.run_until(|site| {
             site.is_clean() && site.events("started").len() + site.events("released").len() > 0
@@ -83,6 +84,26 @@ fn a_bystander_that_cannot_be_marked_leads_to_signals_or_to_nothing() {
         let says_why = |it: &&EventKind| matches!(it, EventKind::Signalled(it) if it.why_signals.is_some());
         assert!(site.events("signalled").iter().all(says_why));
         assert_unmarked(&site);
+    }
+}
+
+/// Slurm is asked on node 3, which holds the second components of the bystander 1 and the victim 3.
+#[test]
+fn hetjobs_that_slurm_does_not_list_are_preempted_and_spared_like_others() {
+    for can_mark in [true, false] {
+        let mut site = TestSite::empty();
+        site.run_low(1.into(), &[0, 3], NODE_CPUS / 2);
+        site.run_low(3.into(), &[1, 3], NODE_CPUS / 2);
+        for (id, node, part) in [(5, 0, 2), (6, 1, 4), (7, 1, 4), (8, 2, 1), (9, 4, 1), (10, 5, 1)] {
+            site.run_low(id.into(), &[node], NODE_CPUS / part);
+        }
+        site.submit(HETJOB.into(), "high", &[("a", 1), ("b", 1)], NODE_CPUS / 2);
+        site.set_up_preemption();
+        site.refuses = (!can_mark).then_some(is_marking);
+        let mut harness = Harness::new(site);
+        harness.run_until(is_done);
+        let site = harness.site();
+        assert_eq!((taken(&site), site.hit.len()), if can_mark { (vec![3], 0) } else { (vec![], 1) });
     }
 }
 

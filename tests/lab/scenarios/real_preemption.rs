@@ -34,7 +34,7 @@ fn assert_preempted(lab: &ScenarioLab, victim: u32) {
         first.filter(|&state| state != "RUNNING").map(str::to_owned)
     });
     assert_eq!(state, "PREEMPTED", "job {victim}");
-    assert!(lab.message_to(victim).contains("heterogeneous job"));
+    assert!(lab.message_to(victim).starts_with("Preempted by "));
 }
 
 /// A mark would show as a priority at either end of the range, and as a lost nice value.
@@ -166,6 +166,21 @@ fn a_hetjob_an_array_task_and_an_interactive_job_are_preempted() {
 #[ignore = "needs Slurm and root"]
 fn a_hetjob_an_array_task_and_an_interactive_job_are_preempted_on_24_11() {
     victims_of_each_kind(with_lua().release(V24_11).conf(&format!("PreemptParameters={EXEMPT_PRIORITY}")));
+}
+
+/// Slurm's list of candidates has neither hetjob, since gpu1 holds no leader. The victim's leader shares its node
+/// with more jobs, so gpu1 is where Slurm is asked.
+#[test]
+#[ignore = "needs Slurm and root"]
+fn of_two_hetjobs_with_their_leaders_elsewhere_only_the_victim_is_preempted() {
+    let lab = set_up(with_lua().release(V26_05).conf("PreemptParameters=send_user_signal"), 1);
+    let hetjob = |cpus| format!("-p cpu -q low -n1 -t 600 --nice=5 : -p gpu -q low -n{cpus} -t 600");
+    let [victim, bystander] = [6, 2].map(|cpus| lab.run_signal_logger(&hetjob(cpus), ""));
+    lab.run_signal_logger("-p cpu -q low -n1 -t 600", "");
+
+    succeed(&mut lab.hetplan(&format!("preempt {victim} --yes --state STATE")));
+    assert_preempted(&lab, victim);
+    assert_untouched(&lab, bystander, "5");
 }
 
 #[test]
