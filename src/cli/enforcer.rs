@@ -49,8 +49,11 @@ pub fn look_up(
 }
 
 /// The state of `hetplan run`, if it serves this cluster. The user did not name its directory, so one that
-/// cannot be read only draws a warning.
+/// cannot be read only draws a warning, and one that the site keeps private draws none.
 fn state_of_run(store: &Store, loaded: &mut Loaded, source: &SourceOptions) -> Option<StoredState> {
+    if store.is_private() {
+        return None;
+    }
     let warn = |problem: Problem| {
         let cause =
             format!("planning without the commitments that `hetplan run` has stored: {}", problem.cause);

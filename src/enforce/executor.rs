@@ -55,16 +55,18 @@ impl<C: SlurmClient, S: StateStore> Executor<'_, C, S> {
         Ok(true)
     }
 
-    pub fn ask(&mut self, test: &WillRun) -> Result<()> {
-        let verdict = self.client.will_run(test)?;
-        if let Verdict::Unknown(words) = &verdict {
-            let job = test.job;
-            self.pass
-                .notices
-                .push(format!("the plan for job {job} goes ahead without Slurm's will-run test: {words}"));
-        }
+    pub fn ask(&mut self, tests: &[WillRun]) -> Result<()> {
+        let verdicts = self.client.will_run(tests)?;
         let now = self.client.now();
-        self.store.write(|state| will_run::record_verdict(test, &verdict, now, state))
+        for (test, verdict) in tests.iter().zip(verdicts) {
+            if let Verdict::Unknown(words) = &verdict {
+                let notice =
+                    format!("the plan for job {} goes ahead without Slurm's will-run test", test.job);
+                self.pass.notices.push(format!("{notice}: {words}"));
+            }
+            self.store.write(|state| will_run::record_verdict(test, &verdict, now, state))?;
+        }
+        Ok(())
     }
 
     /// Reads the jobs concerned once more, and stores and returns those of `runs` to which `op` still applies.

@@ -22,9 +22,6 @@ const MIN_PLANNING_TIME: Seconds = 30;
 /// The longest that a pass waits for the end of a grace, rather than be reading when it comes.
 const LONGEST_WAIT: Seconds = 30;
 
-/// How long one pass goes on beginning will-run tests.
-const TESTING_TIME: Seconds = 3;
-
 /// Saves the snapshot on which a commitment was made.
 type Archive = Box<dyn FnMut(&ClusterSnapshot)>;
 
@@ -157,7 +154,7 @@ impl<C: SlurmClient, S: StateStore> Reconciler<C, S> {
     fn act(&mut self, observed: &Observed, actions: Vec<Action>, pass: &mut Pass) -> Result<()> {
         pass.acted |= !actions.is_empty();
         let mut executor = Executor { client: &mut self.client, store: &mut self.store, pass };
-        let (mut refused, mut tests_end) = (BTreeSet::new(), None);
+        let (mut refused, mut tests) = (BTreeSet::new(), Vec::new());
         for action in actions {
             match action {
                 Action::Run(command) => _ = executor.run(command, None)?,
@@ -174,17 +171,14 @@ impl<C: SlurmClient, S: StateStore> Reconciler<C, S> {
                         refused.insert(job);
                     }
                 }
-                // The victims of the jobs that have passed must not wait for many more tests.
-                Action::Test(test)
-                    if refused.contains(&test.job)
-                        || executor.client.now()
-                            > *tests_end.get_or_insert(executor.client.now() + TESTING_TIME) => {}
-                Action::Test(test) => executor.ask(&test)?,
+                Action::Test(test) => tests.push(test),
                 Action::InOrder(commands) => _ = executor.run_in_order(commands)?,
                 Action::PreemptBySlurm(runs) => executor.preempt_by_slurm(observed, &runs)?,
             }
         }
-        Ok(())
+        // Nothing need wait for a test.
+        tests.retain(|test| !refused.contains(&test.job));
+        executor.ask(&tests)
     }
 
     /// Keeps the pins from beginning while the result lives.

@@ -147,8 +147,8 @@ pub fn judge(installed: &Installed, wanted: &HeadStart, interval: Seconds, read_
                 .missing(message, format!("{INSTALL}; add lua to JobSubmitPlugins, and restart slurmctld"));
         }
         Installed::Silent(said) => {
-            let message =
-                format!("job_submit.lua did not call hetplan_head_start for a test job; sbatch said: {said}");
+            let said = if said.is_empty() { String::new() } else { format!("; sbatch said: {said}") };
+            let message = format!("job_submit.lua did not call hetplan_head_start for a test job{said}");
             return topic.missing(message, INSTALL);
         }
         Installed::FirstVersion(seconds) => &HeadStart { seconds: *seconds, ..HeadStart::default() },

@@ -10,6 +10,7 @@ use crate::model::{Cluster, Partition, PreemptRule};
 const APPLY: &str = "run `hetplan setup --apply`";
 /// The highest `PriorityTier` that Slurm accepts.
 const TOP_TIER: u32 = 65_533;
+const FIRST_BASIC_PRIORITY: u32 = 0xffff_0000;
 
 pub fn judge(site: &Site, config: &Config) -> Vec<Finding> {
     let cluster = &site.cluster;
@@ -35,7 +36,24 @@ pub fn judge(site: &Site, config: &Config) -> Vec<Finding> {
     if ways == Err(Unavailable::NoExemptPriority) && lacks_partition {
         findings.push(unavailable(&Unavailable::NoPartition, site, &partitions));
     }
+    let exempt_above = cluster.settings.preemption.min_exempt_priority;
+    if has_basic_priorities(site) && exempt_above.is_some_and(|most| most < FIRST_BASIC_PRIORITY) {
+        let message =
+            "priority/basic counts down from a priority above min_exempt_priority, which exempts new jobs";
+        let cure =
+            format!("set min_exempt_priority={} in slurm.conf, and reconfigure", exempt_priority(site));
+        findings.push(Topic::Preemption.missing(message, cure));
+    }
     findings
+}
+
+fn has_basic_priorities(site: &Site) -> bool {
+    site.lists("PriorityType", "basic")
+}
+
+/// A value for `min_exempt_priority` that no job reaches by itself.
+fn exempt_priority(site: &Site) -> u32 {
+    if has_basic_priorities(site) { 4_294_950_000 } else { 4_000_000_000 }
 }
 
 /// The partitions in scope, and those that share nodes with them.
@@ -73,7 +91,10 @@ fn unavailable(cause: &Unavailable, site: &Site, partitions: &[&Partition]) -> F
         }
         Unavailable::PreemptionOff => "set PreemptType and PreemptMode in slurm.conf".into(),
         Unavailable::NoExemptPriority => {
-            "add min_exempt_priority=4000000000 at the end of PreemptParameters in slurm.conf, and reconfigure".into()
+            let value = exempt_priority(site);
+            format!(
+                "add min_exempt_priority={value} at the end of PreemptParameters in slurm.conf, and reconfigure"
+            )
         }
         Unavailable::NoQos | Unavailable::QosLacks(_) | Unavailable::NoAssociation(_) => APPLY.into(),
         Unavailable::NoPriorityMode if by_qos => APPLY.into(),

@@ -98,8 +98,10 @@ fn installed_head_start(cluster: &Cluster, conf: Option<&Path>) -> Installed {
         let text = input::read_text(&conf?.with_file_name("job_submit.lua"), MAX_LUA_BYTES).ok()?;
         HeadStart::seconds_of_first_version(&text).map(Installed::FirstVersion)
     };
-    HeadStart::from_answer(&said)
-        .map(Installed::Current)
-        .or_else(from_file)
-        .unwrap_or(Installed::Silent(said))
+    HeadStart::from_answer(&said).map(Installed::Current).or_else(from_file).unwrap_or_else(|| {
+        // The test job names a reservation that does not exist, so that refusal is no news.
+        Installed::Silent(
+            Vec::from_iter(said.lines().filter(|line| !line.contains("reservation is invalid"))).join(" "),
+        )
+    })
 }

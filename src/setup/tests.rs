@@ -68,6 +68,21 @@ fn only_what_is_lacking_is_applied() {
 }
 
 #[test]
+fn the_advised_exempt_priority_exempts_no_job_under_basic_priorities() {
+    let cures = |plugin: &str, lines: &str| {
+        let site = site(&format!("{CLUSTER}{APPLIED}{lines}"), (24, 11));
+        let site = Site { config: format!("PriorityType = priority/{plugin}\n"), ..site };
+        let findings = about(Topic::Preemption, &site, &config("ALL"));
+        String::from_iter(findings.into_iter().filter_map(|finding| finding.cure))
+    };
+    let set = |value| format!("PreemptParameters=min_exempt_priority={value}\n");
+    assert!(cures("multifactor", "").contains("=4000000000"));
+    assert!(cures("basic", "").contains("=4294950000"));
+    assert!(cures("basic", &set("4000000000")).contains("=4294950000"));
+    assert!(!cures("basic", &set("4294950000")).contains("min_exempt_priority"));
+}
+
+#[test]
 fn the_way_to_preempt_follows_the_release_and_the_settings() {
     let way = |lines: &str, release| {
         let cluster = site(&format!("{CLUSTER}{lines}"), release).cluster;

@@ -81,6 +81,12 @@ impl Store {
         Ok(state)
     }
 
+    /// Whether this user is not allowed to read the state.
+    pub fn is_private(&self) -> bool {
+        let opened = File::open(self.directory.join(STATE_FILE));
+        opened.is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied)
+    }
+
     pub fn path(&self) -> &Path {
         &self.directory
     }

@@ -72,8 +72,8 @@ impl SlurmClient for CliClient {
         self.reader.jobs(ids, wall_clock())
     }
 
-    fn will_run(&mut self, test: &WillRun) -> Result<Verdict> {
-        will_run(self.client, test)
+    fn will_run(&mut self, tests: &[WillRun]) -> Result<Vec<Verdict>> {
+        will_run(self.client, tests)
     }
 
     fn candidates(&mut self, allocation: &Allocation) -> Result<Candidates> {

@@ -24,7 +24,8 @@ pub trait SlurmClient {
     /// Reads just these jobs again. One that is gone is absent. A `fetch` must have come before.
     fn jobs(&mut self, ids: &[JobId]) -> Result<Vec<Job>, Problem>;
     /// Asks whether a job would start on its planned nodes. It preempts nobody.
-    fn will_run(&mut self, test: &WillRun) -> Result<Verdict, Problem>;
+    /// It may stop after the first few tests, to save time.
+    fn will_run(&mut self, tests: &[WillRun]) -> Result<Vec<Verdict>, Problem>;
     /// Asks whom Slurm might preempt for an allocation. It preempts nobody.
     fn candidates(&mut self, allocation: &Allocation) -> Result<Candidates, Problem>;
     /// When the last backfill cycle ran, if Slurm says.

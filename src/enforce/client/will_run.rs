@@ -3,7 +3,7 @@
 //! Only an answer about the nodes is a "no". The test is submitted as our own user, so any other refusal
 //! may say more about that user than about the job.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::execute::classify;
 use super::identity::{own_uid, request_in};
@@ -18,6 +18,8 @@ use crate::slurm::client::{Client, CommandError, Failure};
 
 /// Slurm's answer grows with every pending job that is ahead, so none may be.
 const TOP_PRIORITY: &str = "--priority=4294967292";
+/// The victims of the jobs that have passed must not wait for many more tests.
+const TESTING_TIME: Duration = Duration::from_secs(2);
 const JOB_NAME: &str = "--job-name=hetplan-test";
 const NO_ROOM: [&str; 3] = ["node configuration is not available", "nodes are busy", "topology"];
 
@@ -29,20 +31,39 @@ enum Answer {
     Unclear(String),
 }
 
-pub fn will_run(client: Client, test: &WillRun) -> Result<Verdict> {
-    let ask_all = || -> Result<Vec<Option<Answer>>> {
-        test.components
-            .iter()
-            .map(|it| it.pending.map(|number| pending(client, number)).transpose())
-            .collect()
-    };
-    let is_late = |answer: &Answer| matches!(answer, Answer::StartsAt(start) if *start > test.start_by);
-    let first = ask_all()?;
-    let mut again = Vec::new();
-    if first.iter().flatten().any(is_late) {
-        std::thread::sleep(Duration::from_secs(1));
-        again = ask_all()?;
+/// Slurm's answer for each component that it can be asked about directly.
+type Answers = Vec<Option<Answer>>;
+
+/// The verdicts of the first tests: of as many as can begin in `TESTING_TIME`.
+pub fn will_run(client: Client, tests: &[WillRun]) -> Result<Vec<Verdict>> {
+    let (began, mut verdicts, mut late) = (Instant::now(), Vec::new(), Vec::new());
+    for test in tests.iter().take_while(|_| began.elapsed() < TESTING_TIME) {
+        let first = ask_pending(client, test)?;
+        if first.iter().flatten().any(|answer| is_late(answer, test)) {
+            late.push((verdicts.len(), first, Instant::now()));
+            verdicts.push(Verdict::Yes);
+        } else {
+            verdicts.push(verdict(client, test, first, Vec::new())?);
+        }
     }
+    // A late start is asked about again a second later. All tests share that wait.
+    for (at, first, asked) in late {
+        std::thread::sleep(Duration::from_secs(1).saturating_sub(asked.elapsed()));
+        verdicts[at] = verdict(client, &tests[at], first, ask_pending(client, &tests[at])?)?;
+    }
+    Ok(verdicts)
+}
+
+fn ask_pending(client: Client, test: &WillRun) -> Result<Answers> {
+    test.components.iter().map(|it| it.pending.map(|number| pending(client, number)).transpose()).collect()
+}
+
+fn is_late(answer: &Answer, test: &WillRun) -> bool {
+    matches!(answer, Answer::StartsAt(start) if *start > test.start_by)
+}
+
+fn verdict(client: Client, test: &WillRun, first: Answers, again: Answers) -> Result<Verdict> {
+    let is_late = |answer: &Answer| is_late(answer, test);
     let mut verdict = Verdict::Yes;
     for (offset, (component, first)) in test.components.iter().zip(first).enumerate() {
         let answer = match (first, component.pending) {

@@ -80,10 +80,9 @@ pub fn reconcile(
     actions.extend(requeued::release_held(observed, state).map(Action::Run));
     actions
         .extend(cleanup::delete_reservations(observed, state, &phases, scope).into_iter().map(Action::Run));
-    // Slurm may preempt for a job at any moment until it is pinned, and nothing need wait for a test.
+    // Slurm may preempt for a job at any moment until it is pinned.
     actions.sort_by_key(|action| match action {
         Action::SetUp(_, Command::CreatePin { .. } | Command::MovePin { .. } | Command::Update(..)) => 0,
-        Action::Test(_) => 2,
         _ => 1,
     });
     let is_set_up = |job| phases.get(&job).is_some_and(|&phase| phase != reservations::Phase::Creating);

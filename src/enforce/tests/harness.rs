@@ -333,8 +333,8 @@ impl SlurmClient for Connection {
         })
     }
 
-    fn will_run(&mut self, test: &WillRun) -> Result<Verdict> {
-        self.call(|site| site.slurm.will_run(test))
+    fn will_run(&mut self, tests: &[WillRun]) -> Result<Vec<Verdict>> {
+        tests.iter().map(|test| self.call(|site| site.slurm.will_run(test))).collect()
     }
 
     fn candidates(&mut self, allocation: &Allocation) -> Result<Candidates> {

@@ -174,6 +174,7 @@ fn a_hetjob_an_array_task_and_an_interactive_job_are_preempted_on_24_11() {
 #[ignore = "needs Slurm and root"]
 fn of_two_hetjobs_with_their_leaders_elsewhere_only_the_victim_is_preempted() {
     let lab = set_up(with_lua().release(V26_05).conf("PreemptParameters=send_user_signal"), 1);
+    let enforcer = lab.enforcer("");
     let hetjob = |cpus| format!("-p cpu -q low -n1 -t 600 --nice=5 : -p gpu -q low -n{cpus} -t 600");
     let [victim, bystander] = [6, 2].map(|cpus| lab.run_signal_logger(&hetjob(cpus), ""));
     lab.run_signal_logger("-p cpu -q low -n1 -t 600", "");
@@ -181,6 +182,7 @@ fn of_two_hetjobs_with_their_leaders_elsewhere_only_the_victim_is_preempted() {
     succeed(&mut lab.hetplan(&format!("preempt {victim} --yes --state STATE")));
     assert_preempted(&lab, victim);
     assert_untouched(&lab, bystander, "5");
+    enforcer.stop();
 }
 
 #[test]
