@@ -51,6 +51,7 @@ impl<C: SlurmClient, S: StateStore> Executor<'_, C, S> {
         let mut is_queued = self.call_all(&alone)?;
         let marked = self.mark(&shared, &jobs)?;
         is_queued |= self.call_all(&shared)?;
+        let called_at = self.client.now();
 
         let ids = Vec::from_iter(runs.iter().map(|run| run.job).chain(marked));
         let mut after = self.client.jobs(&ids)?;
@@ -65,6 +66,7 @@ impl<C: SlurmClient, S: StateStore> Executor<'_, C, S> {
         }
         let now = self.client.now();
         let unmark = self.record(|state| {
+            signal::record_call_made(&runs, called_at, state);
             preemptions::record_slurms_victims(&after.iter().collect::<Vec<_>>(), now, state);
             marks::undo(after.iter(), state)
         })?;

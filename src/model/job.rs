@@ -166,8 +166,8 @@ pub struct Component {
     pub run: Option<Run>,
     /// Slurm's word for how it ended, such as `CANCELLED`.
     pub end_state: Option<&'static str>,
-    /// `StartTime` of a job that has run and ended.
-    pub ran_from: Option<Time>,
+    /// `StartTime` and `EndTime` of a job that has run and ended.
+    pub ran: Option<(Time, Time)>,
     /// `EndTime` of a job that is `COMPLETED` or `FAILED`: it exited, and nobody ended it.
     pub exited_at: Option<Time>,
     /// What it asks for that is not modelled, by name. With any, nobody is evicted for it.

@@ -138,7 +138,7 @@ class Comparison:
         for end in (it for it in summary["served"] if it["wasted"]):
             used = set().union(*(it.nodes for it in self.components(end["job"], end["started_at"])))
             for job in end["wasted"]:
-                if all(it.nodes & used for it in self.components(job, end["time"] - end["committed_s"])):
+                if all(it.nodes & used for it in self.components(job, end["started_at"] - end["committed_s"])):
                     yield f"job {job} is listed as wasted, but job {end['job']} started on its nodes"
 
     def idle(self, summary: Row, events: list[Row], nodes: list[dict[str, str]]) -> Iterator[str]:

@@ -92,7 +92,7 @@ fn started(
 
 /// The times of a job all of whose components have started, whether or not they have ended since.
 pub fn times_of(job: &Job) -> Option<JobTimes> {
-    let start = |it: &Component| it.run.as_ref().map(|run| run.start).or(it.ran_from);
+    let start = |it: &Component| it.run.as_ref().map(|run| run.start).or(it.ran.map(|(start, _)| start));
     let starts: Vec<Time> = job.components.iter().map(start).collect::<Option<_>>()?;
     Some(JobTimes { submitted_at: job.submit_time, started_at: starts.into_iter().max()? })
 }

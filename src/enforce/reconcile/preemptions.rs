@@ -173,7 +173,13 @@ fn track_exit(
     }
     // Slurm renews the submit time at a requeue.
     let requeued_at = job.map(|job| job.submit_time).filter(|&time| is_requeued && time >= tried);
-    let end = exit.or(preemption.ended_at).or(requeued_at).unwrap_or(observed.now.min(due + SLURMS_SWEEP));
+    let ended =
+        job.and_then(|job| job.leader().ran).filter(|&(start, _)| start == run.start).map(|(_, end)| end);
+    let end = exit
+        .or(ended)
+        .or(preemption.ended_at)
+        .or(requeued_at)
+        .unwrap_or(observed.now.min(due + SLURMS_SWEEP));
     let ran_s = (end - run.start).max(0);
     state.record(observed.now, EventKind::Evicted { victim: victim(preemption), outcome, ran_s });
     false

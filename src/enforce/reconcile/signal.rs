@@ -219,3 +219,9 @@ pub fn record_call(runs: &[RunId], now: Time, state: &mut StoredState) -> bool {
     }
     is_retry
 }
+
+/// Dates the end of the runs by the request itself, which a slow controller gets long after `record_call`.
+pub fn record_call_made(runs: &[RunId], now: Time, state: &mut StoredState) {
+    let called = state.enforcer.preemptions.iter_mut().filter(|it| runs.contains(&it.eviction.run));
+    called.filter_map(|it| it.ended_at.as_mut()).for_each(|ended_at| *ended_at = now);
+}

@@ -6,7 +6,7 @@ use crate::enforce::daemon::dry_run::DryRun;
 use crate::enforce::daemon::poll::ChangeDetector;
 use crate::enforce::operator;
 use crate::model::*;
-use crate::store::{CommitmentCost, DryRunEvent, Query, Store};
+use crate::store::{CommitmentCost, DryRunEvent, EventKind, Query, Store};
 
 fn in_grace(site: TestSite) -> Harness {
     let mut harness = Harness::new(site);
@@ -103,10 +103,22 @@ fn a_job_that_starts_and_fails_unseen_was_served() {
     let mut harness = Harness::new(TestSite::full());
     harness.run_until(|site| site.slurm.job(HETJOB).all_are(JobState::Running));
     for it in &mut harness.site().slurm.job_mut(HETJOB).components {
-        (it.state, it.ran_from) = (JobState::Failed, it.run.take().map(|run| run.start));
+        (it.state, it.ran) = (JobState::Failed, it.run.take().map(|run| (run.start, run.start + 1)));
     }
     assert!(cost_at("started", &mut harness).wasted.is_empty());
     assert!(harness.site().events("released").is_empty());
+}
+
+#[test]
+fn a_victim_that_ended_unseen_ran_until_slurms_end_time() {
+    let mut harness = in_grace(TestSite::full());
+    harness.kill(60);
+    let mut site = harness.site();
+    let victim = &mut site.slurm.job_mut(3).components[0];
+    (victim.state, victim.ran) = (JobState::Failed, victim.run.take().map(|run| (run.start, run.start + 7)));
+    drop(site);
+    harness.run_until(|site| !site.events("evicted").is_empty());
+    assert!(matches!(harness.site().events("evicted")[0], EventKind::Evicted { ran_s: 7, .. }));
 }
 
 /// Slurm preempts jobs 1, 2 and 4, and cannot requeue the last. Returns what the dry run says.

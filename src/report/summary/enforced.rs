@@ -41,7 +41,7 @@ pub struct Served {
     #[serde(flatten)]
     pub times: Option<JobTimes>,
     pub wait_s: Option<Seconds>,
-    /// From the commitment until the start was seen.
+    /// From the commitment to the start.
     pub committed_s: Seconds,
     #[serde(flatten)]
     pub cost: Option<CommitmentCost>,
@@ -110,7 +110,9 @@ impl Enforced {
     fn add_row(&mut self, time: Time, user: String, kind: EventKind) {
         let wait_s = kind.wait_s();
         match kind {
-            EventKind::Started { job, nodes, waited_s: committed_s, times, cost, .. } => {
+            EventKind::Started { job, nodes, waited_s, times, cost, .. } => {
+                let unseen = times.map_or(0, |times| time.saturating_sub(times.started_at));
+                let committed_s = waited_s.saturating_sub(unseen).max(0);
                 self.served.push(Served { time, job, user, nodes, times, wait_s, committed_s, cost });
             }
             EventKind::Released { job, cause, cost, .. } => {

@@ -83,7 +83,7 @@ impl JobReader<'_> {
             JobState::Completed | JobState::Failed => {
                 let end = self.clock.time(record, "EndTime")?;
                 component.end_state = state::end_state(record);
-                component.ran_from = self.clock.time(record, "StartTime")?.filter(|_| !nodes.is_empty());
+                component.ran = self.clock.time(record, "StartTime")?.zip(end).filter(|_| !nodes.is_empty());
                 component.exited_at = end.filter(|_| record.lists("JobState", &["COMPLETED", "FAILED"]));
                 entry.vacated = end.map(|end| Box::new((nodes, end)));
             }
