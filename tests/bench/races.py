@@ -14,6 +14,7 @@
     all-jobs        the three scenes of ordinary jobs and an array, under Jobs=all
     all-jobs-setup  the same after `hetplan setup --apply`
     all-jobs-het    the five hetjob scenes, set up likewise
+    many-tasks      an array of 32 small tasks, set up likewise
     idle            a hetjob on idle nodes
     all-jobs-idle   ordinary jobs on idle nodes under Jobs=all: one that could preempt, and one that cannot
     capped          a hetjob that a cap declines; the wait ends when Slurm begins to preempt
@@ -84,6 +85,7 @@ SITES = {
     "all-jobs": Site(ORDINARY_SCENES, files=all_jobs),
     "all-jobs-setup": Site(ORDINARY_SCENES, files=all_jobs, set_up=[]),
     "all-jobs-het": Site(files=all_jobs, set_up=[]),
+    "many-tasks": Site(["many-tasks"], files=all_jobs, set_up=[]),
     "idle": Site(["idle"]),
     "all-jobs-idle": Site(["idle-high", "idle-low"], files=all_jobs),
     "capped": Site(["small-bite"], files=lambda _: {"hetplan.conf": "MaxFencedNodesPerPlan=1\n"}, is_capped=True),
