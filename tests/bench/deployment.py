@@ -184,7 +184,10 @@ def configless(lab: Lab, _: argparse.Namespace) -> Result:
     munge's socket, which must be in its usual place until they have."""
     own = lab.home / "own.conf"
     own.write_text(f"Partitions=cpu,gpu\nStateDir={lab.state}\n")
-    script = f"""mount -t tmpfs none /run; mkdir /run/munge /run/own /run/work
+    # The lab's own /usr may have no such program.
+    mount = shutil.copy("/usr/bin/mount", lab.home)
+    script = f"""mount() {{ {mount} -n "$@"; }}
+        mount -t tmpfs none /run; mkdir /run/munge /run/own /run/work
         mount --bind {lab.dir}/munge /run/own; mount --bind {lab.dir}/work /run/work
         mount -t tmpfs -o mode=755 none {lab.dir}; mkdir {lab.dir}/munge {lab.dir}/work
         mount --bind /run/own {lab.dir}/munge; mount --bind /run/work {lab.dir}/work
