@@ -201,6 +201,20 @@ fn a_store_takes_one_enforcer_at_a_time() {
 }
 
 #[test]
+fn a_write_that_was_begun_with_the_lease_fails_without_it() {
+    let directory = tempfile::tempdir().unwrap();
+    let store = Store::at(directory.path(), None);
+    let old = store.take_lease().unwrap().unwrap();
+    let outcome = old.store.change(|state| {
+        let new = store.break_lease().unwrap().unwrap();
+        new.store.change(|state| state.ledger.as_of = 2).unwrap();
+        state.ledger.as_of = 1;
+    });
+    assert!(outcome.unwrap_err().cause.contains("has taken over"));
+    assert_eq!(store.state().unwrap().ledger.as_of, 2);
+}
+
+#[test]
 fn the_newest_snapshots_are_kept() {
     let directory = tempfile::tempdir().unwrap();
     let paths = ["999", "1000", "1001", "notes"].map(|name| directory.path().join("snapshots").join(name));

@@ -72,7 +72,7 @@ def events_in(state: Path) -> Counter[str]:
 
 
 def signals(lab: Lab) -> Counter[str]:
-    """How often each job has had SIGTERM from scancel, by the controller's verbose log."""
+    """How often each job has had SIGTERM, from hetplan or from Slurm, by the controller's verbose log."""
     return Counter(re.findall(r"job_signal\S*: 15 of running JobId=(\d+)", lab.controller_log()))
 
 
@@ -90,9 +90,9 @@ def race(lab: Lab, by_slurm: bool = False, most_signals: int = 1) -> Iterator[Re
     result |= {key: outcome[key] for key in ("wait_s", "needed", "evicted", "preempted")} | {"signals": sent.total()}
     result["faults"] |= {
         "no start": outcome["wait_s"] is None,
-        "evictions": outcome["evicted"] != VICTIMS or outcome["preempted"] != VICTIMS * by_slurm,
+        "evictions": outcome["evicted"] != VICTIMS or (by_slurm and outcome["preempted"] != VICTIMS),
         "rollback": outcome["rollbacks"] > 0,
-        "signals": len(sent) != VICTIMS * (not by_slurm) or any(count > most_signals for count in sent.values()),
+        "signals": len(sent) != VICTIMS or any(count > most_signals for count in sent.values()),
         "reservation left": not holds_within(60, lambda: not lab.show("reservation")),
         "events": [events[it] for it in ("committed", "signalled", "evicted", "started", "released")] != [1, VICTIMS, VICTIMS, 1, 0],
     }
@@ -250,7 +250,7 @@ TRIALS: dict[str, tuple[Callable[[Lab, argparse.Namespace], Result], dict[str, s
     "killed-setup": (lambda lab, _: take_over(lab, signal.SIGKILL, by_slurm=True), LUA, []),
     "hung": (lambda lab, _: take_over(lab, signal.SIGSTOP), LONG_GRACE, []),
     "newcomer": (newcomer, LONG_GRACE, []),
-    "lost": (lost, LONG_GRACE, []),
+    "lost": (lost, {**LUA, "GRACE": "60"}, []),
     "ties": (ties, {**LUA, "CPU_NODES": "2", "GPU_NODES": "2", "GRACE": "5", "CLEANUP": "1"}, []),
     "configless": (configless, LUA, ["SlurmctldParameters=enable_configless"]),
     "upgrade": (upgrade, LONG_GRACE, []),

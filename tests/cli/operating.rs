@@ -148,3 +148,30 @@ fn a_damaged_store_is_refused_and_kept() {
     }
     assert_eq!(fs::read_to_string(path).unwrap(), "{\"format\":1,");
 }
+
+#[test]
+fn without_a_slurm_conf_hetplan_conf_is_named_by_a_flag_or_a_variable() {
+    let site = Site::with_history();
+    let (good, bad) = (site.0.path().join("good.conf"), site.0.path().join("bad.conf"));
+    fs::write(&good, format!("\u{feff}StateDir={}/state\r\n", site.0.path().display())).unwrap();
+    fs::write(&bad, "Partitions=cpu\nIntervall=3\n").unwrap();
+    let status = |option: &str| {
+        let mut command = hetplan(["status", "--json"]);
+        command.env("HETPLAN_CONF", &good).args(option.split_whitespace()).run()
+    };
+    assert_eq!(status("").json()["commitments"][0]["id"], "101");
+    assert!(status("--hetplan-conf absent.conf").failure(1).contains("absent.conf"));
+    for command in ["check", "run"] {
+        let ran = hetplan([command, "--hetplan-conf"]).arg(&bad).env("HETPLAN_CONF", &good).run();
+        assert!(ran.status == 1 && ran.to_string().contains("did you mean Interval?"), "{ran}");
+    }
+    let checked = hetplan(["check"]).env("HETPLAN_CONF", &good).run();
+    assert!(checked.status == 0 && checked.to_string().contains("only hetplan.conf is checked"), "{checked}");
+}
+
+#[test]
+fn a_json_log_has_even_its_last_error_as_json() {
+    let stderr = Site::with_history().ask("run --json").failure(1);
+    let line: serde_json::Value = serde_json::from_str(&stderr).unwrap();
+    assert!(line["level"] == "ERROR" && line["message"].as_str().unwrap().contains("until it has a scope"));
+}

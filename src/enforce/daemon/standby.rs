@@ -91,3 +91,70 @@ impl Standby {
         (self.last, self.looks_left, self.after_outage) = (seen, SILENT_LOOKS, false);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs::{self, File};
+
+    use super::*;
+    use crate::store::Preemption;
+
+    /// An instance that holds these files' locks, and renews the lease only when the test does.
+    fn held(names: &[&str]) -> (tempfile::TempDir, Store, Vec<File>) {
+        let directory = tempfile::tempdir().unwrap();
+        let store = Store::at(directory.path(), None);
+        let preemption = Preemption { grace_from: Some(1000), ..Preemption::default() };
+        store.change(|state| state.enforcer.preemptions.push(preemption)).unwrap();
+        let locks = Vec::from_iter(names.iter().map(|name| File::create(store.path().join(name)).unwrap()));
+        locks.iter().for_each(|file| file.lock().unwrap());
+        renew(&store, 1000);
+        (directory, store, locks)
+    }
+
+    fn renew(store: &Store, time: Time) {
+        fs::write(store.path().join("lease"), format!("0 process 1 on ctl1\n{time} 0\n")).unwrap();
+    }
+
+    fn looks_to_take_over(
+        standby: &mut Standby,
+        store: &Store,
+        answers: impl Fn(u32) -> bool,
+    ) -> Option<u32> {
+        (0..300).find(|&look| standby.look(store, 1000, || answers(look)).unwrap().is_some())
+    }
+
+    #[test]
+    fn a_silent_holder_is_replaced_with_all_its_locks_unless_it_is_an_old_version() {
+        for (locks, expected) in [
+            (&[][..], Some(0)),
+            (&["run.lock", "lease", "turn.lock", "update.lock"], Some(SILENT_LOOKS)),
+            (&["run.lock"], None),
+        ] {
+            let (_directory, store, _locks) = held(locks);
+            assert_eq!(looks_to_take_over(&mut Standby::default(), &store, |_| true), expected);
+            store.lock_cluster().and_then(|_| store.change(|_| ())).unwrap();
+        }
+    }
+
+    #[test]
+    fn a_holder_gets_time_to_recover_from_an_outage_of_the_controller() {
+        let (_directory, store, _locks) = held(&["run.lock", "lease"]);
+        let looks = looks_to_take_over(&mut Standby::default(), &store, |look| look >= 100);
+        assert_eq!(looks, Some(100 + LOOKS_AFTER_OUTAGE + SILENT_LOOKS));
+    }
+
+    #[test]
+    fn another_clock_neither_causes_a_takeover_nor_shortens_a_grace() {
+        for (lead, grace_from) in [(-500, 1000), (1, 1000), (500, 1500)] {
+            let ((_directory, store, locks), mut standby) =
+                (held(&["run.lock", "lease"]), Standby::default());
+            for time in 1001..1100 {
+                renew(&store, time);
+                assert!(standby.look(&store, time + lead, || true).unwrap().is_none());
+            }
+            locks.iter().for_each(|file| file.unlock().unwrap());
+            assert_eq!(looks_to_take_over(&mut standby, &store, |_| true), Some(0));
+            assert_eq!(store.state().unwrap().enforcer.preemptions[0].grace_from, Some(grace_from));
+        }
+    }
+}

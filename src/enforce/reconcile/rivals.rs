@@ -48,6 +48,8 @@ pub struct Rivals {
     last: Option<BTreeMap<String, Time>>,
     shortened: BTreeSet<String>,
     silent_since: Option<Time>,
+    /// Whether the rival has shown a sign of life since this conflict began.
+    is_alive: bool,
 }
 
 impl Rivals {
@@ -72,7 +74,7 @@ impl Rivals {
             if !came_first {
                 self.ours.extend(theirs.iter().map(|(name, _)| set_of(name)));
             }
-            (self.silent_since, self.shortened) = Default::default();
+            (self.silent_since, self.shortened, self.is_alive) = Default::default();
             for set in &mut state.enforcer.reservation_sets {
                 set.unconfirmed &=
                     set.fence_unsent || observed.footprint.reservation(&fence_name(set)).is_none();
@@ -82,13 +84,15 @@ impl Rivals {
         self.silent_since = Some(since);
         let cause = format!("the reservation {first} is not recorded in this state directory");
         let wins_tie = ours.iter().any(|(name, _)| set_of(name) < set_of(first));
+        // A rival that does not withdraw may have died since it was seen.
+        self.is_alive = (self.is_alive || shows_life) && silence < WAIT_FOR_WITHDRAWAL;
         let mut actions = Vec::new();
         if !wins_tie || silence >= WAIT_FOR_WITHDRAWAL {
             self.give_up_commitments(observed, state);
             actions.extend(withdraw(observed, &ours, &theirs, state).into_iter().map(Action::Run));
         }
         if ours.is_empty() {
-            if shows_life {
+            if self.is_alive {
                 let problem = Problem::error(format!("another `hetplan run` serves this cluster: {cause}"));
                 let hint = "run only one, or give both one state directory and --standby";
                 return Some(Conflict::Yield(problem.hint(hint)));
