@@ -160,9 +160,9 @@ impl<C: SlurmClient, S: StateStore> Reconciler<C, S> {
                 Action::Run(command) => _ = executor.run(command, None)?,
                 Action::SetUp(job, _) if refused.contains(&job) => {}
                 Action::SetUp(job, command @ Command::CreateFence { .. }) => {
-                    let was_unsent = executor.record(|state| rivals::record_fence(job, false, state))?;
+                    let is_first_try = executor.record(|state| rivals::record_fence(job, state))?;
                     if !executor.run(command, Some(job))? {
-                        executor.record(|state| rivals::record_fence(job, was_unsent, state))?;
+                        executor.record(|state| rivals::record_refused_fence(job, is_first_try, state))?;
                         refused.insert(job);
                     }
                 }

@@ -179,10 +179,17 @@ impl Rivals {
     }
 }
 
-/// Records that a fence is about to be created, or that Slurm has refused it. Returns the earlier value.
-pub fn record_fence(job: JobId, is_unsent: bool, state: &mut StoredState) -> bool {
-    let set = state.enforcer.reservations_mut(job);
-    set.is_some_and(|set| std::mem::replace(&mut set.fence_unsent, is_unsent))
+/// Records that the job's fence is about to be created. Returns whether this is the first try.
+pub fn record_fence(job: JobId, state: &mut StoredState) -> bool {
+    state.enforcer.reservations_mut(job).is_some_and(|set| std::mem::take(&mut set.fence_unsent))
+}
+
+/// A fence that exists before our first try is a rival's. After any other failure, it may be ours.
+pub fn record_refused_fence(job: JobId, is_first_try: bool, state: &mut StoredState) {
+    if let Some(set) = state.enforcer.reservations_mut(job) {
+        let exists = set.refusal.as_ref().is_some_and(|words| words.contains("Duplicate reservation name"));
+        set.fence_unsent = is_first_try && exists;
+    }
 }
 
 fn set_of(name: &ReservationName) -> SetId {
