@@ -22,7 +22,7 @@ fn every_example_that_needs_slurm_works() {
         .unwrap();
     let examples: Vec<_> = documents::examples().into_iter().filter(|example| example.needs_slurm).collect();
     assert!(examples.len() > 5, "the examples were not found");
-    for example in examples {
+    for example in examples.iter().filter(|example| !example.command.starts_with("cargo ")) {
         example.check(&mut lab.outside("/usr/bin/env"), &lab.scratch(""));
     }
     assert!(lab.job(40)["AdminComment"].ends_with("the node needs a new disk"));

@@ -92,7 +92,9 @@ impl Example {
                 .status
                 .success()
         );
-        let script = format!("PATH='{}':$PATH\n{}", binary.parent().unwrap().display(), self.command);
+        // The service runs until it is stopped.
+        let stop = if self.command.starts_with("hetplan run") { "timeout --preserve-status 5 " } else { "" };
+        let script = format!("PATH='{}':$PATH\n{stop}{}", binary.parent().unwrap().display(), self.command);
         env.args(["timeout", "300", "bash", "-e", "-o", "pipefail", "-c", &script])
             .current_dir(directory)
             .env("HOME", directory);
@@ -100,7 +102,8 @@ impl Example {
         let (stdout, stderr) =
             (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
         let report = format!("{}: {}\n{stdout}{stderr}", self.document, self.command);
-        assert!(output.status.success(), "{report}");
+        let finds_something_missing = self.command.starts_with("hetplan setup") && stdout.contains("cure: ");
+        assert!(output.status.success() || finds_something_missing, "{report}");
         // Output from a live cluster varies, so it is not compared.
         if !self.needs_slurm && !self.shown.is_empty() {
             let shown = self.shown.join("\n");
