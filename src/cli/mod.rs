@@ -57,7 +57,7 @@ enum CliCommand {
     Check(check::Arguments),
     /// Say whether the live cluster is ready for `run`, and make it so
     Setup(setup::Arguments),
-    /// Enforce hetjobs' plans on the live cluster: reserve their nodes and preempt their victims
+    /// Enforce the plan on the live cluster: reserve the nodes of jobs in scope, and preempt their victims
     Run(run::Arguments),
     /// Show the commitments and their victims, or who preempted a job and why
     Status(status::Arguments),
