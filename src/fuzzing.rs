@@ -149,6 +149,7 @@ fn replay(mut workload: Workload) {
         length: Some(7200),
         poolable,
         logged: true,
+        shortcuts: true,
         policy: Default::default(),
     };
     let setup = ReplaySetup { cluster: &cluster, workload: &workload, conditions: &conditions };

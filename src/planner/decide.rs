@@ -12,7 +12,7 @@ use crate::model::preempt_rules::Preemptor;
 use crate::model::{Obstacle, PreemptionBlocker, Seconds, State, Stop, Time, Why};
 
 /// A job may preempt this long before its begin time.
-const COMMIT_AHEAD: Seconds = 30;
+pub const COMMIT_AHEAD: Seconds = 30;
 
 /// What a cycle does with one job, with the state and the reason that the plan shows for it.
 pub enum Decision<'c> {

@@ -30,10 +30,12 @@ mod timeline;
 
 pub use budget::{BudgetCheck, budget};
 pub use commitments::{release, stored_placements};
+pub use decide::COMMIT_AHEAD;
 pub use demands::{ComponentDemand, Demands, JobDemand, NodeAmounts, QuotaClaim, demands};
 pub use order::queue;
 pub use paused::PausedCycle;
 pub use request::time_limit;
+pub use state::is_freshly_completing;
 
 use crate::model::{Cluster, JobIdx, Ledger, Plan, Policy, Time};
 use cycle::Cycle;

@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
+use super::growth::{Growth, GrowthWatch};
 use super::measures::{self, Measures};
 use super::policy::SchedulerKind;
 use super::setup::ReplaySetup;
@@ -26,8 +27,8 @@ pub struct ReplayResult {
     pub settings: Vec<String>,
     pub history: History,
     pub measures: Measures,
-    /// A warning that must be shown with the figures.
-    pub note: Option<String>,
+    /// Warnings that must be shown with the figures.
+    pub notes: Vec<String>,
 }
 
 /// The results that a report shows side by side.
@@ -43,8 +44,16 @@ impl Experiment {
     }
 }
 
-/// Runs the replays. `progress` is called with how many more jobs have ended, in any of them.
-pub fn compare(replays: &[Replay], progress: &(dyn Fn(u64) + Sync)) -> Experiment {
+/// What a replay reports while it runs.
+pub enum Progress {
+    /// This many more jobs have ended.
+    Ended(u64),
+    /// Its queue keeps growing, as this sentence says.
+    Growth(String),
+}
+
+/// Runs the replays.
+pub fn compare(replays: &[Replay], progress: &(dyn Fn(Progress) + Sync)) -> Experiment {
     let results: Vec<OnceLock<ReplayResult>> = replays.iter().map(|_| OnceLock::new()).collect();
     let (tasks, next) = (|| replays.iter().zip(&results), AtomicUsize::new(0));
     let work = || {
@@ -62,34 +71,60 @@ pub fn compare(replays: &[Replay], progress: &(dyn Fn(u64) + Sync)) -> Experimen
 }
 
 impl Replay<'_> {
-    fn run(&self, progress: &(dyn Fn(u64) + Sync)) -> ReplayResult {
-        let mut reported = 0;
+    fn run(&self, progress: &(dyn Fn(Progress) + Sync)) -> ReplayResult {
+        let (mut reported, mut queue) = (0, GrowthWatch::new(self.setup.workload));
         let history = self.policy.replay(self.setup, &mut |sim| {
             if sim.history.finished >= reported + PROGRESS_STEP {
-                progress(sim.history.finished - reported);
+                progress(Progress::Ended(sim.history.finished - reported));
                 reported = sim.history.finished;
+            }
+            if let Some(growth) = queue.observe(sim) {
+                progress(Progress::Growth(format!("under {}", self.growth(growth))));
             }
         });
         let measures = Measures::of(&history, self.setup.workload, self.setup.cluster);
-        let note = self.deadlock(&history);
-        ReplayResult { name: self.policy.into(), settings: self.settings.to_vec(), history, measures, note }
+        let growth =
+            |growth| format!("Under {}. Its waits depend on the length of the trace.", self.growth(growth));
+        let notes = self.deadlock(&history).into_iter().chain(queue.growth.map(growth)).collect();
+        ReplayResult { name: self.policy.into(), settings: self.settings.to_vec(), history, measures, notes }
     }
 
-    /// A warning if the replay ended in stock Slurm's hetjob deadlock.
+    /// The policy with its swept settings.
+    fn title(&self) -> String {
+        let settings = self.settings.iter().map(String::as_str);
+        Vec::from_iter([self.policy.into()].into_iter().chain(settings)).join(" ")
+    }
+
+    fn growth(&self, Growth { jobs, after }: Growth) -> String {
+        format!(
+            "{}, the queue keeps growing: {jobs} jobs wait after {} days, and more work is to come than gets done",
+            self.title(),
+            after / 86_400
+        )
+    }
+
+    /// A warning if the replay met stock Slurm's hetjob deadlock.
     fn deadlock(&self, history: &History) -> Option<String> {
         let backfill = &self.setup.cluster.settings.backfill;
         let can_happen =
             self.policy == SchedulerKind::Stock && backfill.enabled && backfill.hetjob_prio.is_none();
-        (can_happen && history.hetjobs_stranded).then(|| {
-            "Under stock, hetjobs were left waiting on an idle machine. Slurm deadlocks so when their \
-             components lie apart in the queue; compare with --set bf_hetjob_prio=min."
-                .to_owned()
-        })
+        let ended = "and the replay reordered them as an operator would";
+        let what = match history.deadlocks {
+            _ if can_happen && history.hetjobs_stranded => "were left waiting on an idle machine".to_owned(),
+            0 => return None,
+            1 => format!("once waited on an idle machine, {ended}"),
+            times => format!("waited on an idle machine {times} times, {ended}"),
+        };
+        Some(format!(
+            "Under {}, hetjobs {what}. Slurm deadlocks so when their components lie apart in the queue; compare \
+             with --set bf_hetjob_prio=min.",
+            self.title()
+        ))
     }
 }
 
 fn recorded(setup: ReplaySetup) -> Option<ReplayResult> {
     let history = measures::recorded(setup.workload).filter(|_| setup.conditions.length.is_none())?;
     let measures = Measures { costs: None, ..Measures::of(&history, setup.workload, setup.cluster) };
-    Some(ReplayResult { name: "recorded", settings: Vec::new(), history, measures, note: None })
+    Some(ReplayResult { name: "recorded", settings: Vec::new(), history, measures, notes: Vec::new() })
 }

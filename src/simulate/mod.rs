@@ -7,6 +7,7 @@
 mod experiment;
 mod faults;
 mod feasibility;
+mod growth;
 pub mod machine;
 mod measures;
 mod policy;
@@ -19,7 +20,7 @@ mod tests;
 pub mod trace;
 mod workload;
 
-pub use experiment::{Experiment, Replay, ReplayResult, compare};
+pub use experiment::{Experiment, Progress, Replay, ReplayResult, compare};
 pub use faults::Faults;
 pub use feasibility::drop_infeasible;
 pub use measures::{Costs, Durations, Measures, wait_time};

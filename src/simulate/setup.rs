@@ -19,6 +19,8 @@ pub struct Conditions {
     pub poolable: bool,
     /// Whether to keep a log of events.
     pub logged: bool,
+    /// Whether cycles leave out the work that cannot change the outcome. Only tests turn this off.
+    pub shortcuts: bool,
     /// The scope, the caps and the patience of `sticky`.
     pub policy: Policy,
 }

@@ -11,12 +11,12 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::output::{CliFailure, Outcome, Output, check_outputs, save, written};
+use super::output::{CliFailure, Outcome, Output, check_outputs, save, tell, written};
 use super::planning::discard;
 use crate::model::Policy;
-use crate::problem::Result;
+use crate::problem::{Problem, Result};
 use crate::report::simulation::SimulationReport;
-use crate::simulate::{self, Conditions, Experiment, Faults, Replay, ReplaySetup, SchedulerKind};
+use crate::simulate::{self, Conditions, Experiment, Faults, Progress, Replay, ReplaySetup, SchedulerKind};
 pub use arguments::Arguments;
 use arguments::Sweep;
 use site::{SimSite, own_setting};
@@ -36,7 +36,7 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
         return backtest::run(&arguments, site, out);
     }
     let experiment = replay(&arguments, &site, &points)?;
-    site.notes.extend(experiment.replays.iter().find_map(|replay| replay.note.clone()));
+    site.notes.extend(experiment.replays.iter().flat_map(|replay| replay.notes.clone()));
     if experiment.replays.iter().any(|replay| replay.history.cut_short) {
         site.notes.push("--until stopped the replay, so the jobs that arrive later are not counted.".into());
     }
@@ -97,6 +97,7 @@ fn replay(arguments: &Arguments, site: &SimSite, points: &[Vec<String>]) -> Resu
         length: arguments.until,
         poolable: site.poolable,
         logged: arguments.events || arguments.trace.is_none(),
+        shortcuts: true,
         policy: Policy::default(),
     };
     let with_policy = |policy: &Policy| Conditions { policy: policy.clone(), ..conditions.clone() };
@@ -125,11 +126,17 @@ fn with_progress(replays: &[Replay], jobs: u64) -> Experiment {
     let bar = ProgressBar::hidden().with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
     bar.set_length(jobs);
     let (began, shown) = (Instant::now(), std::sync::Once::new());
-    let experiment = simulate::compare(replays, &|ended| {
+    let experiment = simulate::compare(replays, &|progress| {
         if began.elapsed() > QUICK {
             shown.call_once(|| bar.set_draw_target(indicatif::ProgressDrawTarget::stderr()));
         }
-        bar.inc(ended);
+        match progress {
+            Progress::Ended(jobs) => bar.inc(jobs),
+            Progress::Growth(cause) => {
+                let hint = "the replay goes on, but ever more slowly; --until ends it sooner";
+                bar.suspend(|| tell([&Problem::warning(cause).hint(hint)]));
+            }
+        }
     });
     bar.finish_and_clear();
     tracing::info!(replays = replays.len(), took = ?began.elapsed(), "replayed");

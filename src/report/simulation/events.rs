@@ -45,6 +45,7 @@ impl SimulationReport<'_> {
             LogKind::RolledBack { component, nodes } => {
                 ("rollback", format!("component {component} gives up {nodes}"))
             }
+            LogKind::Reordered => ("reorder", "its components get their age back, to end a deadlock".into()),
             LogKind::NodeDown(node) => ("node-down", node.clone()),
             LogKind::NodeUp(node) => ("node-up", node.clone()),
         };

@@ -8,7 +8,7 @@ use crate::model::{BackfillParams, Job, NEVER, Policy, PreemptParams, State, Tim
 use crate::simulate::faults::Fault;
 use crate::simulate::machine;
 use crate::simulate::setup::ReplaySetup;
-use crate::simulate::sim::{Fidelity, QueuedJob, SimCluster, SimEntry};
+use crate::simulate::sim::{Fidelity, Needed, QueuedJob, SimCluster, SimEntry};
 
 /// Backfill as the literature defines it, without Slurm's delays and priorities.
 #[derive(Default)]
@@ -117,7 +117,7 @@ fn plan(sim: &mut SimCluster, shown: &mut Vec<usize>) -> Vec<SimEntry> {
     if shown.is_empty() {
         return Vec::new();
     }
-    let entries = sim.plan(shown, &[], &Policy::default()).entries;
+    let entries = sim.plan(shown, &[], &Policy::default(), Needed::All).entries;
     shown.clear();
     entries
 }

@@ -1,7 +1,7 @@
 //! What all policies share: their interface, and the loop that drives them.
 
-use crate::model::{State, Time, Why};
-use crate::simulate::sim::{History, SimCluster, SimEntry};
+use crate::model::{State, Time};
+use crate::simulate::sim::{History, SimCluster, SimEntry, Wait};
 
 /// Makes the scheduling decisions of a replay.
 pub trait Scheduler {
@@ -31,9 +31,9 @@ pub fn start(sim: &mut SimCluster, entry: SimEntry) {
 
 /// The earliest future time at which one of these entries needs another cycle. No event marks it.
 pub fn next_due_time(sim: &SimCluster, entries: &[SimEntry]) -> Option<Time> {
-    let due_times = |entry: &SimEntry| match (&entry.slot, &entry.why) {
+    let due_times = |entry: &SimEntry| match (&entry.slot, entry.wait) {
         (Some(slot), _) => [slot.held_from, slot.start],
-        (None, Why::BeyondWindow) => [sim.now + sim.cluster.settings.backfill.window / 2; 2],
+        (None, Wait::BeyondWindow) => [sim.now + sim.cluster.settings.backfill.window / 2; 2],
         (None, _) => [sim.now; 2],
     };
     let entries = entries.iter().filter(|entry| entry.state != State::Preempting);

@@ -9,7 +9,7 @@ use super::sticky::Sticky;
 use super::stock::{Stock, is_in_scope, remove_delays};
 use crate::model::{Cluster, Commitment, Policy, Reservation, State, Time};
 use crate::simulate::setup::ReplaySetup;
-use crate::simulate::sim::{Fidelity, SimCluster};
+use crate::simulate::sim::{Fidelity, Needed, SimCluster};
 
 /// The enforcer and slurmctld, which take turns.
 pub struct Scoped {
@@ -57,7 +57,8 @@ impl Scoped {
             return None;
         }
         restore_delays(&mut sim.cluster, setup.cluster);
-        let plan = self.enforcer.cycle(sim);
+        let needed = if sim.ledger.paused { Needed::Commitments } else { Needed::Backfill };
+        let plan = self.enforcer.cycle(sim, needed);
         remove_delays(&mut sim.cluster);
         let deadlines = sim.ledger.commitments.iter().map(|commitment| commitment.deadline.max(sim.now));
         let due = deadlines.chain(next_due_time(sim, &plan.entries)).min();

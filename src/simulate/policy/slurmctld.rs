@@ -4,9 +4,9 @@
 use std::mem;
 
 use super::scheduler::Scheduler;
-use crate::model::{BackfillParams, NodeSet, Obstacle, Seconds, State, Time, Why};
+use crate::model::{BackfillParams, NodeSet, Seconds, State, Time};
 use crate::simulate::rng::{Purpose, rng_for};
-use crate::simulate::sim::{SimCluster, SimEntry, Triggers};
+use crate::simulate::sim::{SimCluster, SimEntry, Triggers, Wait};
 
 /// Slurm's default `default_queue_depth`.
 const MAIN_DEPTH: u32 = 100;
@@ -112,7 +112,8 @@ impl BlockedNodes {
         let admitted = matches!(entry.state, State::Start | State::Preempting)
             && !job.is_hetjob()
             && shares.all(|share| share.nodes.is_disjoint(&self.0));
-        if !(admitted && entry.state == State::Start) && waits_for_resources(entry) {
+        let waits_for_nodes = entry.state != State::Blocked && entry.wait != Wait::Other;
+        if !(admitted && entry.state == State::Start) && waits_for_nodes {
             // The entry is for the whole job, or for the one component that has its id.
             let own =
                 job.components.iter().filter(|each| entry.id == job.id || entry.id.number == each.number);
@@ -123,12 +124,4 @@ impl BlockedNodes {
         }
         admitted
     }
-}
-
-fn waits_for_resources(entry: &SimEntry) -> bool {
-    use Obstacle::{ArrayThrottle, Dependency, License, Limit, OwnReservation};
-    let Why::Waits { obstacle, .. } = &entry.why else { return entry.state != State::Blocked };
-    let is_other =
-        matches!(obstacle, Dependency(_) | Limit(_) | License(_) | ArrayThrottle(_) | OwnReservation(_));
-    entry.state != State::Blocked && !is_other
 }

@@ -7,7 +7,7 @@ use super::slurmctld::{BlockedNodes, Passes, SlurmctldLoop};
 use crate::hostlist;
 use crate::model::{Change, Commitment, Eviction, NodeId, NodeSet, Policy, State, Time};
 use crate::simulate::setup::ReplaySetup;
-use crate::simulate::sim::{Fidelity, LogKind, SimCluster, SimEntry, SimPlan};
+use crate::simulate::sim::{Fidelity, LogKind, Needed, SimCluster, SimEntry, SimPlan};
 
 /// The `sticky` policy. It maps the ledger's node names back to ids.
 pub struct Sticky {
@@ -26,7 +26,7 @@ impl Passes for Sticky {
     /// Only a backfill cycle starts hetjobs. While backfill is enabled, it also makes all commitments.
     fn main(&mut self, sim: &mut SimCluster) {
         sim.ledger.paused = sim.cluster.settings.backfill.enabled;
-        let plan = self.cycle(sim);
+        let plan = self.cycle(sim, Needed::MainPass);
         let mut blocked = BlockedNodes::default();
         for entry in plan.entries {
             let admitted = match sim.ledger.commitment(entry.id) {
@@ -41,7 +41,7 @@ impl Passes for Sticky {
 
     fn backfill(&mut self, sim: &mut SimCluster) -> Option<Time> {
         sim.ledger.paused = false;
-        let plan = self.cycle(sim);
+        let plan = self.cycle(sim, Needed::Backfill);
         let deadlines = sim.ledger.commitments.iter().map(|commitment| commitment.deadline.max(sim.now));
         let due = deadlines.chain(next_due_time(sim, &plan.entries)).min();
         for entry in plan.entries {
@@ -64,9 +64,9 @@ impl Sticky {
     }
 
     /// Plans, stores the ledger and signals its victims.
-    pub fn cycle(&mut self, sim: &mut SimCluster) -> SimPlan {
+    pub fn cycle(&mut self, sim: &mut SimCluster, needed: Needed) -> SimPlan {
         let everyone: Vec<usize> = (0..sim.queue.len()).collect();
-        let plan = sim.plan(&everyone, &[], &self.policy);
+        let plan = sim.plan(&everyone, &[], &self.policy, needed);
         plan.changes.iter().for_each(|change| log_change(sim, change));
         for entry in plan.entries.iter().filter(|entry| entry.state == State::Preempting) {
             signal_victims(sim, entry, &plan.evictions);

@@ -9,7 +9,7 @@ use crate::model::{
     Cluster, Job, JobId, NodeSet, Policy, RunId, Scope, Seconds, Slot, State, Time, nodes_of, preempt_rules,
 };
 use crate::simulate::setup::ReplaySetup;
-use crate::simulate::sim::{ComponentJob, Fidelity, SimCluster, SimEntry, SimPlan};
+use crate::simulate::sim::{ComponentJob, Fidelity, Needed, SimCluster, SimEntry, SimPlan};
 use crate::simulate::workload::WorkloadIdx;
 
 /// Slurm's default `MessageTimeout`. After a job preempts, it waits this long plus `KillWait` before it
@@ -48,9 +48,9 @@ impl Passes for Stock {
 
     fn backfill(&mut self, sim: &mut SimCluster) -> Option<Time> {
         let (positions, components) = eligible(sim, &self.pinned);
-        let mut planned = sim.plan(&positions, &components, &Policy::default());
+        let mut planned = sim.plan(&positions, &components, &Policy::default(), Needed::Backfill);
         if let Some(following) = follow_siblings(&components, &planned, sim.now) {
-            planned = sim.plan(&positions, &following, &Policy::default());
+            planned = sim.plan(&positions, &following, &Policy::default(), Needed::Backfill);
         }
         let due = next_due_time(sim, &planned.entries);
         let mut hetjobs: Vec<Vec<SimEntry>> = Vec::new();
@@ -65,6 +65,9 @@ impl Passes for Stock {
         }
         // Hetjobs are tried last, when jobs of lower priority have started.
         hetjobs.iter().for_each(|siblings| self.try_hetjob(sim, siblings, &components));
+        if !hetjobs.is_empty() && sim.cluster.settings.backfill.hetjob_prio.is_none() {
+            sim.end_deadlock();
+        }
         due
     }
 }
@@ -74,7 +77,7 @@ impl Stock {
     pub fn main_pass(&mut self, sim: &mut SimCluster, head_start: Option<&Scope>) {
         let (positions, components) = eligible(sim, &self.pinned);
         let mut blocked = BlockedNodes::default();
-        for entry in sim.plan(&positions, &components, &Policy::default()).entries {
+        for entry in sim.plan(&positions, &components, &Policy::default(), Needed::MainPass).entries {
             let is_held_back = entry.state == State::Preempting
                 && head_start.is_some_and(|scope| is_in_scope(sim, scope, &entry));
             if blocked.admits(sim, &entry) && !is_held_back {
@@ -236,7 +239,7 @@ fn follow_siblings(components: &[ComponentJob], plan: &SimPlan, now: Time) -> Op
 
 /// Plans one component alone. `None` if it gets no start.
 fn attempt(sim: &mut SimCluster, component: &ComponentJob, policy: &Policy) -> Option<(State, Slot)> {
-    let entry = sim.plan(&[], std::slice::from_ref(component), policy).entries.pop()?;
+    let entry = sim.plan(&[], std::slice::from_ref(component), policy, Needed::All).entries.pop()?;
     Some((entry.state, entry.slot?))
 }
 

@@ -5,9 +5,11 @@ use std::cmp::Reverse;
 use super::event::{EndCause, SimEvent, Triggers};
 use super::history::{History, LogKind, SimJobState};
 use super::jobs::QueuedJob;
+use super::needed::blocks_no_job;
 use super::state::{Fidelity, STALL_LIMIT, SimCluster};
 use super::usage::{self, UsageTotals};
 use super::waste::WasteTracker;
+use super::whole_nodes::WholeNodes;
 use crate::model::{Cluster, IndexVec, Job, JobState, Ledger, NodeId, Outage, Time};
 use crate::simulate::faults::Fault;
 use crate::simulate::machine;
@@ -35,6 +37,7 @@ impl<'a> SimCluster<'a> {
             clock_origin: workload.start,
             fidelity,
             active: IndexVec::new(),
+            whole_nodes: WholeNodes::new(&cluster, workload).filter(|_| setup.conditions.shortcuts),
             waste: WasteTracker::default(),
             event_queue: faults.map(|&(at, fault)| Reverse((at, SimEvent::Fault(fault)))).collect(),
             arrived: workload.present.len(),
@@ -42,6 +45,7 @@ impl<'a> SimCluster<'a> {
             numbers: Vec::new(),
             next_number,
             has_dependencies: workload.present.iter().any(Job::has_dependency),
+            blocks_no_job: blocks_no_job(setup),
             ranked_at: workload.start,
             stall_deadline: workload.start + STALL_LIMIT,
             livelocked: false,

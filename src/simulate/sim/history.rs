@@ -12,6 +12,8 @@ pub struct History {
     pub cut_short: bool,
     /// The replay ended with hetjobs pending and nothing running.
     pub hetjobs_stranded: bool,
+    /// How often hetjobs were reordered to end a deadlock.
+    pub deadlocks: u64,
     pub finished: u64,
     /// CPU-seconds of the runs that were not killed or cancelled.
     pub useful_cpu_seconds: f64,
@@ -80,17 +82,35 @@ pub struct LogEntry {
 #[derive(Clone, Debug, PartialEq)]
 pub enum LogKind {
     Submitted,
-    Committed { nodes: String, victims: Vec<WorkloadIdx> },
-    Repaired { lost: String },
+    Committed {
+        nodes: String,
+        victims: Vec<WorkloadIdx>,
+    },
+    Repaired {
+        lost: String,
+    },
     Released(ReleaseCause),
-    Signalled { by: WorkloadIdx, grace: Seconds },
+    Signalled {
+        by: WorkloadIdx,
+        grace: Seconds,
+    },
     Preempted,
     LostNode,
     Cancelled,
     Finished,
-    CleanedUp { nodes: String, requeued: bool },
-    Started { nodes: String },
-    RolledBack { component: usize, nodes: String },
+    CleanedUp {
+        nodes: String,
+        requeued: bool,
+    },
+    Started {
+        nodes: String,
+    },
+    RolledBack {
+        component: usize,
+        nodes: String,
+    },
+    /// A hetjob's components were put together in the queue, to end a deadlock.
+    Reordered,
     NodeDown(String),
     NodeUp(String),
 }

@@ -4,11 +4,10 @@ use std::mem;
 
 use super::history::SimJobState;
 use super::jobs::{ComponentJob, QueuedJob};
-use super::plan::{SimEntry, SimPlan};
+use super::plan::{Needed, PendingJob, SimCycle, SimEntry, SimPlan};
 use super::state::SimCluster;
 use super::usage::UsageTotals;
-use crate::model::{Cluster, Component, Entry, Job, Plan, Policy, Seconds, State, Time, preempt_rules};
-use crate::planner;
+use crate::model::{Cluster, Component, Job, Policy, Seconds, State, Time, preempt_rules};
 use crate::simulate::workload::{WorkloadIdx, least_cpus};
 
 /// Slurm's default `PriorityCalcPeriod`.
@@ -61,28 +60,45 @@ impl SimCluster<'_> {
 
     /// Runs one cycle over the jobs at these queue positions and these single components, and keeps the new
     /// ledger.
-    pub fn plan(&mut self, positions: &[usize], components: &[ComponentJob], policy: &Policy) -> SimPlan {
+    pub fn plan(
+        &mut self,
+        positions: &[usize],
+        components: &[ComponentJob],
+        policy: &Policy,
+        needed: Needed,
+    ) -> SimPlan {
+        let needed = self.safely(needed);
+        let is_needed = self.test_for(needed);
+        let queued = positions.iter().map(|&position| &self.queue[position]);
+        let queued = queued.map(|queued| PendingJob { index: queued.index, is_needed: is_needed(queued) });
+        let own =
+            components.iter().map(|it| PendingJob { index: it.index, is_needed: needed != Needed::MainPass });
+        let pending = Vec::from_iter(queued.chain(own));
+        drop(is_needed);
+
         let first_queued = self.cluster.jobs.next_idx();
         self.cluster.jobs.extend(positions.iter().map(|&position| mem::take(&mut self.queue[position].job)));
         self.cluster.jobs.extend(components.iter().map(|component| component.job.clone()));
-        let mut budget = planner::budget(&self.cluster.settings.backfill, || false);
-        let (plan, ledger) = planner::cycle(&self.cluster, policy, &self.ledger, self.now, &mut budget);
-        drop(budget);
-        self.ledger = ledger;
+        let cycle = SimCycle {
+            cluster: &self.cluster,
+            policy,
+            ledger: &self.ledger,
+            now: self.now,
+            pending: &pending,
+            needed,
+        };
+        let excludes_nodes = components.iter().any(|it| !it.job.leader().request.excluded_nodes.is_empty());
+        let mut plan = match &mut self.whole_nodes {
+            Some(whole_nodes) if !excludes_nodes => whole_nodes.plan(&cycle),
+            _ => cycle.run(),
+        };
         for (&position, job) in positions.iter().zip(self.cluster.jobs.drain(first_queued..)) {
             self.queue[position].job = job;
         }
-        let convert = |Entry { job, id, state, slot, why, .. }| {
-            // A hetjob that runs in part has an entry too, which is left out.
-            let shown = job.index().checked_sub(first_queued.index())?;
-            let job = match positions.get(shown) {
-                Some(&position) => self.queue[position].index,
-                None => components[shown - positions.len()].index,
-            };
-            Some(SimEntry { job, id, state, slot, why })
-        };
-        let Plan { entries, changes, evictions, .. } = plan;
-        SimPlan { entries: entries.into_iter().filter_map(convert).collect(), changes, evictions }
+        if let Some(ledger) = plan.ledger.take() {
+            self.ledger = ledger;
+        }
+        plan
     }
 
     /// Records the state and the start estimate that a cycle gave a job that stays pending.

@@ -10,6 +10,7 @@ use super::history::{History, LogEntry, LogKind};
 use super::jobs::{ActiveJob, QueuedJob};
 use super::usage::UsageTotals;
 use super::waste::WasteTracker;
+use super::whole_nodes::WholeNodes;
 use crate::model::{Cluster, IndexVec, JobId, JobIdx, Ledger, NodeId, Seconds, Time};
 use crate::simulate::setup::ReplaySetup;
 use crate::simulate::workload::WorkloadIdx;
@@ -44,6 +45,8 @@ pub struct SimCluster<'a> {
     pub(super) fidelity: Fidelity,
     /// One for each of `cluster.jobs`.
     pub(super) active: IndexVec<JobIdx, ActiveJob>,
+    /// It plans the cycles, where it can.
+    pub(super) whole_nodes: Option<WholeNodes>,
     pub(super) waste: WasteTracker,
     pub(super) event_queue: BinaryHeap<Reverse<(Time, SimEvent)>>,
     /// How many of the workload's jobs have arrived.
@@ -54,6 +57,7 @@ pub struct SimCluster<'a> {
     pub(super) numbers: Vec<u32>,
     pub(super) next_number: u32,
     pub(super) has_dependencies: bool,
+    pub(super) blocks_no_job: bool,
     pub(super) ranked_at: Time,
     pub(super) stall_deadline: Time,
     /// Jobs were preempted or rolled back after `stall_deadline`, so the replay is in a livelock.
@@ -63,6 +67,11 @@ pub struct SimCluster<'a> {
 impl SimCluster<'_> {
     pub(super) fn is_idealized(&self) -> bool {
         self.fidelity == Fidelity::Idealized
+    }
+
+    #[cfg(test)]
+    pub fn has_whole_nodes(&self) -> bool {
+        self.whole_nodes.is_some()
     }
 
     pub fn index_of(&self, job: JobId) -> WorkloadIdx {

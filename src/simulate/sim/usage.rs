@@ -105,6 +105,10 @@ impl UsageTotals {
         *cleanups = if begins { *cleanups + 1 } else { *cleanups - 1 };
     }
 
+    pub fn is_idle(&self, node: NodeId) -> bool {
+        self.node(node).allocated_cpus == 0 && !self.is_cleaning(node)
+    }
+
     pub fn is_cleaning(&self, node: NodeId) -> bool {
         self.node(node).cleanups > 0
     }

@@ -10,7 +10,7 @@ use crate::simulate::Faults;
 use crate::simulate::sim::{LogEntry, LogKind, SimCluster, SimJobState};
 use crate::simulate::workload::WorkloadIdx;
 
-fn random_workload(rng: &mut Rng) -> Workload {
+pub fn random_workload(rng: &mut Rng) -> Workload {
     let component = |rng: &mut Rng, most_nodes| {
         let (nodes, cpus) = (rng.u32(1..=most_nodes), 1 << rng.u32(1..=3));
         if rng.bool() { shape("cpu", nodes, cpus, 0) } else { shape("gpu", nodes, cpus, cpus / 2) }

@@ -3,6 +3,7 @@
 mod classic;
 mod invariants;
 mod races;
+mod shortcuts;
 mod worked_examples;
 
 use super::sim::History;
@@ -83,6 +84,7 @@ fn conditions(seed: u64, cleanup: Seconds) -> Conditions {
         length: None,
         poolable: false,
         logged: true,
+        shortcuts: true,
         policy: Default::default(),
     }
 }
