@@ -2,6 +2,7 @@
 
 mod classic;
 mod invariants;
+mod long_queues;
 mod races;
 mod shortcuts;
 mod worked_examples;
