@@ -49,7 +49,7 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
     };
     findings.extend(conf.advice(&qos).into_iter().filter(|_| is_whole));
     let failed = has_errors(&findings);
-    let checked = Checked::new(path, conf.cluster(), findings);
+    let checked = Checked::new(path, if is_whole { conf.cluster() } else { Default::default() }, findings);
     match arguments.format.json {
         true => out.json(&checked.json())?,
         false => checked.write(out, out.colour)?,

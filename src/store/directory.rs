@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::dry_run_event::DryRunEvent;
 use super::event::{Event, EventKind};
-use super::lease::LeaseToken;
+use super::lease_token::LeaseToken;
 use super::lock;
 use super::log::{Log, Reading};
 use super::log_file::Query;

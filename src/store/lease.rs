@@ -7,11 +7,12 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant, SystemTime};
 
 use super::directory::{RUN_LOCK, STATE_FILE, Store, TURN_LOCK, UPDATE_LOCK};
+use super::lease_token::LeaseToken;
 use super::{file, lock};
 use crate::model::Time;
 use crate::problem::{Problem, Result};
@@ -30,13 +31,6 @@ pub struct Lease {
     _locks: [File; 2],
 }
 
-/// Shows whether one lease is still held.
-#[derive(Clone, Debug)]
-pub struct LeaseToken {
-    path: PathBuf,
-    first_line: String,
-}
-
 /// The lease file as a standby reads it. It is different after each renewal.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Renewal {
@@ -51,16 +45,6 @@ impl Lease {
     /// A holder whose passes fail or hang stops renewing, because a standby may do better.
     pub fn report_pass(&self, succeeded: bool) {
         let _ = self.outcomes.send(succeeded);
-    }
-}
-
-impl LeaseToken {
-    /// A file that cannot be read counts as lost too.
-    pub fn check(&self) -> Result<()> {
-        match fs::read(&self.path).map_err(|error| Problem::io("read", &self.path, &error))? {
-            text if text.starts_with(self.first_line.as_bytes()) => Ok(()),
-            _ => Err(Problem::error("another `hetplan run` has taken over").in_file(self.path.display())),
-        }
     }
 }
 

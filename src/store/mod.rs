@@ -13,6 +13,7 @@ mod file;
 mod heartbeat;
 mod histogram;
 mod lease;
+mod lease_token;
 mod lock;
 mod log;
 mod log_file;
