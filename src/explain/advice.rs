@@ -15,9 +15,11 @@ use crate::planner::{self, PausedCycle};
 const MINUTE: Seconds = 60;
 const HOUR: Seconds = 3600;
 const DAY: Seconds = 86_400;
-/// An edit is worth making if it saves this much time, and one part in `LEAST_SHARE` of the wait.
+/// An edit is worth making if it saves this much time, and a share of the wait.
 const LEAST_GAIN: Seconds = 5 * MINUTE;
-const LEAST_SHARE: Seconds = 4;
+/// That share, as a divisor. Less time or fewer nodes cost the owner more than other edits do.
+const SHARE_FOR_A_CUT: Seconds = 4;
+const SHARE_FOR_OTHERS: Seconds = 10;
 /// A backfill gap shrinks while the user reads the advice, so a suggested limit leaves this margin.
 const MARGIN: Seconds = 5 * MINUTE;
 /// For a hetjob with more components than this, only the blocking component is edited.
@@ -74,13 +76,13 @@ pub fn advise<'a>(
     edits.extend(job_edits(input, job));
     let others =
         search.trials.each(edits).into_iter().filter_map(|(edit, entry)| Suggestion::of(edit, entry));
-    suggestions.extend(others.filter(|other| gains_much(input.now, entry.start(), other.start)));
+    suggestions.extend(others.filter(|other| saves(SHARE_FOR_OTHERS, input.now, entry.start(), other.start)));
     suggestions.sort_by_key(|suggestion| suggestion.start);
     Advice { suggestions, cut_short: search.trials.cut_short }
 }
 
-fn gains_much(now: Time, before: Option<Time>, start: Time) -> bool {
-    before.is_none_or(|before| before - start >= LEAST_GAIN.max((before - now) / LEAST_SHARE))
+fn saves(share: Seconds, now: Time, before: Option<Time>, start: Time) -> bool {
+    before.is_none_or(|before| before - start >= LEAST_GAIN.max((before - now) / share))
 }
 
 /// Searches for the smallest cuts of a job's time limit and nodes. No cut takes more than half, unless the job
@@ -153,22 +155,23 @@ impl EditSearch<'_, '_> {
         delay: impl Fn(i64) -> Seconds,
     ) -> Vec<(i64, Suggestion)> {
         let now = self.now;
+        let gains_much = |before, start| saves(SHARE_FOR_A_CUT, now, before, start);
         let Some(earliest) = amounts.first().and_then(|&least| self.plan_with(edit(least))) else {
             return Vec::new();
         };
         let mut largest_with = |is_good: &dyn Fn(Time) -> bool| {
             largest(amounts, |amount| self.plan_with(edit(amount)).filter(|found| is_good(found.start)))
         };
-        if !gains_much(now, before, earliest.start) {
+        if !gains_much(before, earliest.start) {
             return Vec::new();
         }
         let pays = |(amount, cut): &(i64, Suggestion), over: Option<Time>| {
-            gains_much(now, over, cut.start) && over.is_none_or(|over| cut.start + delay(*amount) < over)
+            gains_much(over, cut.start) && over.is_none_or(|over| cut.start + delay(*amount) < over)
         };
-        let modest = largest_with(&|start| gains_much(now, before, start)).filter(|cut| pays(cut, before));
+        let modest = largest_with(&|start| gains_much(before, start)).filter(|cut| pays(cut, before));
         let to_beat = modest.as_ref().map(|(_, modest)| modest.start).or(before);
         let deeper =
-            gains_much(now, to_beat, earliest.start).then(|| largest_with(&|start| start <= earliest.start));
+            gains_much(to_beat, earliest.start).then(|| largest_with(&|start| start <= earliest.start));
         let deeper = deeper.flatten().filter(|cut| pays(cut, to_beat));
         deeper.into_iter().chain(modest).collect()
     }
