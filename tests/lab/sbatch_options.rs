@@ -51,6 +51,11 @@ fn options_that_exclude_each_other_are_refused_as_sbatch_refuses_them() {
         "-p gpu --gres=gpu:a100:2,gpu:1",
         "-p gpu -G1 -c2 --cpus-per-gpu=2",
         "-p gpu -n2 --ntasks-per-gpu=2 --gpus-per-task=1",
+        "-p gpu --ntasks-per-gpu=2",
+        "-p gpu --ntasks-per-gpu=2 -N2",
+        "-p gpu --ntasks-per-gpu=2 -n3",
+        "-p gpu --ntasks-per-gpu=2 -n3 -G2",
+        "-p gpu --ntasks-per-gpu=2 -n4 -N3",
         "--gres-flags=enforce",
         "--hint=fast",
     ];

@@ -1,6 +1,6 @@
 //! Builds one component from its options, and refuses what slurmctld would refuse.
 
-use super::conflicts::refuse_conflicts;
+use super::conflicts::{check_tasks_per_gpu, refuse_conflicts};
 use super::defaults::{Guess, guess_defaults};
 use super::options::{GivenOption, OptionSet};
 use super::request::request;
@@ -32,6 +32,7 @@ pub fn component(
     refuse_conflicts(options, cluster)?;
     let mut unmodelled = options.0.iter().filter_map(GivenOption::unsupported).collect();
     let request = request(options, cluster, &mut unmodelled)?;
+    check_tasks_per_gpu(options, &request)?;
     let licenses = request.licenses.iter().map(|(name, _)| name.as_str());
     must_exist(options, "licenses", licenses, cluster.licenses.iter().map(|license| license.name.as_str()))?;
     let reservations = cluster.reservations.iter().map(|reservation| reservation.name.as_str());

@@ -87,7 +87,7 @@ pub fn nodes_named(cluster: &Cluster, list: &str) -> Parsed<NodeSet> {
     unknown.map_or(Ok(nodes), |name| Err(format!("the cluster has no node {name}")))
 }
 
-fn positive(text: &str) -> Parsed<u32> {
+pub fn positive(text: &str) -> Parsed<u32> {
     let number = units::count(text).ok().filter(|_| !text.contains('.'));
     let number = number.and_then(|number| i32::try_from(number).ok()).filter(|&number| number > 0);
     number.map(i32::unsigned_abs).ok_or_else(|| format!("{} is not a whole number above 0", quoted(text)))

@@ -91,9 +91,10 @@ fn resources_become_a_request() {
 
 #[test]
 fn the_options_of_gpu_clusters_become_a_request() {
-    let options = "--ntasks-per-gpu=2 --ntasks-per-core=3 --ntasks-per-socket=4 --spread-job --segment=5 \
+    let options = "-n2 --ntasks-per-gpu=2 --ntasks-per-core=3 --ntasks-per-socket=4 --spread-job --segment=5 \
                    --gres-flags=Enforce-Binding --exclusive=topo";
     let expected = Request {
+        tasks: Some(2),
         tasks_per_gpu: Some(2),
         tasks_per_core: Some(3),
         tasks_per_socket: Some(4),
@@ -199,6 +200,13 @@ fn what_sbatch_would_refuse_is_refused() {
         ("--gres=gpu:a100:1,gpu:1", "with and without a type"),
         ("--gres-flags=enforce", "not one of disable-binding"),
         ("-N6 --segment=4", "no multiple of 4"),
+        ("--ntasks-per-gpu=2", "how many GPUs or tasks"),
+        ("--ntasks-per-gpu=2 -N1-2", "how many GPUs or tasks"),
+        ("--ntasks-per-gpu=2 -n3", "3 tasks are no multiple of 2"),
+        ("--ntasks-per-gpu=2 -N3 -n4", "3 nodes need as many GPUs, not 2"),
+        ("--ntasks-per-gpu=2 -N3 -G2", "3 nodes need as many GPUs, not 2"),
+        ("--ntasks-per-gpu=2 -n4 --ntasks-per-tres=4", "differ"),
+        ("--ntasks-per-gpu=2 -n4 --tasks-per-node=2", "excludes --ntasks-per-gpu"),
         ("-p gpus", "did you mean gpu?"),
         ("-q top", "it has normal, high"),
         ("-L viewer", "none called"),
