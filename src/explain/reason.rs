@@ -67,6 +67,12 @@ pub fn sentence(entry: &Entry, cluster: &Cluster, clock: FormatTime) -> String {
             let window = exact_length(cluster.settings.backfill.window);
             format!("It has no start within the next {window} (bf_window).")
         }
+        Why::LicenseHeldElsewhere { name, wanted, held, total } => {
+            let wanted = count(*wanted, &format!("{name} license"));
+            format!(
+                "It needs {wanted}, but no visible job will free the {held} of {total} that are in use elsewhere."
+            )
+        }
         Why::NotBefore(cause, time) => {
             format!("It waits for {} until {}, which is beyond bf_window.", obstacle(cause), clock(*time))
         }

@@ -212,7 +212,7 @@ pub enum ReleaseCause {
     RequestChanged,
     /// Its partition, its reservation or a limit no longer lets it start.
     Infeasible(Infeasible),
-    /// A license or a limit is taken until after its start.
+    /// A license or a limit is taken until after its start, or it has a new dependency.
     WaitsFor(Obstacle),
     /// Slurm would kill it before its time limit, when this limit on usage is reached.
     NearLimit(Box<Limit>),

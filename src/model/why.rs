@@ -41,6 +41,13 @@ pub enum Why {
     MissesDeadline(Time),
     /// No start lies within `bf_window`.
     BeyondWindow,
+    /// Too few of a license are left by holders that are no visible job, and whose end is not known.
+    LicenseHeldElsewhere {
+        name: String,
+        wanted: u64,
+        held: u64,
+        total: u64,
+    },
     /// It may not start until this time, which is beyond `bf_window`.
     NotBefore(Obstacle, Time),
     /// This keeps it from preempting, and it has no start within `bf_window` otherwise.

@@ -333,7 +333,10 @@ impl<'c> Decider<'_, '_, 'c> {
             return Decision::Skip(State::Blocked, why);
         }
         let reservation = alts.find_map(|alt| alt.reservation());
-        let why = if let Some(cause) = bounds.cause.take().filter(|_| bounds.not_before > horizon) {
+        let StartSearch { caches, job_alts, .. } = &self.search;
+        let why = if let Some(why) = caches.quotas.license_held_elsewhere(&job_alts[0].claims) {
+            why
+        } else if let Some(cause) = bounds.cause.take().filter(|_| bounds.not_before > horizon) {
             Why::NotBefore(cause, bounds.not_before)
         } else if let Some(own) = reservation.filter(|own| own.start > horizon && !own.flags.flex) {
             Why::NotBefore(Obstacle::OwnReservation(own.name.clone()), own.start)

@@ -49,6 +49,40 @@ fn a_commitment_ends_with_anything_that_it_rested_on() {
 }
 
 #[test]
+fn a_new_dependency_is_named_as_the_cause_of_a_release() {
+    for parent in ["JobId=30 Partition=b NodeList=n3 TimeLimit=2-0", "JobId=30 Partition=b", ""] {
+        let jobs = format!("{}{JOB} Dependency=afterok:30\n{parent}", victims(""));
+        let table = committed().run(&["plan"], 5, &jobs).success();
+        assert!(table.contains("the job would have to wait for its dependency on job 30"), "{table}");
+    }
+}
+
+#[test]
+fn a_license_without_a_visible_holder_is_named() {
+    let plan = |used| {
+        let licenses = format!("LicenseName=lic Total=3 Used={used}");
+        Scenario::new(CLUSTER).plan(0, &format!("{licenses}\n{}{JOB}", victims("")))
+    };
+    let reason = "It needs 1 lic license, but no visible job will free the 3 of 3 that are in use elsewhere.";
+    assert_eq!((plan(3).place("10").as_str(), plan(3).reason("10")), ("deferred", reason));
+    assert_eq!(plan(2).victims("10"), ["1", "2"]);
+}
+
+#[test]
+fn nobody_is_preempted_for_an_unsupported_option_that_only_the_submit_line_shows() {
+    let plan = |line| Scenario::new(CLUSTER).plan(0, &format!("{}{JOB} SubmitLine=\"{line}\"", victims("")));
+    for (line, option) in [
+        ("sbatch -J a --network=no_vni job.sh", "--network"),
+        ("salloc -N1 : --network no_vni", "--network"),
+        ("sbatch --resv-ports job.sh", "--resv-ports"),
+    ] {
+        assert_eq!(plan(line).victims("10"), NOBODY, "{line}");
+        assert!(plan(line).reason("10").contains(option), "{line}");
+    }
+    assert_eq!(plan("sbatch --time=60 train.sh --network resnet").victims("10"), ["1", "2"]);
+}
+
+#[test]
 fn a_license_that_comes_back_in_time_is_waited_for_only_after_a_signal() {
     let holder = |minutes| format!("JobId=30 Partition=b NodeList=n3 Licenses=lic:1 TimeLimit={minutes}");
     let plan =

@@ -2,7 +2,7 @@
 
 use super::resolved::ResolvedCommitment;
 use super::revalidation::Revalidation;
-use crate::model::{Commitment, JobState, PreemptionBlocker, ReleaseCause, Time};
+use crate::model::{Commitment, JobState, Obstacle, PreemptionBlocker, ReleaseCause, Time, Why};
 use crate::planner::alternatives::{JobAlternative, blocked_reason};
 use crate::planner::dependencies::{Dependencies, Eligibility};
 use crate::planner::quotas::Claim;
@@ -32,11 +32,17 @@ impl<'c> Revalidation<'_, '_, 'c> {
             }
             _ => {}
         }
-        let is_eligible = matches!(dependencies.eligibility(self.state, resolved.job), Eligibility::From(time, _) if time <= now);
-        match is_eligible && blocked_reason(self.state.cluster, quotas, resolved.job).is_none() {
-            true => Ok(()),
-            false => Err(ReleaseCause::JobHeld),
-        }
+        let parent = match dependencies.eligibility(self.state, resolved.job) {
+            Eligibility::From(time, _) if time <= now => {
+                let reason = blocked_reason(self.state.cluster, quotas, resolved.job);
+                return reason.map_or(Ok(()), |_| Err(ReleaseCause::JobHeld));
+            }
+            Eligibility::From(_, cause) => cause,
+            Eligibility::After(parent) => Some(Obstacle::Dependency(self.state.cluster.jobs[parent].id)),
+            Eligibility::Never(_, Why::Dependency { on, .. }) => on.map(Obstacle::Dependency),
+            Eligibility::Never(..) => None,
+        };
+        Err(parent.map_or(ReleaseCause::JobHeld, ReleaseCause::WaitsFor))
     }
 
     /// What the job claims of licenses and limits, and its start, given that its nodes are clear at `clear_at`.

@@ -11,7 +11,7 @@ use super::rows::{LimitRow, Meter, rows};
 use super::usage::{NODES, Usage};
 use crate::model::{
     Cluster, Component, IndexVec, Infeasible, Job, License, Limit, Obstacle, Partition, Reservation, Run,
-    Time, UNLIMITED_RUN,
+    Time, UNLIMITED_RUN, Why,
 };
 use crate::planner::node_classes::NodeClasses;
 use crate::planner::request::Alternative;
@@ -220,6 +220,17 @@ impl<'c> Quotas<'c> {
             Obstacle::License(name) => Infeasible::License { name, wanted, total },
             _ => Infeasible::License { name: "array throttle".to_owned(), wanted, total },
         }
+    }
+
+    /// Why a job with these claims has no start, if it lacks a license that no visible job holds.
+    pub fn license_held_elsewhere(&self, claims: &[Claim]) -> Option<Why> {
+        claims.iter().filter(|claim| claim.amount > claim.capacity).find_map(|claim| {
+            let Quota { name: Obstacle::License(name), total, .. } = &self.all[claim.quota] else {
+                return None;
+            };
+            let (wanted, held) = (claim.amount as u64, total - claim.capacity as u64);
+            Some(Why::LicenseHeldElsewhere { name: name.clone(), wanted, held, total: *total })
+        })
     }
 
     pub fn obstacle(&self, claim: &Claim) -> Obstacle {

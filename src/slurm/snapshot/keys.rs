@@ -18,7 +18,7 @@ const JOB: &str = "JobId ArrayJobId ArrayTaskId ArrayTaskThrottle HetJobId HetJo
     Exclusive Contiguous Licenses AdminComment Comment SegmentSize Switches \
     SwitchWait BurstBuffer Flags GresEnforceBind KillOnInvalidDependent SpreadJob CpusPerTres MemPerTres \
     TresPerJob TresPerNode TresPerSocket TresPerTask LicensesAlloc Extra SubmitLine StateReason \
-    SpreadSegments ConsolidateSegments";
+    SpreadSegments ConsolidateSegments Network";
 /// What a release leaves out of a job's record, and hetplan has found in another way.
 pub const JOB_OPTIONS: &str = "OptionsOf Exclusive OverSubscribe SegmentSize Switches Flags";
 const NODE: &str = "NodeName CPUs CPUTot CPUEfctv CPUAlloc Owner Sockets CoresPerSocket ThreadsPerCore CoreSpecCount \
@@ -36,7 +36,7 @@ const ASSOCIATION: &str = "Account Cluster ClusterName User UserName Partition P
 
 /// Keys that come along when a record is pasted, and that do not bear on planning.
 const IGNORED: &str = "GroupId MCS_label WCKey ExitCode DerivedExitCode AccrueTime PreemptEligibleTime SuspendTime \
-    SecsPreSuspend Scheduler AllocNode:Sid SchedNodeList BatchHost JOB_GRES DelayBoot Network Power \
+    SecsPreSuspend Scheduler AllocNode:Sid SchedNodeList BatchHost JOB_GRES DelayBoot Power \
     MailUser MailType Arch NodeAddr NodeHostName Port Version FreeMem Boards CfgTRES BootTime \
     SlurmdStartTime NodeCnt Free Reserved Remote LinkSpeed BlockIndex";
 /// The fields of a job that hold its owner's text, in the order in which scontrol prints them.

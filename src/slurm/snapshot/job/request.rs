@@ -320,6 +320,17 @@ fn is_set(record: &Record, key: &str, flags: &[&str]) -> Result<bool> {
     Ok(record.flag(key)? == Some(true) || record.lists("Flags", flags))
 }
 
+/// Whether the submit line has the long option that `prefix` abbreviates. The options end at a word that cannot be
+/// the value of one, since the script's own arguments follow.
+fn was_submitted_with(record: &Record, prefix: &str) -> bool {
+    let Some(line) = record.text("SubmitLine").filter(|line| line.contains(prefix)) else { return false };
+    let words = line.split_ascii_whitespace();
+    let may_take_value = |word: &str| word.starts_with('-') && !word.contains('=');
+    let is_for_slurm =
+        |&(last, word): &(_, &str)| word.starts_with('-') || word == ":" || may_take_value(last);
+    words.clone().zip(words.skip(1)).take_while(is_for_slurm).any(|(_, word)| word.starts_with(prefix))
+}
+
 fn note_other_unsupported(
     record: &Record,
     request: &Request,
@@ -333,6 +344,8 @@ fn note_other_unsupported(
     let is_arbitrary =
         !request.required_nodes.is_empty() && record.text("SubmitLine").is_some_and(is_arbitrary);
     unsupported.add(is_arbitrary, "--distribution=arbitrary");
+    unsupported.add(record.has("Network") || was_submitted_with(record, "--net"), "--network");
+    unsupported.add(was_submitted_with(record, "--resv"), "--resv-ports");
     unsupported.add(record.has("BurstBuffer"), "a burst buffer");
     unsupported.add(record.has("FedOrigin") || record.has("ClusterFeatures"), "federation");
     unsupported.add(record.has("BatchFeatures"), "--batch");

@@ -39,7 +39,7 @@ const JOB: &str = "job_id=JobId array_job_id=ArrayJobId array_task_id=ArrayTaskI
     licenses=Licenses licenses_allocated=LicensesAlloc extra=Extra submit_line=SubmitLine \
     memory_update_delay=since_v45 admin_comment=AdminComment comment=Comment segment_size=SegmentSize \
     minimum_switches=Switches required_switches=Switches maximum_switch_wait_time=SwitchWait \
-    burst_buffer=BurstBuffer flags=Flags cpus_per_tres=CpusPerTres memory_per_tres=MemPerTres \
+    network=Network burst_buffer=BurstBuffer flags=Flags cpus_per_tres=CpusPerTres memory_per_tres=MemPerTres \
     tres_per_job=TresPerJob tres_per_node=TresPerNode tres_per_socket=TresPerSocket tres_per_task=TresPerTask \
     job_resources/allocated_nodes=[nodes] job_resources/nodes/allocation=[nodes] gres_detail=[gres]";
 

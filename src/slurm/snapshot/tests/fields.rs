@@ -18,11 +18,11 @@ const JOB_MEMBERS: &str = "allocating_node association_id batch_host cluster com
     billable_tres burst_buffer_state cron federation_siblings_active federation_siblings_viable hold max_cpus \
     nice preemptable_time priority_by_partition scheduled_nodes \
     container container_id container_type cpu_frequency_governor cpu_frequency_maximum cpu_frequency_minimum \
-    delay_boot memory_update_margin network power profile selinux_context tres_bind tres_freq \
+    delay_boot memory_update_margin power profile selinux_context tres_bind tres_freq \
     sockets_per_board tasks_per_board mcs_label";
 const JOB_FIELDS: &str = "AllocNode:Sid BatchHost GroupId SLUID \
     AccrueTime DerivedExitCode ExitCode Scheduler SecsPreSuspend SuspendTime \
-    JOB_GRES Nice PreemptEligibleTime SchedNodeList DelayBoot Network MCS_label";
+    JOB_GRES Nice PreemptEligibleTime SchedNodeList DelayBoot MCS_label";
 /// Addresses and measurements; what follows from the jobs, the reservations or fields that are read; and
 /// `extra`, which counts only for a job's `--extra`. Slurm has no command that drains a GRES.
 const NODE_MEMBERS: &str = "address architecture boot_time burstbuffer_network_address cert_flags cluster_name \

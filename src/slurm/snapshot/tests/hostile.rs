@@ -23,6 +23,8 @@ fn a_users_text_changes_no_other_field() {
                 let mut cluster = read(&[NODES, &format(1, &[("TresPerTask", "gres/gpu:1"), (key, text)])]);
                 let job = &mut cluster.jobs[0];
                 assert_eq!(job.name, if key == "JobName" { text } else { "wrap" });
+                let unmodelled = std::mem::take(&mut job.components[0].unmodelled);
+                assert_eq!(unmodelled, Vec::from_iter((key == "Network").then_some("--network")));
                 (job.name, job.components[0].comment) = ("wrap".into(), String::new());
                 assert_eq!(cluster, clean, "{key}={text:?}");
             }

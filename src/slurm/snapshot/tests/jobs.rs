@@ -60,6 +60,7 @@ fn only_unusual_jobs_have_anything_unmodelled() {
         ("OverSubscribe", "MCS", "--exclusive=mcs"),
         ("QOS", "high,low", "a list of QOS"),
         ("NumNodes", "2,4,8", "a list of node counts"),
+        ("Network", "no_vni", "--network"),
         ("Licenses", "a:2|b", "a choice of licenses"),
     ];
     for (key, value, name) in unusual {
