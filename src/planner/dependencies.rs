@@ -5,7 +5,13 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 
 use super::state::ClusterState;
-use crate::model::{DependsOn, Entry, IndexVec, Job, JobId, JobIdx, JobState, Obstacle, State, Time, Why};
+use crate::model::{
+    Component, Dependency, DependsOn, Entry, IndexVec, Job, JobId, JobIdx, JobState, Obstacle, State, Time,
+    Why,
+};
+
+/// From this length on, a list of parents is not read from its beginning each time that one is decided.
+const LONG_LIST: usize = 64;
 
 /// What is known about a job that others wait for.
 #[derive(Clone, Copy)]
@@ -33,6 +39,12 @@ pub struct Dependencies {
     /// For each of `Cluster::jobs`; empty when no job has a dependency.
     parent_times: IndexVec<JobIdx, ParentTimes>,
     by_number: FxHashMap<u32, Vec<JobIdx>>,
+    /// The records of arrays: a task's own under its id, and those with many tasks under the array's number.
+    by_task: FxHashMap<JobId, Vec<JobIdx>>,
+    /// For each array of several records, the conditions on all of it that were worked out since it last changed.
+    on_arrays: FxHashMap<u32, Vec<(DependsOn, Eligibility)>>,
+    /// For each record with a long list of parents, how many of them are known to have a start.
+    settled: FxHashMap<u32, usize>,
     /// For each job with `singleton`, its place in `namesakes`.
     namesakes_of: FxHashMap<JobId, usize>,
     namesakes: Vec<Namesakes>,
@@ -65,6 +77,12 @@ impl Dependencies {
         };
         let parent_times = jobs.iter_enumerated().map(times).collect();
         let mut dependencies = Self { parent_times, by_number, ..Self::default() };
+        for (at, job) in jobs.iter_enumerated() {
+            if job.id.task.is_some() || job.pending_tasks.is_some() {
+                let id = if job.pending_tasks.is_some() { job.id.number.into() } else { job.id };
+                dependencies.by_task.entry(id).or_default().push(at);
+            }
+        }
         dependencies.find_namesakes(state);
         dependencies
     }
@@ -123,6 +141,7 @@ impl Dependencies {
     /// Records a planned start and end. For an array, those of its last task count.
     pub fn record(&mut self, entry: &Entry) {
         let Some(times) = self.parent_times.get_mut(entry.job) else { return };
+        self.on_arrays.remove(&entry.id.number);
         *times = match (&entry.slot, *times) {
             (_, ParentTimes::Unplanned(state)) => ParentTimes::Unplanned(state),
             (None, _) => ParentTimes::Unplanned(entry.state),
@@ -140,12 +159,38 @@ impl Dependencies {
     }
 
     pub fn eligibility(&mut self, state: &ClusterState, job: &Job) -> Eligibility {
+        if let Some(parent) = job.components.iter().find_map(|it| self.next_of_long_list(state, job, it)) {
+            return Eligibility::After(parent);
+        }
         let mut ready = Eligibility::From(state.grid.now, None);
         for dependency in job.components.iter().map(|component| &component.dependency) {
             let each = dependency.conditions.iter().map(|condition| self.condition(state, job, *condition));
             ready = later(ready, each.reduce(if dependency.any { sooner } else { later }));
         }
         ready
+    }
+
+    /// The next undecided parent of a component that has waited for another. `None` calls for the whole list.
+    fn next_of_long_list(
+        &mut self,
+        state: &ClusterState,
+        job: &Job,
+        component: &Component,
+    ) -> Option<JobIdx> {
+        let Dependency { conditions, any } = &component.dependency;
+        if *any || conditions.len() < LONG_LIST {
+            return None;
+        }
+        let mut at = self.settled.insert(component.number, 0)?;
+        let next = loop {
+            match conditions.get(at).map(|&condition| self.condition(state, job, condition)) {
+                Some(Eligibility::From(..)) => at += 1,
+                Some(Eligibility::After(parent)) => break Some(parent),
+                Some(Eligibility::Never(..)) | None => break None,
+            }
+        };
+        self.settled.insert(component.number, at);
+        next
     }
 
     fn condition(&mut self, state: &ClusterState, job: &Job, condition: DependsOn) -> Eligibility {
@@ -159,14 +204,27 @@ impl Dependencies {
             DependsOn::End(parent) | DependsOn::Success(parent) => (parent, None),
             DependsOn::Singleton => return self.singleton(state, job),
         };
-        let records = self.by_number.get(&parent.number).into_iter().flatten().copied();
+        let mut known = self.on_arrays.get(&parent.number).into_iter().flatten();
+        if let Some((_, eligibility)) = known.find(|(other, _)| *other == condition) {
+            return eligibility.clone();
+        }
+        let lists = match parent.task {
+            Some(_) => [self.by_task.get(&parent), self.by_task.get(&parent.number.into())],
+            None => [self.by_number.get(&parent.number), None],
+        };
+        let is_split_array = parent.task.is_none() && lists[0].is_some_and(|records| records.len() > 1);
+        let records = lists.into_iter().flatten().flatten().copied();
         let mut records = records.filter(|&at| includes(&jobs[at], parent)).peekable();
         let failed = |at: JobIdx| !condition.is_met_by_end(!jobs[at].all_are(JobState::Failed));
         if records.peek().is_none() {
             return unknown(parent, false);
         }
         let each = |at| if failed(at) { unknown(parent, true) } else { self.after(state, at, delay) };
-        records.map(each).fold(Eligibility::From(now, None), later)
+        let eligibility = records.map(each).fold(Eligibility::From(now, None), later);
+        if is_split_array {
+            self.on_arrays.entry(parent.number).or_default().push((condition, eligibility.clone()));
+        }
+        eligibility
     }
 
     /// Eligibility at the parent's end, or `delay` after its start.

@@ -143,11 +143,11 @@ class Result(NamedTuple):
     log: str
 
 
-def plan(program: Path, scenario: Path, *options: str) -> Result:
+def plan(program: Path, scenario: Path, *options: str, subcommand: str = "plan") -> Result:
     """One whole process, reading and writing included."""
     output, log = scenario.with_suffix(".json"), scenario.with_suffix(".log")
     # Through time(1), because a child of this process would begin with its peak of memory.
-    command = ["/usr/bin/time", "-f", "%U %S %M", str(program), "plan", "--snapshot", str(scenario), "--json", *options]
+    command = ["/usr/bin/time", "-f", "%U %S %M", str(program), subcommand, "--snapshot", str(scenario), "--json", *options]
     with output.open("w") as out, log.open("w") as err:
         began = time.perf_counter()
         child = subprocess.Popen(command, stdout=out, stderr=err, env={"TZ": "UTC"})

@@ -18,6 +18,7 @@ from clusters import Cluster, Component, Result, Size, plan  # noqa: E402
 
 LARGEST = 10_000
 LONGEST_WINDOW = 43_200
+DEPENDENT = 100_000
 
 
 def busy(seed: int, nodes: int, pending: int, window_minutes: int) -> Cluster:
@@ -76,10 +77,52 @@ def just_fails(seed: int) -> Cluster:
     return cluster
 
 
+def dependent(seed: int, dependency: Callable[[int], str]) -> Cluster:
+    """Small jobs of one user and name, in the order of their ids. `dependency` gets each id."""
+    cluster = Cluster(random.Random(seed), LONGEST_WINDOW)
+    cluster.add_nodes(1000)
+    for number in range(1, DEPENDENT + 1):
+        cluster.lines.append(f"JobId={number} JobName=step Partition=cpu QOS=low TimeLimit=10 {dependency(number)}")
+    return cluster
+
+
+def singleton_chain(seed: int) -> Cluster:
+    return dependent(seed, lambda number: "Dependency=singleton")
+
+
+def afterok_chain(seed: int) -> Cluster:
+    """Each job waits for the one behind it in the queue."""
+    return dependent(seed, lambda number: f"Dependency=afterok:{number + 1}" * (number < DEPENDENT))
+
+
+def one_name(seed: int) -> Cluster:
+    return dependent(seed, lambda number: "Dependency=singleton" * (number % 2))
+
+
+def long_lists(seed: int) -> Cluster:
+    """The first ten jobs each wait for a tenth of the others."""
+    def parents(number: int) -> str:
+        return "Dependency=afterok:" + ":".join(map(str, range(number + 10, DEPENDENT, 10)))
+    return dependent(seed, lambda number: parents(number) if number <= 10 else "")
+
+
+def after_an_array(seed: int) -> Cluster:
+    """Half are tasks with records of their own. The others wait for one task, or for all."""
+    half = DEPENDENT // 2
+
+    def fields(number: int) -> str:
+        if number <= half:
+            return f"ArrayJobId=1 ArrayTaskId={number}"
+        return "Dependency=afterok:1" + f"_{number - half}" * (number % 2)
+    return dependent(seed, fields)
+
+
 HARD_SHAPES: dict[str, Callable[[int], Cluster]] = {
     "100,000 jobs that all differ": all_differ, "an array of a million tasks": million_tasks,
     "a hetjob of 128 components": many_components, "2,000 nodes over 20,000 victims": many_victims,
-    "a hetjob that just fails to fit": just_fails,
+    "a hetjob that just fails to fit": just_fails, "a singleton chain": singleton_chain,
+    "an afterok chain": afterok_chain, "jobs of one name, half singleton": one_name,
+    "long dependency lists": long_lists, "jobs that wait for an array": after_an_array,
 }
 
 
@@ -94,6 +137,21 @@ def cycle_seconds(result: Result) -> float:
     """From the line that -v logs."""
     [(figure, unit)] = re.findall(r"planned the queue.* took=([\d.]+)(m?s)", result.log)
     return float(figure) / (1000 if unit == "ms" else 1)
+
+
+def explain_and_report(program: Path, seed: int, directory: Path) -> dict[str, bool]:
+    """Explains the last job with a start, under Slurm's default bf_max_time."""
+    scenario = busy(seed, LARGEST, 20_000, LONGEST_WINDOW).write(directory / "explain.txt", max_time=30)
+    alone = plan(program, scenario)
+    report("10,000 nodes, 20,000 jobs", alone)
+    page = plan(program, scenario, "-v", "--report", str(directory / "plan.html"))
+    report("the same with --report", page)
+    last = [job["id"] for job in alone.plan["jobs"] if job["state"] == "planned"][-1]
+    explained = plan(program, scenario, last, subcommand="explain")
+    print(f"{'explain of its last job':34} {explained.cpu_seconds:7.3f} s {explained.peak_mb:5.0f} MB  "
+          f"{len(explained.plan['help'])} suggestions")
+    return {"--report plans once": page.log.count("planned the queue") == 1,
+            "explain tries every change": explained.plan["help_complete"]}
 
 
 def measure(program: Path, seed: int, directory: Path) -> dict[str, bool]:
@@ -113,6 +171,7 @@ def measure(program: Path, seed: int, directory: Path) -> dict[str, bool]:
         "a job costs at most 5 times as much": growth <= 5, "under 1 GB": large.peak_mb < 1024,
         "bf_max_time holds": not cut.plan["complete"] and cycle_seconds(cut) <= 1.05,
     }
+    targets |= explain_and_report(program, seed, directory)
     for name, shape in HARD_SHAPES.items():
         result = plan(program, shape(seed).write(directory / f"{shape.__name__}.txt"))
         report(name, result)

@@ -145,6 +145,26 @@ fn a_dependent_follows_its_parents_planned_end_wherever_the_parent_is_in_the_que
 }
 
 #[test]
+fn a_long_list_of_parents_ends_with_the_last_or_with_one_that_has_no_start() {
+    let parents = Vec::from_iter((2..100).map(|id| id.to_string())).join(":");
+    let start = |odd_one: &str| {
+        let parent = |id| format!("JobId={id} {}\n", if id == 70 { odd_one } else { "" });
+        let others = String::from_iter((2..100).map(parent));
+        plan("NodeName=n[1-99]", &format!("JobId=1 Dependency=afterok:{parents}\n{others}")).start("1")
+    };
+    assert_eq!(["", "TimeLimit=120", "Priority=0"].map(start), [Some(HOUR), Some(2 * HOUR), None]);
+}
+
+#[test]
+fn a_dependent_follows_one_task_or_all_of_an_array_with_several_records() {
+    let jobs = "JobId=11 ArrayJobId=1 ArrayTaskId=1 NodeList=n1 TimeLimit=30\nJobId=2 Priority=9 Dependency=afterok:1
+                JobId=1 ArrayTaskId=2-3\nJobId=3 Dependency=afterok:1_1\nJobId=4 Dependency=afterok:1_3
+                JobId=5 Dependency=afterok:1";
+    let plan = plan("NodeName=n[1-9]", jobs);
+    assert_eq!(["2", "3", "4", "5"].map(|id| plan.start(id)), [HOUR, HOUR / 2, HOUR, HOUR].map(Some));
+}
+
+#[test]
 fn licenses_and_throttles_are_counted_over_time() {
     let jobs = "JobId=1 NodeList=n1 Licenses=solver:2\nJobId=2 Licenses=solver:2\nJobId=3 Licenses=solver:4\nJobId=4_[1-3%2]";
     let plan = plan("NodeName=n[1-9]\nLicenseName=solver Total=3", jobs);
