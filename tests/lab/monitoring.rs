@@ -60,6 +60,20 @@ fn prometheus_sees_what_a_race_gained_and_cost() {
     // Slurm's clock and ours may round the end of a run apart, and a busy machine delays a requeue.
     assert!(value("hetplan_lost_cpu_seconds_total").abs_diff(8 * ran.iter().sum::<u64>()) <= 8 * 4 * 3);
     assert!(value("hetplan_lost_gpu_seconds_total").abs_diff(3 * (ran[2] + ran[3])) <= 3 * 2 * 3);
+    let summary = lab.hetplan_json("status --summary --state STATE");
+    for (metric, field) in [
+        ("hetplan_job_wait_seconds_count", "/totals/served"),
+        ("hetplan_job_wait_seconds_sum", "/served/0/wait_s"),
+        ("hetplan_declined_jobs_total{class='no_fit'}", "/totals/declined/no_fit"),
+        ("hetplan_evictions_total", "/totals/evictions"),
+        ("hetplan_wasted_evictions_total", "/totals/wasted_evictions"),
+        ("hetplan_lost_cpu_seconds_total", "/totals/lost_cpu_s"),
+        ("hetplan_lost_gpu_seconds_total", "/totals/lost_gpu_s"),
+        ("hetplan_fence_idle_cpu_seconds_total", "/totals/idle_cpu_s"),
+        ("hetplan_fence_idle_gpu_seconds_total", "/totals/idle_gpu_s"),
+    ] {
+        assert_eq!(summary.pointer(field), Some(&value(metric).into()), "{metric}");
+    }
     await_value("hetplan_declined_jobs_total{class='no_fit'} offset 2s == 1");
     assert_dashboard_has_data(&prometheus);
     let rules = prometheus.ask("rules", &[]);
