@@ -49,6 +49,7 @@ tests:
     input_series:
       - {series: 'hetplan_up{job="a", instance="1"}', values: 1x60}
       - {series: 'hetplan_last_success_timestamp_seconds{job="a", instance="1"}', values: 0+60x20 1200x39}
+      - {series: 'hetplan_stuck_nodes{job="a", instance="1"}', values: 0x18 1x41}
       - {series: 'hetplan_wasted_evictions_total{job="a", instance="1"}', values: 50x60}
       - {series: 'hetplan_evictions_total{job="a", instance="1"}', values: 60x60}
       - {series: 'hetplan_role{job="a", instance="2", role="standby"}', values: 1x20 0x39}

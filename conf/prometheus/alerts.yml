@@ -2,6 +2,7 @@
 #
 # They work with Listen= and with MetricsFile=, and tell clusters apart by the label `job`.
 # Counters are stored, so they carry on at a standby. That is why max() comes before increase().
+# A killed instance leaves its metrics file behind, so gauges count only while they are fresh.
 # After a change, run: promtool test rules alerts-test.yml
 
 groups:
@@ -40,21 +41,21 @@ groups:
           summary: The standby has stopped or taken over, and no other is left.
 
       - alert: HetplanCommitmentOverdue
-        expr: max by (job) (hetplan_overdue_commitments and hetplan_up == 1) > 0
+        expr: max by (job) (hetplan_overdue_commitments and time() - hetplan_last_success_timestamp_seconds < 120) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: A commitment keeps its nodes past its timeout. See `hetplan status`.
 
       - alert: HetplanNodesStuck
-        expr: max by (job) (hetplan_stuck_nodes and hetplan_up == 1) > 0
+        expr: max by (job) (hetplan_stuck_nodes and time() - hetplan_last_success_timestamp_seconds < 120) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: A victim or its epilog does not leave its nodes. `hetplan status` names them.
 
       - alert: HetplanPaused
-        expr: max by (job) (hetplan_paused and hetplan_up == 1) == 1
+        expr: max by (job) (hetplan_paused and time() - hetplan_last_success_timestamp_seconds < 120) == 1
         for: 12h
         labels: {severity: warning}
         annotations:

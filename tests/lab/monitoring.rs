@@ -14,10 +14,11 @@ const DASHBOARD: &str = include_str!("../../conf/grafana/dashboard.json");
 const QUIET: [&str; 4] =
     ["hetplan_paused", "hetplan_resting_jobs", "hetplan_overdue_commitments", "hetplan_stuck_nodes"];
 
-fn listening(lab: &ScenarioLab) -> (Enforcer, String) {
-    let enforcer = lab.enforcer("--listen 127.0.0.1:0");
+/// Starts an instance, and waits until its log shows this.
+fn listening(lab: &ScenarioLab, doing: &str) -> (Enforcer, String) {
+    let enforcer = lab.enforcer("--standby --listen 127.0.0.1:0");
     let address = await_address("listening on http://", || enforcer.log());
-    await_true("hetplan is ready", || get(&address, "/readyz").0 == 200);
+    await_true(doing, || enforcer.log().contains(doing));
     (enforcer, address)
 }
 
@@ -27,8 +28,9 @@ fn prometheus_sees_what_a_race_gained_and_cost() {
     let lab = ScenarioLab::new(2);
     let file = lab.scratch("hetplan.prom");
     fs::write(lab.dir().join("hetplan.conf"), format!("MetricsFile={}", file.display())).unwrap();
-    let (enforcer, address) = listening(&lab);
-    let prometheus = Prometheus::scraping(&lab, &[&address]);
+    let (enforcer, address) = listening(&lab, "enforcing");
+    let (standby, standby_address) = listening(&lab, "standing by");
+    let prometheus = Prometheus::scraping(&lab, &[&address, &standby_address]);
     let victims = [("cpu1", ""), ("cpu2", ""), ("gpu1", "--gres=gpu:3"), ("gpu2", "--gres=gpu:3")]
         .map(|(node, gpus)| lab.run_signal_logger(&format!("{} {gpus}", whole(node, "low")), ""));
     let await_value = |query: &str| {
@@ -80,18 +82,22 @@ fn prometheus_sees_what_a_race_gained_and_cost() {
     for rule in rules["groups"][0]["rules"].as_array().unwrap() {
         assert!(rule["health"] == "ok" && rule["state"] != "firing", "{rule}");
     }
+    assert_eq!(prometheus.value("sum(hetplan_role{role='standby'})"), Some(1.));
+    assert_eq!(prometheus.value("count(hetplan_up)"), Some(1.));
     drop(prometheus);
+    let probes = |address: &str| ["/livez", "/readyz"].map(|path| get(address, path).0);
+    assert_eq!([probes(&address), probes(&standby_address)], [[200, 200], [200, 503]]);
 
     let metrics = get(&address, "/metrics").1;
     Prometheus::lint(&lab, &metrics);
     enforcer.stop();
+    await_true("the standby is ready", || probes(&standby_address) == [200, 200]);
+    assert!(get(&standby_address, "/metrics").1.contains("\nhetplan_up 1\n"));
+    standby.stop();
     let last = fs::read_to_string(&file).unwrap();
-    assert!(metrics.contains("\nhetplan_up 1\n") && last.contains("\nhetplan_up 0\n"), "{last}");
-    let (enforcer, address) = listening(&lab);
-    let again = get(&address, "/metrics").1;
     let is_counter = |line: &&str| line.contains("_total") || line.contains("_wait_");
-    assert!(last.lines().filter(is_counter).eq(again.lines().filter(is_counter)), "{last}{again}");
-    enforcer.stop();
+    assert!(last.lines().filter(is_counter).eq(metrics.lines().filter(is_counter)), "{metrics}{last}");
+    assert!(last.contains("\nhetplan_up 0\n"), "{last}");
 }
 
 /// By Slurm's accounting.
