@@ -1,6 +1,6 @@
 //! `hetplan explain`.
 
-use super::history::HistoryOptions;
+use super::likely::HistoryOptions;
 use super::options::{FormatOption, SourceOptions, StateOption};
 use super::output::{Outcome, Output};
 use super::planning::{run_cycle, timer};

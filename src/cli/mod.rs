@@ -9,6 +9,7 @@ mod enforcer;
 mod example;
 mod explain;
 mod history;
+mod likely;
 mod man;
 mod operating;
 mod options;
@@ -75,6 +76,8 @@ enum CliCommand {
     Man(man::Arguments),
     /// Save the live cluster to a directory, to plan it later or elsewhere
     Snapshot(snapshot::Arguments),
+    /// Fetch the recent jobs from sacct into the cache for likely starts
+    History(history::Arguments),
     /// Replay a trace or a snapshot under several policies, and compare them
     Simulate(Box<simulate::Arguments>),
     /// Write a completion script for a shell
@@ -97,6 +100,7 @@ impl CliCommand {
             Self::Example(arguments) => example::run(arguments, out),
             Self::Man(arguments) => man::run(arguments, out),
             Self::Snapshot(arguments) => snapshot::run(arguments, out),
+            Self::History(arguments) => history::run(arguments, out),
             Self::Simulate(arguments) => simulate::run(*arguments, out),
             Self::Completions(arguments) => completions::run(arguments, Cli::command(), out),
         }

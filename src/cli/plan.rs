@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::history::HistoryOptions;
+use super::likely::HistoryOptions;
 use super::options::{FormatOption, SourceOptions, StateOption};
 use super::output::{Outcome, Output, check_outputs, save};
 use super::planning::{discard, run_cycle};
@@ -61,7 +61,7 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
         }
         None => run_cycle(&loaded, &basis).0,
     };
-    let found = history.find_for(source, &loaded, &plan)?;
+    let found = history.find_for_shown(source, &loaded, &plan, &arguments.filter)?;
     let estimates = found.estimate(&loaded, &plan);
     let clock = |time| loaded.zone.format(time);
     let view =

@@ -11,6 +11,8 @@ const SHORT_WAIT: f64 = 600.0;
 const FEATURES: usize = 7;
 /// How strongly the constant and the other coefficients are drawn towards zero.
 const RIDGE: [f64; 2] = [3.0, 8.0];
+/// With more outcomes than this the constant is drawn ever less, so that it meets its share.
+const FEW: f64 = 10.0;
 /// The share of jobs that should start by the bound.
 pub const COVERAGE: f64 = 0.9;
 
@@ -79,9 +81,12 @@ impl Correction {
     pub fn apply(&self, forecast: &Forecast) -> Likely {
         let (logs, features) = describe(forecast);
         let row = self.centred(&features);
+        // What was learnt from shorter waits lengthens only so much of this one.
+        let known_part = (self.ranges[1][2] - logs[0]).exp().min(1.0);
         let [start, by] = [0, 1].map(|which| {
-            let shift: f64 = row.iter().zip(self.coefficients[which]).map(|(value, by)| value * by).sum();
-            forecast.eligible + ((logs[which] + shift).exp() - SHORT_WAIT).max(0.0).round() as Seconds
+            let factor = dot(&row, &self.coefficients[which]).exp();
+            let factor = factor.min(1.0 + (factor - 1.0) * known_part);
+            forecast.eligible + (logs[which].exp() * factor - SHORT_WAIT).max(0.0).round() as Seconds
         });
         Likely { start, by: by.max(start) }
     }
@@ -94,11 +99,23 @@ pub fn pinball(error: f64, share: f64) -> f64 {
 
 /// The features count as far as they gain more over a constant than chance alone would.
 fn fit(rows: &[[f64; FEATURES]], errors: Vec<f64>, share: f64) -> [f64; FEATURES] {
-    let (constant, plain_loss) = regress(rows, errors.clone(), share, 1);
-    let (full, loss) = regress(rows, errors, share, FEATURES);
+    let (_, plain_loss) = regress(rows, errors.clone(), share, 1);
+    let (full, loss) = regress(rows, errors.clone(), share, FEATURES);
     let by_chance = FEATURES as f64 * loss / rows.len().max(1) as f64 / (8.0 * share * (1.0 - share));
     let weight = if plain_loss - loss > by_chance { 1.0 - by_chance / (plain_loss - loss) } else { 0.0 };
-    std::array::from_fn(|at| constant[at] + weight * (full[at] - constant[at]))
+    let mut blend: [f64; FEATURES] = std::array::from_fn(|at| weight * full[at]);
+    // Each fitted coefficient covers more of its own outcomes than it will of new ones. The constant makes
+    // up for that.
+    let spent = weight * (FEATURES - 1) as f64 / rows.len().max(1) as f64;
+    let share = share + ((share - 0.5) * spent).min((1.0 - share) / 2.0);
+    blend[0] = 0.0;
+    let left = rows.iter().zip(errors).map(|(row, error)| error - dot(row, &blend));
+    blend[0] = regress(rows, left.collect(), share, 1).0[0];
+    blend
+}
+
+fn dot(row: &[f64; FEATURES], coefficients: &[f64; FEATURES]) -> f64 {
+    row.iter().zip(coefficients).map(|(value, by)| value * by).sum()
 }
 
 /// Minimises the pinball loss plus a ridge penalty over the first `used` features, by iteratively reweighted
@@ -116,7 +133,7 @@ fn regress(
         let weights: Vec<f64> =
             residuals.iter().map(|residual| 0.5 / residual.abs().max(SMOOTHING)).collect();
         for (at, coefficient) in coefficients.iter_mut().enumerate().take(used) {
-            let ridge = if at == 0 { RIDGE[0] } else { RIDGE[1] };
+            let ridge = if at == 0 { RIDGE[0] * (FEW / rows.len() as f64).min(1.0) } else { RIDGE[1] };
             let (mut slope, mut curvature) = (-ridge * *coefficient, ridge);
             for ((row, residual), weight) in rows.iter().zip(&residuals).zip(&weights) {
                 slope += row[at] * (weight * residual + share - 0.5);

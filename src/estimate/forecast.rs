@@ -29,6 +29,8 @@ pub struct Forecast {
 /// A forecast for each task that is wanted and starts in most plays, and the work that they took.
 pub fn forecast(site: &Site, moment: &Moment, effort: Effort, seed: u64) -> (Vec<Option<Forecast>>, u64) {
     let (mut plays, mut work) = (Vec::new(), 0);
+    // With nothing to draw from, all plays are the same.
+    let effort = if site.history.span.is_some() { effort } else { Effort { fewest: 1, most: 1, ..effort } };
     while plays.len() < effort.fewest || (plays.len() < effort.most && work < effort.work) {
         let played = play(site, moment, plays.len(), seed);
         work += played.work;

@@ -1,5 +1,7 @@
 //! The likely start of every waiting job of a plan.
 
+use std::{panic, thread};
+
 use rustc_hash::FxHashMap;
 
 use super::correction::{Correction, Likely};
@@ -17,6 +19,8 @@ pub(super) const EFFORT: Effort = Effort { fewest: 5, most: 96, work: 30_000_000
 /// With fewer past jobs than this, or fewer errors to correct by, a note says so.
 const FEW_JOBS: usize = 200;
 const FEW_OUTCOMES: usize = 30;
+/// Where the other users' jobs are hidden, there is no estimate with fewer errors than this.
+const FEWEST_OWN_OUTCOMES: usize = 10;
 
 /// The likely starts of a plan's jobs.
 #[derive(Default)]
@@ -40,15 +44,27 @@ pub fn estimate(cluster: &Cluster, plan: &Plan, history: &History) -> Estimates 
     let needs = Needs::new(&site);
     let Present { moment, waiting, parents } = Present::new(&site, &needs, plan);
     let settled = plan.entries.iter().filter(|entry| matches!(entry.state, State::Start | State::Preempting));
-    let settled =
-        settled.filter_map(|entry| entry.start().map(|start| (entry.id, Likely { start, by: start })));
-    let mut estimates = Estimates { by_id: settled.collect(), notes: Vec::new() };
+    let as_planned = |entry: &Entry| entry.start().map(|start| (entry.id, Likely { start, by: start }));
+    let mut estimates = Estimates { by_id: settled.filter_map(as_planned).collect(), notes: Vec::new() };
     if waiting.is_empty() {
         return estimates;
     }
-    let outcomes = PastForecasts::new(&site, SEED).outcomes(plan.now);
+    let past = || PastForecasts::new(&site, SEED).outcomes(plan.now);
+    let (forecasts, outcomes) = thread::scope(|scope| {
+        let beside = thread::Builder::new().spawn_scoped(scope, past);
+        let (forecasts, _) = forecast(&site, &moment, EFFORT, SEED);
+        // A login node may limit the number of threads.
+        (
+            forecasts,
+            beside.map_or_else(|_| past(), |it| it.join().unwrap_or_else(|it| panic::resume_unwind(it))),
+        )
+    });
+    if site.hides_others() && outcomes.len() < FEWEST_OWN_OUTCOMES {
+        let note =
+            "There are no likely starts: other users' jobs are hidden, and too few of yours have waited.";
+        return Estimates { notes: vec![note.into()], ..Estimates::default() };
+    }
     let correction = Correction::from(&outcomes);
-    let (forecasts, _) = forecast(&site, &moment, EFFORT, SEED);
     // By how much the correction has moved each job's start and bound, which its dependents must follow.
     let mut moved: FxHashMap<JobIdx, [Seconds; 2]> = FxHashMap::default();
     for (task, job, id) in waiting {
@@ -66,11 +82,16 @@ pub fn estimate(cluster: &Cluster, plan: &Plan, history: &History) -> Estimates 
         moved.insert(job, [start - forecast.starts[1], by - forecast.starts[2]]);
         estimates.by_id.insert(id, Likely { start, by });
     }
-    estimates.notes = notes(cluster, plan, history, outcomes.len());
+    // By time limits the plan is more exact than a play.
+    if history.span.is_none() {
+        estimates.by_id.extend(plan.entries.iter().filter_map(as_planned));
+    }
+    estimates.notes = notes(&site, plan, outcomes.len());
     estimates
 }
 
-fn notes(cluster: &Cluster, plan: &Plan, history: &History, outcomes: usize) -> Vec<String> {
+fn notes(site: &Site, plan: &Plan, outcomes: usize) -> Vec<String> {
+    let history = site.history;
     let mut notes = vec![match (history.ended(), outcomes) {
         (0, _) => "The history has no job that has ended, so likely starts go by time limits.".into(),
         (jobs @ ..FEW_JOBS, _) => format!("Likely starts are rough: the history has few jobs ({jobs})."),
@@ -78,14 +99,16 @@ fn notes(cluster: &Cluster, plan: &Plan, history: &History, outcomes: usize) -> 
             "Likely starts go by {jobs} past jobs. Too few waits ({outcomes}) could be checked to correct them well."
         ),
         (jobs, _) => {
-            format!("Likely starts go by {jobs} past jobs, and are corrected by the errors for {outcomes}.")
+            format!("Likely starts go by {jobs} past jobs, and are corrected by {outcomes} past waits.")
         }
     }];
     if let Some(days @ 7..) = history.span.map(|[_, last]| (plan.now - last) / DAY) {
         notes.push(format!("The history ends {days} days ago."));
     }
-    if cluster.partial_view {
-        notes.push("Likely starts leave out the jobs that are hidden from you.".into());
+    if site.hides_others() {
+        notes.push(
+            "Other users' jobs are hidden, so likely starts go by how long your own have waited.".into(),
+        );
     }
     notes
 }

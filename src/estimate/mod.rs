@@ -4,6 +4,7 @@
 //! the [`History`]. The same is done for past jobs, and their errors correct the result.
 
 mod backtest;
+mod blockers;
 mod correction;
 mod forecast;
 mod history;

@@ -30,6 +30,8 @@ pub struct Task<'a> {
     pub state: TaskState<'a>,
     /// The conditions that count its start and its end.
     pub counted_by: Option<[usize; 2]>,
+    /// Further conditions that count its end.
+    pub blocks: Vec<usize>,
 }
 
 pub enum TaskState<'a> {
@@ -60,7 +62,7 @@ impl<'a> Moment<'a> {
             TaskState::Running { start, .. } if start < self.now => after(self.now - start),
             _ => Rc::clone(self.known.entry(traits).or_insert_with(|| after(0))),
         };
-        self.tasks.push(Task { need, traits, run_times, state, counted_by: None });
+        self.tasks.push(Task { need, traits, run_times, state, counted_by: None, blocks: Vec::new() });
     }
 
     /// Gives the task that was added last this run time in every play.

@@ -125,8 +125,11 @@ fn outcomes_at(site: &Site, last: usize, seed: u64) -> (Vec<(Time, Outcome)>, u6
     let Some(PastMoment { moment, mut wanted }) = PastMoment::of(site, last, true) else {
         return (Vec::new(), 0);
     };
-    let (setup, at_once) = (WORK_FOR_A_TASK * moment.tasks.len() as u64, start_at_once(site, &moment));
-    wanted.retain(|&(task, _)| !at_once[task]);
+    let setup = WORK_FOR_A_TASK * moment.tasks.len() as u64;
+    if !site.hides_others() {
+        let at_once = start_at_once(site, &moment);
+        wanted.retain(|&(task, _)| !at_once[task]);
+    }
     if wanted.is_empty() {
         return (Vec::new(), setup);
     }

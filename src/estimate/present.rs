@@ -2,6 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::blockers::follow_the_plan;
 use super::history::Traits;
 use super::moment::{Condition, Moment, TaskState};
 use super::need::{Alternative, Need};
@@ -69,12 +70,13 @@ impl<'a> Present<'a> {
                 moment.fix_last_run_time(need.alternatives[0].limit);
             }
         }
-        if !site.demands.hidden.is_empty() {
+        if !site.demands.hidden.is_empty() && !site.hides_others() {
             let state = TaskState::Running { start: now, nodes: Some(&site.demands.hidden) };
             moment.add(history, &needs.hidden, Traits { user: None, limit: 1, cpus: 1 }, state);
             moment.fix_last_run_time(NEVER);
         }
         let (mut unfinished, mut spare) = (FxHashSet::default(), MOST_TASKS.1);
+        let mut planned = Vec::new();
         for entry in plan.entries.iter().filter(|it| !matches!(it.state, State::Start | State::Preempting)) {
             let job = &cluster.jobs[entry.job];
             let need = needs.pending.get(&entry.job).filter(|_| entry.state != State::Blocked);
@@ -93,6 +95,7 @@ impl<'a> Present<'a> {
                 spare = spare.saturating_sub(ids.len());
             }
             let traits = history.traits_of(cluster, job);
+            planned.extend(entry.slot.as_ref().map(|slot| (moment.tasks.len(), slot)));
             for id in ids {
                 tasks_of.entry(entry.job).or_default().push(moment.tasks.len());
                 present.waiting.push((moment.tasks.len(), entry.job, id));
@@ -106,6 +109,9 @@ impl<'a> Present<'a> {
         }
         if cluster.jobs.iter().any(Job::has_dependency) {
             Linker::new(site, &mut present, tasks_of, unfinished).link_all();
+        }
+        if !site.hides_others() {
+            follow_the_plan(site, &mut present.moment, &planned);
         }
         present
     }

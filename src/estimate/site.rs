@@ -1,7 +1,7 @@
 //! The cluster as a play sees it: pools of nodes that no job tells apart, and ranks of jobs.
 
-use std::cell::OnceCell;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use rustc_hash::FxHashMap;
 
@@ -54,7 +54,7 @@ pub struct Site<'a> {
     /// The pools of each of `Demands::node_sets`.
     pools_of_set: Vec<Vec<usize>>,
     /// For each job of the history, made on first use.
-    past_needs: Vec<OnceCell<Option<Need>>>,
+    past_needs: Vec<OnceLock<Option<Need>>>,
 }
 
 impl<'a> Site<'a> {
@@ -81,8 +81,14 @@ impl<'a> Site<'a> {
             });
         }
         let ranks = examples.iter().map(|job| Rank::of(job, cluster, &examples)).collect();
-        let past_needs = history.jobs.iter().map(|_| OnceCell::new()).collect();
+        let past_needs = history.jobs.iter().map(|_| OnceLock::new()).collect();
         Self { cluster, history, demands, pools, pool_of, ranks, rank_of, pools_of_set, past_needs }
+    }
+
+    /// Whether `PrivateData` hides the other users' jobs. Plays then have the caller's jobs alone, today as
+    /// in the past, and the correction stands for the others.
+    pub fn hides_others(&self) -> bool {
+        self.cluster.settings.private_jobs && self.cluster.partial_view
     }
 
     pub fn rank_of(&self, job: &Job) -> usize {

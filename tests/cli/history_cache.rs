@@ -1,7 +1,7 @@
 //! The history of a live cluster and its caches, with fake Slurm commands.
 
 use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, SystemTime};
@@ -9,10 +9,13 @@ use std::time::{Duration, SystemTime};
 use tempfile::TempDir;
 
 use crate::snapshot::fake_commands;
-use crate::support::{Run, hetplan};
+use crate::support::{Ran, Run, hetplan, project};
 
-const DUMP: &str = "echo 'JobID|User|Submit|Start|Elapsed|State|AllocTRES'
-    echo '1|user1|2026-12-25T09:00:00Z|2026-12-25T09:00:00Z|00:10:00|COMPLETED|cpu=1'";
+/// One job that has ended and one that runs, whatever the span.
+const DUMP: &str = "echo '2026-12-25T09:10:00Z|1|user1|||cpu|2026-12-25T09:00:00Z||2026-12-25T09:00:00Z|600|60|COMPLETED|cpu=1'
+    echo 'Unknown|2|user1|||cpu|2026-12-25T09:00:00Z||2026-12-25T09:00:00Z|600|60|RUNNING|cpu=1'";
+/// How many queries fetch the whole history.
+const WHOLE: usize = 13;
 
 /// A login node with a shared cache.
 struct Login(TempDir);
@@ -45,13 +48,18 @@ impl Login {
         self.0.path().join(name)
     }
 
+    fn run(&self, home: &str, arguments: &[&str]) -> Ran {
+        let mut command = hetplan(arguments);
+        command.env("PATH", self.path("")).env("HOME", self.path(home));
+        command.env("HETPLAN_HISTORY_CACHE", self.path("shared")).run()
+    }
+
     fn plan(&self, home: &str, options: &[&str]) -> String {
-        let mut command = hetplan(["plan", "--now", "2026-12-25T14:45:00Z"]);
-        command
-            .env("PATH", self.path(""))
-            .env("HOME", self.path(home))
-            .env("HETPLAN_HISTORY_CACHE", self.path("shared"));
-        command.args(options).run().success()
+        self.run(home, &[&["plan", "--now", "2026-12-25T14:45:00Z"], options].concat()).success()
+    }
+
+    fn share(&self) -> Ran {
+        self.run("cron", &["history", "--shared"])
     }
 
     fn calls(&self) -> usize {
@@ -68,39 +76,97 @@ fn set_mode(path: &Path, mode: u32) {
 }
 
 #[test]
-fn users_share_one_answer_until_it_is_old() {
+fn a_user_asks_once_and_later_only_for_what_is_new() {
     let login = Login::new(DUMP, "none");
     assert!(!login.plan("ann", &["--no-history"]).contains("LIKELY_START"));
+    login.plan("ann", &["--user", "nobody"]);
     assert_eq!(login.calls(), 0);
+    assert!(login.run("ann", &["history"]).success().ends_with("has 1 job of 60 days.\n"));
     let first = login.plan("ann", &[]);
     assert!(first.contains("LIKELY_START") && first.contains("few jobs (1)"), "{first}");
-    assert_eq!((login.plan("bob", &[]), login.calls()), (first, 1));
-    let yesterday = SystemTime::now() - Duration::from_secs(86_400);
-    fs::File::open(&login.files("shared")[0]).unwrap().set_modified(yesterday).unwrap();
-    login.plan("bob", &[]);
-    assert_eq!(login.calls(), 2);
+    assert_eq!(login.calls(), WHOLE);
+    let file = login.files("ann/.cache/hetplan").remove(0);
+    assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    fs::File::open(file).unwrap().set_modified(SystemTime::now() - Duration::from_secs(3600)).unwrap();
+    assert_eq!((login.plan("ann", &[]), login.calls()), (first, WHOLE + 1));
+    assert!(login.files("shared").is_empty());
 }
 
 #[test]
-fn under_private_data_each_user_has_only_a_cache_of_their_own() {
-    let login = Login::new(DUMP, "jobs,usage");
-    for (home, calls) in [("ann", 1), ("ann", 1), ("bob", 2)] {
-        assert!(login.plan(home, &[]).contains("LIKELY_START"));
-        assert_eq!((login.calls(), login.files("shared").len()), (calls, 0));
-    }
-    assert_eq!(login.files("ann/.cache/hetplan")[0].metadata().unwrap().permissions().mode() & 0o777, 0o600);
+fn users_share_one_answer_until_it_is_old() {
+    let login = Login::new(DUMP, "none");
+    login.share().success();
+    assert!(["ann", "bob"].iter().all(|home| login.plan(home, &[]).contains("few jobs (1)")));
+    assert_eq!(login.calls(), WHOLE);
+    let file = login.files("shared").remove(0);
+    let text = fs::read_to_string(&file).unwrap();
+    fs::write(file, format!("0 1\n{}", text.split_once('\n').unwrap().1)).unwrap();
+    login.plan("bob", &[]);
+    assert!(login.calls() > WHOLE);
+}
+
+#[test]
+fn under_private_data_the_shared_cache_is_removed() {
+    let (public, private) = (Login::new(DUMP, "none"), Login::new(DUMP, "jobs,usage"));
+    public.share().success();
+    let file = public.files("shared").remove(0);
+    fs::copy(&file, private.path("shared").join(file.file_name().unwrap())).unwrap();
+    assert!(private.share().failure(1).contains("slurmdbd.conf has PrivateData=jobs,usage"));
+    assert_eq!((private.calls(), private.files("shared").len()), (0, 0));
 }
 
 #[test]
 fn a_cache_that_others_could_have_written_is_not_read() {
-    for opens_directory in [false, true] {
+    let spoilers: [fn(&Path); 4] = [
+        |file| set_mode(file, 0o666),
+        |file| set_mode(file.parent().unwrap(), 0o1777),
+        |file| set_mode(file.ancestors().nth(2).unwrap(), 0o777),
+        |file| {
+            fs::rename(file, file.with_extension("target")).unwrap();
+            symlink(file.with_extension("target"), file).unwrap();
+        },
+    ];
+    for spoil in spoilers {
         let login = Login::new(DUMP, "none");
-        let honest = login.plan("ann", &[]);
-        let file = login.files("shared").remove(0);
-        fs::write(&file, "").unwrap();
-        set_mode(if opens_directory { file.parent().unwrap() } else { &file }, 0o777);
-        assert_eq!((login.plan("bob", &[]), login.calls()), (honest, 2));
+        login.share().success();
+        spoil(&login.files("shared")[0]);
+        assert!(login.plan("bob", &[]).contains("few jobs (1)"));
+        assert!(login.calls() > WHOLE);
     }
+}
+
+#[test]
+fn a_link_in_place_of_the_cache_is_replaced_and_not_followed() {
+    let login = Login::new(DUMP, "none");
+    fs::write(login.path("precious"), "mine").unwrap();
+    symlink(login.path("precious"), login.path("shared/example.sacct")).unwrap();
+    assert!(login.share().success().contains("shared/example.sacct"));
+    assert_eq!(fs::read_to_string(login.path("precious")).unwrap(), "mine");
+}
+
+#[test]
+fn a_plan_does_not_wait_for_a_database_that_hangs() {
+    let login = Login::new("exec /bin/sleep 1000", "none");
+    assert!(login.plan("ann", &[]).contains("without a history (sacct needs more than 3 s"));
+}
+
+#[test]
+fn a_long_queue_gets_likely_starts_when_asked() {
+    let login = Login::new("true", "none");
+    let jobs = fs::read_to_string(project("conf/example/jobs.txt")).unwrap();
+    let wide = jobs.split("\n\n").find(|job| job.starts_with("JobId=40 ")).unwrap();
+    let copies = (1000..=2000).map(|id| wide.replacen("JobId=40", &format!("JobId={id}"), 1) + "\n\n");
+    fs::write(login.path("more.txt"), copies.collect::<String>()).unwrap();
+    let more = format!("/bin/cat jobs.txt '{}'", login.path("more.txt").display());
+    login.install(
+        "scontrol",
+        &fs::read_to_string(login.path("scontrol")).unwrap().replace("/bin/cat jobs.txt", &more),
+    );
+    assert!(login.plan("ann", &[]).contains("Likely starts for over 1000 jobs need --likely"));
+    assert_eq!(login.calls(), 0);
+    assert!(
+        [&["--likely"][..], &["--job", "40"]].iter().all(|it| login.plan("ann", it).contains("LIKELY_START"))
+    );
 }
 
 #[test]

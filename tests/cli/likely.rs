@@ -6,7 +6,7 @@ use std::fs;
 use serde_json::Value;
 
 use crate::scenario::{Plan, Scenario, ZERO};
-use crate::support::{Ran, Run, hetplan};
+use crate::support::{Ran, Run, hetplan, project};
 
 const HOUR: i64 = 3600;
 const HEADER: &str = "JobID|User|QOS|Partition|Submit|Start|End|TimelimitRaw|State|AllocTRES\n";
@@ -120,6 +120,45 @@ fn a_job_preempts_once_the_others_are_out_of_its_way() {
     let cluster = "NodeName=n[1-2] CPUs=8\nPartitionName=p Nodes=n[1-2]";
     let jobs = "JobId=2 QOS=low NodeList=n2 StartTime=now-5hours TimeLimit=20:00:00\nJobId=3 NumNodes=2";
     assert_eq!(hours(plan(cluster, &format!("{RUNNING}\n{jobs}")).entry("3")), 1.0);
+}
+
+#[test]
+fn a_job_that_waits_for_what_plays_leave_out_follows_those_before_it_in_the_plan() {
+    let cluster = "NodeName=n1 CPUs=64 Gres=fpga:1\nPartitionName=p Nodes=n1";
+    let fpga = "NumCPUs=8 TresPerNode=fpga:1";
+    let jobs = format!("{RUNNING} {fpga}\nJobId=2_[1-2] UserId=ann TimeLimit=10:00:00 {fpga}");
+    let plan = plan(cluster, &jobs);
+    assert_eq!(["2_1", "2_2"].map(|id| hours(plan.entry(id))), [1.0, 3.0]);
+}
+
+/// Of the example's jobs only those of user3 are visible. Each of that user's past jobs waited three hours.
+#[test]
+fn under_private_data_the_users_own_waits_serve() {
+    let directory = tempfile::tempdir().unwrap();
+    for file in fs::read_dir(project("conf/example")).unwrap().map(Result::unwrap) {
+        let mut text = fs::read_to_string(file.path()).unwrap();
+        if file.file_name() == "jobs.txt" {
+            text = text.split_inclusive("\n\n").filter(|job| job.contains("UserId=user3")).collect();
+        }
+        let text = text.replace("PrivateData             = none", "PrivateData = jobs");
+        fs::write(directory.path().join(file.file_name()), text).unwrap();
+    }
+    let plan = |history: &str| {
+        let mut command = hetplan(["plan", "--json", "--history", "-", "--snapshot"]);
+        Plan(command.arg(directory.path()).run_with_input(history).json())
+    };
+    let without = plan(HEADER);
+    assert!(without.entry("40").get("likely_start").is_none());
+    assert!(without.0["notes"].to_string().contains("too few of yours have waited"));
+    let now = without.0["now"].as_i64().unwrap();
+    let rows = (1..=40).map(|day| {
+        let [submit, start, end] = [0, 3, 4].map(|hours| now - day * 24 * HOUR + hours * HOUR);
+        format!("{}|user3|normal|cpu|{submit}|{start}|{end}|60|COMPLETED|cpu=8,node=1\n", 1000 + day)
+    });
+    let with = plan(&(HEADER.to_owned() + &rows.collect::<String>()));
+    let wait = with.entry("40")["likely_start"].as_i64().unwrap() - now;
+    // It first waits four hours for a job of its owner's.
+    assert!((wait - 7 * HOUR).abs() < 600, "{wait}");
 }
 
 #[test]

@@ -20,10 +20,11 @@ fn a_live_plan_takes_its_history_from_sacct_and_shares_it() {
     let shared = lab.scratch("shared");
     fs::DirBuilder::new().mode(0o755).create(&shared).unwrap();
 
+    let said = succeed(lab.hetplan("history --shared").env("HETPLAN_HISTORY_CACHE", &shared));
+    assert!(said.contains("has 1 job of 60 days"), "{said}");
     let printed = succeed(lab.hetplan("plan --json").env("HETPLAN_HISTORY_CACHE", &shared));
     let plan: Value = serde_json::from_str(&printed).unwrap();
     assert!(plan["notes"].to_string().contains("few jobs (1)"), "{plan}");
     let [likely, by_limits] = ["likely_start", "start"].map(|key| plan["jobs"][0][key].as_i64().unwrap());
     assert!(likely <= by_limits, "{plan}");
-    assert_eq!(fs::read_dir(shared).unwrap().count(), 1);
 }

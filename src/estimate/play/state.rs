@@ -102,6 +102,9 @@ impl PlayState<'_> {
         if let Some([_, ended]) = self.counted_by(at) {
             self.count(ended, time);
         }
+        for &condition in self.moment.tasks.get(at).into_iter().flat_map(|task| &task.blocks) {
+            self.count(condition, time);
+        }
     }
 
     pub fn charge(&mut self, at: usize, alternative: usize, times: i64) {

@@ -186,12 +186,16 @@ impl SacctHeader {
     }
 
     pub fn is_short(&self, line: &str) -> bool {
-        line.matches('|').count() + 1 < self.columns.len()
+        memchr::memchr_iter(b'|', line.as_bytes()).count() + 1 < self.columns.len()
     }
 
     /// Takes a line from a `Rewriter`. `None` when the fields cannot be matched to the columns.
     pub fn row<'a>(&'a self, line: &'a str) -> Option<SacctRow<'a>> {
-        let mut fields: Vec<&str> = line.split('|').collect();
+        let (mut fields, mut from) = (Vec::with_capacity(self.columns.len() + 1), 0);
+        for end in memchr::memchr_iter(b'|', line.as_bytes()).chain([line.len()]) {
+            fields.push(&line[from..end]);
+            from = end + 1;
+        }
         // `sacct -p` ends each row with a delimiter, which a list of columns does not show.
         if fields.len() == self.columns.len() + 1
             && fields.last() == Some(&"")

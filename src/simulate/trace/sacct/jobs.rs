@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::dialect::Rewriter;
 use super::header::{COMMAND, SacctColumn, SacctHeader};
-use super::row::{self, RowIdentity, RunOutcome};
+use super::row::{self, KnownTres, RowIdentity, RunOutcome};
 use super::spreadsheet::refuse_altered;
 use crate::model::{JobId, Time};
 use crate::problem::{Problem, Result};
@@ -37,6 +37,7 @@ struct ComponentRuns {
 struct SacctReader {
     workload: Workload,
     names: Names,
+    known_tres: KnownTres,
     entries: Vec<ComponentRuns>,
     /// The last entry with each key. Ids wrap around, so a key can come again.
     latest: FxHashMap<ComponentKey, usize>,
@@ -107,7 +108,7 @@ impl SacctReader {
         if is_step && (!has_ids || earlier.is_some_and(|index| !self.entries[index].from_steps)) {
             return Ok(());
         }
-        let (record, outcome) = row::run(&row, id, zone, &mut self.names)?;
+        let (record, outcome) = row::run(&row, id, zone, &mut self.names, &mut self.known_tres)?;
         let entry = ComponentRuns { key, record, outcome, from_steps: is_step };
         match earlier {
             Some(index) => self.merge(index, entry),

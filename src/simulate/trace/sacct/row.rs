@@ -1,5 +1,7 @@
 //! Reads one row of a dump.
 
+use rustc_hash::FxHashMap;
+
 use super::header::SacctColumn::{self, *};
 use super::header::SacctRow;
 use crate::model::{JobId, Seconds, Time, Tres};
@@ -9,6 +11,24 @@ use crate::slurm::units::{self, Parsed, quoted};
 
 /// Slurm 20.11 and earlier could store `--mem-per-cpu` with this bit set, and print it as if per node.
 const PER_CPU_BIT: u64 = 1 << 31;
+
+/// The lists of TRES that have been read. Most rows repeat one, and a list is costly to read.
+#[derive(Default)]
+pub struct KnownTres(FxHashMap<String, Tres>);
+
+impl KnownTres {
+    const MOST: usize = 10_000;
+
+    fn read(&mut self, text: &str) -> Parsed<&Tres> {
+        if !self.0.contains_key(text) {
+            if self.0.len() == Self::MOST {
+                self.0.clear();
+            }
+            self.0.insert(text.to_owned(), units::tres(text)?);
+        }
+        Ok(&self.0[text])
+    }
+}
 
 /// The job, component or step that a row describes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,7 +66,13 @@ pub enum RunOutcome {
 }
 
 /// Reads one run of one component.
-pub fn run(row: &SacctRow, id: JobId, zone: &Zone, names: &mut Names) -> Parsed<(TraceJob, RunOutcome)> {
+pub fn run(
+    row: &SacctRow,
+    id: JobId,
+    zone: &Zone,
+    names: &mut Names,
+    known: &mut KnownTres,
+) -> Parsed<(TraceJob, RunOutcome)> {
     let time = |column| parse_time(row.number(column), zone);
     let submit = time(Submit)?.ok_or("it has no submit time")?;
     let (start, end) = (time(Start)?, time(End)?);
@@ -70,7 +96,7 @@ pub fn run(row: &SacctRow, id: JobId, zone: &Zone, names: &mut Names) -> Parsed<
         recorded_start: start,
         still_runs: outcome == RunOutcome::StillRunning,
         components: vec![TraceComponent {
-            shape: shape(row, names)?,
+            shape: shape(row, names, known)?,
             recorded_nodes: nodes(row).map(|list| names.get(list)),
         }],
     };
@@ -116,9 +142,8 @@ fn time_limit(row: &SacctRow) -> Parsed<Option<Seconds>> {
 }
 
 /// Takes the allocation as the request, so that `--exclusive` and defaults are included.
-fn shape(row: &SacctRow, names: &mut Names) -> Parsed<Shape> {
-    let tres = row.get(AllocTres).or(row.get(ReqTres));
-    let tres = tres.map(units::tres).transpose()?.unwrap_or_default();
+fn shape(row: &SacctRow, names: &mut Names, known: &mut KnownTres) -> Parsed<Shape> {
+    let tres = known.read(row.get(AllocTres).or(row.get(ReqTres)).unwrap_or(""))?;
     let count = |given: SacctColumn, name: &str, requested: SacctColumn| -> Parsed<Option<u32>> {
         let listed = tres.get(name).map(|&count| count.try_into().unwrap_or(u32::MAX));
         let read = |column| row.number(column).map(whole).transpose();
@@ -135,7 +160,7 @@ fn shape(row: &SacctRow, names: &mut Names) -> Parsed<Shape> {
         partitions: names.get(row.get(Partition).unwrap_or("")),
         nodes,
         cpus,
-        gpus: gpus(row, &tres, nodes.unwrap_or(1)).try_into().unwrap_or(u32::MAX),
+        gpus: gpus(row, tres, nodes.unwrap_or(1)).try_into().unwrap_or(u32::MAX),
         memory_mb: memory_mb.filter(|&all| all > 0),
     })
 }
