@@ -4,8 +4,10 @@ use super::likely::HistoryOptions;
 use super::options::{FormatOption, SourceOptions, StateOption};
 use super::output::{Outcome, Output};
 use super::planning::{run_cycle, timer};
-use crate::estimate::ample_limit;
+use crate::estimate::{AmpleLimit, ample_limit};
+use crate::explain::advice::earlier_start;
 use crate::explain::cycle_input::CycleInput;
+use crate::explain::edit::Edit;
 use crate::explain::job::explain;
 use crate::explain::left_to_slurm;
 use crate::model::{JobId, Plan, State};
@@ -45,8 +47,10 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
     let whole = found.history.as_ref().and(entry).map(|_| run_cycle(&loaded, &basis).0);
     let estimates = found.estimate(&loaded, &whole.unwrap_or(Plan { now: loaded.now, ..Plan::default() }));
     let known = found.history.as_ref().zip(entry);
-    let ample = known
-        .and_then(|(history, entry)| ample_limit(history, cluster, &cluster.jobs[entry.job], loaded.now));
+    let ample = known.and_then(|(history, entry)| {
+        let ample = ample_limit(history, cluster, &cluster.jobs[entry.job], loaded.now)?;
+        Some(AmpleLimit { start: earlier_start(&input, entry, &Edit::TimeLimit(ample.enough)), ..ample })
+    });
     let clock = |time| loaded.zone.format(time);
     let view = ExplanationView::new(cluster, &explanation, &clock).with_history(&estimates, ample);
     Ok(if arguments.format.json { out.json(&view.json()) } else { view.write_prose(out, out.colour) }?)

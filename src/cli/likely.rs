@@ -44,7 +44,7 @@ impl HistoryOptions {
     /// The database is asked only if `is_needed`.
     pub fn find(&self, source: &SourceOptions, loaded: &Loaded, is_needed: bool) -> Result<FoundHistory> {
         let began = Instant::now();
-        let (records, notes) = match &self.dump {
+        let (records, mut notes) = match &self.dump {
             Some(path) => read_file(path, &loaded.zone)?,
             None if is_needed && self.asks_sacct(source) => match from_sacct(loaded) {
                 Ok(read) => read,
@@ -60,6 +60,7 @@ impl HistoryOptions {
             }
             None => return Ok(FoundHistory::default()),
         };
+        notes.extend(misfit(&records, loaded));
         tracing::info!(jobs = records.len(), took = ?began.elapsed(), "read the history");
         Ok(FoundHistory { history: Some(History::new(records, &loaded.cluster, loaded.now)), notes })
     }
@@ -90,6 +91,21 @@ impl HistoryOptions {
     }
 }
 
+/// What makes a history a poor guide to this cluster.
+fn misfit(records: &[TraceJob], Loaded { cluster, now, .. }: &Loaded) -> Option<String> {
+    let user = &records.first()?.user;
+    if records.iter().all(|job| job.arrival > *now) {
+        Some(format!("All {} of the history came after the time of the plan.", count(records.len(), "job")))
+    } else if user.is_empty() && records.iter().all(|job| job.user.is_empty()) {
+        Some("The history has no User column, so no job can go by its owner's.".into())
+    } else if records.iter().all(|job| job.user == *user) && cluster.jobs.iter().any(|job| job.user != **user)
+    {
+        Some(format!("The history has only the jobs of {user}, and says nothing of other users' jobs."))
+    } else {
+        None
+    }
+}
+
 fn waits(entry: &Entry) -> bool {
     matches!(entry.state, State::Planned | State::Deferred)
 }
@@ -113,13 +129,16 @@ impl FoundHistory {
 type Records = (Vec<TraceJob>, Vec<String>);
 
 fn from_sacct(loaded: &Loaded) -> std::result::Result<Records, String> {
-    let dump = slurm::history::recent_jobs(&loaded.cluster.settings);
+    let (dump, uncached) = slurm::history::recent_jobs(&loaded.cluster.settings);
     if let Some(cause) = dump.failure.as_ref().filter(|_| dump.text.is_empty()) {
         return Err(cause.clone());
     }
     let (records, mut notes) = read(&dump.text[..], "sacct", &Zone::Utc).map_err(|problem| problem.cause)?;
     let days = count(dump.days() as usize, "day");
     notes.extend(dump.failure.map(|cause| format!("The history has {days}, and is incomplete ({cause}).")));
+    notes.extend(uncached.map(|Problem { cause, .. }| {
+        format!("The history cannot be cached, so each call asks sacct ({cause}). Set XDG_CACHE_HOME.")
+    }));
     Ok((records, notes))
 }
 
@@ -134,12 +153,7 @@ fn read_file(path: &Path, zone: &Zone) -> Result<Records> {
 fn read(input: impl Read, name: &str, zone: &Zone) -> Result<Records> {
     let workload = trace::read_history(input, name, zone)?;
     let unreadable = workload.dropped.get(trace::UNREADABLE);
-    let mut notes = Vec::from_iter(
-        unreadable.map(|rows| format!("Rows of the history that cannot be read ({rows}) are left out.")),
-    );
-    let records = workload.records;
-    if !records.is_empty() && records.iter().all(|job| job.user.is_empty()) {
-        notes.push("The history has no User column, so no job can go by its owner's.".into());
-    }
-    Ok((records, notes))
+    let note =
+        unreadable.map(|rows| format!("Rows of the history that cannot be read ({rows}) are left out."));
+    Ok((workload.records, Vec::from_iter(note)))
 }

@@ -39,6 +39,8 @@ pub struct History {
     pub(super) owners: Vec<Job>,
     /// The first and the last end. A dump has all jobs of this time, and only the long ones from before it.
     pub(super) span: Option<[Time; 2]>,
+    /// How many of its jobs have ended.
+    pub(super) ended: usize,
     /// For each job, the latest end among it and those before it.
     latest_end: Vec<Time>,
     by_start: Vec<u32>,
@@ -92,6 +94,7 @@ impl History {
 
     fn index(&mut self) {
         let ends = self.jobs.iter().map(|job| job.end).filter(|&end| end < NEVER);
+        self.ended = ends.clone().count();
         self.span = ends.clone().min().zip(ends.max()).map(Into::into);
         let mut latest = Time::MIN;
         for job in &self.jobs {
@@ -106,11 +109,6 @@ impl History {
             self.by_start.push(at);
             user.into_iter().for_each(|user| self.by_user[user as usize].push(at));
         }
-    }
-
-    /// How many of its jobs have ended.
-    pub(super) fn ended(&self) -> usize {
-        self.jobs.iter().filter(|job| job.end < NEVER).count()
     }
 
     pub(super) fn traits_of(&self, cluster: &Cluster, job: &Job) -> Traits {

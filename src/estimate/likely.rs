@@ -92,7 +92,7 @@ pub fn estimate(cluster: &Cluster, plan: &Plan, history: &History) -> Estimates 
 
 fn notes(site: &Site, plan: &Plan, outcomes: usize) -> Vec<String> {
     let history = site.history;
-    let mut notes = vec![match (history.ended(), outcomes) {
+    let mut notes = vec![match (history.ended, outcomes) {
         (0, _) => "The history has no job that has ended, so likely starts go by time limits.".into(),
         (jobs @ ..FEW_JOBS, _) => format!("Likely starts are rough: the history has few jobs ({jobs})."),
         (jobs, ..FEW_OUTCOMES) => format!(

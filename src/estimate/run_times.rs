@@ -40,9 +40,15 @@ pub fn run_times(history: &History, job: &Traits, elapsed: Seconds, now: Time) -
         later += job.likeness(&other.traits).sqrt();
         seen.push(observation);
     }
+    // Of n + 1 jobs, each is as likely as any other to be the longest.
+    let unseen = seen.iter().map(|it| it.weight).sum::<f32>() / history.ended.max(1) as f32;
     seen.retain(|it| it.run > elapsed);
     seen.sort_unstable_by_key(|it| (it.run, !it.is_open));
-    seen.push(Observation { run: job.limit.max(elapsed + 1), weight: LIMIT_WEIGHT, is_open: false });
+    seen.push(Observation {
+        run: job.limit.max(elapsed + 1),
+        weight: LIMIT_WEIGHT.max(unseen),
+        is_open: false,
+    });
     quantiles(&seen)
 }
 
@@ -85,6 +91,8 @@ pub struct AmpleLimit {
     /// A limit that leaves a good margin above that.
     #[serde(rename = "enough_s")]
     pub enough: Seconds,
+    /// The planned start with that limit, if it is earlier.
+    pub start: Option<Time>,
 }
 
 /// Goes by the owner's latest jobs with the same limit and about the same size.
@@ -106,5 +114,6 @@ pub fn ample_limit(history: &History, cluster: &Cluster, job: &Job, now: Time) -
         like_jobs,
         longest,
         enough,
+        start: None,
     })
 }

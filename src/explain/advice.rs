@@ -81,6 +81,15 @@ pub fn advise<'a>(
     Advice { suggestions, cut_short: search.trials.cut_short }
 }
 
+/// The planned start of the job behind `entry` once it is edited, if that gains enough to be mentioned.
+pub fn earlier_start(input: &CycleInput, entry: &Entry, edit: &Edit) -> Option<Time> {
+    let mut cluster = input.cluster.clone();
+    cluster.jobs[entry.job] = edit.applied_to(&cluster.jobs[entry.job]);
+    let (mut plan, _) = CycleInput { cluster: &cluster, ..*input }.plan_down_to(entry.id).diagnose();
+    let start = plan.entries.pop().filter(|edited| edited.id == entry.id)?.start()?;
+    saves(SHARE_FOR_OTHERS, input.now, entry.start(), start).then_some(start)
+}
+
 fn saves(share: Seconds, now: Time, before: Option<Time>, start: Time) -> bool {
     before.is_none_or(|before| before - start >= LEAST_GAIN.max((before - now) / share))
 }

@@ -61,7 +61,7 @@ pub fn sentence(entry: &Entry, cluster: &Cluster, clock: FormatTime) -> String {
             "The search gave up on finding each of its components nodes of its own.".to_owned()
         }
         Why::MissesDeadline(end) => {
-            format!("It cannot start in time to end by its deadline, {}.", clock(*end))
+            format!("By time limits, it cannot start in time to end by its deadline, {}.", clock(*end))
         }
         Why::BeyondWindow => {
             let window = exact_length(cluster.settings.backfill.window);

@@ -45,7 +45,9 @@ impl<'a> WhatIfView<'a> {
         if !elsewhere.is_empty() {
             writeln!(out, "Same start on other nodes: {}", count(elsewhere.len(), "job"))?;
         }
-        for entry in self.after.entries.iter().filter(|entry| self.submitted.contains(&entry.id)) {
+        // An array has several entries, and starts with the first.
+        let first_of = |id: &JobId| self.after.entries.iter().find(|entry| entry.id.number == id.number);
+        for entry in self.submitted.iter().filter_map(first_of) {
             if let Some(sentence) = self.after.likely_sentence(entry) {
                 writeln!(out, "Job {} is new. {sentence}", entry.label())?;
             }

@@ -53,6 +53,8 @@ pub struct Workload {
     pub start: Time,
     /// What an SWF header says of the machine.
     pub size: Option<MachineSize>,
+    /// The dump has no time limits, so each job has its run time for one.
+    pub lacks_limits: bool,
     /// How many jobs or rows were left out, by cause.
     pub dropped: BTreeMap<&'static str, u64>,
     /// What had to be assumed, one sentence each.

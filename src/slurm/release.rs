@@ -35,6 +35,11 @@ pub fn hides_segments(release: Release) -> bool {
     ((24, 5)..(25, 5)).contains(&release)
 }
 
+/// Whether `sacctmgr show config` prints slurmdbd's own `PrivateData`. Later it repeats that of slurm.conf there.
+pub fn shows_private_data_of_slurmdbd(release: Release) -> bool {
+    release < (26, 5)
+}
+
 pub fn warn_if_newer(release: Option<Release>) -> Option<Problem> {
     let name = |(year, month): Release| format!("{year}.{month:02}");
     let (theirs, ours) = (name(release.filter(|&release| release > NEWEST)?), name(NEWEST));

@@ -26,7 +26,7 @@ impl Login {
         let login = Self(fake_commands("/bin/cat jobs.txt"));
         login.install("sacct", &format!("echo >> '{}'\n{sacct}", login.path("calls").display()));
         let config = format!(
-            "printf 'PrivateData = none\\nSlurmDBD configuration:\\nPrivateData = {private_data}\\n'"
+            "printf 'PrivateData = none\\nSLURM_VERSION = 24.11.5\\nSlurmDBD configuration:\\nPrivateData = {private_data}\\n'"
         );
         let others = fs::read_to_string(login.path("sacctmgr")).unwrap();
         login.install("sacctmgr", &format!("case \"$*\" in *config) {config}; exit ;; esac\n{others}"));
@@ -113,6 +113,25 @@ fn under_private_data_the_shared_cache_is_removed() {
     fs::copy(&file, private.path("shared").join(file.file_name().unwrap())).unwrap();
     assert!(private.share().failure(1).contains("slurmdbd.conf has PrivateData=jobs,usage"));
     assert_eq!((private.calls(), private.files("shared").len()), (0, 0));
+}
+
+#[test]
+fn where_slurm_does_not_show_private_data_the_administrator_must_vouch_for_it() {
+    let login = Login::new(DUMP, "none");
+    login.share().success();
+    login.install("sacctmgr", &fs::read_to_string(login.path("sacctmgr")).unwrap().replace("24.11", "26.05"));
+    assert!(login.share().failure(1).contains("add --public-jobs"));
+    assert!(login.files("shared").is_empty());
+    login.run("cron", &["history", "--shared", "--public-jobs"]).success();
+    assert_eq!(login.files("shared").len(), 1);
+}
+
+#[test]
+fn a_home_without_a_cache_is_a_note() {
+    let login = Login::new(DUMP, "none");
+    fs::create_dir_all(login.path("ann/.cache/hetplan")).unwrap();
+    set_mode(&login.path("ann/.cache/hetplan"), 0o777);
+    assert!(login.plan("ann", &[]).contains("The history cannot be cached"));
 }
 
 #[test]

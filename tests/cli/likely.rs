@@ -196,6 +196,41 @@ fn an_empty_history_gives_starts_by_time_limits_and_a_wrong_file_an_error() {
     assert!(run(&["plan"], ONE_NODE, &jobs, "hello\n").failure(1).contains("sacct -P"));
 }
 
+#[test]
+fn a_history_that_cannot_serve_says_why() {
+    let jobs = format!("{RUNNING}\nJobId=2 UserId=bob");
+    let plan = |history: &str| run(&["plan"], ONE_NODE, &jobs, history);
+    assert!(plan(&history().replace("TimelimitRaw", "Priority")).failure(1).contains("need the Timelimit"));
+    let no_start = fs::read_to_string(project("conf/replay/jobs.txt")).unwrap();
+    assert!(plan(&no_start).failure(1).contains("need the Start"));
+    let later = format!("{HEADER}9|ann|normal|p|{0}|{0}|{1}|60|COMPLETED|cpu=8\n", ZERO + 60, ZERO + 99);
+    assert!(plan(&later).success().contains("came after the time of the plan"));
+    assert!(plan(&history()).success().contains("has only the jobs of ann"));
+}
+
+#[test]
+fn one_past_job_leaves_the_bound_at_the_time_limit() {
+    let one: String = history().split_inclusive('\n').take(2).collect();
+    let plan = run(&["plan", "--json"], ONE_NODE, &format!("{RUNNING}\nJobId=2"), &one).json();
+    assert_eq!(plan["jobs"][0]["likely_by"], ZERO + 9 * HOUR);
+}
+
+#[test]
+fn a_new_array_is_told_the_start_of_its_first_task() {
+    let said = run(&["plan", "--submit", "-p p -c8 -t 600 --array=1-100%2"], ONE_NODE, RUNNING, &history());
+    assert!(said.success().contains("Job 2_1 is new. It is likely to start about 2026-01-01T01:00:00"));
+}
+
+#[test]
+fn the_limit_that_like_jobs_need_is_planned_and_comes_with_its_command() {
+    let cluster =
+        format!("{ONE_NODE}\nReservationName=r Nodes=n1 StartTime=now+4hours EndTime=now+12hours Users=bob");
+    let job = "JobId=2 UserId=ann TimeLimit=10:00:00 NumCPUs=8";
+    let said = run(&["explain", "2"], &cluster, job, &history()).success();
+    assert!(said.contains("--time=03:15:00 would have it planned now"), "{said}");
+    assert!(said.contains("TimeLimit=03:15:00") && !said.contains("would not start much sooner"), "{said}");
+}
+
 /// Each day Bob's job waits four hours for a node that Ann's job leaves after two.
 fn slow_site() -> String {
     (1..=60).fold(HEADER.to_owned(), |mut dump, day| {

@@ -9,6 +9,7 @@ use crate::report::backtest::BacktestReport;
 
 pub fn run(arguments: &Arguments, site: SimSite, out: &mut Output) -> Outcome {
     let SimSite { mut workload, mut clusters, notes, .. } = site;
+    crate::simulate::trace::require_history(&workload)?;
     let cluster = &mut clusters[0];
     crate::simulate::machine::clear_state(cluster);
     let history = History::whole(std::mem::take(&mut workload.records), cluster);
@@ -16,7 +17,7 @@ pub fn run(arguments: &Arguments, site: SimSite, out: &mut Output) -> Outcome {
     if backtest.jobs.is_empty() {
         let problem =
             Problem::error("no job in this trace had to wait for resources, so there is nothing to test");
-        return Err(problem.hint("give a longer trace, with the Submit and Start of each job").into());
+        return Err(problem.hint("give a longer trace").into());
     }
     let report = BacktestReport::new(&backtest, &notes);
     arguments.report.iter().try_for_each(|path| save(path, report.page()))?;

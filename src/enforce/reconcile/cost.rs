@@ -104,11 +104,8 @@ fn wasted_victims(
     let (mut judged, mut wasted) = (&state.enforcer.judged_victims & &known, Vec::new());
     for eviction in evictions.iter().filter(|it| own.contains(&it.run) && it.for_job.is_some()) {
         let is_used = used.is_some_and(|used| eviction.nodes.iter().any(|node| used.contains(node.as_str())));
-        if (is_used || !still_needed.contains(&eviction.run))
-            && is_signalled(eviction, observed, state)
-            && judged.insert(eviction.run)
-            && !is_used
-        {
+        let is_due = is_used || !still_needed.contains(&eviction.run);
+        if is_due && is_signalled(eviction, observed, state) && judged.insert(eviction.run) && !is_used {
             wasted.push(eviction.run.job.to_string());
         }
     }

@@ -6,6 +6,7 @@ use super::phrases;
 use super::view::ExplanationView;
 use crate::estimate::AmpleLimit;
 use crate::explain::advice::Suggestion;
+use crate::explain::edit::Edit;
 use crate::explain::job::PendingDetails;
 use crate::explain::planned_preemptions::PlannedPreemption;
 use crate::explain::reason;
@@ -102,7 +103,7 @@ impl ExplanationView<'_> {
             paragraphs.push(self.about_slot(job, slot));
         }
         paragraphs.extend(self.about_advice(job, waiting));
-        paragraphs.extend(self.ample_limit.map(|ample| about_ample_limit(job, ample)));
+        paragraphs.extend(self.ample_limit.map(|ample| self.about_ample_limit(job, ample)));
         paragraphs
     }
 
@@ -205,19 +206,21 @@ impl ExplanationView<'_> {
         let mut items = Vec::new();
         for suggestion in advice.suggestions.iter().take(LONGEST_LIST) {
             items.push(self.about_suggestion(job, suggestion));
-            let commands = suggestion.edit.commands(job);
-            items.extend(
-                commands.is_empty().then(|| "    (scontrol cannot change that; submit it anew)".into()),
-            );
-            items.extend(commands.iter().map(|command| format!("    {}", phrases::command_line(command))));
+            items.extend(commands(&suggestion.edit, job));
         }
         items.extend(advice.cut_short.then(|| "bf_max_time ran out before every change was tried.".into()));
         let first = match (items.is_empty(), entry.state) {
             (_, State::Start | State::Preempting) => return None,
             // Tasks that are not planned one by one have no start to better.
             (true, _) if entry.tasks.is_some() => return None,
+            // With jobs hidden, or a limit that would help, the next sentence could mislead.
+            (true, _) if self.plan.cluster.partial_view => return None,
+            (true, _) if self.ample_limit.is_some_and(|ample| ample.start.is_some()) => return None,
             (true, _) => {
                 "It would not start much sooner with half the time or nodes, or in another partition or QOS."
+            }
+            (false, _) if self.plan.likely(entry).is_some() => {
+                "What would help (each one alone; these starts go by time limits, like the planned one):"
             }
             (false, _) => "What would help (each one alone, checked by planning again):",
         };
@@ -230,6 +233,22 @@ impl ExplanationView<'_> {
             victims => format!(", by preempting {}", count(victims, "job")),
         };
         format!("{}, it starts {}{price}.", phrases::edit(&suggestion.edit, job), self.when(suggestion.start))
+    }
+
+    fn about_ample_limit(&self, job: &Job, ample: AmpleLimit) -> Paragraph {
+        let limit = match ample.limit < UNLIMITED_RUN {
+            true => format!("Its time limit is {}", length(ample.limit)),
+            false => "It has no time limit".into(),
+        };
+        let (like_jobs, user, longest) = (ample.like_jobs, &job.user, length(ample.longest));
+        let gain = match ample.start {
+            Some(start) => format!("have it planned {}", self.when(start)),
+            None => "let it fit into smaller gaps".into(),
+        };
+        let mut items =
+            vec![format!("If this one is no longer, --time={} would {gain}.", format_duration(ample.enough))];
+        items.extend(commands(&Edit::TimeLimit(ample.enough), job));
+        (format!("{limit}, but the last {like_jobs} like jobs of {user} ran for at most {longest}."), items)
     }
 
     fn about_running(&self, job: &Job) -> Vec<Paragraph> {
@@ -330,22 +349,11 @@ fn abridged(items: impl Iterator<Item = String>, longest: usize) -> Vec<String> 
     items
 }
 
-fn about_ample_limit(job: &Job, AmpleLimit { limit, like_jobs, longest, enough }: AmpleLimit) -> Paragraph {
-    let limit = if limit < UNLIMITED_RUN {
-        format!("Its time limit is {}", length(limit))
-    } else {
-        "It has no time limit".into()
-    };
-    let first = format!(
-        "{limit}, but the last {like_jobs} like jobs of {} ran for at most {}.",
-        job.user,
-        length(longest)
-    );
-    (
-        first,
-        vec![format!(
-            "If this one is no longer, --time={} would let it fit into smaller gaps.",
-            format_duration(enough)
-        )],
-    )
+fn commands(edit: &Edit, job: &Job) -> Vec<String> {
+    match &edit.commands(job)[..] {
+        [] => vec!["    (scontrol cannot change that; submit it anew)".into()],
+        commands => {
+            commands.iter().map(|command| format!("    {}", phrases::command_line(command))).collect()
+        }
+    }
 }

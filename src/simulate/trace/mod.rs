@@ -37,7 +37,19 @@ pub fn read_history(input: impl Read, name: &str, zone: &Zone) -> Result<Workloa
         lines.put_back();
         read_records(lines, None, zone)
     });
-    read.map_err(|problem| problem.in_file(name))
+    read.and_then(|workload| require_history(&workload).map(|()| workload)).map_err(|it| it.in_file(name))
+}
+
+/// A replay can do without recorded starts and time limits, but likely starts cannot.
+pub fn require_history(Workload { records, lacks_limits, .. }: &Workload) -> Result<()> {
+    let missing = match records.iter().all(|job| job.recorded_start.is_none()) {
+        _ if records.is_empty() => return Ok(()),
+        true => "Start",
+        false if *lacks_limits => "Timelimit",
+        false => return Ok(()),
+    };
+    Err(Problem::error(format!("likely starts need the {missing} of each job, which this trace lacks"))
+        .hint(sacct::COMMAND))
 }
 
 fn read_records(mut lines: TraceLines, columns: Option<&str>, zone: &Zone) -> Result<Workload> {
@@ -60,7 +72,7 @@ fn read_records(mut lines: TraceLines, columns: Option<&str>, zone: &Zone) -> Re
     }
     Err(match has_fields {
         true => Problem::error("this dump has no header line, so no column is known to be Submit")
-            .hint("name its columns with --columns, as they were given to sacct --format"),
+            .hint("make it without --noheader; simulate also takes the names of its columns with --columns"),
         false => Problem::error("this is neither an SWF log nor the output of sacct -P").hint(sacct::COMMAND),
     })
 }

@@ -70,7 +70,9 @@ impl Dump {
                     replies.push(reply);
                 }
                 Err(Failure::TimedOut(_)) => break Some(too_slow(patience)),
-                Err(failure) => break Some(format!("sacct: {failure}")),
+                Err(failure) => {
+                    break Some(format!("sacct: {}", failure.to_string().trim_start_matches("sacct: ")));
+                }
             }
             span.start = span.start.min(next.start);
             if now - span.start >= LONGEST_SPAN || jobs >= MOST_ROWS {

@@ -148,7 +148,7 @@ fn plain_settings(real: &Settings) -> Settings {
             ..BackfillParams::default()
         },
         preemption: PreemptParams { rule, mode, ..PreemptParams::default() },
-        priority: real.priority.clone(),
+        priority: real.priority,
         consumable: Consumable { unit: CpuUnit::Cpu, memory: false },
         kill_wait: real.kill_wait,
         requeue_delay: real.requeue_delay,

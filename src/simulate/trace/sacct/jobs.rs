@@ -146,6 +146,7 @@ impl SacctReader {
     fn finish(mut self, header: &SacctHeader) -> Result<Workload> {
         let has_limits = header.has(SacctColumn::Timelimit) || header.has(SacctColumn::TimelimitRaw);
         self.add_notes(has_limits);
+        self.workload.lacks_limits = !has_limits;
         let mut leaders: FxHashMap<(Name, JobId), usize> = FxHashMap::default();
         let mut others = BTreeMap::new();
         for (index, ComponentRuns { key: (cluster, id, offset), mut record, outcome, from_steps }) in
