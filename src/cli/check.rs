@@ -22,7 +22,8 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
-    let missing = || Problem::error("found no slurm.conf").hint("name one with -f, or set SLURM_CONF");
+    let hint = "name one with -f or SLURM_CONF; on a configless cluster, go on to `hetplan setup`";
+    let missing = || Problem::error("found no slurm.conf").hint(hint);
     let files = arguments.conf.files();
     let conf = files.inspect().ok_or_else(missing)?;
     let path = conf.path().ok_or_else(missing)?;

@@ -43,7 +43,7 @@ struct Cli {
     #[command(subcommand)]
     command: CliCommand,
 
-    /// Log to standard error; repeat for more detail
+    /// Log more to standard error; may be repeated
     #[arg(short, long, global = true, action = clap::ArgAction::Count, display_order = 100)]
     verbose: u8,
 }

@@ -9,7 +9,7 @@ use super::options::FormatOption;
 use super::output::{CliFailure, Outcome, Output, check_outputs, save, tell};
 use crate::enforce::health;
 use crate::model::{JobId, Time};
-use crate::problem::{Problem, Result};
+use crate::problem::{Level, Problem, Result};
 use crate::report::status::{History, StatusFilter, StatusReport};
 use crate::report::summary::Summary;
 use crate::report::text::safe;
@@ -42,7 +42,7 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE.html", conflicts_with_all = ["job", "check", "users"])]
     report: Option<PathBuf>,
 
-    /// Add up only these users' preemptions
+    /// Add up only these users' preemptions; not with --summary or --report
     #[arg(short, long = "user", value_name = "LIST", value_delimiter = ',')]
     users: Vec<String>,
 
@@ -60,11 +60,19 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Outcome {
     let since = zone.parse_from(wall_clock(), &since).ok_or_else(|| {
         CliFailure::usage(format!("--since {since:?} is not a time such as 2026-01-31 or now-7days"))
     })?;
+    let sums_up = summary || report.is_some();
     if !store.path().is_dir() {
-        let absent = Problem::warning("there is no state directory here").in_file(store.path().display());
-        tell([&absent.hint("name it with --state")]);
+        let absent = Problem::error("there is no state directory here").in_file(store.path().display());
+        let absent = absent.hint("name it with --state");
+        if sums_up {
+            return Err(absent.into());
+        }
+        tell([&Problem { level: Level::Warning, ..absent }]);
     }
-    if summary || report.is_some() {
+    if sums_up {
+        if since > wall_clock() {
+            return Err(CliFailure::usage(format!("--since {} is in the future", zone.format(since))));
+        }
         check_outputs(&report, &store.files())?;
         let (summed, warnings) = Summary::read(&store, &state, since, wall_clock(), zone)?;
         tell(&warnings);

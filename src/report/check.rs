@@ -58,7 +58,8 @@ impl Checked {
             count(self.gpus(), "GPU"),
             count(self.cluster.partitions.len(), "partition"),
         ];
-        writeln!(out, "{}: {}; {}", safe(&self.file), sizes.join(", "), colour.paint(style, summary))
+        let sizes = if self.cluster.nodes.is_empty() { String::new() } else { sizes.join(", ") + "; " };
+        writeln!(out, "{}: {sizes}{}", safe(&self.file), colour.paint(style, summary))
     }
 
     pub fn json(&self) -> serde_json::Value {

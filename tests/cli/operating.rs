@@ -94,6 +94,14 @@ fn a_pause_is_stored_and_logged_with_the_person_behind_sudo() {
 }
 
 #[test]
+fn a_mistyped_state_directory_is_not_taken_for_a_quiet_one() {
+    let site = Site::new("");
+    assert!(site.ask("status --summary").failure(1).contains("no state directory"));
+    assert!(site.ask("pause").stderr.contains("no `hetplan run` has used this state directory"));
+    assert!(site.ask("status --summary --since now+1days").failure(2).contains("is in the future"));
+}
+
+#[test]
 fn status_shows_each_commitment_and_the_hours_lost() {
     insta::assert_snapshot!(Site::with_history().ask("status --since 1970-01-01").success());
 }

@@ -20,7 +20,7 @@ fn a_live_plan_takes_its_history_from_sacct_and_shares_it() {
     let shared = lab.scratch("shared");
     fs::DirBuilder::new().mode(0o755).create(&shared).unwrap();
 
-    let said = succeed(lab.hetplan("history --shared").env("HETPLAN_HISTORY_CACHE", &shared));
+    let said = succeed(lab.hetplan("history --shared --public-jobs").env("HETPLAN_HISTORY_CACHE", &shared));
     assert!(said.contains("has 1 job of 60 days"), "{said}");
     let printed = succeed(lab.hetplan("plan --json").env("HETPLAN_HISTORY_CACHE", &shared));
     let plan: Value = serde_json::from_str(&printed).unwrap();

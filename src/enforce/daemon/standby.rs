@@ -67,7 +67,8 @@ impl Standby {
         }
         let is_silent = store.renewal() == seen;
         if is_silent {
-            warn!("{} holds the lock, but no longer renews the lease", renewal.holder.escape_debug());
+            let holder = renewal.holder.escape_debug();
+            warn!("{holder} no longer renews the lease: it hangs, is cut off, or its iterations fail");
         }
         is_silent
     }

@@ -60,7 +60,11 @@ impl Rivals {
             Role::Preemption if name.generation <= state.enforcer.last_generation => true,
             _ => self.ours.contains(&set_of(name)),
         };
-        let in_use = observed.footprint.reservations.iter().filter(|(name, _)| is_in_use(observed, name));
+        // A rival that may live is left to remove its own when their job starts.
+        let watched = self.last.as_ref().filter(|_| self.is_waiting());
+        let in_use = observed.footprint.reservations.iter().filter(|(name, it)| {
+            is_in_use(observed, name) || watched.is_some_and(|ends| ends.contains_key(&it.name))
+        });
         let (ours, theirs): (Vec<Shown>, Vec<Shown>) = in_use.partition(|(name, _)| is_ours(name));
         let shows_life = self.shows_life(&theirs);
         let since = self.silent_since.filter(|_| !shows_life).unwrap_or(observed.now);
@@ -162,6 +166,8 @@ impl Rivals {
         }
         // The jobs are not at fault.
         state.ledger.backoffs = backoffs;
+        // What happens to these from now on is the rival's doing.
+        state.enforcer.preemptions.retain(|it| it.signal_tried_at.is_some() || it.eviction.for_job.is_none());
         for set in std::mem::take(&mut state.enforcer.reservation_sets) {
             // Without the fence, the rival may yet complete a set of the same name.
             if set.fence_unsent {

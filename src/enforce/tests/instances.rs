@@ -78,6 +78,22 @@ fn a_newcomer_yields_to_a_live_commitment_and_changes_no_job() {
 }
 
 #[test]
+fn a_waiting_newcomer_leaves_the_reservations_of_a_started_job_to_their_maker() {
+    let mut first = in_grace();
+    first.run_until(|site| site.state.enforcer.reservation_sets.iter().any(|set| set.open));
+    let rival = Rival::of(&first);
+    rival.act(usize::MAX);
+    while first.site().slurm.job(HETJOB).is_pending() {
+        first.site().slurm.tick();
+    }
+    (0..5).for_each(|_| first.site().slurm.tick());
+    rival.act(usize::MAX);
+    assert_eq!(first.site().ours().count(), 3);
+    rival.finish(&mut first);
+    assert_eq!(first.site().events("started").len(), 1);
+}
+
+#[test]
 fn a_dead_predecessors_commitment_is_replaced_after_the_silence() {
     let mut site = TestSite::full();
     site.slurm.cluster.qos[0].grace_time = 100;
@@ -161,6 +177,9 @@ fn run_tie(tie: Tie) {
         second.state.unlogged
     );
     assert!(signals(&first) + signals(&second) <= needed);
+    for idle in [&first, &second].into_iter().filter(|site| signals(site) == 0 && tie.faults == [None; 2]) {
+        assert_eq!(["adopted", "evicted"].map(|kind| idle.events(kind).len()), [0, 0]);
+    }
 }
 
 #[test]

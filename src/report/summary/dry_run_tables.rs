@@ -39,7 +39,7 @@ impl Comparison {
             row("CPU hours idle behind fences", &|side| hours(side.totals.idle_cpu_s)),
             row("GPU hours idle behind fences", &|side| hours(side.totals.idle_gpu_s)),
         ];
-        let remark = "hetplan's figures are those of its plans. Both waits are of the jobs that Slurm started. \
+        let remark = "hetplan's figures are those of its plans. The waits count only the jobs that have started since. \
             Slurm's preemptions are all those in a job's partitions while it waited, some perhaps for other jobs.";
         let columns = &["", ">hetplan would", ">Slurm did"];
         Listing {
@@ -59,8 +59,8 @@ impl Comparison {
         };
         let columns = &[
             "User",
-            ">hetplan jobs",
-            ">Slurm jobs",
+            ">hetplan victims",
+            ">Slurm victims",
             ">hetplan CPU h",
             ">Slurm CPU h",
             ">hetplan GPU h",

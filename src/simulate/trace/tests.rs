@@ -190,7 +190,11 @@ fn delimiters_and_line_breaks_in_users_text_are_survived() {
 #[test]
 fn a_dump_without_a_header_needs_its_columns_named() {
     let row = "1|2026-01-01T00:00:00|2026-01-01T00:01:00|2026-01-01T00:03:00|4|\n";
-    assert!(refusal(row).contains("no column is known to be Submit; name its columns with --columns"));
+    let refusal = refusal(row);
+    assert!(
+        refusal.contains("no column is known to be Submit") && refusal.contains("--columns"),
+        "{refusal}"
+    );
     let named = read(row.as_bytes(), "trace", Some("jobid%20,submit,start,end,ncpus"), &Zone::Utc);
     assert_eq!(summary(&named.unwrap()), ["1 0 Some(1) 2"]);
 }
