@@ -41,7 +41,7 @@ LEAST_GAIN = 10
 MOST_FOR_STOCK = 3
 PATIENCE_MINUTES = (0, 10, 30)
 # What the table of Patience shows of one replay's JSON.
-FIGURES: dict[str, Callable[[dict[str, Any]], float]] = {
+FIGURES: dict[str, Callable[[dict[str, Any]], Any]] = {
     "CPU-hours lost": lambda replay: replay["cpu_hours_lost"],
     "Preemptions": lambda replay: replay["evictions"],
     "Node-hours idle behind fences": lambda replay: replay["fenced_idle_node_hours"],
