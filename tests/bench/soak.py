@@ -30,11 +30,11 @@ NODES = [f"{kind}{number}" for kind in ("cpu", "gpu") for number in range(1, 5)]
 MARK_LIMIT = 120
 INTERVAL = 2
 # The step notes each SIGTERM. slurmstepd gives up on a step whose output a leftover process holds open.
-STEP = r"""#!/bin/sh
+# It asks the shell for the time, because the signal may kill a `date`.
+STEP = r"""#!/bin/bash
 exec >/dev/null 2>&1
-trap "echo $SLURM_JOB_ID \$(date +%s) >>signals; $2" TERM
-end=$(($(date +%s) + $1))
-while [ "$(date +%s)" -lt $end ]; do sleep 10 & wait; done
+trap "echo $SLURM_JOB_ID \$EPOCHSECONDS >>signals; $2" TERM
+while ((SECONDS < $1)); do sleep 10 & wait; done
 """
 
 
@@ -63,7 +63,7 @@ class Soak:
         # The name records the nice value. A negative one keeps every priority clear of the marks.
         nice = self.rng.choice([0, 0, -20, -50])
         options = " : ".join(f"{it} -J soak{nice} --nice={nice} -t 30" for it in components)
-        script = f"trap '' TERM; srun -n1 -N1 env --default-signal=TERM sh ../step {seconds} {self.rng.choice(['true', 'true', 'exit'])}"
+        script = f"trap '' TERM; srun -n1 -N1 env --default-signal=TERM bash ../step {seconds} {self.rng.choice(['true', 'true', 'exit'])}"
         job, = self.lab.submit([f"{options} {extra}"], script)
         if not job.isdigit():
             raise RuntimeError(job)
