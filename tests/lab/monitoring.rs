@@ -31,8 +31,9 @@ fn prometheus_sees_what_a_race_gained_and_cost() {
     let (enforcer, address) = listening(&lab, "enforcing");
     let (standby, standby_address) = listening(&lab, "standing by");
     let prometheus = Prometheus::scraping(&lab, &[&address, &standby_address]);
+    // They leave CPUs and a GPU idle, so that the fences cost something whenever the polls fall.
     let victims = [("cpu1", ""), ("cpu2", ""), ("gpu1", "--gres=gpu:3"), ("gpu2", "--gres=gpu:3")]
-        .map(|(node, gpus)| lab.run_signal_logger(&format!("{} {gpus}", whole(node, "low")), ""));
+        .map(|(node, gpus)| lab.run_signal_logger(&format!("{} -n6 {gpus}", whole(node, "low")), ""));
     let await_value = |query: &str| {
         await_true(query, || prometheus.value(query).is_some());
     };
@@ -60,7 +61,7 @@ fn prometheus_sees_what_a_race_gained_and_cost() {
     assert_eq!(value("hetplan_wasted_evictions_total"), 2);
     let ran = victims.map(|job| first_run_seconds(&lab, job));
     // Slurm's clock and ours may round the end of a run apart, and a busy machine delays a requeue.
-    assert!(value("hetplan_lost_cpu_seconds_total").abs_diff(8 * ran.iter().sum::<u64>()) <= 8 * 4 * 3);
+    assert!(value("hetplan_lost_cpu_seconds_total").abs_diff(6 * ran.iter().sum::<u64>()) <= 6 * 4 * 3);
     assert!(value("hetplan_lost_gpu_seconds_total").abs_diff(3 * (ran[2] + ran[3])) <= 3 * 2 * 3);
     let summary = lab.hetplan_json("status --summary --state STATE");
     for (metric, field) in [
